@@ -1,0 +1,305 @@
+"""What workers do to a record. Each step is conditional, so repeating it changes nothing."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from semel.core.derive import conclude, review, schedule
+from semel.core.durations import backoff_seconds
+from semel.core.limits import cut_reason
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State, Stop
+from semel.core.terms import Terms
+
+
+class Outcome(Enum):
+    HAPPENED = auto()
+    NOTHING = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(slots=True)
+class Report:
+    """What a worker learned from its handler."""
+
+    outcome: Outcome
+    reason: str | None = None
+    result: Payload | None = None
+    code: str | None = None
+    stop: Stop | None = None
+    delay: float = 0.0
+    refund: bool = False
+    culprit: str | None = None
+
+
+def begin_first(record: Record, attempt_id: str, worker: str, terms: Terms, now: float) -> None:
+    """The columns that every begin sets. For a first attempt they are all there is to it."""
+    record.state = "running"
+    record.attempt += 1
+    record.attempt_id = attempt_id
+    record.worker = worker
+    record.began_at = record.changed_at = now
+    record.deadline = None if terms.workflow else now + terms.timeout
+    record.terms_text = terms.text
+    record.live = 1
+    record.due_at = record.review_at = None
+    record.version += 1
+
+
+def begin(record: Record, attempt_id: str, worker: str, terms: Terms, now: float) -> bool:
+    """Begin an attempt, if the rule still allows one under the action's current terms."""
+    facts = record.facts
+    record.terms_text = terms.text
+    if terms.approval and not facts.needs_approval:
+        facts.needs_approval = True
+        conclude(record, now)
+    if facts.doubts and record.spent >= terms.max_attempts:
+        conclude(record, now)
+    review(record, now)
+    if record.due_at is None:
+        return False
+    begin_first(record, attempt_id, worker, terms, now)
+    facts.entered = False
+    facts.not_before = record.reason = record.code = None
+    if terms.workflow:
+        facts.start_by = None  # resuming is not starting
+    record.log(now, "began", attempt=record.attempt, actor=worker)
+    return True
+
+
+def is_current(record: Record, attempt_id: str) -> bool:
+    return record.attempt_id == attempt_id and record.state == State.RUNNING
+
+
+def enter(record: Record, attempt_id: str, now: float) -> bool:
+    """Pass `ctx.irreversible()`, after which the attempt can no longer be assumed harmless."""
+    in_time = record.deadline is None or now < record.deadline
+    if not is_current(record, attempt_id) or not in_time or record.facts.stop:
+        return False
+    if not record.facts.entered:
+        record.facts.entered = True
+        record.log(now, "entered", attempt=record.attempt, actor=record.worker)
+        conclude(record, now)
+    return True
+
+
+def note(record: Record, attempt_id: str, notes: dict[str, Any], now: float) -> None:
+    facts = record.facts
+    number = record.attempt if record.attempt_id == attempt_id else facts.unheard.get(attempt_id)
+    if number is not None and {**facts.notes, **notes} != facts.notes:
+        facts.notes.update(notes)
+        text = ", ".join(f"{name}={value!r}" for name, value in notes.items())
+        record.log(now, "noted", text, attempt=number, actor=record.worker)
+        conclude(record, now)
+
+
+def finish_first(record: Record, result: str, now: float) -> None:
+    """`report` for the common case: a first attempt returned, and nothing else has occurred."""
+    record.state = "succeeded"
+    record.result = result
+    record.live = 0
+    record.finished_at = record.changed_at = now
+    record.version += 1
+
+
+def report(record: Record, attempt_id: str, news: Report, now: float) -> None:
+    """Take a handler's word on its own attempt, however late it comes."""
+    facts = record.facts
+    on_time = is_current(record, attempt_id)
+    number = record.attempt if on_time else facts.unheard.pop(attempt_id, None)
+    if number is None:
+        return
+    latest = record.attempt_id == attempt_id
+    if latest:
+        record.live = 0
+    if on_time:
+        _end(record, news, now)
+    elif news.outcome is not Outcome.HAPPENED:
+        _hear_late(record, number, news, now)
+    if facts.doubts:
+        facts.absent_from = max(facts.absent_from, now) if facts.unheard else now
+    actor = record.worker if latest else None
+    if news.outcome is Outcome.HAPPENED:
+        record.log(now, "happened", news.reason, attempt=number, actor=actor)
+        _hear_happened(record, number, news, now, on_time=on_time)
+    elif on_time or news.outcome is Outcome.NOTHING:
+        record.log(now, news.outcome.name.lower(), news.reason, attempt=number, actor=actor)
+    else:
+        record.log(now, "exited", news.reason, attempt=number, actor=actor)
+    if record.state == State.IN_DOUBT:
+        record.check_at = now
+    conclude(record, now, ended=on_time, happened=news.outcome is Outcome.HAPPENED)
+
+
+def _end(record: Record, news: Report, now: float) -> None:
+    facts = record.facts
+    facts.token_since = facts.token_since or record.began_at
+    if news.refund:
+        facts.refunded += 1
+    else:
+        facts.forced = False
+        record.known_outcome = news.outcome is not Outcome.UNKNOWN
+    if news.outcome is Outcome.UNKNOWN:
+        _doubt(record, record.terms)
+    if news.outcome is not Outcome.HAPPENED:
+        facts.not_before = now + news.delay
+        _take_reason(record, news)
+
+
+def _take_reason(record: Record, news: Report) -> None:
+    facts = record.facts
+    called_off = facts.stop in (Stop.CANCELLED, Stop.STOPPED)
+    if not called_off or news.outcome is Outcome.UNKNOWN:
+        record.reason = news.reason and cut_reason(news.reason)
+        record.code = news.code
+    facts.stop = facts.stop or (news.stop and news.stop.value)
+    facts.culprit = news.culprit
+
+
+def _doubt(record: Record, terms: Terms) -> None:
+    facts = record.facts
+    facts.window = min(terms.window, facts.window or 0.0) if facts.doubts else terms.window
+    facts.doubts.append(record.attempt)
+    facts.token_doubted = True
+
+
+def _hear_late(record: Record, number: int, news: Report, now: float) -> None:
+    facts = record.facts
+    if number not in facts.doubts:
+        return
+    if news.outcome is Outcome.NOTHING:
+        facts.doubts.remove(number)
+        facts.refunded = min(facts.refunded + news.refund, record.attempt)
+        if facts.vouched and not facts.doubts:
+            flag_conflict(record, "It was settled as happened, but its handler did nothing.", now)
+    if number == record.attempt and record.state not in FINISHED:
+        facts.not_before = now + news.delay
+        _take_reason(record, news)
+
+
+def _hear_happened(record: Record, number: int, news: Report, now: float, *, on_time: bool) -> None:
+    facts, terms = record.facts, record.terms
+    if number in facts.doubts:
+        facts.doubts.remove(number)
+    if number in facts.cleared or record.state in (State.FAILED, State.CANCELLED):
+        flag_conflict(record, f"Attempt {number} happened after it had been ruled out.", now)
+    elif record.state == State.SUCCEEDED and not (facts.vouched or terms.window or terms.workflow):
+        flag_conflict(record, f"Attempt {number} happened as well as another.", now)
+    facts.vouched = False
+    if record.state == State.SUCCEEDED:
+        return  # callers may have been given the first answer, so it stands
+    if record.state == State.RUNNING and not on_time and record.attempt_id:
+        facts.unheard[record.attempt_id] = record.attempt
+    keep_result(record, news.result, news.reason)
+
+
+def keep_result(record: Record, result: Payload | None, reason: str | None) -> None:
+    record.result = result.text if result else None
+    record.facts.secret_results = list(result.secrets) if result else []
+    record.reason = reason and cut_reason(reason)
+    record.code = record.facts.not_before = None
+
+
+def flag_conflict(record: Record, text: str, now: float, actor: str | None = None) -> None:
+    record.conflict = 1
+    record.log(now, "conflict", text, actor=actor)
+
+
+@dataclass(frozen=True, slots=True)
+class Silence:
+    """Why an attempt is given up without its handler's word."""
+
+    reason: str
+    gone_at: float | None = None  # from when the handler is taken to be gone; None while it lives
+    proven: bool = False  # it is dead, so no late report can come
+    clean: bool = False  # a shutdown, which spends no attempt that did nothing
+
+
+def give_up(
+    record: Record, attempt_id: str, silence: Silence, current: Terms | None, now: float
+) -> None:
+    """Stop waiting for an attempt: it is overdue, or its worker is gone."""
+    if record.attempt_id != attempt_id or not record.live:
+        return
+    facts = record.facts
+    running = record.state == State.RUNNING
+    if not running and silence.gone_at is None:
+        return
+    if running:
+        _end_in_silence(record, silence, record.terms.stricter(current), now)
+        facts.unheard[attempt_id] = record.attempt
+    if silence.gone_at is not None:
+        record.live = 0
+        facts.absent_from = max(facts.absent_from, silence.gone_at)
+        if silence.proven:
+            facts.unheard.pop(attempt_id, None)
+        if record.state == State.IN_DOUBT:
+            record.check_at = now
+    conclude(record, now, ended=True)
+
+
+def _end_in_silence(record: Record, silence: Silence, terms: Terms, now: float) -> None:
+    harmless = terms.workflow or (terms.prepares and not record.facts.entered)
+    refund = terms.workflow or (harmless and silence.clean)
+    outcome = Outcome.NOTHING if harmless else Outcome.UNKNOWN
+    delay = 0.0 if refund else backoff_seconds(record.spent)
+    _end(record, Report(outcome, silence.reason, delay=delay, refund=refund), now)
+    if not harmless:
+        record.facts.window = min(record.facts.window or 0.0, terms.window)
+    record.log(now, outcome.name.lower(), silence.reason, attempt=record.attempt)
+
+
+def still_alive(record: Record, attempt_id: str, now: float) -> None:
+    """A worker that was taken for dead says that this handler is running after all."""
+    unheard = record.attempt_id == attempt_id and attempt_id in record.facts.unheard
+    if unheard and not record.settled:
+        record.live = 1
+        schedule(record, now)
+
+
+def park(workflow: Record, attempt_id: str, children: list[Record], why: str, now: float) -> None:
+    """Take a workflow off its worker until one of these children is settled."""
+    if not is_current(workflow, attempt_id):
+        report(workflow, attempt_id, Report(Outcome.NOTHING, why, refund=True), now)
+        return
+    workflow.facts.parked = bool(children) and not any(child.settled for child in children)
+    report(workflow, attempt_id, Report(Outcome.NOTHING, why, refund=True), now)
+    for child in children:
+        if workflow.facts.parked and workflow.id not in child.facts.waiters:
+            child.facts.waiters.append(workflow.id)
+
+
+def wake(workflow: Record, now: float) -> None:
+    if workflow.facts.parked:
+        workflow.facts.parked = False
+        workflow.facts.not_before = workflow.reason = None
+        conclude(workflow, now)
+
+
+def doubt_after_restore(record: Record, now: float, actor: str | None) -> None:
+    """The ledger went back in time, so an unfinished command may have run in the part it lost."""
+    facts = record.facts
+    if record.state in FINISHED:
+        return
+    reason = "The ledger was restored from an earlier copy, and this may have run since."
+    record.log(now, "restored", reason, actor=actor)
+    running = record.state == State.RUNNING
+    if running and record.attempt_id:
+        facts.unheard[record.attempt_id] = record.attempt
+    record.live = 0
+    if record.terms.workflow:
+        facts.restored = True
+        facts.refunded += running
+    else:
+        if not running and not (facts.doubts and record.state == State.IN_DOUBT):
+            record.attempt += 1
+            record.attempt_id = None
+            facts.refunded += 1
+        if record.attempt not in facts.doubts:
+            _doubt(record, record.terms)
+            record.log(now, "unknown", reason, attempt=record.attempt)
+        facts.window, facts.forced = 0.0, False
+        facts.absent_from = max(facts.absent_from, now + record.terms.timeout)
+        record.reason = reason
+    conclude(record, now, ended=True)

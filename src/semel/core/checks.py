@@ -1,0 +1,98 @@
+"""What a check's answer does to a record."""
+
+from dataclasses import dataclass
+
+from semel.core.attempts import flag_conflict, keep_result
+from semel.core.derive import conclude
+from semel.core.durations import backoff_seconds
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.rule import State
+
+
+@dataclass(frozen=True, slots=True)
+class Asking:
+    """The command as it stood when the check was asked, which is what the answer is about."""
+
+    at: float
+    attempt: int
+    handler_alive: bool
+
+
+def take_turn(record: Record, now: float) -> Asking:
+    """Keep other workers from asking until this asking has had its time."""
+    record.check_at = now + record.terms.timeout + 1.0
+    return Asking(now, record.attempt, bool(record.live))
+
+
+def found(
+    record: Record, asking: Asking, result: Payload | None, why: str | None, now: float
+) -> None:
+    if record.state == State.SUCCEEDED:
+        return
+    facts = record.facts
+    if asking.attempt in facts.cleared or not facts.doubts:
+        flag_conflict(record, "The check found the effect after it had been ruled out.", now)
+    vouch(record, result, why, "The check found it at the target.", "check", now)
+
+
+def vouch(
+    record: Record,
+    result: Payload | None,
+    why: str | None,
+    text: str,
+    actor: str | None,
+    now: float,
+) -> None:
+    facts = record.facts
+    if record.state == State.RUNNING and record.attempt_id:
+        facts.unheard[record.attempt_id] = record.attempt
+    facts.vouched = True
+    keep_result(record, result, why)
+    number = facts.doubts[-1] if facts.doubts else record.attempt or None
+    record.log(now, "happened", text, attempt=number, actor=actor)
+    conclude(record, now, happened=True)
+
+
+def not_found(record: Record, asking: Asking, trust_after: float | None, now: float) -> None:
+    """A "no" counts only if it was asked after the request could still have been on its way."""
+    if record.state != State.IN_DOUBT or record.attempt != asking.attempt:
+        return
+    if trust_after is None or asking.handler_alive or record.live:
+        _ask_again(record, asking, "The check did not find it, but that is no proof.", now)
+    elif asking.at < (trusted_at := record.facts.absent_from + trust_after):
+        text = "The check did not find it, but the request may still be on its way."
+        _ask_again(record, asking, text, now, latest=trusted_at)
+    else:
+        record.reason = f"The check found no effect. {record.reason or ''}".strip()
+        record.facts.not_before = None
+        clear_doubts(record, "The check found no effect at the target.", "check", now)
+        conclude(record, now)
+
+
+def clear_doubts(record: Record, text: str, actor: str | None, now: float) -> None:
+    facts = record.facts
+    for number in facts.doubts:
+        record.log(now, "nothing", text, attempt=number, actor=actor)
+    facts.cleared += facts.doubts
+    facts.doubts, facts.window = [], None
+
+
+def cannot_tell(record: Record, asking: Asking, why: str, now: float) -> None:
+    if record.state == State.IN_DOUBT and record.attempt == asking.attempt:
+        _ask_again(record, asking, why, now)
+
+
+def _ask_again(
+    record: Record, asking: Asking, text: str, now: float, latest: float | None = None
+) -> None:
+    facts = record.facts
+    facts.asked += 1
+    next_at = now + backoff_seconds(facts.asked)
+    if asking.handler_alive and not record.live:
+        next_at = now
+    record.check_at = min(next_at, latest or next_at)
+    # Only the first asking is news. Later ones would make an operator's page stale for nothing.
+    if facts.asked == 1:
+        record.log(now, "checked", text, attempt=record.attempt, actor="check")
+        conclude(record, now)

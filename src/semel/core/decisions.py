@@ -1,0 +1,152 @@
+"""What people may decide about a command. A refused decision leaves the record untouched."""
+
+from dataclasses import dataclass
+
+from semel.core.attempts import flag_conflict
+from semel.core.checks import clear_doubts, vouch
+from semel.core.derive import conclude
+from semel.core.errors import NotAllowed, Stale
+from semel.core.limits import cut_reason
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State, Stop
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """Who decides, why, and which version of the command they were looking at."""
+
+    actor: str | None = None
+    note: str | None = None
+    version: int | None = None
+
+    def says(self, what: str) -> str:
+        by = f" by {self.actor}" if self.actor else ""
+        return cut_reason(f"{what}{by}: {self.note}" if self.note else f"{what}{by}.")
+
+
+def require_version(record: Record, by: Signature) -> None:
+    if by.version is not None and by.version != record.version:
+        raise Stale(
+            f"{_named(record)} is at version {record.version} ({record.state}), "
+            f"not {by.version}; look at it again"
+        )
+
+
+def resolve_happened(
+    record: Record, result: Payload | None, why: str | None, by: Signature, now: float
+) -> None:
+    if _acknowledges_conflict(record, by, now):
+        return
+    if record.state != State.SUCCEEDED and record.facts.cleared and not record.facts.doubts:
+        flag_conflict(record, "It is said to have happened after it was ruled out.", now, by.actor)
+    else:
+        _require_doubt(record)
+    record.log(now, "resolved", by.note, actor=by.actor)
+    vouch(record, result, why, by.says("Resolved as happened"), by.actor, now)
+
+
+def resolve_absent(record: Record, by: Signature, now: float) -> None:
+    _require_doubt(record)
+    if record.state == State.RUNNING:
+        raise NotAllowed(f"{_named(record)} has an attempt under way; wait for it to end")
+    record.reason = by.says("Resolved as not happened")
+    record.facts.stop = record.facts.stop or Stop.RESOLVED.value
+    record.facts.forced = False
+    record.log(now, "resolved", by.note, actor=by.actor)
+    clear_doubts(record, record.reason, by.actor, now)
+    conclude(record, now)
+
+
+def _acknowledges_conflict(record: Record, by: Signature, now: float) -> bool:
+    """Resolving a conflict as happened says that a person has seen it. The result stands."""
+    if not (record.conflict and record.state == State.SUCCEEDED):
+        return False
+    record.conflict = 0
+    record.log(now, "resolved", by.says("Conflict acknowledged"), actor=by.actor)
+    conclude(record, now)
+    return True
+
+
+def _require_doubt(record: Record) -> None:
+    if record.state in FINISHED or not record.facts.doubts:
+        raise NotAllowed(f"{_named(record)} is {record.state}, with no attempt in doubt to resolve")
+
+
+def why_not_retryable(record: Record) -> str | None:
+    if record.state in (State.SUCCEEDED, State.RUNNING):
+        return f"is {record.state}"
+    if record.facts.stop == Stop.CANCELLED:
+        return "was cancelled, which is final"
+    return None
+
+
+def retry(record: Record, force: bool, args: Payload | None, by: Signature, now: float) -> None:
+    facts = record.facts
+    _require_retryable(record, force, args, by)
+    refused_cleanly = facts.stop == Stop.REFUSED and not facts.token_doubted
+    if args is not None or refused_cleanly:
+        record.generation += 1
+        facts.token_since, facts.token_doubted = None, False
+    if args is not None:
+        record.args, record.passed = args.text, args.passed
+        facts.secret_args, facts.digests, facts.any_args = list(args.secrets), None, False
+        facts.approved, facts.notes = False, {}  # both were about the old arguments
+    facts.forced = force and bool(facts.doubts)
+    facts.refunded = record.attempt
+    facts.stop = facts.start_by = facts.not_before = facts.culprit = None
+    facts.parked = False
+    record.reason = record.code = record.due_at = None
+    what = "Forced" if facts.forced else "Retried with corrected arguments" if args else "Retried"
+    record.log(now, "retried", by.says(what), actor=by.actor)
+    conclude(record, now)
+
+
+def _require_retryable(record: Record, force: bool, args: Payload | None, by: Signature) -> None:
+    name = _named(record)
+    if obstacle := why_not_retryable(record):
+        raise NotAllowed(f"{name} {obstacle}, so it cannot be retried")
+    if args is not None and (record.facts.doubts or record.live):
+        raise NotAllowed(f"{name} may have happened, so its arguments cannot be corrected")
+    if args is None and record.args is None:
+        raise NotAllowed(f"{name} had its arguments pruned; give them again to retry it")
+    risky = record.state == State.IN_DOUBT or (force and record.facts.doubts)
+    if risky and not (force and by.version is not None):
+        raise NotAllowed(
+            f"{name} is in doubt, so a retry could act twice. Resolve it, "
+            f"or retry with force and its version ({record.version})"
+        )
+
+
+def call_off(record: Record, stop: Stop, by: Signature, now: float) -> None:
+    """Allow no further attempt. An effect under way is left to finish."""
+    facts = record.facts
+    if facts.stop in (Stop.CANCELLED, stop) and record.state != State.SUCCEEDED:
+        return
+    if record.state in (State.SUCCEEDED, State.FAILED):
+        raise NotAllowed(f"{_named(record)} has already {record.state}, so it cannot be cancelled")
+    facts.stop, facts.forced = stop.value, False
+    text = by.says(stop.value.capitalize())
+    if not facts.doubts:
+        record.reason = text
+    record.log(now, stop.value, text, actor=by.actor)
+    conclude(record, now)
+
+
+def approve(record: Record, by: Signature, now: float) -> None:
+    if record.state != State.HELD:
+        raise NotAllowed(f"{_named(record)} is {record.state}, not held for approval")
+    record.facts.approved = True
+    record.log(now, "approved", by.says("Approved"), actor=by.actor)
+    conclude(record, now)
+
+
+def _named(record: Record) -> str:
+    return f"{record.action} {record.key!r}"
+
+
+def lift_stop(record: Record, by: Signature, now: float) -> None:
+    """For a child that was stopped with its workflow, and is still running when that is retried."""
+    record.facts.stop = None
+    record.log(now, "retried", by.says("Retried"), actor=by.actor)
+    conclude(record, now)

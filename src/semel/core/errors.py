@@ -1,0 +1,84 @@
+"""What a caller can be told instead of a result. A class's docstring is its default message."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from semel.core.command import Command
+
+
+class Error(Exception):
+    """semel could not give a result."""
+
+    def __init__(self, message: str | None = None) -> None:
+        super().__init__(message or type(self).__doc__)
+
+
+class CommandError(Error):
+    """The command has no result to give."""
+
+    def __init__(self, command: Command, message: str | None = None) -> None:
+        self.command = command
+        summary = f"{command.action} {command.key!r}: {type(self).__doc__}"
+        super().__init__(message or (f"{summary} {command.reason}" if command.reason else summary))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.command, str(self))
+
+
+class Failed(CommandError):
+    """It failed, and its effect did not happen."""
+
+
+class Cancelled(CommandError):
+    """It was cancelled, and its effect did not happen."""
+
+
+class InDoubt(CommandError):
+    """It is in doubt: its effect may have happened, so do not repeat it under a new key."""
+
+
+class StillRunning(CommandError):
+    """It has not finished yet; ask again with the same key."""
+
+
+class ResultUnavailable(CommandError):
+    """It happened, but its result is not available."""
+
+
+class KeyConflict(Error):
+    """This key was already used with other arguments."""
+
+    def __init__(self, message: str | None = None, arguments: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.arguments = tuple(arguments)
+
+
+class InvalidInput(Error, ValueError):
+    """The input is not valid; nothing was changed."""
+
+
+class NotFound(InvalidInput):
+    """The ledger holds no such thing."""
+
+
+class NotAllowed(InvalidInput):
+    """The command's state does not allow this decision."""
+
+
+class Stale(Error):
+    """The command has changed since it was read; look at it again."""
+
+
+class ShuttingDown(Error):
+    """semel is shutting down and takes no more writes; repeat with the same key elsewhere."""
+
+
+class Unavailable(Error):
+    """The ledger did not answer; repeat with the same key."""
+
+
+def missing_extra(feature: str, extra: str) -> InvalidInput:
+    return InvalidInput(f"{feature} needs the '{extra}' extra: pip install 'semel[{extra}]'")

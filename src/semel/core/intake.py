@@ -1,0 +1,80 @@
+"""From a caller's request to a new record."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from semel.core import attempts
+from semel.core.derive import conclude, schedule
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.terms import Terms
+
+
+@dataclass(slots=True)
+class Draft:
+    """A command that has not been accepted yet. Its random id tells a repeat from the original."""
+
+    id: str
+    app: str
+    action: str
+    key: str
+    args: Payload
+    terms: Terms
+    actor: str | None = None
+    lane: str | None = None
+    delay: float = 0.0
+    not_before: float | None = None
+    start_within: float | None = None
+    parent: str | None = None
+    parent_attempt: str | None = None  # accepted only while this pass of the parent is current
+    door: dict[str, Any] | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether accepting it can have no consequence for any other row."""
+        return self.lane is None and self.parent is None and not self.terms.approval
+
+
+def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record:
+    args = draft.args
+    record = Record(
+        draft.id,
+        draft.app,
+        draft.action,
+        draft.key,
+        now,
+        draft.actor,
+        draft.lane,
+        draft.parent,
+        args.text,
+        args.passed,
+        draft.terms.text,
+        now,
+    )
+    record.due_at = now
+    timed = draft.delay or draft.not_before is not None or draft.start_within is not None
+    if timed or args.secrets or draft.door or not draft.is_plain:
+        _add_facts(record, draft, now, parent)
+    return record
+
+
+def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) -> None:
+    facts = record.facts
+    facts.secret_args = list(draft.args.secrets)
+    facts.door = dict(draft.door or {})
+    due = max(now + draft.delay, draft.not_before or now)
+    facts.not_before = due if due > now else None
+    if draft.start_within is not None:
+        facts.start_by = (draft.not_before or due) + draft.start_within
+    if parent is not None:
+        facts.outer_lanes = [*parent.facts.outer_lanes, *([parent.lane] if parent.lane else [])]
+    facts.needs_approval = draft.terms.approval
+    schedule(record, now)
+    if parent is not None and parent.facts.restored:
+        record.new_lines = record.implied_story()
+        attempts.doubt_after_restore(record, now, None)
+        record.version = 1
+    elif facts.needs_approval:
+        record.new_lines = record.implied_story()
+        conclude(record, now)
+        record.version = 1

@@ -1,0 +1,174 @@
+"""A command as the ledger stores it: one row, its rarely needed facts, and lines of history."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from semel.core import identity
+from semel.core.limits import cut_reason
+from semel.core.rule import FINISHED, State
+from semel.core.terms import Terms, parse_terms
+
+JsonPath = list[str | int]
+
+
+class Line(NamedTuple):
+    at: float
+    event: str
+    attempt: int | None
+    actor: str | None
+    text: str | None
+
+
+@dataclass(slots=True)
+class Facts:
+    """Stored as JSON, and only where they differ from these defaults. Most commands have none."""
+
+    doubts: list[int] = field(default_factory=list)  # attempts that ended unknown
+    cleared: list[int] = field(default_factory=list)  # doubts ruled out by a check or a person
+    unheard: dict[str, int] = field(default_factory=dict)  # attempts that may yet report, by id
+    stop: str | None = None
+    approved: bool = False
+    needs_approval: bool = False
+    forced: bool = False
+    entered: bool = False  # the latest attempt is past `ctx.irreversible()`
+    refunded: int = 0  # attempts that do not count against `max_attempts`
+    not_before: float | None = None
+    start_by: float | None = None
+    token_since: float | None = None
+    token_doubted: bool = False
+    window: float | None = None  # the shortest window declared for any attempt in doubt
+    absent_from: float = 0.0  # `trust_absence_after` counts from here
+    asked: int = 0  # how often the check has answered about the present doubt
+    vouched: bool = False  # it succeeded on the word of a check or a person
+    notes: dict[str, Any] = field(default_factory=dict)
+    secret_args: list[JsonPath] = field(default_factory=list)
+    secret_results: list[JsonPath] = field(default_factory=list)
+    digests: dict[str, str] | None = None  # of each argument, once pruning has dropped them
+    any_args: bool = False  # settled elsewhere, so every repeat matches
+    silent: bool = False  # fires no hooks
+    parked: bool = False  # a workflow that waits for a child, off any worker
+    waiters: list[str] = field(default_factory=list)  # workflows parked on this command
+    culprit: str | None = None  # the child whose error failed this workflow
+    outer_lanes: list[str] = field(default_factory=list)  # lanes that its ancestors hold
+    restored: bool = False  # a workflow whose children may have run and been forgotten
+    door: dict[str, Any] = field(default_factory=dict)  # kept for the door it came by
+
+    def text(self) -> str | None:
+        stated = {
+            name: value
+            for name, value, default in zip(_FACT_NAMES, _fact_values(self), _NO_FACTS, strict=True)
+            if value != default
+        }
+        return json.dumps(stated, separators=(",", ":")) if stated else None
+
+
+_FACT_NAMES = tuple(f.name for f in fields(Facts))
+_fact_values = attrgetter(*_FACT_NAMES)
+_NO_FACTS = _fact_values(Facts())
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    """The fields up to `seq` are the columns of `semel_commands`, in order."""
+
+    id: str
+    app: str
+    action: str
+    key: str
+    created_at: float
+    actor: str | None
+    lane: str | None
+    parent: str | None
+    args: str | None  # None once pruned
+    passed: str | None  # the arguments that the caller named, if not all
+    terms_text: str
+    changed_at: float
+    state: str = State.PENDING.value
+    version: int = 1
+    due_at: float | None = None  # set exactly while a worker may begin it
+    attempt: int = 0
+    attempt_id: str | None = None
+    worker: str | None = None
+    began_at: float | None = None
+    deadline: float | None = None
+    live: int = 0  # 1 while the latest attempt's handler may still be running
+    result: str | None = None  # None if there is none to give
+    reason: str | None = None
+    code: str | None = None
+    finished_at: float | None = None
+    generation: int = 0
+    unknowns: int = 0
+    conflict: int = 0
+    lane_role: str | None = None  # 'queued' or 'head' while it occupies its lane
+    review_at: float | None = None  # when the passing of time alone can change its state
+    check_at: float | None = None
+    lines: int = 0  # 0 while the row itself tells the whole story
+    facts_text: str | None = None
+    seq: int = 0
+
+    story: list[Line] | None = None  # the stored history, when it has been read
+    new_lines: list[Line] | None = None
+    known_outcome: bool | None = None  # of an attempt that ended in this transaction
+    _facts: Facts | None = None
+
+    @property
+    def facts(self) -> Facts:
+        if self._facts is None:
+            self._facts = Facts(**json.loads(self.facts_text)) if self.facts_text else Facts()
+        return self._facts
+
+    @property
+    def terms(self) -> Terms:
+        return parse_terms(self.terms_text)
+
+    @property
+    def token(self) -> str:
+        return identity.token(self.app, self.action, self.key, self.generation)
+
+    @property
+    def spent(self) -> int:
+        return self.attempt - self.facts.refunded
+
+    @property
+    def settled(self) -> bool:
+        """Whether lanes and workflows may move past it."""
+        return self.state in FINISHED or (self.state == State.IN_DOUBT and self.terms.ignore_doubt)
+
+    def row(self) -> tuple[Any, ...]:
+        if self._facts is not None:
+            self.facts_text = self._facts.text()
+        return tuple(_column_values(self))
+
+    def log(
+        self,
+        at: float,
+        event: str,
+        text: str | None = None,
+        *,
+        attempt: int | None = None,
+        actor: str | None = None,
+    ) -> None:
+        if self.new_lines is None:
+            self.new_lines = []
+        self.new_lines.append(Line(at, event, attempt, actor, text and cut_reason(text)))
+
+    def implied_story(self) -> list[Line]:
+        """The history of a command that has only been accepted, begun once and succeeded.
+
+        Nearly all commands are such, and not writing their lines halves the cost of each.
+        """
+        story = [Line(self.created_at, "accepted", None, self.actor, None)]
+        if self.began_at is not None:
+            story.append(Line(self.began_at, "began", 1, self.worker, None))
+        if self.finished_at is not None:
+            story.append(Line(self.finished_at, "happened", 1, self.worker, None))
+        return story
+
+
+_NAMES = [f.name for f in fields(Record)]
+WRITTEN_COLUMNS = tuple(_NAMES[: _NAMES.index("seq")])
+_column_values = attrgetter(*WRITTEN_COLUMNS)

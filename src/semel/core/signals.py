@@ -1,0 +1,47 @@
+"""Evidence about an attempt: what handlers raise, and what checks and people say."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from semel.core.durations import Duration, seconds
+
+
+class Retry(Exception):
+    """This attempt did nothing; try later. With `after`, no attempt is spent."""
+
+    def __init__(self, reason: str = "", after: Duration | None = None) -> None:
+        super().__init__(reason)
+        self.reason = str(reason)
+        self.after = None if after is None else seconds(after, "after")
+
+
+class Refused(Exception):
+    """This attempt did nothing, and another would fare no better."""
+
+    def __init__(self, reason: str = "", code: str | int | None = None) -> None:
+        super().__init__(reason)
+        self.reason = str(reason)
+        self.code = None if code is None else str(code)
+
+
+class Unknown(Exception):
+    """This attempt may have acted, and must not be repeated even if the action is idempotent."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+        self.reason = str(reason)
+
+
+@dataclass(frozen=True)
+class Happened:
+    """The effect happened, with this result."""
+
+    result: Any = None
+
+
+@dataclass(frozen=True)
+class DidNotHappen:
+    """No attempt in doubt had any effect."""
+
+
+Verdict = Happened | DidNotHappen

@@ -1,0 +1,45 @@
+"""The part of an action's declaration that is stored with its commands.
+
+Recovery and people's decisions run in processes that may not have the action's code.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
+
+FOR_EVER_SECONDS = 1e12
+
+
+@dataclass(frozen=True)
+class Terms:
+    timeout: float = 30.0
+    max_attempts: int = 5
+    window: float = 0.0  # how long the target remembers a token; 0 if it does not deduplicate
+    prepares: bool = False
+    workflow: bool = False
+    approval: bool = False
+    ignore_doubt: bool = False
+    pause_after: int = 0
+
+    @cached_property
+    def text(self) -> str:
+        stated = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
+        return json.dumps(stated, separators=(",", ":"))
+
+    def stricter(self, current: Terms | None) -> Terms:
+        """What may be assumed when the code has changed since these terms were recorded."""
+        if current is None or current == self:
+            return self
+        return replace(
+            self,
+            window=min(self.window, current.window),
+            prepares=self.prepares and current.prepares,
+            workflow=self.workflow and current.workflow,
+        )
+
+
+@lru_cache(maxsize=1024)
+def parse_terms(text: str) -> Terms:
+    return Terms(**json.loads(text))
