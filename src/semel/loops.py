@@ -1,0 +1,104 @@
+"""Crossing between event loops and threads."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from semel.host import Host
+
+T = TypeVar("T")
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    return asyncio._get_running_loop()
+
+
+def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
+    """Call back on a loop, unless it has closed and so nobody is listening."""
+    with contextlib.suppress(RuntimeError):
+        loop.call_soon_threadsafe(callback, *args)
+
+
+def settle(future: asyncio.Future[Any], result: Any, error: BaseException | None = None) -> None:
+    if future.done():
+        return
+    if error is None:
+        future.set_result(result)
+    else:
+        future.set_exception(error)
+
+
+async def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    if loop is asyncio.get_running_loop():
+        return await work
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+
+def block_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    future = asyncio.run_coroutine_threadsafe(work, loop)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # Ctrl-C stops the waiting, and only the waiting
+
+
+def in_thread(host: Host, work: Callable[[], T]) -> asyncio.Future[T]:
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[T] = loop.create_future()
+    context = contextvars.copy_context()
+
+    def job() -> None:
+        try:
+            post(loop, settle, future, context.run(work))
+        except StopIteration as error:  # which a future cannot carry
+            post(loop, settle, future, None, RuntimeError(repr(error)))
+        except BaseException as error:
+            post(loop, settle, future, None, error)
+
+    host.run_in_thread(job)
+    return future
+
+
+def run_inline(work: Coroutine[Any, Any, T]) -> T:
+    """Finish a coroutine that never really waits, such as SQL on a blocking connection."""
+    try:
+        work.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    work.close()
+    raise RuntimeError("a coroutine on a blocking connection tried to wait")
+
+
+class Bell:
+    """Wakes one task on one loop. A ring is remembered until that task next waits."""
+
+    def __init__(self) -> None:
+        self._rung = False
+        self._waiter: asyncio.Future[None] | None = None
+
+    def ring(self) -> None:
+        self._rung = True
+        if self._waiter is not None:
+            settle(self._waiter, None)
+
+    async def wait(self, timeout: float | None = None) -> bool:
+        """Whether it was rung, rather than the time running out."""
+        if not self._rung:
+            loop = asyncio.get_running_loop()
+            self._waiter = loop.create_future()
+            timer = (
+                None if timeout is None else loop.call_later(timeout, settle, self._waiter, None)
+            )
+            try:
+                await self._waiter
+            finally:
+                self._waiter = None
+                if timer is not None:
+                    timer.cancel()
+        rung, self._rung = self._rung, False
+        return rung

@@ -1,0 +1,1 @@
+"""The only SQL: one interface, two databases, migrations and group commit."""

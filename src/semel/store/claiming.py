@@ -1,0 +1,167 @@
+"""Finding due work and beginning it. Every read here is in proportion to what it takes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from semel.core import attempts, checks, derive
+from semel.core.codec import explain
+from semel.core.limits import cut_reason
+from semel.core.record import Record
+from semel.store import rows
+from semel.store.database import Batch, Tx
+from semel.store.ops import Claim, Want
+from semel.store.session import Session
+from semel.store.throttle import Allowance
+
+# Long enough not to spin, short enough for a newer worker to take it soon in a rolling update.
+_UNDECODABLE_WAIT_SECONDS = 5.0
+_REVIEWS_AT_ONCE = 500
+
+DUE = (
+    "/*by semel_due*/ WHERE app = ? AND action = ? AND due_at <= ?"
+    " ORDER BY due_at, seq LIMIT ? FOR UPDATE SKIP LOCKED"
+)
+AGENDA = (
+    "SELECT batch.action,"
+    " (SELECT min(due_at) FROM semel_commands AS c /*by semel_due*/"
+    "  WHERE c.app = ? AND c.action = batch.action AND c.due_at IS NOT NULL),"
+    " (SELECT min(check_at) FROM semel_commands AS c /*by semel_to_check*/"
+    "  WHERE c.app = ? AND c.action = batch.action AND c.check_at IS NOT NULL),"
+    " (SELECT min(review_at) FROM semel_commands AS c /*by semel_to_review*/"
+    "  WHERE c.app = ? AND c.review_at IS NOT NULL),"
+    " (SELECT 1 FROM semel_actions AS a"
+    "  WHERE a.app = ? AND a.action = batch.action AND a.paused_at IS NOT NULL)"
+    " FROM batch"
+)
+_BEGIN_LOCKED = (
+    "UPDATE semel_commands /*by semel_by_id*/ SET state = 'running', attempt = 1, attempt_id = ?,"
+    " worker = ?, began_at = ?, changed_at = ?, deadline = ?, terms_text = ?, live = 1,"
+    " due_at = NULL, version = version + 1 WHERE id IN (?*)"
+)
+
+
+class Agenda(NamedTuple):
+    """Seconds until each kind of work is next due; zero or less if it is due now."""
+
+    begin_in: dict[str, float]
+    check_in: dict[str, float]
+    review_in: float | None
+
+
+async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
+    found = await tx.rows(
+        AGENDA, app, app, app, app, batch=Batch("action text", [(name,) for name in actions])
+    )
+    now = await tx.now()
+    return Agenda(
+        {row[0]: row[1] - now for row in found if row[1] is not None and not row[4]},
+        {row[0]: row[2] - now for row in found if row[2] is not None},
+        found[0][3] - now if found and found[0][3] is not None else None,
+    )
+
+
+async def claim(session: Session, op: Claim) -> None:
+    op.begun, op.undecodable, op.throttled = [], [], {}
+    if op.maybe_begun:
+        # Locking the rows waits out a commit that is still in flight, so this answer is final.
+        found = await session.load([record.id for record, _ in op.maybe_begun])
+        op.begun = [
+            (found[record.id], values)
+            for record, values in op.maybe_begun
+            if record.id in found
+            and op.attempt_id in (found[record.id].attempt_id, *found[record.id].facts.unheard)
+        ]
+        return
+    for want in sorted(op.wants, key=lambda want: want.action):
+        if (op.app, want.action) in session.policy.paused:
+            continue
+        if want.concurrency is None and want.rate is None:
+            await _claim_action(session, op, want, want.most)
+            continue
+        allowance = Allowance(op.app, want.action, want.concurrency, want.rate)
+        if room := await allowance.room(session.tx, want.most):
+            await allowance.spend(session.tx, await _claim_action(session, op, want, room))
+        else:
+            op.throttled[want.action] = allowance.opens_in
+
+
+async def _claim_action(session: Session, op: Claim, want: Want, most: int) -> int:
+    now, before = session.now, len(op.begun)
+    plain: list[Record] = []
+    for record in await rows.select(session.tx, DUE, op.app, want.action, now, most):
+        values = _decoded(session, op, want, record)
+        if values is None:
+            continue
+        if record.lines or record.review_at or want.terms.approval or record.id in session.written:
+            record = session.adopt(record)
+            if not attempts.begin(record, op.attempt_id, op.worker, want.terms, now):
+                continue
+        else:
+            attempts.begin_first(record, op.attempt_id, op.worker, want.terms, now)
+            plain.append(record)
+        op.begun.append((record, values))
+    if plain:
+        await session.tx.run(
+            _BEGIN_LOCKED,
+            *(op.attempt_id, op.worker, now, now, plain[0].deadline, want.terms.text),
+            [record.id for record in plain],
+        )
+    return len(op.begun) - before
+
+
+def _decoded(session: Session, op: Claim, want: Want, record: Record) -> dict[str, Any] | None:
+    try:
+        return want.decode(record.args or "")
+    except Exception as error:  # a user's validator may raise anything
+        record = session.adopt(record)
+        reason = cut_reason(f"A worker cannot decode its arguments: {explain(error)}")
+        if record.reason != reason:
+            record.reason = reason
+            op.undecodable.append(record)
+            derive.conclude(record, session.now)
+        record.facts.not_before = session.now + _UNDECODABLE_WAIT_SECONDS
+        derive.schedule(record, session.now)
+        return None
+
+
+async def take_checks(
+    session: Session, app: str, action: str, most: int
+) -> list[tuple[Record, checks.Asking]]:
+    found = await rows.select(
+        session.tx,
+        "/*by semel_to_check*/ WHERE app = ? AND action = ? AND check_at <= ?"
+        " ORDER BY check_at LIMIT ? FOR UPDATE SKIP LOCKED",
+        *(app, action, session.now, most),
+    )
+    return [(record, checks.take_turn(record, session.now)) for record in map(session.adopt, found)]
+
+
+async def review_due(session: Session, app: str) -> None:
+    for record in await rows.select(
+        session.tx,
+        "/*by semel_to_review*/ WHERE app = ? AND review_at <= ?"
+        " ORDER BY review_at LIMIT ? FOR UPDATE SKIP LOCKED",
+        *(app, session.now, _REVIEWS_AT_ONCE),
+    ):
+        derive.review(session.adopt(record), session.now)
+
+
+async def anything_running(tx: Tx, app: str) -> bool:
+    return bool(
+        await tx.rows(
+            "SELECT 1 FROM semel_commands /*by semel_live*/"
+            " WHERE app = ? AND live = 1 AND state = 'running' LIMIT 1",
+            app,
+        )
+    )
+
+
+async def any_first_asking(tx: Tx, app: str, actions: Sequence[str]) -> bool:
+    """Whether a doubt of these actions has yet to get its check's first answer."""
+    return bool(
+        await tx.rows(
+            "SELECT 1 FROM semel_commands /*by semel_to_check*/ WHERE app = ? AND action IN (?*)"
+            " AND check_at IS NOT NULL AND facts_text NOT LIKE '%\"asked\":%' LIMIT 1",
+            *(app, list(actions)),
+        )
+    )

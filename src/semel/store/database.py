@@ -1,0 +1,141 @@
+"""The one interface to both databases.
+
+SQL is written once, with `?` for parameters and four forms that each database spells its own way:
+
+    x IN (?*)          the parameter is a list
+    FOR UPDATE [SKIP LOCKED]   dropped on SQLite, whose writer holds the whole file
+    /*by an_index*/    after a table's name: SQLite, which has no statistics, must use that index
+    batch              a table of the rows in a `Batch`, when one is given
+"""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from semel.core.errors import InvalidInput, missing_extra
+from semel.host import Host
+
+T = TypeVar("T")
+Row = Sequence[Any]
+Hint = Literal["due", "changed"]
+DEFAULT_URL = "sqlite:///semel.db"
+
+
+class StoreDown(Exception):
+    """The database did not answer. If `unsure`, the commit may have gone through."""
+
+    def __init__(self, cause: str, *, unsure: bool = False, lasting: bool = False) -> None:
+        super().__init__(cause)
+        self.unsure = unsure
+        self.lasting = lasting  # waiting will not help
+
+
+class Blocked(Exception):
+    """Another transaction holds a row that this one needs. Nothing was written."""
+
+
+class Batch(NamedTuple):
+    columns: str  # such as "id text, at float8, n int8"
+    rows: Sequence[Row]
+
+
+class Tx(ABC):
+    """One open transaction. Work done in it awaits nothing but its methods."""
+
+    dialect: Literal["sqlite", "postgres"]
+
+    @abstractmethod
+    async def rows(self, sql: str, *params: Any, batch: Batch | None = None) -> Sequence[Row]: ...
+
+    @abstractmethod
+    async def run(self, sql: str, *params: Any, batch: Batch | None = None) -> int:
+        """Returns the number of rows written."""
+
+    @abstractmethod
+    async def lock(self, names: Iterable[str]) -> None:
+        """Exclude other transactions that lock any of these names, until this one ends."""
+
+    @abstractmethod
+    async def stamp(self) -> tuple[float, int]:
+        """The database's clock, and the version of the ledger's policy."""
+
+    async def now(self) -> float:
+        return (await self.stamp())[0]
+
+    async def value(self, sql: str, *params: Any) -> Any:
+        rows = await self.rows(sql, *params)
+        return rows[0][0] if rows else None
+
+
+Work = Callable[[Tx], Coroutine[Any, Any, T]]
+
+
+class Database(ABC):
+    """Used from the store's loop only."""
+
+    dialect: Literal["sqlite", "postgres"]
+    label: str  # fit for logs and pages: no password
+
+    @abstractmethod
+    async def connect(self, *, create: bool) -> None: ...
+
+    async def prepare_to_write(self) -> None:  # noqa: B027
+        """Called once it is certain that this is, or is to become, a ledger."""
+
+    @abstractmethod
+    async def write(self, work: Work[T], *, lock_wait: float = 2.0, urgent: bool = False) -> T:
+        """One durable transaction. An `urgent` one is short, and never queues for a connection."""
+
+    @abstractmethod
+    async def read(self, work: Work[T], *, quick: bool = False) -> T:
+        """One snapshot. A `quick` one reads a few rows by index."""
+
+    @abstractmethod
+    def life_lock_folder(self, ledger_id: str) -> Path: ...
+
+    def listen(self, on_hint: Callable[[Hint], None]) -> None:  # noqa: B027
+        """Hear other processes' hints, where the database can carry them."""
+
+    def announce(self, hint: Hint) -> None:  # noqa: B027
+        """Save other processes the wait for their next poll."""
+
+    def drop_inherited(self) -> None:  # noqa: B027
+        """In a forked child: let go of the parent's connections without disturbing them."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+
+def sqlite_path(url: str) -> Path | None:
+    """The file that a `sqlite:///` URL names, or None for another kind of URL."""
+    if not url.startswith("sqlite:"):
+        return None
+    path = url.removeprefix("sqlite:///")
+    if path == url or not path:
+        raise InvalidInput(
+            f"{url!r} names no file: write sqlite:///relative.db or sqlite:////absolute/path.db"
+        )
+    if ":memory:" in path or "mode=memory" in path:
+        raise InvalidInput("a ledger in memory forgets what has run; give it a file")
+    return Path(path).expanduser().resolve()
+
+
+def database_at(url: str, host: Host) -> Database:
+    if path := sqlite_path(url):
+        from semel.store.sqlite import SqliteDatabase
+
+        return SqliteDatabase(path, host)
+    if re.match(r"postgres(ql)?(\+\w+)?://", url):
+        try:
+            from semel.store.postgres import PostgresDatabase
+        except ModuleNotFoundError:
+            raise missing_extra("PostgreSQL", "postgres") from None
+        return PostgresDatabase(re.sub(r"^\w+\+\w+", "postgresql", url))
+    # Only the scheme is quoted, as the rest may hold a password.
+    scheme = re.match(r"[\w+]+://", url)
+    found = f", not {scheme[0]}" if scheme else ""
+    raise InvalidInput(f"the ledger's URL must begin with sqlite:/// or postgresql://{found}")

@@ -1,0 +1,243 @@
+"""An open ledger: the one way in to the store, from any loop.
+
+It has a thread of its own, so a handler that blocks its event loop delays no commit and no lease.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from semel.core.errors import NotFound, ShuttingDown, Unavailable
+from semel.core.record import Record
+from semel.host import Host
+from semel.loops import on_loop, settle
+from semel.store import batch, policy, schema
+from semel.store.database import Blocked, Hint, StoreDown, T, Tx, Work, database_at
+from semel.store.ops import Finish, Op
+from semel.store.session import Session
+from semel.store.watching import Watcher
+from semel.store.writer import PATIENCE_SECONDS, Writer, unavailable
+
+log = logging.getLogger("semel")
+
+AnOp = TypeVar("AnOp", bound=Op)
+Job = Callable[[Session], Coroutine[Any, Any, T]]
+_RETRY_SECONDS = 0.05
+
+
+class Settlement:
+    """The right to write after the gate has closed: outcomes, the lease and leaving."""
+
+
+class Ledger:
+    def __init__(self, url: str, host: Host) -> None:
+        self.host = host
+        self.database = database_at(url, host)
+        self.label = self.database.label
+        self.id = ""
+        self.policy = policy.Policy()
+        # Each is called on the store's loop.
+        self.on_due: list[Callable[[], object]] = []
+        self.on_commit: list[Callable[[Session, int], object]] = []  # with the number of ops
+        self._side = host.side_loop("semel-store")
+        self.loop = self._side.loop
+        self._writer = Writer(self._commit, self.loop, host, self.label)
+        self._watcher = Watcher(lambda work: self.read(work, quick=True), self.loop, host)
+        self._gate_open = True
+        self._settlement: Settlement | None = None
+        self._listening = False
+        self._closed = False
+        self._calls: set[asyncio.Task[Any]] = set()
+
+    async def open(self, *, create: bool) -> None:
+        await self._patiently(lambda: self._open(create), repeatable=True)
+
+    async def _open(self, create: bool) -> None:
+        database = self.database
+        await database.connect(create=create)
+        meta = await database.read(schema.read_meta, quick=True)
+        if meta is None and not create:
+            raise NotFound(f"there is no ledger at {self.label}")
+        await database.prepare_to_write()
+        if meta is None or meta.format < schema.current_format():
+            new_id = self.host.new_id()
+            meta = await database.write(lambda tx: schema.migrate(tx, new_id), lock_wait=600)
+            if meta.ledger_id == new_id:
+                log.warning("created a new ledger at %s; it remembers no earlier keys", self.label)
+        self.policy = await database.read(policy.current, quick=True)
+        self.id = meta.ledger_id
+        self._writer.start()
+
+    def life_lock(self, worker: str) -> Path:
+        return self.database.life_lock_folder(self.id) / f"{Path(worker).name}.lock"
+
+    # The write gate.
+
+    def take_settlement(self) -> Settlement:
+        assert self._settlement is None, "the settlement capability is issued once"
+        self._settlement = Settlement()
+        return self._settlement
+
+    @property
+    def gate_is_open(self) -> bool:
+        return self._gate_open
+
+    def close_gate(self) -> None:
+        self._gate_open = False
+
+    def pass_gate(self, settlement: Settlement | None = None) -> None:
+        if not self._gate_open and (settlement is None or settlement is not self._settlement):
+            raise ShuttingDown
+
+    # Writing.
+
+    def submit(
+        self, op: AnOp, done: Callable[[AnOp], object], settlement: Settlement | None = None
+    ) -> None:
+        self.pass_gate(settlement)
+        self._writer.submit(op, done)
+
+    async def perform(self, op: AnOp, settlement: Settlement | None = None) -> AnOp:
+        """Submit an op to the group commit, and wait until it is on disk."""
+        future: asyncio.Future[AnOp] = asyncio.get_running_loop().create_future()
+        self.submit(op, lambda _: settle(future, op, op.error), settlement)
+        return await future
+
+    async def flush(self, patience: float) -> None:
+        """Wait a while for the ops that have been submitted to be committed."""
+        await on_loop(self.loop, self._writer.flush(patience))
+
+    async def transact(
+        self, job: Job[T], *, settlement: Settlement | None = None, repeatable: bool = False
+    ) -> T:
+        """Run a job in a transaction of its own. It may be run again if it was rolled back.
+
+        After a commit whose answer was lost it is run again only if it is `repeatable`.
+        """
+
+        async def attempt() -> T:
+            self.pass_gate(settlement)
+            return await self._in_session(job, 2.0, urgent=settlement is not None, ops=())
+
+        return await self._patiently(attempt, repeatable=repeatable)
+
+    async def _commit(self, ops: Sequence[Op], lock_wait: float, urgent: bool) -> None:
+        await self._in_session(lambda session: batch.apply(session, ops), lock_wait, urgent, ops)
+
+    async def _in_session(
+        self, job: Job[T], lock_wait: float, urgent: bool, ops: Sequence[Op]
+    ) -> T:
+        async def work(tx: Tx) -> tuple[T, Session]:
+            now, version = await tx.stamp()
+            if version != self.policy.version:
+                self.policy = await policy.load(tx, version)
+            session = Session(tx, now, self.policy, self.host)
+            result = await job(session)
+            await session.flush()
+            return result, session
+
+        result, session = await self.database.write(work, lock_wait=lock_wait, urgent=urgent)
+        self._spread_the_news(session, ops)
+        return result
+
+    def _spread_the_news(self, session: Session, ops: Sequence[Op]) -> None:
+        for step in session.after_commit:
+            step()
+        self._watcher.tell(session.written.values())
+        if session.made_due:
+            self._hear("due")
+            self.database.announce("due")
+        if session.written and not (ops and all(map(_concerns_only_us, ops))):
+            self.database.announce("changed")
+        for listener in self.on_commit:
+            listener(session, len(ops))
+
+    # Reading.
+
+    async def read(self, work: Work[T], *, quick: bool = False) -> T:
+        """Run `work` on one snapshot. It is `quick` if it reads a few rows by index."""
+        return await self._patiently(lambda: self.database.read(work, quick=quick), repeatable=True)
+
+    async def refresh_policy(self) -> policy.Policy:
+        self.policy = await self.read(policy.current, quick=True)
+        return self.policy
+
+    async def changed(self, command: str, version: int) -> Record:
+        """Wait until a command is past this version. Its history is not read."""
+        self.listen()
+        return await self._watcher.changed(command, version)
+
+    def listen(self) -> None:
+        if not self._listening and not self._closed:
+            self._listening = True
+            self.loop.call_soon_threadsafe(self.database.listen, self._hear)
+
+    def _hear(self, hint: Hint) -> None:
+        if hint == "changed":
+            self._watcher.look_now()
+        else:
+            for listener in self.on_due:
+                listener()
+
+    async def _patiently(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool) -> T:
+        if self._closed:
+            raise ShuttingDown
+        return await on_loop(self.loop, self._keep_trying(attempt, repeatable))
+
+    async def _keep_trying(self, attempt: Callable[[], Awaitable[T]], repeatable: bool) -> T:
+        task = asyncio.current_task()
+        assert task is not None
+        self._calls.add(task)
+        give_up_at = self.host.monotonic() + PATIENCE_SECONDS
+        try:
+            while not self._closed:
+                try:
+                    return await attempt()
+                except (StoreDown, Blocked) as error:
+                    down = error if isinstance(error, StoreDown) else StoreDown("")
+                    if down.unsure and not repeatable:
+                        raise Unavailable(
+                            f"the ledger at {self.label} did not confirm the write, which may or "
+                            f"may not have been made: {error}"
+                        ) from None
+                    if down.lasting or self.host.monotonic() >= give_up_at:
+                        raise unavailable(self.label, error) from None
+                await asyncio.sleep(_RETRY_SECONDS)
+        except asyncio.CancelledError:
+            if not self._closed:
+                raise
+        finally:
+            self._calls.discard(task)
+        raise ShuttingDown
+
+    async def close(self, patience: float = PATIENCE_SECONDS) -> None:
+        if self._closed:
+            return
+        self.close_gate()
+        try:
+            await on_loop(self.loop, self._close(patience))
+        finally:
+            self._closed = True
+
+    async def _close(self, patience: float) -> None:
+        await self._writer.close(patience)
+        await self._watcher.close()
+        self._closed = True
+        if calls := self._calls - {asyncio.current_task()}:
+            for call in (await asyncio.wait(calls, timeout=min(patience, 0.5)))[1]:
+                call.cancel()
+            await asyncio.wait(calls, timeout=0.5)
+        await self.database.close()
+
+    def stop_thread(self) -> None:
+        """The last step, after `close`. Separate, as `close` may itself run on that thread."""
+        self._side.stop()
+
+
+def _concerns_only_us(op: Op) -> bool:
+    """Whether other processes can do with hearing of this op at their next poll."""
+    return op.awaited_here if isinstance(op, Finish) else hasattr(op, "draft")

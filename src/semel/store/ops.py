@@ -1,0 +1,110 @@
+"""The writes that share a commit. Each can be applied again after a commit whose answer is lost."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from semel.core.attempts import Report
+from semel.core.durations import Rate
+from semel.core.intake import Draft
+from semel.core.record import Record
+from semel.core.terms import Terms
+
+
+class Op:
+    """`done` is called on `loop` once the op is on disk, or has failed with `error`."""
+
+    error: Exception | None = None
+    size = 0  # roughly, in bytes
+    persistent = False  # never given up while the ledger is open
+    unsure = False  # an earlier try may have been committed
+    # Told once, if a persistent op is still unanswered when another would have been given up.
+    overdue: Callable[[Exception], object] | None = None
+    give_up_at: float
+    tried_at: float  # by the monotonic clock, just before the database's clock was read
+    loop: asyncio.AbstractEventLoop
+    done: Callable[[Any], object]
+
+    def may_have_committed(self) -> None:
+        self.unsure = True
+
+
+class Accept(Op):
+    """Accept a command. With a `worker`, begin it in the same write if it may start at once."""
+
+    record: Record | None = None  # None if the parent's pass is no longer current
+
+    def __init__(self, draft: Draft, worker: str | None = None) -> None:
+        self.draft = draft
+        self.worker = worker
+        self.size = len(draft.args.text)
+
+    def may_have_committed(self) -> None:
+        self.unsure = True
+        # Only we can know that the handler never started, so we must find out.
+        self.persistent = self.worker is not None
+
+
+class Finish(Op):
+    """A handler's report on its attempt. `record` is as begun, and afterwards as it stands."""
+
+    persistent = True
+
+    def __init__(
+        self, record: Record, attempt_id: str, news: Report, *, awaited_here: bool
+    ) -> None:
+        self.record = record
+        self.attempt_id = attempt_id
+        self.news = news
+        self.awaited_here = awaited_here
+        self.size = len(news.result.text) if news.result else 0
+
+
+class Change(Op):
+    """Call `apply(record, now)` on a locked command. `others` are locked too, and in `found`."""
+
+    record: Record | None = None  # None if there is no such command
+    answer: Any = None
+
+    def __init__(
+        self,
+        command: str,
+        apply: Callable[[Record, float], Any],
+        *,
+        others: Sequence[str] = (),
+        persistent: bool = False,
+    ) -> None:
+        self.command = command
+        self.apply = apply
+        self.others = others
+        self.found: list[Record] = []
+        self.persistent = persistent
+
+
+class Want(NamedTuple):
+    action: str
+    most: int
+    terms: Terms
+    decode: Callable[[str], dict[str, Any]]
+    concurrency: int | None = None
+    rate: Rate | None = None
+
+
+class Claim(Op):
+    """Begin due commands, for which the worker has slots ready."""
+
+    def __init__(self, app: str, worker: str, attempt_id: str, wants: Sequence[Want]) -> None:
+        self.app = app
+        self.worker = worker
+        self.attempt_id = attempt_id
+        self.wants = wants
+        self.begun: list[tuple[Record, dict[str, Any]]] = []
+        self.maybe_begun: list[tuple[Record, dict[str, Any]]] = []
+        self.undecodable: list[Record] = []
+        self.throttled: dict[str, float | None] = {}  # by action: seconds to wait, if known
+
+    def may_have_committed(self) -> None:
+        self.unsure = self.persistent = True
+        self.maybe_begun = self.begun or self.maybe_begun

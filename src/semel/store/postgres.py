@@ -1,0 +1,219 @@
+"""The ledger in PostgreSQL, whose row locks and clock coordinate any number of machines."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlsplit
+
+import asyncpg
+
+from semel.core.errors import InvalidInput
+from semel.store.database import Batch, Blocked, Database, Hint, Row, StoreDown, T, Tx, Work
+from semel.store.dialects import postgres_statement
+from semel.store.postgres_hints import Hints
+
+if TYPE_CHECKING:
+    Connection = asyncpg.Connection[asyncpg.Record]
+
+_SHARED_CONNECTIONS = 6
+_CONNECT_SECONDS = 5.0
+_SHORT_TRANSACTION_SECONDS = 15.0
+_LONG_TRANSACTION_SECONDS = 3_600.0
+
+# Settings are local to each transaction, the only kind that survives PgBouncer. Plans are cached
+# while tables are still small, so the planner is held to the indexes that stay right later.
+_BY_INDEX = (
+    "SET LOCAL jit=off; SET LOCAL enable_seqscan=off; SET LOCAL enable_bitmapscan=off;"
+    "SET LOCAL enable_hashjoin=off; SET LOCAL enable_mergejoin=off;"
+)
+# A frozen worker must not hold its row locks for ever. `remote_apply` is stronger than `on`.
+_BEGIN_WRITE = (
+    f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"
+    "SET LOCAL lock_timeout={lock_ms}; SET LOCAL idle_in_transaction_session_timeout={idle_ms};"
+    "SELECT set_config('synchronous_commit', 'on', true)"
+    " WHERE current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')"
+)
+_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+STAMP = "SELECT extract(epoch FROM clock_timestamp())::float8, policy FROM semel_meta"
+
+_BLOCKED = {"55P03", "40P01", "40001"}
+_DOWN_CLASSES = {"08", "53", "57", "58"}
+_DOWN = {"25P03", "25006"}  # idle in a transaction for too long; a read-only standby
+_LASTING = {"28000", "28P01", "3D000", "3F000", "42501"}  # who we are, or what we asked for
+_BROKEN = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+
+def lock_number(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"semel/{name}".encode()).digest()[:8], signed=True)
+
+
+class PostgresTx(Tx):
+    dialect = "postgres"
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def rows(self, sql: str, *params: Any, batch: Batch | None = None) -> Sequence[Row]:
+        if batch is not None and not batch.rows:
+            return []
+        statement, values = postgres_statement(sql, params, batch)
+        return cast(list[Row], await self._connection.fetch(statement, *values))
+
+    async def run(self, sql: str, *params: Any, batch: Batch | None = None) -> int:
+        if batch is not None and not batch.rows:
+            return 0
+        statement, values = postgres_statement(sql, params, batch)
+        count = (await self._connection.execute(statement, *values)).rpartition(" ")[2]
+        return int(count) if count.isdigit() else 0
+
+    async def lock(self, names: Iterable[str]) -> None:
+        numbers = sorted({lock_number(name) for name in names})
+        await self.rows("SELECT pg_advisory_xact_lock(n) FROM unnest(?::int8[]) AS n", numbers)
+
+    async def stamp(self) -> tuple[float, int]:
+        now, policy = (await self.rows(STAMP))[0]
+        return now, policy
+
+
+class PostgresDatabase(Database):
+    dialect = "postgres"
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            # With an unescaped character in the password, its tail would pass for host or path.
+            if parts.port == 0 or "@" in parts.path or "@" in parts.fragment:
+                raise ValueError
+        except ValueError:
+            if "," not in url or "@" in url.partition("://")[2].partition("/")[2]:
+                raise InvalidInput(
+                    "the PostgreSQL URL is malformed; percent-encode / ? # and @ in its password"
+                ) from None
+            parts = urlsplit(url)  # several hosts
+        self.label = f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self.pooled: bool | None = None  # whether a pooler such as PgBouncer stands in between
+        self._url = url
+        self._idle: list[Connection] = []
+        self._shared = asyncio.Semaphore(_SHARED_CONNECTIONS)
+        self._sockets: list[Any] = []
+        self._closed = False
+        self._hints = Hints(self._new_connection)
+
+    async def _new_connection(self) -> Connection:
+        connection: Connection = await asyncpg.connect(
+            self._url,
+            timeout=_CONNECT_SECONDS,
+            statement_cache_size=256 if self.pooled is False else 0,
+            max_cached_statement_lifetime=0,
+        )
+        self._sockets = [socket for socket in self._sockets if socket.fileno() >= 0]
+        self._sockets.append(cast(Any, connection)._transport.get_extra_info("socket"))
+        return connection
+
+    def drop_inherited(self) -> None:
+        # Closing would free numbers that the inherited objects still believe to be theirs.
+        with open(os.devnull, "rb") as nothing:
+            for socket in self._sockets:
+                if socket.fileno() >= 0:
+                    os.dup2(nothing.fileno(), socket.fileno(), inheritable=False)
+
+    async def connect(self, *, create: bool) -> None:
+        async def is_pooled(tx: Tx) -> bool:
+            # A pooler makes up the process id that it greets its clients with.
+            greeted_as = cast(PostgresTx, tx)._connection.get_server_pid()
+            return bool(await tx.value("SELECT pg_backend_pid()") != greeted_as)
+
+        try:
+            self.pooled = await self.read(is_pooled)
+        except ValueError:
+            raise InvalidInput(f"the URL of {self.label} has a malformed part or option") from None
+        self._drop_idle()
+
+    async def write(self, work: Work[T], *, lock_wait: float = 2.0, urgent: bool = False) -> T:
+        begin = _BEGIN_WRITE.format(
+            lock_ms=max(1, round(lock_wait * 1000)), idle_ms=5_000 if urgent else 60_000
+        )
+        if urgent:
+            return await self._transaction(begin, work, _SHORT_TRANSACTION_SECONDS, writes=True)
+        async with self._shared:
+            return await self._transaction(begin, work, _LONG_TRANSACTION_SECONDS, writes=True)
+
+    async def read(self, work: Work[T], *, quick: bool = False) -> T:
+        begin = _BEGIN_READ + (_BY_INDEX if quick else "SET LOCAL jit=off")
+        limit = _SHORT_TRANSACTION_SECONDS if quick else _LONG_TRANSACTION_SECONDS
+        async with self._shared:
+            return await self._transaction(begin, work, limit, writes=False)
+
+    async def _transaction(self, begin: str, work: Work[T], limit: float, *, writes: bool) -> T:
+        connection: Connection | None = None
+        committing = False
+        try:
+            async with asyncio.timeout(limit):
+                connection = self._idle.pop() if self._idle else await self._new_connection()
+                await connection.execute(begin)
+                try:
+                    result = await work(PostgresTx(connection))
+                except Exception:
+                    if not connection.is_closed():
+                        await connection.execute("ROLLBACK")
+                    raise
+                committing = writes
+                await connection.execute("COMMIT")
+                return result
+        except (asyncpg.PostgresError, *_BROKEN) as error:
+            if isinstance(error, ValueError) or not (known := self._sorted(error, committing)):
+                raise
+            if connection is not None and isinstance(known, StoreDown):
+                connection.terminate()
+            raise known from error
+        finally:
+            self._give_back(connection)
+
+    def _sorted(self, error: BaseException, committing: bool) -> Exception | None:
+        code = getattr(error, "sqlstate", None) or ""
+        if code in _BLOCKED:
+            return Blocked(str(error))
+        if code and not (code in _DOWN | _LASTING or code[:2] in _DOWN_CLASSES or committing):
+            return None
+        self._drop_idle()  # they are likely to be dead too
+        cause = str(error).partition("\n")[0] or "no answer in time"
+        return StoreDown(cause, unsure=committing, lasting=code in _LASTING)
+
+    def _give_back(self, connection: Connection | None) -> None:
+        if connection is None or connection.is_closed():
+            return
+        # A cancelled task may leave a statement in flight, which spoils the connection.
+        task = asyncio.current_task()
+        if self._closed or connection.is_in_transaction() or (task and task.cancelling()):
+            connection.terminate()
+        else:
+            self._idle.append(connection)
+
+    def _drop_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().terminate()
+
+    def life_lock_folder(self, ledger_id: str) -> Path:
+        user = os.getuid() if hasattr(os, "getuid") else 0
+        return Path(tempfile.gettempdir(), f"semel-workers-{user}")
+
+    def listen(self, on_hint: Callable[[Hint], None]) -> None:
+        if not self.pooled:
+            self._hints.listen(on_hint)
+
+    def announce(self, hint: Hint) -> None:
+        self._hints.announce(hint)
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._hints.close()
+        while self._idle:
+            with contextlib.suppress(asyncpg.PostgresError, *_BROKEN):
+                await self._idle.pop().close(timeout=1.0)

@@ -1,0 +1,95 @@
+"""LISTEN and NOTIFY, used only to cut short the wait for the next poll.
+
+NOTIFY takes a cluster-wide lock until its commit, so it is sent outside our transactions, and at
+most once every few milliseconds. A lost hint costs time and nothing else.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, cast
+
+import asyncpg
+
+from semel.loops import Bell
+from semel.store.database import Hint
+
+if TYPE_CHECKING:
+    Connection = asyncpg.Connection[asyncpg.Record]
+
+log = logging.getLogger("semel")
+
+_QUIET_SECONDS = 0.002
+_PING_SECONDS = 5.0
+_RECONNECT_SECONDS = 0.5
+_FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+
+class Hints:
+    def __init__(self, connect: Callable[[], Awaitable[Connection]]) -> None:
+        self._connect = connect
+        self._sender = secrets.token_hex(4)
+        self._on_hint: Callable[[Hint], None] | None = None
+        self._unsent: set[Hint] = set()
+        self._bell = Bell()
+        self._task: asyncio.Task[None] | None = None
+        self._closed = False
+
+    def listen(self, on_hint: Callable[[Hint], None]) -> None:
+        self._on_hint = on_hint
+        self._wake()
+
+    def announce(self, hint: Hint) -> None:
+        self._unsent.add(hint)
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._task is None and not self._closed:
+            self._task = asyncio.create_task(self._stay_connected())
+        self._bell.ring()
+
+    async def _stay_connected(self) -> None:
+        while True:
+            try:
+                connection = await self._connect()
+                try:
+                    await self._serve(connection)
+                finally:
+                    connection.terminate()
+            except _FAULTS as error:
+                log.debug("polling without hints for now: %s", error)
+            await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _serve(self, connection: Connection) -> None:
+        connection.add_termination_listener(lambda _: self._bell.ring())
+        listening = False
+        while not connection.is_closed():
+            if self._on_hint is not None and not listening:
+                await connection.add_listener("semel", self._hear)
+                listening = True
+            if self._unsent:
+                words, self._unsent = " ".join([self._sender, *sorted(self._unsent)]), set()
+                await connection.execute(
+                    f"SET LOCAL synchronous_commit=off; NOTIFY semel, '{words}'",
+                    timeout=_PING_SECONDS,
+                )
+                await asyncio.sleep(_QUIET_SECONDS)
+            elif not await self._bell.wait(_PING_SECONDS) and not listening:
+                await connection.execute("SELECT 1", timeout=_PING_SECONDS)
+            elif listening and not self._unsent and not connection.is_closed():
+                await connection.execute("LISTEN semel", timeout=_PING_SECONDS)  # as a ping
+
+    def _hear(self, connection: object, pid: int, channel: str, payload: object) -> None:
+        sender, *hints = str(payload).split(" ")
+        if sender != self._sender and self._on_hint is not None:
+            for hint in hints:
+                self._on_hint(cast(Hint, hint))
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task])

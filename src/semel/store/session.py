@@ -1,0 +1,184 @@
+"""One write transaction's view of the ledger: load, change in memory, and flush.
+
+Flushing writes whatever differs from what was loaded, and then everything that follows from it:
+hooks, parked workflows, lanes and pauses. No caller has to remember those, whatever its door.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from semel.core import attempts
+from semel.core.derive import schedule
+from semel.core.errors import NotFound
+from semel.core.intake import Draft, new_record
+from semel.core.limits import storable
+from semel.core.payload import Payload
+from semel.core.record import Line, Record
+from semel.core.terms import FOR_EVER_SECONDS, Terms
+from semel.host import Host
+from semel.store import lanes, rows, throttle
+from semel.store.database import Blocked, Tx
+from semel.store.policy import Policy
+
+HOOK_TERMS = Terms(window=FOR_EVER_SECONDS, max_attempts=10)
+
+
+@dataclass(slots=True)
+class _Loaded:
+    record: Record
+    row: tuple[Any, ...]
+    state: str
+    untold: list[Line]  # the implied story, which is written out before the first real line
+
+
+class Session:
+    def __init__(self, tx: Tx, now: float, policy: Policy, host: Host) -> None:
+        self.tx = tx
+        self.now = now
+        self.policy = policy
+        self.host = host
+        self.written: dict[str, Record] = {}
+        self.made_due = False
+        self.after_commit: list[Callable[[], object]] = []
+        self._loaded: dict[str, _Loaded] = {}
+        self._lanes: set[tuple[str, str]] = set()
+        self._hooks: list[Record] = []
+        self._waiters: set[str] = set()
+        self._outcomes: list[tuple[Record, bool]] = []
+
+    async def load(self, ids: Iterable[str]) -> dict[str, Record]:
+        """Lock these commands. Those that do not exist are left out."""
+        ids = list(ids)
+        if missing := [command for command in ids if command not in self._loaded]:
+            for record in await rows.by_ids(self.tx, missing, lock=True):
+                self.adopt(record)
+        return {command: self._loaded[command].record for command in ids if command in self._loaded}
+
+    async def get(self, command: str) -> Record:
+        found = await self.load([storable(command)])
+        if not found:
+            raise NotFound(f"there is no command with the id {command!r:.80}")
+        return found[command]
+
+    def adopt(self, record: Record) -> Record:
+        """Track a record that this transaction has read with a lock."""
+        if record.id not in self._loaded:
+            untold = [] if record.lines else record.implied_story()
+            self._loaded[record.id] = _Loaded(record, record.row(), record.state, untold)
+        return self._loaded[record.id].record
+
+    async def accept(self, drafts: Sequence[Draft]) -> list[Record]:
+        """The command under each draft's key. It is new if it has the draft's id."""
+        parents = await self.load({draft.parent for draft in drafts if draft.parent})
+        return await self.insert(
+            [new_record(d, self.now, parents.get(d.parent or "")) for d in drafts]
+        )
+
+    async def insert(self, records: Sequence[Record]) -> list[Record]:
+        """Insert each record whose key is free; for any other, return the one that has the key."""
+        for record in records:
+            record.lines = len(record.new_lines or ())
+        count = await rows.insert_if_key_is_free(self.tx, [record.row() for record in records])
+        holders = list(records) if count == len(records) else await self.holders(records)
+        history: list[tuple[Any, ...]] = []
+        for record, holder in zip(records, holders, strict=True):
+            # Our id may be there from a commit whose answer was lost; then this repeats harmlessly.
+            if holder.id == record.id:
+                history += _numbered(record, 0, record.new_lines or [])
+                record.story, record.new_lines = record.new_lines, None
+                self._note_change(record, None)
+        await rows.append_history(self.tx, history)
+        return holders
+
+    async def holders(self, records: Sequence[Record]) -> list[Record]:
+        identities = [(record.app, record.action, record.key) for record in records]
+        found = await rows.by_keys(self.tx, identities)
+        if any(identity not in found for identity in identities):
+            raise Blocked("a key was pruned just as it was repeated")
+        return [found[identity] for identity in identities]
+
+    async def flush(self) -> None:
+        while True:
+            await self._write_changes()
+            if self._hooks:
+                hooks, self._hooks = self._hooks, []
+                await self.insert(hooks)
+            if self._outcomes:
+                outcomes, self._outcomes = self._outcomes, []
+                await throttle.count_outcomes(self.tx, outcomes, self.now)
+            if self._waiters:
+                waiters, self._waiters = self._waiters, set()
+                for workflow in (await self.load(sorted(waiters))).values():
+                    attempts.wake(workflow, self.now)
+            elif self._lanes:
+                await self._advance_lanes()
+            else:
+                return
+
+    def leave_lanes_to_workers(self) -> None:
+        """For a caller's own transaction, which may stay open too long to hold a lane's lock."""
+        self._lanes.clear()
+
+    async def _write_changes(self) -> None:
+        changed: list[tuple[Any, ...]] = []
+        history: list[tuple[Any, ...]] = []
+        for loaded in self._loaded.values():
+            record = loaded.record
+            if not record.new_lines and record.row() == loaded.row:
+                continue
+            lines = loaded.untold + (record.new_lines or [])
+            history += _numbered(record, record.lines, lines)
+            record.lines += len(lines)
+            record.new_lines, loaded.untold = None, []
+            self._note_change(record, loaded.state)
+            loaded.row, loaded.state = record.row(), record.state
+            changed.append(loaded.row)
+        if changed:
+            await rows.update_locked(self.tx, changed)
+            await rows.append_history(self.tx, history)
+
+    def _note_change(self, record: Record, former_state: str | None) -> None:
+        self.written[record.id] = record
+        self.made_due |= record.due_at is not None or record.check_at is not None
+        if record.lane is not None and record.lane_role != "head":
+            self._lanes.add((record.app, record.lane))
+        if former_state is not None and record.facts.waiters and record.settled:
+            self._waiters.update(record.facts.waiters)
+            record.facts.waiters = []
+        if record.known_outcome is not None and record.terms.pause_after:
+            self._outcomes.append((record, record.known_outcome))
+        record.known_outcome = None
+        if record.state != former_state:
+            for hook in self.policy.hooks(record.app, record.action, record.state):
+                if not record.facts.silent:
+                    self._hooks.append(self._hook_command(hook, record))
+
+    def _hook_command(self, hook: str, about: Record) -> Record:
+        args = {
+            "command": about.id,
+            "state": about.state,
+            "version": about.version,
+            "reason": about.reason,
+        }
+        key, payload = f"{about.id}/{about.version}", Payload(json.dumps(args))
+        draft = Draft(self.host.new_id(), about.app, hook, key, payload, HOOK_TERMS)
+        return new_record(draft, self.now)
+
+    async def _advance_lanes(self) -> None:
+        touched, self._lanes = sorted(self._lanes), set()
+        for record in (await self.load(await lanes.next_heads(self.tx, touched))).values():
+            assert record.lane is not None
+            if record.lane_role == "queued":
+                record.lane_role = "head"
+                schedule(record, self.now)
+                self._lanes.discard((record.app, record.lane))
+            else:  # it left the lane while we waited for its row
+                self._lanes.add((record.app, record.lane))
+
+
+def _numbered(record: Record, already: int, lines: list[Line]) -> list[tuple[Any, ...]]:
+    return [(record.id, number, *line) for number, line in enumerate(lines, already + 1)]

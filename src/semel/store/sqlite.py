@@ -1,0 +1,250 @@
+"""The ledger in one file, shared by any number of processes on one machine."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from semel.core.errors import InvalidInput, NotFound
+from semel.host import FileLock, Host
+from semel.loops import in_thread, run_inline
+from semel.store.database import Batch, Database, Row, StoreDown, T, Tx, Work
+from semel.store.dialects import sqlite_statements
+
+_OLDEST_SQLITE = (3, 35)
+_SETTINGS = (
+    "PRAGMA synchronous=FULL",
+    "PRAGMA fullfsync=ON",
+    "PRAGMA cache_size=-16000",
+    "PRAGMA temp_store=MEMORY",
+    "PRAGMA journal_size_limit=16777216",
+)
+_BUSY = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL}
+_LASTING = {sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_READONLY}
+_DOWN = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOMEM}
+_IDLE_CONNECTIONS = 4
+_SLOW_READS_AT_ONCE = 4
+_LOCK_WAIT_SECONDS = 1.0
+
+
+class SqliteTx(Tx):
+    dialect = "sqlite"
+
+    def __init__(self, connection: sqlite3.Connection, host: Host) -> None:
+        self._connection = connection
+        self._host = host
+
+    async def rows(self, sql: str, *params: Any, batch: Batch | None = None) -> Sequence[Row]:
+        found: list[Row] = []
+        for statement in sqlite_statements(sql, params, batch):
+            found += self._connection.execute(*statement).fetchall()
+        return found
+
+    async def run(self, sql: str, *params: Any, batch: Batch | None = None) -> int:
+        before = self._connection.total_changes
+        for statement in sqlite_statements(sql, params, batch):
+            self._connection.execute(*statement)
+        return self._connection.total_changes - before
+
+    async def lock(self, names: Iterable[str]) -> None:
+        """The writer already holds the whole file."""
+
+    async def stamp(self) -> tuple[float, int]:
+        return self._host.time(), await self.value("SELECT policy FROM semel_meta")
+
+
+class _Connections:
+    """Reused last-in first-out, so that the writer keeps its page cache."""
+
+    every: ClassVar[weakref.WeakSet[_Connections]] = weakref.WeakSet()
+    change = threading.Condition()
+
+    def __init__(self, path: Path) -> None:
+        self._uri = f"{path.as_uri()}?mode=rw"
+        self._idle: list[sqlite3.Connection] = []
+        self._in_use = 0
+        self.closed = False
+        with self.change:
+            self.every.add(self)
+
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[sqlite3.Connection]:
+        with self.change:
+            self._in_use += 1
+            connection = self._idle.pop() if self._idle else None
+        try:
+            connection = connection or self._connect()
+            yield connection
+        finally:
+            self._give_back(connection)
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._uri,
+            uri=True,
+            timeout=0,  # we wait on the event loop instead, so that the lease is still renewed
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+        try:
+            for setting in _SETTINGS:
+                connection.execute(setting)
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def _give_back(self, connection: sqlite3.Connection | None) -> None:
+        if connection is not None and connection.in_transaction:
+            with contextlib.suppress(sqlite3.Error):
+                connection.rollback()
+        with self.change:
+            if connection is not None:
+                if self.closed or connection.in_transaction or len(self._idle) >= _IDLE_CONNECTIONS:
+                    connection.close()
+                else:
+                    self._idle.append(connection)
+            self._in_use -= 1
+            self.change.notify_all()
+
+    def close_idle(self) -> None:
+        with self.change:
+            while self._idle:
+                self._idle.pop().close()
+
+    @classmethod
+    def before_fork(cls) -> None:
+        """SQLite's record of its locks must not be inherited, so no connection may be open."""
+        cls.change.acquire()
+        cls.change.wait_for(lambda: not any(pool._in_use for pool in cls.every), timeout=30)
+        for pool in cls.every:
+            pool.close_idle()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_Connections.before_fork,
+        after_in_parent=_Connections.change.release,
+        after_in_child=_Connections.change.release,
+    )
+
+
+class _Busy(StoreDown):
+    """Another connection holds the file."""
+
+
+class SqliteDatabase(Database):
+    dialect = "sqlite"
+
+    def __init__(self, path: Path, host: Host) -> None:
+        self.path = path
+        self.label = str(path)
+        self._host = host
+        self._connections = _Connections(path)
+        self._file_lock: FileLock | None = None
+        self._slow_reads = asyncio.Semaphore(_SLOW_READS_AT_ONCE)
+
+    async def connect(self, *, create: bool) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise InvalidInput(f"semel needs SQLite 3.35 or later, not {sqlite3.sqlite_version}")
+        if self.path.is_dir():
+            raise InvalidInput(f"{self.path} is a folder; the ledger's URL must name a file")
+        if self.path.exists():
+            return
+        if not create:
+            raise NotFound(f"there is no ledger at {self.path}")
+        with self._sorted_errors(), contextlib.suppress(FileExistsError):
+            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+
+    async def prepare_to_write(self) -> None:
+        with self._sorted_errors():
+            self._file_lock = self._file_lock or FileLock(Path(f"{self.path}-lock"))
+
+        def switch_to_wal() -> str:
+            with self._holding_the_file() as connection:
+                return str(connection.execute("PRAGMA journal_mode=WAL").fetchone()[0])
+
+        if await self._when_free(switch_to_wal) != "wal":
+            raise StoreDown("its file system cannot hold a write-ahead log", lasting=True)
+
+    @contextlib.contextmanager
+    def _sorted_errors(self, *, committing: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in _BUSY:
+                raise _Busy("the file is locked by another program") from error
+            if code in _DOWN | _LASTING:
+                raise StoreDown(str(error), unsure=committing, lasting=code in _LASTING) from error
+            raise
+        except OSError as error:
+            lasting = isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
+            raise StoreDown(error.strerror or str(error), lasting=lasting) from error
+
+    @contextlib.contextmanager
+    def _holding_the_file(self) -> Iterator[sqlite3.Connection]:
+        # Older SQLite can corrupt a file when one connection checkpoints as another writes.
+        # Checkpoints happen inside COMMIT, so this lock keeps our writers clear of that.
+        lock = self._file_lock
+        assert lock is not None
+        if not lock.try_acquire():
+            raise _Busy("the file is locked by another semel process")
+        try:
+            with self._sorted_errors(), self._connections.borrow() as connection:
+                yield connection
+        finally:
+            lock.release()
+
+    async def _when_free(self, attempt: Any) -> Any:
+        give_up_at = self._host.monotonic() + _LOCK_WAIT_SECONDS
+        pause = 0.0005
+        while True:
+            try:
+                return attempt()
+            except _Busy:
+                if self._host.monotonic() >= give_up_at:
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.2, 0.01)
+
+    async def write(self, work: Work[T], *, lock_wait: float = 2.0, urgent: bool = False) -> T:
+        result: T = await self._when_free(lambda: self._write_now(work))
+        return result
+
+    def _write_now(self, work: Work[T]) -> T:
+        with self._holding_the_file() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            result = run_inline(work(SqliteTx(connection, self._host)))
+            with self._sorted_errors(committing=True):
+                connection.execute("COMMIT")
+            return result
+
+    async def read(self, work: Work[T], *, quick: bool = False) -> T:
+        if quick:
+            result: T = await self._when_free(lambda: self._read_now(work))
+            return result
+        async with self._slow_reads:
+            return await in_thread(self._host, lambda: self._read_now(work))
+
+    def _read_now(self, work: Work[T]) -> T:
+        with self._sorted_errors(), self._connections.borrow() as connection:
+            connection.execute("BEGIN")
+            return run_inline(work(SqliteTx(connection, self._host)))
+
+    def life_lock_folder(self, ledger_id: str) -> Path:
+        return Path(f"{self.path}-workers")
+
+    async def close(self) -> None:
+        self._connections.closed = True
+        self._connections.close_idle()
+        if self._file_lock is not None:
+            self._file_lock.close()

@@ -1,0 +1,89 @@
+"""The limits that hold across all workers: `concurrency`, `rate` and `pause_after`."""
+
+import json
+import logging
+from collections.abc import Sequence
+
+from semel.core.durations import Rate
+from semel.core.record import Record
+from semel.store import policy
+from semel.store.database import Tx
+
+log = logging.getLogger("semel")
+
+# Starts this close together are logged as one, at the later time. That errs on the slow side.
+_SLICES_IN_A_PERIOD = 100
+
+
+async def _locked_row(tx: Tx, app: str, action: str) -> tuple[int, str | None]:
+    sql = (
+        "SELECT unknowns_in_a_row, recent_starts FROM semel_actions"
+        " WHERE app = ? AND action = ? FOR UPDATE"
+    )
+    if not (rows := await tx.rows(sql, app, action)):
+        await tx.run(
+            "INSERT INTO semel_actions (app, action) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            *(app, action),
+        )
+        rows = await tx.rows(sql, app, action)
+    return rows[0][0], rows[0][1]
+
+
+class Allowance:
+    """How many commands of one action may begin now. Holds the action's row until the commit."""
+
+    def __init__(self, app: str, action: str, concurrency: int | None, rate: Rate | None) -> None:
+        self._app, self._action, self._concurrency, self._rate = app, action, concurrency, rate
+        self._slices: list[list[float]] = []  # each: when it opened, its last start, how many
+        self._now = 0.0
+        self.opens_in: float | None = None  # seconds until the rate allows more, if it is spent
+
+    async def room(self, tx: Tx, wanted: int) -> int:
+        _, recent = await _locked_row(tx, self._app, self._action)
+        if self._concurrency is not None:
+            running = await tx.value(
+                "SELECT count(*) FROM semel_commands /*by semel_live*/"
+                " WHERE app = ? AND action = ? AND live = 1",
+                *(self._app, self._action),
+            )
+            wanted = min(wanted, self._concurrency - running)
+        if self._rate is not None:
+            self._now = await tx.now()  # afresh, as we may have waited for the row
+            since = self._now - self._rate.per_seconds
+            self._slices = [part for part in json.loads(recent or "[]") if part[1] > since]
+            left = self._rate.starts - int(sum(part[2] for part in self._slices))
+            if left <= 0:
+                self.opens_in = self._slices[0][1] - since
+            wanted = min(wanted, left)
+        return max(wanted, 0)
+
+    async def spend(self, tx: Tx, count: int) -> None:
+        if self._rate is None or not count:
+            return
+        width = self._rate.per_seconds / _SLICES_IN_A_PERIOD
+        if not self._slices or self._now - self._slices[-1][0] > width:
+            self._slices.append([self._now, self._now, 0])
+        self._slices[-1][1:] = self._now, self._slices[-1][2] + count
+        await tx.run(
+            "UPDATE semel_actions SET recent_starts = ? WHERE app = ? AND action = ?",
+            *(json.dumps(self._slices), self._app, self._action),
+        )
+
+
+async def count_outcomes(tx: Tx, outcomes: Sequence[tuple[Record, bool]], now: float) -> None:
+    """Pause each action whose last `pause_after` outcomes were all unknown."""
+    for app, action in sorted({(record.app, record.action) for record, _ in outcomes}):
+        streak = before = (await _locked_row(tx, app, action))[0]
+        for record, known in outcomes:
+            if (record.app, record.action) != (app, action):
+                continue
+            streak = 0 if known else streak + 1
+            if streak >= record.terms.pause_after:
+                why = f"{streak} unknown outcomes in a row. The last: {record.reason}"
+                if await policy.pause(tx, policy.Pause(app, action, now, "pause_after", why)):
+                    log.warning("%s is paused: %s", action, why, extra={"action": action})
+        if streak != before:
+            await tx.run(
+                "UPDATE semel_actions SET unknowns_in_a_row = ? WHERE app = ? AND action = ?",
+                *(streak, app, action),
+            )

@@ -1,0 +1,116 @@
+"""Waiting for commands to change. Our own commits tell at once; others' are found by polling."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NamedTuple
+
+from semel.core.errors import Error, NotFound, ShuttingDown
+from semel.core.record import Record
+from semel.host import Host
+from semel.loops import Bell, post, settle
+from semel.store import rows
+from semel.store.database import Tx, Work
+
+FIRST_POLL_SECONDS = 0.002
+SLOWEST_POLL_SECONDS = 0.1
+
+
+class _Watch(NamedTuple):
+    version: int
+    future: asyncio.Future[Record]
+
+
+class Watcher:
+    """All but `changed` runs on the store's loop."""
+
+    def __init__(
+        self,
+        read: Callable[[Work[Any]], Awaitable[Any]],
+        loop: asyncio.AbstractEventLoop,
+        host: Host,
+    ) -> None:
+        self._read = read
+        self._loop = loop
+        self._host = host
+        self._watches: dict[str, list[_Watch]] = {}
+        self._bell = Bell()
+        self._task: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def changed(self, command: str, version: int) -> Record:
+        """The command, once it is past this version."""
+        if self._closed:
+            raise ShuttingDown
+        watch = _Watch(version, asyncio.get_running_loop().create_future())
+        post(self._loop, self._add, command, watch)
+        return await watch.future
+
+    def _add(self, command: str, watch: _Watch) -> None:
+        self._watches.setdefault(command, []).append(watch)
+        if self._closed:
+            self._fail(list(self._watches), ShuttingDown)
+        elif self._task is None:
+            self._task = self._loop.create_task(self._poll())
+        self._bell.ring()
+
+    def look_now(self) -> None:
+        self._bell.ring()
+
+    def tell(self, records: Iterable[Record]) -> None:
+        if not self._watches:
+            return
+        for record in records:
+            for watch in self._watches.pop(record.id, ()):
+                if record.version > watch.version:
+                    post(watch.future.get_loop(), settle, watch.future, record)
+                else:
+                    self._watches.setdefault(record.id, []).append(watch)
+
+    def _fail(self, commands: Iterable[str], error: Callable[[], Exception]) -> None:
+        for command in commands:
+            for watch in self._watches.pop(command, ()):
+                post(watch.future.get_loop(), settle, watch.future, None, error())
+
+    async def _poll(self) -> None:
+        pause = FIRST_POLL_SECONDS
+        while True:
+            rung = await self._bell.wait(pause if self._watches else None)
+            pause = FIRST_POLL_SECONDS if rung else min(pause * 1.5, SLOWEST_POLL_SECONDS)
+            began = self._host.monotonic()
+            await self._look()
+            # However many are waiting, polling takes only a share of the store's time.
+            if (took := self._host.monotonic() - began) > FIRST_POLL_SECONDS:
+                await asyncio.sleep(min(2 * took, SLOWEST_POLL_SECONDS))
+
+    async def _look(self) -> None:
+        self._watches = {
+            command: wanted
+            for command, watches in self._watches.items()
+            if (wanted := [watch for watch in watches if not watch.future.done()])
+        }
+        seen = {c: min(watch.version for watch in watches) for c, watches in self._watches.items()}
+
+        async def look(tx: Tx) -> tuple[set[str], list[Record]]:
+            versions = await rows.versions(tx, seen)
+            moved = [command for command, version in versions.items() if version > seen[command]]
+            return seen.keys() - versions, await rows.by_ids(tx, moved) if moved else []
+
+        if not seen:
+            return
+        try:
+            missing, records = await self._read(look)
+        except Error as error:
+            kind, message = type(error), str(error)
+            self._fail(seen, lambda: kind(message))
+        else:
+            self._fail(missing, lambda: NotFound("the command is not in the ledger"))
+            self.tell(records)
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        self._fail(list(self._watches), ShuttingDown)
