@@ -1,0 +1,47 @@
+"""Side effects that must not happen twice."""
+
+from semel.app import App
+from semel.core.command import Command
+from semel.core.errors import (
+    Cancelled,
+    Error,
+    Failed,
+    InDoubt,
+    InvalidInput,
+    KeyConflict,
+    ResultUnavailable,
+    ShuttingDown,
+    Stale,
+    StillRunning,
+    Unavailable,
+)
+from semel.core.rule import State
+from semel.core.signals import DidNotHappen, Happened, Refused, Retry, Unknown
+from semel.runtime.action import Action
+from semel.runtime.context import Context
+from semel.version import VERSION
+
+__version__ = VERSION
+__all__ = [
+    "Action",
+    "App",
+    "Cancelled",
+    "Command",
+    "Context",
+    "DidNotHappen",
+    "Error",
+    "Failed",
+    "Happened",
+    "InDoubt",
+    "InvalidInput",
+    "KeyConflict",
+    "Refused",
+    "ResultUnavailable",
+    "Retry",
+    "ShuttingDown",
+    "Stale",
+    "State",
+    "StillRunning",
+    "Unavailable",
+    "Unknown",
+]

@@ -1,0 +1,290 @@
+"""The public App. It is thin: each method checks its input and hands over to the runtime."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Coroutine, Mapping
+from datetime import datetime
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+
+from semel.core import limits
+from semel.core.command import Command
+from semel.core.durations import Duration, seconds
+from semel.core.errors import InvalidInput, StillRunning
+from semel.core.signals import Verdict
+from semel.runtime import bulk, calls, deciding, hooks, reading
+from semel.runtime.action import Action
+from semel.runtime.binding import NOT_GIVEN, Binding, Opening
+from semel.runtime.context import Context
+from semel.runtime.declaration import ActionOptions, WorkflowOptions, declare
+from semel.runtime.invoke import Around, as_context_manager
+from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
+from semel.store.policy import EVERY_ACTION
+from semel.store.rows import Search
+from semel.sync import Sync
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+AsyncHandler = Callable[Concatenate[Context, P], Coroutine[Any, Any, R]]
+SyncHandler = Callable[Concatenate[Context, P], R]
+
+_SHORTEST_LEASE_SECONDS = 0.1
+
+
+class Declarer(Protocol):
+    @overload
+    def __call__(self, handler: AsyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def __call__(self, handler: SyncHandler[P, R], /) -> Action[P, R]: ...
+
+
+async def _ping(ctx: Context) -> str:
+    """Proves the round trip from a caller, through the ledger, to a worker and back."""
+    return "pong"
+
+
+class App:
+    """A named set of actions, and the ledger that remembers their commands."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        url: str | None = None,
+        concurrency: int = 64,
+        lease: Duration = 15,
+        lifespan: Callable[..., Any] | None = None,
+    ) -> None:
+        self.name = limits.checked_name(name, "the app's name")
+        lease_seconds = seconds(lease, "lease")
+        if lease_seconds < _SHORTEST_LEASE_SECONDS:
+            raise InvalidInput(f"lease must be at least {_SHORTEST_LEASE_SECONDS} s, not {lease!r}")
+        enter = None if lifespan is None else as_context_manager(lifespan, "lifespan")
+        self._registry = Registry(self.name)
+        self._binding = Binding(
+            self._registry,
+            url,
+            limits.checked_count(concurrency, "concurrency", limits.CONCURRENCY),
+            lease_seconds,
+            None if enter is None else lambda: enter(self),
+        )
+        self._openings: builtins.list[Opening[Self]] = []
+        self.sync = Sync(self)
+        self._declare(_ping, {"name": "semel.ping", "idempotent": True}, built_in=True)
+
+    def __repr__(self) -> str:
+        return f"<App {self.name}>"
+
+    # Declaring.
+
+    @overload
+    def action(self, handler: AsyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def action(self, handler: SyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def action(self, /, **options: Unpack[ActionOptions]) -> Declarer: ...
+    def action(self, handler: Any = None, /, **options: Any) -> Any:
+        """Declare a function with one effect."""
+        if handler is None:
+            return lambda function: self._declare(function, options)
+        return self._declare(handler, options)
+
+    @overload
+    def workflow(self, handler: AsyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def workflow(
+        self, /, **options: Unpack[WorkflowOptions]
+    ) -> Callable[[AsyncHandler[P, R]], Action[P, R]]: ...
+    def workflow(self, handler: Any = None, /, **options: Any) -> Any:
+        """Declare an async function that has no effect of its own, and runs children."""
+        if handler is None:
+            return lambda function: self._declare(function, options, workflow=True)
+        return self._declare(handler, options, workflow=True)
+
+    def _declare(
+        self,
+        handler: Callable[..., Any],
+        options: Mapping[str, Any],
+        *,
+        workflow: bool = False,
+        built_in: bool = False,
+    ) -> Action[..., Any]:
+        if not callable(handler) or isinstance(handler, Action):
+            raise TypeError('an action is a function; to name it, write @app.action(name="...")')
+        given = options.get("name") or getattr(handler, "__name__", None)
+        name = limits.checked_name(given, "an action's name")
+        if not built_in and (name.startswith(BUILT_IN_PREFIXES) or name == EVERY_ACTION):
+            raise InvalidInput(f"the name {name!r} is kept for semel's own actions")
+        former = options.get("renamed_from")
+        former = None if former is None else limits.checked_name(former, f"{name}: renamed_from")
+        declaration = declare(name, options, workflow=workflow)
+        action: Action[..., Any] = Action(self._binding, handler, name, declaration, former)
+        self._registry.add(action)
+        return action
+
+    def on(self, *states: str, name: str | None = None) -> Callable[[F], F]:
+        """Declare a hook `(ctx, command)`, run when any action's command enters a state."""
+        return hooks.declarer(self._binding, EVERY_ACTION, states, name)
+
+    def around(self, function: F) -> F:
+        """Wrap every attempt and check in a function that takes `ctx` and yields once."""
+        self._registry.arounds.append(Around(function))
+        return function
+
+    # Opening.
+
+    def open(
+        self, *, url: str | None = None, work: bool = True, deps: Any = NOT_GIVEN
+    ) -> Opening[Self]:
+        """Open the ledger and, unless `work` is false, run commands in this process."""
+        return Opening(self._binding, self, url, work, deps)
+
+    def __enter__(self) -> Self:
+        opening = self.open()
+        opening.__enter__()
+        self._openings.append(opening)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._openings.pop().__exit__()
+
+    async def __aenter__(self) -> Self:
+        opening = self.open()
+        await opening.__aenter__()
+        self._openings.append(opening)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._openings.pop().__aexit__()
+
+    # Submitting and reading.
+
+    async def submit_many(
+        self,
+        action: Action[..., Any] | str,
+        items: bulk.Items,
+        *,
+        lane: str | None = None,
+        delay: Duration | datetime | None = None,
+        start_within: Duration | None = None,
+        actor: str | None = None,
+    ) -> builtins.list[Command]:
+        """Accept `(key, arguments)` pairs in one transaction: all of them, or none."""
+        engine = await self._binding.ready()
+        action = self._registry.require(_name_of(action))
+        options = {"lane": lane, "delay": delay, "start_within": start_within, "actor": actor}
+        return await bulk.submit_all(engine, action, bulk.drafts_of(engine, action, items, options))
+
+    async def get(self, action: Action[..., Any] | str, key: str) -> Command | None:
+        engine = await self._binding.ready()
+        record = await reading.record_by_key(engine, _name_of(action), key)
+        return None if record is None else engine.view(record)
+
+    async def command(self, id: str) -> Command | None:
+        engine = await self._binding.ready()
+        record = await reading.record_by_id(engine, id)
+        return None if record is None else engine.view(record)
+
+    async def list(
+        self,
+        *,
+        action: Action[..., Any] | str | None = None,
+        state: str | None = None,
+        key_prefix: str | None = None,
+        parent: str | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> builtins.list[Command]:
+        """Commands in order of acceptance. For the next page, pass the last one's id as `after`."""
+        name = None if action is None else _name_of(action)
+        search = Search(None, name, state, None, key_prefix, parent, after=after, limit=limit)
+        return await reading.find(await self._binding.ready(), search)
+
+    async def wait(self, id: str, timeout: Duration | None = None) -> Command:
+        """The command once it has finished or stands in doubt. Past `timeout`, `StillRunning`."""
+        engine = await self._binding.ready()
+        limit = None if timeout is None else seconds(timeout, "timeout")
+        record = await calls.until_answered(engine, await reading.require_record(engine, id), limit)
+        command = await reading.full_view(engine, record)
+        if isinstance(error := calls.error_for(command), StillRunning):
+            raise error
+        return command
+
+    async def drain(self) -> None:
+        """Wait until nothing is due or running."""
+        await reading.drain(await self._binding.ready())
+
+    # Deciding.
+
+    async def resolve(
+        self,
+        id: str,
+        verdict: Verdict,
+        *,
+        actor: str | None = None,
+        note: str | None = None,
+        version: int | None = None,
+    ) -> Command:
+        """Say what became of a command in doubt."""
+        engine, by = await self._binding.ready(), deciding.signature(actor, note, version)
+        return await deciding.decide(engine, lambda s: deciding.resolve(s, engine, id, verdict, by))
+
+    async def retry(
+        self,
+        id: str,
+        *,
+        force: bool = False,
+        args: Mapping[str, Any] | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+        version: int | None = None,
+    ) -> Command:
+        """Try again. One in doubt needs `force` and its `version`, as it may then act twice."""
+        engine, by = await self._binding.ready(), deciding.signature(actor, note, version)
+        return await deciding.decide(
+            engine, lambda session: deciding.retry(session, engine, id, by, force=force, args=args)
+        )
+
+    async def cancel(
+        self,
+        id: str,
+        *,
+        actor: str | None = None,
+        note: str | None = None,
+        version: int | None = None,
+    ) -> Command:
+        """Allow no further attempt, ever. An effect under way is not interrupted."""
+        engine, by = await self._binding.ready(), deciding.signature(actor, note, version)
+        return await deciding.decide(engine, lambda s: deciding.cancel(s, engine, id, by))
+
+    async def approve(
+        self,
+        id: str,
+        *,
+        actor: str | None = None,
+        note: str | None = None,
+        version: int | None = None,
+    ) -> Command:
+        """Let a held command run."""
+        engine, by = await self._binding.ready(), deciding.signature(actor, note, version)
+        return await deciding.decide(engine, lambda s: deciding.approve(s, engine, id, by))
+
+    async def pause(
+        self, action: Action[..., Any] | str, *, actor: str | None = None, note: str | None = None
+    ) -> None:
+        """Begin no more commands of this action, on any worker. They are still accepted."""
+        engine, by = await self._binding.ready(), deciding.signature(actor, note, None)
+        await deciding.pause(
+            engine, self.name, await deciding.known_action(engine, _name_of(action)), by
+        )
+
+    async def resume(self, action: Action[..., Any] | str) -> None:
+        engine = await self._binding.ready()
+        await deciding.resume(
+            engine, self.name, await deciding.known_action(engine, _name_of(action))
+        )
+
+
+def _name_of(action: Action[..., Any] | str) -> str:
+    return action.name if isinstance(action, Action) else action

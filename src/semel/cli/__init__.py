@@ -1,0 +1,55 @@
+"""The command line."""
+
+import difflib
+import importlib
+import pkgutil
+from typing import Any
+
+import click
+
+from semel.cli import commands
+from semel.cli.output import plain
+from semel.core import errors
+from semel.version import VERSION
+
+EXIT_FAILED = 1
+EXIT_BAD_INPUT = 2
+EXIT_UNFINISHED = 3
+
+
+def exit_status(error: errors.Error) -> int:
+    if isinstance(error, errors.InvalidInput | errors.KeyConflict | errors.Stale):
+        return EXIT_BAD_INPUT
+    return EXIT_FAILED if isinstance(error, errors.Failed | errors.Cancelled) else EXIT_UNFINISHED
+
+
+class _Commands(click.Group):
+    def _modules(self) -> dict[str, str]:
+        # A trailing underscore keeps a module's name clear of Python's own, as in `import_`.
+        return {m.name.rstrip("_"): m.name for m in pkgutil.iter_modules(commands.__path__)}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self._modules())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        modules = self._modules()
+        if cmd_name not in modules:
+            if near := difflib.get_close_matches(cmd_name, modules, n=1):
+                ctx.fail(f"No such command {cmd_name!r}. Did you mean {near[0]!r}?")
+            return None
+        command: click.Command
+        command = importlib.import_module(f"{commands.__name__}.{modules[cmd_name]}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except errors.Error as error:
+            click.echo(f"Error: {plain(str(error), lines=True)}", err=True)
+            ctx.exit(exit_status(error))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="semel")
+def main() -> None:
+    """Run side effects at most once, and settle the ones that are in doubt."""

@@ -1,0 +1,1 @@
+"""One module for each command, which it calls `command`. Each is loaded only when used."""

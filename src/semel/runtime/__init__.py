@@ -1,0 +1,1 @@
+"""Actions, their context, the worker, recovery and shutdown."""

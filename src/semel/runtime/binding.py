@@ -1,0 +1,195 @@
+"""Which engine an app is using now: one that was opened, or one made on first use."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import concurrent.futures
+import contextlib
+import os
+import threading
+import weakref
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, Generic, TypeVar
+
+from semel.core.errors import InvalidInput
+from semel.host import Host, SideLoop
+from semel.loops import block_on, post, settle
+from semel.runtime.engine import Engine
+from semel.runtime.invoke import enter
+from semel.runtime.registry import Registry
+from semel.store.database import DEFAULT_URL
+
+T = TypeVar("T")
+NOT_GIVEN: Any = object()
+
+_bindings: weakref.WeakSet[Binding] = weakref.WeakSet()
+_lazy: set[Engine] = set()  # made on first use, and so closed by nobody until exit
+_inherited: list[Engine] = []  # kept, because their finalisers would act on the parent's files
+
+
+class Binding:
+    def __init__(
+        self,
+        registry: Registry,
+        url: str | None,
+        concurrency: int,
+        lease_seconds: float,
+        lifespan: Callable[[], Any] | None,
+    ) -> None:
+        self.registry = registry
+        self.url = url
+        self.concurrency = concurrency
+        self.lease_seconds = lease_seconds
+        self.lifespan = lifespan
+        self.host = Host()
+        self.engine: Engine | None = None
+        self.is_open = False
+        self._last_url: str | None = None
+        self._was_closed = False
+        self._lock = threading.Lock()
+        _bindings.add(self)
+
+    def chosen_url(self, url: str | None = None) -> str:
+        return url or self.url or os.environ.get("SEMEL_URL") or DEFAULT_URL
+
+    def current(self) -> Engine:
+        """The engine, which may not have connected yet. After a close it only reads."""
+        if (engine := self.engine) is None:
+            with self._lock:
+                engine = self.engine or Engine(
+                    self.registry,
+                    self.chosen_url(self._last_url),
+                    self.host,
+                    create=not self._was_closed,
+                )
+                if self._was_closed:
+                    engine.ledger.close_gate()
+                if self.engine is None:
+                    _lazy.add(engine)
+                self.engine = engine
+        return engine
+
+    async def ready(self) -> Engine:
+        engine = self.current()
+        await engine.make_ready()
+        return engine
+
+    def block_on(self, work: Coroutine[Any, Any, T]) -> T:
+        try:
+            loop = self.current().ledger.loop
+        except BaseException:
+            work.close()
+            raise
+        return block_on(loop, work)
+
+    @contextlib.asynccontextmanager
+    async def opened(self, url: str | None, work: bool, deps: Any) -> AsyncIterator[Engine]:
+        for action in self.registry.actions.values():  # a bad annotation is reported now
+            _ = action._codec.arguments, action._codec.result
+        engine = await self._engine_for(self.chosen_url(url))
+        process = os.getpid()
+        stack = contextlib.AsyncExitStack()
+        stack.push_async_callback(self._close, engine)
+        try:
+            await engine.make_ready()
+            if work:
+                if deps is NOT_GIVEN:
+                    deps = await enter(stack, self.lifespan()) if self.lifespan else None
+                stack.push_async_callback(engine.stop_working)
+                await engine.start_working(self.concurrency, self.lease_seconds, deps)
+            yield engine
+        finally:
+            if os.getpid() == process:
+                await stack.aclose()
+
+    async def _engine_for(self, url: str) -> Engine:
+        with self._lock:
+            if self.is_open:
+                raise InvalidInput(f"the app {self.registry.name!r} is already open")
+            lazy = self.engine
+            fits = lazy is not None and lazy.url == url and not self._was_closed
+            engine = lazy if lazy is not None and fits else Engine(self.registry, url, self.host)
+            self.engine, self.is_open, self._was_closed, self._last_url = engine, True, False, url
+        if lazy is not None:
+            _lazy.discard(lazy)
+            if not fits:
+                await lazy.close()
+        return engine
+
+    async def _close(self, engine: Engine) -> None:
+        try:
+            await engine.close()
+        finally:
+            with self._lock:
+                self.engine, self.is_open, self._was_closed = None, False, bool(engine.ledger.id)
+
+    def _drop_inherited(self) -> None:
+        self._lock = threading.Lock()
+        if self.engine is not None:
+            self.engine.ledger.database.drop_inherited()
+            _inherited.append(self.engine)
+        # A master process that opened and closed the app still forks children that may submit.
+        self.engine, self.is_open, self._was_closed = None, False, False
+
+
+@atexit.register
+def _close_lazy_engines() -> None:
+    while _lazy:
+        ledger = _lazy.pop().ledger
+        block_on(ledger.loop, ledger.close(1.0))
+        ledger.stop_thread()
+
+
+def _after_fork() -> None:
+    _lazy.clear()
+    for binding in _bindings:
+        binding._drop_inherited()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+class Opening(Generic[T]):
+    """`async with` works on the caller's loop, and `with` on a loop in a thread of its own."""
+
+    def __init__(self, binding: Binding, value: T, url: str | None, work: bool, deps: Any) -> None:
+        self._value = value
+        self._host = binding.host
+        self._manager = binding.opened(url, work, deps)
+        self._process = os.getpid()
+
+    async def __aenter__(self) -> T:
+        await self._manager.__aenter__()
+        return self._value
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._manager.__aexit__(None, None, None)
+
+    def __enter__(self) -> T:
+        self._side: SideLoop = self._host.side_loop("semel-worker")
+        entered: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._leave: asyncio.Future[None] = self._side.loop.create_future()
+
+        async def hold() -> None:  # one task throughout, which lifespans may rely on
+            async with self._manager:
+                entered.set_result(None)
+                await self._leave
+
+        self._held = asyncio.run_coroutine_threadsafe(hold(), self._side.loop)
+        try:
+            concurrent.futures.wait([entered, self._held], return_when="FIRST_COMPLETED")
+        finally:
+            if not entered.done():
+                self.__exit__()
+        return self._value
+
+    def __exit__(self, *exception: object) -> None:
+        if os.getpid() != self._process:
+            return
+        post(self._side.loop, settle, self._leave, None)
+        try:
+            self._held.result()
+        finally:
+            self._side.stop()

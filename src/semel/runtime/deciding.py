@@ -1,0 +1,198 @@
+"""People's decisions. Each is a step in a session, so a door can store its own rows beside it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from semel.core import decisions
+from semel.core.codec import untyped_payload
+from semel.core.command import Command
+from semel.core.decisions import Signature
+from semel.core.errors import InvalidInput, NotAllowed, NotFound
+from semel.core.limits import checked_name, cut_reason
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State, Stop
+from semel.core.signals import DidNotHappen, Happened, Verdict
+from semel.runtime import reading, recovery
+from semel.store import policy, rows, workers
+from semel.store.database import Tx
+from semel.store.ledger import Job
+from semel.store.session import Session
+
+if TYPE_CHECKING:
+    from semel.runtime.engine import Engine
+
+
+def signature(actor: str | None, note: str | None, version: int | None) -> Signature:
+    if version is not None and (isinstance(version, bool) or not isinstance(version, int)):
+        raise InvalidInput(f"version must be a whole number, not {version!r:.80}")
+    actor = None if actor is None else checked_name(actor, "actor")
+    return Signature(actor, cut_reason(str(note)) if note else None, version)
+
+
+async def decide(engine: Engine, step: Job[Record]) -> Command:
+    """Commit one decision by itself."""
+    return await reading.full_view(engine, await engine.ledger.transact(step))
+
+
+async def _subject(session: Session, engine: Engine, command: str, by: Signature) -> Record:
+    if not isinstance(command, str):
+        raise InvalidInput(f"a command's id is text, not {type(command).__name__}")
+    record = await session.get(command)
+    if engine.scope not in (None, record.app):
+        raise NotFound(f"the command {command} belongs to the app {record.app!r}")
+    decisions.require_version(record, by)
+    if record.live:  # its worker may have died with no other there to notice
+        await recovery.recover_one(session, engine, record)
+    return record
+
+
+async def resolve(
+    session: Session, engine: Engine, command: str, verdict: Verdict, by: Signature
+) -> Record:
+    if not isinstance(verdict, Happened | DidNotHappen):
+        raise InvalidInput("resolve takes semel.Happened(result) or semel.DidNotHappen()")
+    record = await _subject(session, engine, command, by)
+    if isinstance(verdict, DidNotHappen):
+        decisions.resolve_absent(record, by, session.now)
+        return record
+    action = engine.action_of(record)
+    result, why = None, None
+    try:
+        value = verdict.result
+        result = action._codec.encode_result(value) if action else untyped_payload(value, "result")
+    except InvalidInput:
+        if verdict.result is not None:
+            raise
+        why = "It was resolved as happened, with no result given."
+    decisions.resolve_happened(record, result, why, by, session.now)
+    return record
+
+
+async def retry(
+    session: Session,
+    engine: Engine,
+    command: str,
+    by: Signature,
+    *,
+    force: bool = False,
+    args: Mapping[str, Any] | None = None,
+) -> Record:
+    record = await _subject(session, engine, command, by)
+    corrected = None if args is None else _corrected(engine, record, args)
+    culprit = record.facts.culprit
+    decisions.retry(record, force, corrected, by, session.now)
+    await _retry_children(session, record, culprit, Signature(by.actor, by.note))
+    return record
+
+
+def _corrected(engine: Engine, record: Record, args: Mapping[str, Any]) -> Payload | None:
+    """The stored arguments with these laid over them, or None if that changes nothing."""
+    if not isinstance(args, Mapping):
+        raise InvalidInput("args must be a mapping from parameter names to values")
+    stored = json.loads(record.args or "{}")
+    if action := engine.action_of(record):
+        kept = {name: stored[name] for name in stored if name in action._codec.parameters}
+        with contextlib.suppress(ValueError):
+            kept = action._codec.arguments.load(record.args or "")
+        payload, _ = action._codec.encode_args({**kept, **args})
+    else:
+        if record.args is not None and (strangers := sorted(args.keys() - stored.keys())):
+            raise InvalidInput(f"{record.action} has no argument {', '.join(strangers)}")
+        payload = untyped_payload({**stored, **args}, "args")
+        # Without the types, an argument that held a secret is treated as one throughout.
+        paths = [path[:1] if path[0] in args else path for path in record.facts.secret_args]
+        payload = payload._replace(secrets=[*payload.secrets, *(paths if stored else [])])
+    if record.args is not None and json.loads(payload.text) == stored:
+        return None
+    passed = None if record.passed is None else {*record.passed.split(","), *args} - {""}
+    return payload._replace(passed=None if passed is None else ",".join(sorted(passed)))
+
+
+async def _children(session: Session, workflow: Record) -> list[Record]:
+    if not workflow.terms.workflow:
+        return []
+    where = "/*by semel_by_parent*/ WHERE parent = ? ORDER BY seq FOR UPDATE"
+    return [session.adopt(child) for child in await rows.select(session.tx, where, workflow.id)]
+
+
+async def _retry_children(
+    session: Session, workflow: Record, culprit: str | None, by: Signature
+) -> None:
+    children = await _children(session, workflow)
+    last_accepted = max((child.created_at for child in children), default=0.0)
+    for child in children:
+        stopped = child.facts.stop == Stop.STOPPED
+        if child.state == State.RUNNING and stopped:
+            decisions.lift_stop(child, by, session.now)
+        if child.state not in (State.FAILED, State.CANCELLED):
+            continue
+        # If the workflow caught a failure and went on, say to a fallback, a success now would
+        # send it down another path, and both would have acted.
+        moved_on = last_accepted > (child.finished_at or 0.0)
+        if child.id == culprit or stopped or not moved_on:
+            with contextlib.suppress(NotAllowed):
+                its_culprit = child.facts.culprit
+                decisions.retry(child, False, None, by, session.now)
+                await _retry_children(session, child, its_culprit, by)
+
+
+async def cancel(
+    session: Session, engine: Engine, command: str, by: Signature, *, final: bool = True
+) -> Record:
+    """Unless `final`, a stop that a retry lifts."""
+    record = await _subject(session, engine, command, by)
+    stop = Stop.CANCELLED if final else Stop.STOPPED
+    decisions.call_off(record, stop, by, session.now)
+    family = await _children(session, record)
+    while family:
+        child = family.pop()
+        if child.state not in FINISHED:
+            decisions.call_off(child, stop, Signature(by.actor, by.note), session.now)
+            family += await _children(session, child)
+    return record
+
+
+async def approve(session: Session, engine: Engine, command: str, by: Signature) -> Record:
+    record = await _subject(session, engine, command, by)
+    decisions.approve(record, by, session.now)
+    return record
+
+
+async def pause(engine: Engine, app: str, action: str, by: Signature) -> bool:
+    stored = engine.ledger.policy.stored_name(app, action)
+
+    async def step(session: Session) -> bool:
+        return await policy.pause(
+            session.tx, policy.Pause(app, stored, session.now, by.actor, by.note)
+        )
+
+    return await engine.ledger.transact(step, repeatable=True)
+
+
+async def resume(engine: Engine, app: str, action: str) -> bool:
+    stored = engine.ledger.policy.stored_name(app, action)
+
+    async def step(session: Session) -> bool:
+        session.made_due = True
+        return await policy.resume(session.tx, app, stored)
+
+    return await engine.ledger.transact(step, repeatable=True)
+
+
+async def known_action(engine: Engine, name: str) -> str:
+    """Refuse a name that neither app nor ledger knows: pausing a typo would stop nothing."""
+    app, stored = engine.registry.name, engine.stored_name(checked_name(name, "the action's name"))
+
+    async def is_in_ledger(tx: Tx) -> bool:
+        served = any(stored in worker.actions for worker in await workers.read_all(tx, app))
+        return served or await policy.has_commands(tx, app, stored)
+
+    if name not in engine.registry.actions and (app, stored) not in engine.ledger.policy.paused:
+        if not await engine.ledger.read(is_in_ledger):
+            engine.registry.require(name)
+    return name

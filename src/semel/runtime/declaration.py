@@ -1,0 +1,104 @@
+"""The options of `@app.action`, checked when they are declared."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+from semel.core import durations, limits
+from semel.core.durations import Duration, Rate, backoff_seconds, seconds
+from semel.core.errors import InvalidInput
+from semel.core.terms import FOR_EVER_SECONDS, Terms
+
+Exceptions = type[Exception] | Iterable[type[Exception]]
+Backoff = Duration | Callable[[int], Duration]
+_MOST_ATTEMPTS = 1_000_000
+
+
+class WorkflowOptions(TypedDict, total=False):
+    name: str | None
+    max_attempts: int
+    backoff: Backoff
+    refuse_on: Exceptions
+    approval: bool
+    concurrency: int | None
+    rate: str | None
+    renamed_from: str | None
+
+
+class ActionOptions(WorkflowOptions, total=False):
+    idempotent: bool | Duration
+    timeout: Duration
+    retry_on: Exceptions
+    prepares: bool
+    doubt: Literal["hold", "ignore"]
+    pause_after: int | None
+
+
+@dataclass(frozen=True)
+class Declaration:
+    terms: Terms
+    backoff: float | Callable[[int], Duration] = 1.0
+    retry_on: tuple[type[Exception], ...] = ()
+    refuse_on: tuple[type[Exception], ...] = ()
+    concurrency: int | None = None
+    rate: Rate | None = None
+
+    def wait_after(self, spent: int, chance: float) -> float:
+        if callable(self.backoff):
+            return seconds(self.backoff(spent), "the result of backoff")
+        return backoff_seconds(spent, self.backoff) * (1 + chance / 4)
+
+
+def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) -> Declaration:
+    _refuse_unknown(action, options, WorkflowOptions if workflow else ActionOptions)
+
+    def count(name: str, most: int) -> int | None:
+        value = options.get(name)
+        return None if value is None else limits.checked_count(value, f"{action}: {name}", most)
+
+    if options.get("doubt", "hold") not in ("hold", "ignore"):
+        raise InvalidInput(f'{action}: doubt must be "hold" or "ignore", not {options["doubt"]!r}')
+    timeout = seconds(options.get("timeout", 30), f"{action}: timeout", positive=True)
+    backoff, rate = options.get("backoff", 1.0), options.get("rate")
+    terms = Terms(
+        timeout=timeout,
+        max_attempts=count("max_attempts", _MOST_ATTEMPTS) or 5,
+        window=_window(action, options.get("idempotent", False)),
+        prepares=bool(options.get("prepares")),
+        workflow=workflow,
+        approval=bool(options.get("approval")),
+        ignore_doubt=options.get("doubt") == "ignore",
+        pause_after=count("pause_after", _MOST_ATTEMPTS) or 0,
+    )
+    return Declaration(
+        terms,
+        backoff if callable(backoff) else seconds(backoff, f"{action}: backoff"),
+        _exceptions(options.get("retry_on", ()), f"{action}: retry_on"),
+        _exceptions(options.get("refuse_on", ()), f"{action}: refuse_on"),
+        count("concurrency", limits.CONCURRENCY),
+        None if rate is None else durations.rate(rate, f"{action}: rate"),
+    )
+
+
+def _refuse_unknown(action: str, options: Mapping[str, Any], allowed: Any) -> None:
+    known = sorted(allowed.__optional_keys__)
+    for name in options.keys() - set(known):
+        near = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean {near[0]}?" if near else f"the options are {', '.join(known)}"
+        raise TypeError(f"{action}: there is no option {name}; {hint}")
+
+
+def _window(action: str, idempotent: object) -> float:
+    if idempotent is None or isinstance(idempotent, bool):
+        return FOR_EVER_SECONDS if idempotent else 0.0
+    return seconds(idempotent, f"{action}: idempotent", positive=True)
+
+
+def _exceptions(given: Any, what: str) -> tuple[type[Exception], ...]:
+    classes = tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in classes):
+        raise InvalidInput(f"{what} must be exception classes, not {given!r}")
+    return classes

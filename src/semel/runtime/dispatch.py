@@ -1,0 +1,147 @@
+"""The worker's loop: see what is due, and share the free slots fairly between actions."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from typing import TYPE_CHECKING, Any
+
+from semel.core.errors import Error
+from semel.loops import Bell, settle
+from semel.store import claiming
+from semel.store.claiming import Agenda
+from semel.store.ops import Claim, Want
+from semel.store.watching import SLOWEST_POLL_SECONDS
+
+if TYPE_CHECKING:
+    from semel.runtime.action import Action
+    from semel.runtime.worker import Worker
+
+log = logging.getLogger("semel")
+
+_FIRST_POLL_SECONDS = 0.005
+# While claims come back full, the agenda is only read this often.
+_AGENDA_KEEPS_SECONDS = 0.02
+# How soon to look again when another worker holds all of an action's `concurrency`.
+_CROWDED_SECONDS = 0.05
+
+
+class Dispatcher:
+    def __init__(self, worker: Worker) -> None:
+        self.bell = Bell()
+        self.starved = False  # work is due and no slot is free
+        self.not_before: dict[str, float] = {}  # throttled actions, by the monotonic clock
+        self._worker = worker
+        self._turn = 0
+
+    async def run(self) -> None:
+        worker = self._worker
+        pause = _FIRST_POLL_SECONDS
+        while worker.accepting:
+            try:
+                progressed, next_in = await self._round()
+            except Exception as error:
+                if not isinstance(error, Error):
+                    log.exception("looking for work failed")
+                progressed, next_in = False, SLOWEST_POLL_SECONDS
+            pause = _FIRST_POLL_SECONDS if progressed else min(pause * 1.5, SLOWEST_POLL_SECONDS)
+            await self.bell.wait(min(pause, next_in))
+
+    async def _round(self) -> tuple[bool, float]:
+        """Whether anything was begun, and the seconds until something more is due."""
+        worker = self._worker
+        await worker.engine.make_ready()
+        actions = worker.engine.by_stored_name
+        agenda = await worker.ledger.read(
+            lambda tx: claiming.agenda(tx, worker.app, list(actions)), quick=True
+        )
+        read_at = worker.host.monotonic()
+        if not worker.accepting or read_at >= worker.lease.valid_until:
+            return False, SLOWEST_POLL_SECONDS
+        waits = {
+            name: max(wait, self.not_before.get(name, read_at) - read_at)
+            for name, wait in agenda.begin_in.items()
+        }
+        due = [name for name, wait in waits.items() if wait <= 0]
+        progressed = await self._do_chores(agenda, actions)
+        self.starved = bool(due)
+        while due and worker.accepting:
+            if wants := self._share_slots(due, actions):
+                begun = await self._claim(wants, actions)
+                progressed |= any(begun.values())
+                for want in wants:
+                    if begun[want.action] < want.most:
+                        due.remove(want.action)
+            elif await self.bell.wait(_AGENDA_KEEPS_SECONDS) and not worker.free_slots:
+                self.bell.ring()  # it was rung for something other than a slot
+                await asyncio.sleep(_FIRST_POLL_SECONDS)
+                break
+            if worker.host.monotonic() - read_at > _AGENDA_KEEPS_SECONDS:
+                self.bell.ring()
+                break
+        self.starved = any(not actions[name]._terms.workflow for name in due)
+        now = worker.host.monotonic()
+        later = [*waits.values(), *agenda.check_in.values(), agenda.review_in or 0.0]
+        later += [moment - now for moment in self.not_before.values()]
+        return progressed, min((wait for wait in later if wait > 0), default=SLOWEST_POLL_SECONDS)
+
+    async def _do_chores(self, agenda: Agenda, actions: dict[str, Action[..., Any]]) -> bool:
+        worker, checker = self._worker, self._worker.checker
+        reviewed = agenda.review_in is not None and agenda.review_in <= 0
+        if reviewed:
+            await worker.ledger.transact(
+                lambda session: claiming.review_due(session, worker.app), repeatable=True
+            )
+        due = [n for n, wait in agenda.check_in.items() if wait <= 0 and actions[n]._check]
+        for name in due:
+            if checker.room > 0:
+                await checker.ask_due(name, actions[name], max(1, checker.room // len(due)))
+        return reviewed
+
+    def _share_slots(self, due: list[str], actions: dict[str, Action[..., Any]]) -> list[Want]:
+        """Reserve an even share for each action, starting with a different one each time."""
+        self._turn += 1
+        first = self._turn % len(due)
+        wants = []
+        for position, name in enumerate(due[first:] + due[:first]):
+            action = actions[name]
+            room = self._worker.room_for(action)
+            share = -(-room // (len(due) - position))
+            declared = action._declared
+            if share := min(share, declared.concurrency or share):
+                self._worker.reserve(action, share)
+                decode = action._codec.arguments.load
+                wants.append(
+                    Want(name, share, action._terms, decode, declared.concurrency, declared.rate)
+                )
+        return wants
+
+    async def _claim(
+        self, wants: list[Want], actions: dict[str, Action[..., Any]]
+    ) -> dict[str, int]:
+        worker = self._worker
+        answered: asyncio.Future[None] = worker.loop.create_future()
+        begun = dict.fromkeys((want.action for want in wants), 0)
+
+        # In a callback, so that what was begun is started even if this task has been cancelled.
+        def start_all(op: Claim) -> None:
+            for record, values in op.begun if op.error is None else ():
+                begun[record.action] += 1
+                worker.start(actions[record.action], record, values, op.attempt_id, op.tried_at)
+            for want in wants:
+                worker.unreserve(actions[want.action], want.most - begun[want.action])
+            settle(answered, None, op.error)
+
+        op = Claim(worker.app, worker.lease.id, worker.host.new_id(), wants)
+        try:
+            worker.ledger.submit(op, start_all)
+        except Error as error:
+            op.error = error
+            start_all(op)
+        await answered
+        for name, wait in op.throttled.items():
+            self.not_before[name] = worker.host.monotonic() + (wait or _CROWDED_SECONDS)
+        for record in op.undecodable:
+            about = {"action": record.action, "key": record.key}
+            log.warning("%s %r stays pending. %s", *about.values(), record.reason, extra=about)
+        return begun

@@ -1,0 +1,76 @@
+"""Hooks are idempotent actions. The store accepts their commands along with each change."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from semel.core.command import Command
+from semel.core.errors import InvalidInput
+from semel.core.identity import HOOK_PREFIX
+from semel.core.limits import checked_name
+from semel.core.rule import FINISHED, State
+from semel.core.signals import Refused
+from semel.runtime import reading
+from semel.runtime.context import Context
+from semel.runtime.declaration import Declaration
+from semel.runtime.invoke import is_async
+from semel.store.session import HOOK_TERMS
+
+if TYPE_CHECKING:
+    from semel.runtime.binding import Binding
+
+F = TypeVar("F", bound=Callable[..., Any])
+HOOK_STATES = (State.SUCCEEDED, State.FAILED, State.CANCELLED, State.IN_DOUBT, State.HELD)
+
+
+def declarer(
+    binding: Binding, action: str, states: Sequence[str], name: str | None
+) -> Callable[[F], F]:
+    if not states or any(state not in HOOK_STATES for state in states):
+        raise InvalidInput(f"a hook takes one or more of {', '.join(HOOK_STATES)}, not {states!r}")
+
+    def register(function: F) -> F:
+        from semel.runtime.action import Action
+
+        hook = checked_name(HOOK_PREFIX + (name or function.__name__), "a hook's name")
+        registry = binding.registry
+        known = registry.actions.get(hook)
+        if getattr(known and known.handler, "hook", None) is not function:  # else stacked
+            registry.add(
+                Action(binding, _handler(binding, function), hook, Declaration(HOOK_TERMS))
+            )
+        registry.subscriptions += [(hook, action, State(state).value) for state in states]
+        registry.revision += 1
+        return function
+
+    return register
+
+
+def _handler(binding: Binding, function: Callable[..., Any]) -> Callable[..., Any]:
+    async def as_it_was(command: str, state: str, version: int, reason: str | None) -> Command:
+        engine = binding.current()
+        record = await reading.record_by_id(engine, command)
+        if record is None:
+            raise Refused("the command that fired this hook has been pruned")
+        if record.version != version:
+            record = dataclasses.replace(
+                record,
+                state=state,
+                version=version,
+                reason=reason,
+                result=record.result if state == State.SUCCEEDED else None,
+                finished_at=record.finished_at if state in FINISHED else None,
+            )
+        return engine.view(record)
+
+    async def run(ctx: Context, command: str, state: str, version: int, reason: str | None) -> None:
+        await function(ctx, await as_it_was(command, state, version, reason))
+
+    def run_sync(ctx: Context, command: str, state: str, version: int, reason: str | None) -> None:
+        function(ctx, binding.block_on(as_it_was(command, state, version, reason)))
+
+    handler: Any = run if is_async(function) else run_sync
+    handler.hook = function
+    return handler  # type: ignore[no-any-return]

@@ -1,0 +1,114 @@
+"""Calls users' functions, sync or async, inside the app's `around` wrappers."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from semel.core.errors import InvalidInput
+from semel.host import Host
+from semel.loops import in_thread
+
+log = logging.getLogger("semel")
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    call = getattr(type(function), "__call__", None)  # noqa: B004
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(call)
+
+
+def as_context_manager(function: Callable[..., Any], what: str) -> Callable[[Any], Any]:
+    """A generator or a maker of context managers, with or without its one argument."""
+    if is_async(function):
+        raise InvalidInput(f"{what} must yield once, or return a context manager")
+    takes_argument = bool(inspect.signature(function).parameters)
+    if inspect.isasyncgenfunction(function):
+        function = contextlib.asynccontextmanager(function)
+    elif inspect.isgeneratorfunction(function):
+        function = contextlib.contextmanager(function)
+    return function if takes_argument else lambda _: function()
+
+
+class Around:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.make = as_context_manager(function, "a function under @app.around")
+
+
+async def enter(stack: contextlib.AsyncExitStack, manager: Any) -> Any:
+    if hasattr(manager, "__aenter__"):
+        return await stack.enter_async_context(manager)
+    return stack.enter_context(manager)
+
+
+class Invocation:
+    """What came of one call. A wrapper sees the function's exception, but cannot change it."""
+
+    started = False
+    value: Any = None
+    error: BaseException | None = None
+    _ended = False
+
+    def __init__(self, function: Callable[..., Any], ctx: Any, values: dict[str, Any]) -> None:
+        self._call: Callable[[], Any] = lambda: function(ctx, **values)
+        self._ctx = ctx
+
+    async def run(self, host: Host, arounds: Sequence[Around], *, threaded: bool) -> None:
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                for_thread = []
+                for manager in (around.make(self._ctx) for around in arounds):
+                    if threaded and hasattr(manager, "__enter__"):
+                        for_thread.append(manager)  # Django's connections belong to a thread
+                    else:
+                        await enter(stack, manager)
+                if threaded:
+                    await in_thread(host, lambda: self._run_in_thread(for_thread))
+                else:
+                    self._run_here()
+                await self._await_value()
+        except BaseException as error:
+            if not self._ended:
+                self.error = error
+            elif error is not self.error and isinstance(error, Exception):
+                log.exception("a function under @app.around failed after the handler had ended")
+        if not self._ended and self.error is None:
+            self.error = RuntimeError("a function under @app.around kept the handler from running")
+
+    def _run_in_thread(self, managers: list[Any]) -> None:
+        with contextlib.ExitStack() as stack:
+            for manager in managers:
+                stack.enter_context(manager)
+            self._run_here()
+
+    def _run_here(self) -> None:
+        self.started = True
+        try:
+            self.value = self._call()
+        except BaseException as error:
+            self.error, self._ended = error, True
+            raise
+        self._ended = not inspect.isawaitable(self.value)
+
+    async def _await_value(self) -> None:
+        """Also for a plain decorator around an async handler, whose work has not been done yet."""
+        if self.started and not self._ended:
+            try:
+                self.value = await self.value
+            except BaseException as error:
+                self.error = error
+                raise
+            finally:
+                self._ended = True
+
+
+def describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,135 @@
+"""A worker's lease, renewed on the store's thread so that no handler can delay it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable, Sequence
+
+from semel.core.errors import Error
+from semel.loops import Bell, on_loop, post
+from semel.store import workers
+from semel.store.ledger import Ledger, Settlement
+from semel.version import VERSION
+
+log = logging.getLogger("semel")
+
+_SLOWEST_BEAT_SECONDS = 1.0
+_BEATS_TO_STEADY = 3
+
+Load = tuple[Sequence[str], int, int]  # actions served, commands running, capacity
+
+
+class Lease:
+    def __init__(
+        self,
+        ledger: Ledger,
+        settlement: Settlement,
+        app: str,
+        seconds: float,
+        load: Callable[[], Load],
+    ) -> None:
+        self._host = ledger.host
+        self.id = f"{self._host.process_name()}-{self._host.new_id()[-8:]}"
+        self.state = "active"
+        self.valid_until = 0.0  # by the monotonic clock; never later than the database believes
+        # Each is called on the store's loop.
+        self.on_drain: Callable[[], object] = lambda: None
+        self.on_revival: Callable[[], object] = lambda: None
+        self.after_beat: Callable[[], Awaitable[object]] | None = None
+        self._ledger = ledger
+        self._settlement = settlement
+        self._app = app
+        self._seconds = seconds
+        self._load = load
+        self._version = os.environ.get("SEMEL_APP_VERSION") or VERSION
+        self._good_beats = _BEATS_TO_STEADY
+        self._bell = Bell()
+        self._beaten = Bell()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._give_up_life_lock: Callable[[], None] = lambda: None
+
+    @property
+    def steady(self) -> bool:
+        """After an outage every lease has lapsed. Others get time to renew before we judge."""
+        return self._good_beats >= _BEATS_TO_STEADY and self._host.monotonic() < self.valid_until
+
+    async def start(self) -> None:
+        try:
+            self._give_up_life_lock = self._host.hold_life_lock(self._ledger.life_lock(self.id))
+        except OSError as error:
+            log.warning("if this worker dies, recovery will have to wait for its lease: %s", error)
+        await on_loop(self._ledger.loop, self._start())
+
+    async def _start(self) -> None:
+        await self._beat()
+        if self.after_beat is not None:
+            await self.after_beat()
+        self._tasks = [
+            asyncio.create_task(work()) for work in (self._keep_beating, self._do_chores)
+        ]
+
+    async def _keep_beating(self) -> None:
+        while True:
+            await self._bell.wait(min(self._seconds / 3, _SLOWEST_BEAT_SECONDS))
+            try:
+                await self._beat()
+            except Exception as error:
+                log.warning("the lease of %s could not be renewed: %s", self.id, error)
+            self._beaten.ring()
+
+    async def _do_chores(self) -> None:
+        while self.after_beat is not None:
+            await self._beaten.wait()
+            try:
+                await self.after_beat()
+            except Error as error:
+                log.debug("recovery is put off: %s", error)
+            except Exception:
+                log.exception("recovery failed")
+
+    async def _beat(self) -> None:
+        sent_at = self._host.monotonic()
+        beat = workers.Beat(self.id, self._app, self.state, self._version, *self._load())
+        seconds = 0.0 if self.state == "left" else self._seconds
+        state = await self._ledger.transact(
+            lambda session: workers.renew(session.tx, beat, seconds),
+            settlement=self._settlement,
+            repeatable=True,
+        )
+        lapsed = 0 < self.valid_until <= self._host.monotonic()
+        self.valid_until = sent_at + seconds
+        self._good_beats = 0 if lapsed else self._good_beats + 1
+        if lapsed and self.state != "left":
+            log.warning("the lease of %s had lapsed, and is now renewed", self.id)
+            self.on_revival()
+        if state == "leaving" and self.state == "active":
+            self.state = state
+            self.on_drain()
+
+    def beat_soon(self) -> None:
+        post(self._ledger.loop, self._bell.ring)
+
+    def mark_leaving(self) -> None:
+        if self.state == "active":
+            self.state = "leaving"
+            self.beat_soon()
+
+    async def leave(self, patience: float) -> None:
+        if self.state != "left":
+            await on_loop(self._ledger.loop, self._leave(patience))
+
+    async def _leave(self, patience: float) -> None:
+        self.state = "left"
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        try:
+            async with asyncio.timeout(patience):
+                await self._beat()
+        except (Error, TimeoutError) as error:
+            log.warning("%s could not be marked as left; its lease will lapse: %s", self.id, error)
+
+    def release_lock(self) -> None:
+        self._give_up_life_lock()

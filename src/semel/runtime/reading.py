@@ -1,0 +1,97 @@
+"""Looking commands up."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import dataclasses
+from typing import TYPE_CHECKING
+
+from semel.core import limits
+from semel.core.command import Command
+from semel.core.errors import InvalidInput, NotFound
+from semel.core.record import Record
+from semel.core.rule import State
+from semel.store import claiming, rows
+from semel.store.database import Tx
+from semel.store.rows import Search
+from semel.store.watching import FIRST_POLL_SECONDS, SLOWEST_POLL_SECONDS
+
+if TYPE_CHECKING:
+    from semel.runtime.engine import Engine
+
+
+async def record_by_id(engine: Engine, command: str) -> Record | None:
+    if not isinstance(command, str):
+        raise InvalidInput(f"a command's id is text, not {type(command).__name__}")
+
+    async def read(tx: Tx) -> list[Record]:
+        return await rows.with_stories(tx, await rows.by_ids(tx, [limits.storable(command)]))
+
+    found = await engine.ledger.read(read, quick=True)
+    return found[0] if found and engine.scope in (None, found[0].app) else None
+
+
+async def require_record(engine: Engine, command: str) -> Record:
+    record = await record_by_id(engine, command)
+    if record is None:
+        raise NotFound(f"there is no command with the id {command!r:.80}")
+    return record
+
+
+async def record_by_key(engine: Engine, action: str, key: str) -> Record | None:
+    stored = engine.stored_name(limits.checked_name(action, "the action's name"))
+    identity = (engine.registry.name, stored, limits.checked_name(key, "the key"))
+
+    async def read(tx: Tx) -> list[Record]:
+        return await rows.with_stories(tx, list((await rows.by_keys(tx, [identity])).values()))
+
+    found = await engine.ledger.read(read, quick=True)
+    return found[0] if found else None
+
+
+async def full_view(engine: Engine, record: Record, *, replayed: bool = False) -> Command:
+    """A view of the record as it is, with its history."""
+    record = copy.copy(record)  # the worker may still be using it
+    if record.lines and len(record.story or ()) < min(record.lines, limits.HISTORY_LINES_READ):
+        await engine.ledger.read(lambda tx: rows.with_stories(tx, [record]), quick=True)
+    return engine.view(record, replayed=replayed)
+
+
+async def find(engine: Engine, search: Search) -> list[Command]:
+    limits.checked_count(search.limit, "limit", limits.PAGE_ROWS)
+    if search.state is not None and search.state not in tuple(State):
+        raise InvalidInput(f"state must be one of {', '.join(State)}, not {search.state!r:.80}")
+    for name in ("action", "key", "key_prefix", "parent", "lane", "actor"):
+        if getattr(search, name) not in (None, ""):
+            limits.checked_name(getattr(search, name), name)
+    if search.after is not None:
+        await require_record(engine, search.after)
+    search = dataclasses.replace(
+        search,
+        app=engine.scope or search.app,
+        action=search.action and engine.stored_name(search.action),
+        state=search.state and State(search.state).value,
+    )
+    return [engine.view(r) for r in await engine.ledger.read(lambda tx: rows.find(tx, search))]
+
+
+async def drain(engine: Engine) -> None:
+    """Wait until nothing that this app declares is due, running, or about to be checked."""
+    app, actions = engine.registry.name, engine.by_stored_name
+    checked = [name for name, action in actions.items() if action._check is not None]
+
+    async def is_busy(tx: Tx) -> bool:
+        agenda = await claiming.agenda(tx, app, list(actions))
+        waits = [*agenda.begin_in.values(), agenda.review_in]
+        waits += [agenda.check_in.get(name) for name in checked]
+        return (
+            any(wait is not None and wait <= 0 for wait in waits)
+            or await claiming.anything_running(tx, app)
+            or await claiming.any_first_asking(tx, app, checked)
+        )
+
+    pause = FIRST_POLL_SECONDS
+    while await engine.ledger.read(is_busy, quick=True) or (engine.worker and engine.worker.asking):
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.2, SLOWEST_POLL_SECONDS / 2)

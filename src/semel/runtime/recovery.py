@@ -1,0 +1,114 @@
+"""Finds attempts whose handlers will not report: overdue, or on a worker that is gone.
+
+It only ever adds the evidence "unknown". Whether anything runs again is for the one rule to say.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from semel.core import attempts
+from semel.core.attempts import Silence
+from semel.core.record import Record
+from semel.core.rule import State
+from semel.runtime.lease import Lease
+from semel.store import rows, workers
+from semel.store.database import Tx
+from semel.store.session import Session
+from semel.store.workers import LiveAttempt
+
+if TYPE_CHECKING:
+    from semel.runtime.engine import Engine
+
+log = logging.getLogger("semel")
+
+
+def _silence_of(live: LiveAttempt, now: float, *, judge_leases: bool) -> Silence | None:
+    if live.dead_at is not None:
+        return Silence(f"Its worker {live.worker} died.", live.dead_at, proven=True)
+    lease_end = now if live.lease_until is None else live.lease_until
+    if lease_end <= now:
+        gone_at = max(lease_end, live.deadline or lease_end)
+        reason = f"Its worker {live.worker} stopped renewing its lease."
+        return Silence(reason, gone_at) if judge_leases else None
+    if judge_leases and live.state == State.RUNNING and now >= (live.deadline or now + 1):
+        return Silence("No answer by its deadline.")
+    return None
+
+
+def _give_up(engine: Engine, record: Record, live: LiveAttempt, why: Silence, now: float) -> None:
+    action = engine.action_of(record)
+    attempts.give_up(record, live.attempt_id, why, action._terms if action else None, now)
+
+
+async def recover_one(session: Session, engine: Engine, record: Record) -> None:
+    live = await workers.live_attempt(session.tx, record.id)
+    if live is None:
+        return
+    if live.dead_at is None and engine.host.is_proven_dead(engine.ledger.life_lock(live.worker)):
+        live = live._replace(dead_at=session.now)
+    if silence := _silence_of(live, session.now, judge_leases=True):
+        _give_up(engine, record, live, silence, session.now)
+
+
+class Recovery:
+    """Runs on the store's loop, after each heartbeat."""
+
+    def __init__(self, engine: Engine, lease: Lease, on_stop: Callable[[Record], object]) -> None:
+        self._engine = engine
+        self._lease = lease
+        self._on_stop = on_stop
+        self._own_versions: dict[str, int] = {}
+
+    async def run_pass(self) -> None:
+        ledger, host = self._engine.ledger, self._engine.host
+        now, others, live = await ledger.read(self._survey, quick=True)
+        await self._look_for_stops(live)
+        dead = [worker for worker in others if host.is_proven_dead(ledger.life_lock(worker))]
+        if not dead and not self._silent(live, now):
+            return
+        given_up = await ledger.transact(lambda session: self._act(session, dead), repeatable=True)
+        for worker in dead:
+            host.forget_life_lock(ledger.life_lock(worker))
+        for record in given_up:
+            about = {"action": record.action, "key": record.key, "attempt": record.attempt}
+            text = "%s %r attempt %d gave no answer; it is now %s"
+            log.warning(text, *about.values(), record.state, extra=about)
+
+    async def _survey(self, tx: Tx) -> tuple[float, list[str], list[LiveAttempt]]:
+        app = self._engine.registry.name
+        others = [worker for worker in await workers.unproven(tx, app) if worker != self._lease.id]
+        return await tx.now(), others, await workers.live_attempts(tx, app)
+
+    def _silent(self, live: list[LiveAttempt], now: float) -> list[tuple[LiveAttempt, Silence]]:
+        steady = self._lease.steady
+        return [(a, why) for a in live if (why := _silence_of(a, now, judge_leases=steady))]
+
+    async def _act(self, session: Session, dead: list[str]) -> list[Record]:
+        for worker in dead:
+            await workers.mark_dead(session.tx, worker, session.now)
+        live = await workers.live_attempts(session.tx, self._engine.registry.name)
+        silent = self._silent(live, session.now)
+        # A row that someone holds is left for the next pass, so that it stalls no other.
+        where = "/*by semel_by_id*/ WHERE id IN (?*) ORDER BY id FOR UPDATE SKIP LOCKED"
+        locked = await rows.select(session.tx, where, [attempt.command for attempt, _ in silent])
+        found = {record.id: session.adopt(record) for record in locked}
+        was_running = [record for record in found.values() if record.state == State.RUNNING]
+        for attempt, silence in silent:
+            if attempt.command in found:
+                _give_up(self._engine, found[attempt.command], attempt, silence, session.now)
+        return [record for record in was_running if record.state != State.RUNNING]
+
+    async def _look_for_stops(self, live: list[LiveAttempt]) -> None:
+        """A cancel made in another process reaches a running attempt here."""
+        own = {a.command: a.version for a in live if a.worker == self._lease.id}
+        changed = [c for c, version in own.items() if self._own_versions.get(c) != version]
+        if changed:
+            for record in await self._engine.ledger.read(
+                lambda tx: rows.by_ids(tx, changed), quick=True
+            ):
+                if record.facts.stop:
+                    self._on_stop(record)
+        self._own_versions = own

@@ -1,0 +1,57 @@
+"""Everything that an app declares."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any
+
+from semel.core.errors import InvalidInput, NotFound
+from semel.core.identity import HOOK_PREFIX
+from semel.runtime.invoke import Around
+
+if TYPE_CHECKING:
+    from semel.core.intake import Draft
+    from semel.runtime.action import Action
+    from semel.runtime.engine import Engine
+
+BUILT_IN_PREFIXES = (HOOK_PREFIX, "semel.")
+
+# Entered once the worker has started, and left before it stops: a poller, say, or a schedule.
+Service = Callable[["Engine"], AbstractAsyncContextManager[object]]
+
+
+class Registry:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.actions: dict[str, Action[..., Any]] = {}
+        self.subscriptions: list[tuple[str, str, str]] = []  # hook, action or "*", state
+        self.arounds: list[Around] = []
+        self.services: list[Service] = []
+        self.on_draft: list[Callable[[Draft], object]] = []  # in the caller's context
+        self.doors: dict[str, Any] = {}  # each door's own declarations, by its name
+        self.revision = 0  # raised by any declaration that the ledger must hear of
+
+    def add(self, action: Action[..., Any]) -> None:
+        names = {action.name, action._renamed_from} - {None}
+        for other in self.actions.values():
+            if clash := names & {other.name, other._renamed_from}:
+                raise InvalidInput(
+                    f"the app {self.name!r} already uses the name {clash.pop()!r}; "
+                    "give one of the two another"
+                )
+        self.actions = {**self.actions, action.name: action}  # other threads may be reading it
+        self.revision += 1
+
+    def public(self) -> dict[str, Action[..., Any]]:
+        """The actions that users declared themselves."""
+        return {n: a for n, a in self.actions.items() if not n.startswith(BUILT_IN_PREFIXES)}
+
+    def require(self, name: str) -> Action[..., Any]:
+        if name in self.actions:
+            return self.actions[name]
+        known = sorted(self.public())
+        near = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean {near[0]!r}?" if near else f"it has: {', '.join(known) or 'none'}"
+        raise NotFound(f"the app {self.name!r} has no action {name!r:.80}; {hint}")

@@ -1,0 +1,102 @@
+"""Turns what a handler did into evidence: happened, nothing or unknown."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from semel.core import errors
+from semel.core.attempts import Outcome, Report
+from semel.core.codec import Codec
+from semel.core.durations import spoken
+from semel.core.limits import NAME_CHARS, storable
+from semel.core.payload import Payload
+from semel.core.rule import Stop
+from semel.core.signals import Refused, Retry, Unknown
+from semel.runtime.invoke import describe
+
+if TYPE_CHECKING:
+    from semel.runtime.attempt import Attempt
+
+
+class Interrupted(BaseException):
+    """Ends a handler at a point where it is safe to. It is no `Exception`: do not catch it."""
+
+
+def stored_result(codec: Codec, value: Any) -> tuple[Payload | None, str | None]:
+    """The result, or why there is none. The effect has happened either way."""
+    try:
+        return codec.encode_result(value), None
+    except Exception as error:  # a user's serializer may raise anything
+        return None, f"The result could not be stored: {error}"
+
+
+def overdue_reason(timeout: float) -> str:
+    return f"No answer within the timeout of {spoken(timeout)}."
+
+
+def of_error(attempt: Attempt, error: BaseException) -> Report:
+    declared = attempt.action._declared
+    reason = _reason(attempt, error)
+    if declared.terms.workflow:
+        if news := _of_workflow_error(attempt, error, reason):
+            return news
+    elif isinstance(error, Unknown):
+        return Report(Outcome.UNKNOWN, reason, stop=Stop.UNKNOWN)
+    elif attempt.block_completed:
+        return Report(Outcome.UNKNOWN, reason, delay=attempt.backoff())
+    if isinstance(error, Retry) and error.after is not None:
+        return Report(Outcome.NOTHING, reason, delay=error.after, refund=True)
+    if isinstance(error, Refused):
+        code = error.code and storable(error.code)[:NAME_CHARS]
+        return Report(Outcome.NOTHING, reason, code=code, stop=Stop.REFUSED)
+    if not isinstance(error, Retry) and _is_refusal(error, declared.refuse_on, declared.retry_on):
+        return Report(Outcome.NOTHING, reason, stop=Stop.REFUSED)
+    if attempt.harmless_so_far and _was_stopped_cleanly(attempt, error):
+        return Report(Outcome.NOTHING, reason, refund=True)
+    did_nothing = attempt.harmless_so_far or isinstance(error, (Retry, *declared.retry_on))
+    return Report(
+        Outcome.NOTHING if did_nothing else Outcome.UNKNOWN, reason, delay=attempt.backoff()
+    )
+
+
+def _is_refusal(
+    error: BaseException,
+    refuse_on: tuple[type[Exception], ...],
+    retry_on: tuple[type[Exception], ...],
+) -> bool:
+    """Where both lists fit, the one that names the closer class decides."""
+    if not isinstance(error, refuse_on):
+        return False
+    return next((c for c in type(error).__mro__ if c in refuse_on + retry_on), None) not in retry_on
+
+
+def _was_stopped_cleanly(attempt: Attempt, error: BaseException) -> bool:
+    if isinstance(error, errors.ShuttingDown):
+        return True
+    return attempt.stop_requested and not attempt.overdue and not isinstance(error, Exception)
+
+
+def _of_workflow_error(attempt: Attempt, error: BaseException, reason: str) -> Report | None:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, errors.Unavailable | errors.ShuttingDown):
+        delay = 1.0 if isinstance(error, errors.Unavailable) else 0.0
+        return Report(Outcome.NOTHING, reason, delay=delay, refund=True)
+    if isinstance(error, errors.CommandError):
+        child = error.command
+        return Report(Outcome.NOTHING, str(error), None, child.code, Stop.REFUSED, culprit=child.id)
+    if isinstance(error, errors.Error | Unknown):  # the same pass would only meet it again
+        return Report(Outcome.NOTHING, reason, stop=Stop.REFUSED)
+    return None
+
+
+def _reason(attempt: Attempt, error: BaseException) -> str:
+    if isinstance(error, Retry | Refused | Unknown):
+        return error.reason or type(error).__name__
+    if isinstance(error, asyncio.CancelledError | Interrupted):
+        if attempt.overdue:
+            return overdue_reason(attempt.action._terms.timeout)
+        if attempt.stop_reason:
+            return attempt.stop_reason
+    return describe(error)

@@ -1,0 +1,97 @@
+"""One pass of a workflow: how it gets children, waits for them, and is parked."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, NoReturn
+
+from semel.core.errors import InvalidInput
+from semel.core.intake import Draft
+from semel.core.record import Record
+from semel.core.rule import State
+from semel.loops import post
+from semel.runtime.sorting import Interrupted
+
+if TYPE_CHECKING:
+    from semel.runtime.attempt import Attempt
+
+# A pass that has only waited for this long leaves memory, and runs again when a child settles.
+_IDLE_SECONDS = 60.0
+_LOOK_SECONDS = 1.0
+
+current_pass: ContextVar[Pass | None] = ContextVar("semel_pass", default=None)
+
+
+class Pass:
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.parked_on: list[str] = []
+        self.parked_because = ""
+        self._over = False
+        self._task = asyncio.current_task()
+        self._awaited: Counter[str] = Counter()
+        self._active_at = attempt.worker.host.monotonic()
+
+    def end(self) -> bool:
+        """Whether it was parked. If so, whatever the handler went on to do does not count."""
+        self._over = True
+        return bool(self.parked_on)
+
+    def adopt(self, child: Draft, *, awaited: bool) -> None:
+        parent = self.attempt.record
+        if self._over or self.parked_on or self.attempt.stop_requested:
+            raise Interrupted
+        if awaited and child.lane and child.lane in (parent.lane, *parent.facts.outer_lanes):
+            raise InvalidInput(
+                f"{child.action} would wait for ever in the lane {child.lane!r}, "
+                "which this workflow or one above it holds"
+            )
+        child.parent, child.parent_attempt = parent.id, self.attempt.id
+        child.actor = child.actor or parent.actor
+        self._active_at = self.attempt.worker.host.monotonic()
+
+    def superseded(self) -> NoReturn:
+        self.attempt.request_stop("It was stopped, or has been resumed elsewhere.")
+        raise Interrupted
+
+    async def wait_for(self, child: Record, *, may_park: bool) -> Record:
+        """The child, once it is settled. If it is in doubt, this pass ends instead."""
+        worker = self.attempt.worker
+        self._awaited[child.id] += 1
+        try:
+            while not child.settled:
+                if child.state == State.IN_DOUBT:
+                    self._park(child, "is in doubt")
+                if may_park and self._is_better_parked(child):
+                    self._park(child, f"is {child.state}")
+                try:
+                    async with asyncio.timeout(_LOOK_SECONDS):
+                        child = await worker.ledger.changed(child.id, child.version)
+                except TimeoutError:
+                    continue
+            self._active_at = worker.host.monotonic()
+            return child
+        finally:
+            self._awaited -= Counter([child.id])
+
+    def _is_better_parked(self, child: Record) -> bool:
+        worker = self.attempt.worker
+        idle = worker.host.monotonic() - self._active_at
+        if idle >= (_IDLE_SECONDS if worker.room_for_workflows else _LOOK_SECONDS):
+            return True
+        delay = (child.facts.not_before or 0.0) - child.changed_at
+        far_off = child.state == State.HELD or child.facts.parked or delay >= _IDLE_SECONDS
+        # In another task it is one branch of several, and the others may have more to do.
+        return far_off and asyncio.current_task() is self._task
+
+    def _park(self, child: Record, why: str) -> NoReturn:
+        if not self.parked_on and not self._over:
+            self.parked_on = list(self._awaited)
+            self.parked_because = f"Waiting for {child.action} {child.key!r}, which {why}."
+            if child.facts.parked and child.reason:
+                self.parked_because = child.reason
+            if asyncio.current_task() is not self._task:
+                post(self.attempt.worker.loop, self.attempt.interrupt)
+        raise Interrupted

@@ -1,0 +1,65 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import semel
+from tests.support.servers import PgBouncer, Postgres
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_outside(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("SEMEL_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared, so never stop it: a test that does makes its own `Postgres()`."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    with PgBouncer(postgres) as pooler:
+        yield pooler
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/ledger.db"
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def pgbouncer_url(pgbouncer, postgres_url):
+    return pgbouncer.url_for(postgres_url)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request):
+    """An empty ledger on each store in turn."""
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def app(url):
+    """Not yet open, so that the test can declare its actions first."""
+    return semel.App("shop", url=url)
