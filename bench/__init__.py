@@ -1,0 +1,1 @@
+"""semel beside its peers. Run it with scripts/bench."""

@@ -1,0 +1,1 @@
+"""Each module drives one library, and is imported only in a process of its own."""
