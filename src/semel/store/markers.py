@@ -1,0 +1,103 @@
+"""Markers tell a standby which messages and replies are done with. Each is a command.
+
+All of one peer's markers share a lane, so only the oldest is ever tried, however many wait behind
+it for a peer that is down. When it gets through, it takes those behind it along.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from semel.core.intake import Draft, new_record
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State
+from semel.core.terms import Terms
+from semel.store import rows
+from semel.store.database import Tx
+from semel.store.peers import Standing
+
+ACTION = "semel.marker"
+# A workflow's terms: sending holds none of the slots that replies need, and is never in doubt.
+TERMS = Terms(workflow=True, max_attempts=1_000_000)
+# In `Facts.door` of a message and of everything below it: its platform, dedupe key and topic.
+ORIGIN = "inbox"
+
+
+def following(
+    record: Record, standing: Standing, now: float, new_id: Callable[[], str]
+) -> list[Record]:
+    """The markers that a command's entering its present state calls for."""
+    origin = record.facts.door.get(ORIGIN)
+    if origin is None or record.facts.silent or record.app != standing.app:
+        return []
+    is_reply = record.parent is not None
+    if record.state not in ((State.SUCCEEDED, State.IN_DOUBT) if is_reply else FINISHED):
+        return []
+    platform, dedupe_key, topic = origin
+    marker = {
+        "platform": platform,
+        "dedupeKey": dedupe_key,
+        "topic": topic,
+        "action": record.action,
+        "replyKey": record.key if is_reply else None,
+        "state": record.state,
+        "epoch": standing.epoch,
+    }
+    return addressed(record.app, standing.trusted, marker, now, new_id)
+
+
+def addressed(
+    app: str,
+    peers: Iterable[str],
+    marker: dict[str, Any] | None,
+    now: float,
+    new_id: Callable[[], str],
+) -> list[Record]:
+    """A command for each peer. One with no marker carries only the epoch, as every batch does."""
+    records = []
+    for peer in peers:
+        command, args = new_id(), Payload(json.dumps({"peer": peer, "marker": marker}))
+        record = new_record(Draft(command, app, ACTION, command, args, TERMS, lane=lane(peer)), now)
+        record.facts.silent = True
+        records.append(record)
+    return records
+
+
+def lane(peer: str) -> str:
+    return f"semel.peer/{peer}"
+
+
+_HEAD = "/*by semel_lane_head*/ WHERE app = ? AND lane = ? AND lane_role = 'head'"
+_QUEUED = "/*by semel_lane_queue*/ WHERE app = ? AND lane = ? AND lane_role = 'queued'"
+
+
+async def oldest_unsent(tx: Tx, app: str, peer: str, most: int) -> list[Record]:
+    head = await rows.select(tx, _HEAD, app, lane(peer))
+    rest = f"{_QUEUED} ORDER BY app, lane, seq LIMIT ?"
+    return head + await rows.select(tx, rest, app, lane(peer), most - len(head))
+
+
+async def count_unsent(tx: Tx, app: str, peer: str) -> int:
+    count = "SELECT count(*) FROM semel_commands"
+    return sum([await tx.value(f"{count} {part}", app, lane(peer)) for part in (_HEAD, _QUEUED)])
+
+
+async def count_unmarked(tx: Tx, app: str) -> int:
+    """Messages and replies that are waiting or under way, and so have markers yet to queue."""
+    count = 0
+    for index, condition in (
+        ("semel_live", "live = 1 AND state = 'running'"),
+        (
+            "semel_by_state",
+            "state <> 'succeeded' AND state <> 'running' AND state IN ('pending', 'held')",
+        ),
+    ):
+        count += await tx.value(
+            f"SELECT count(*) FROM semel_commands /*by {index}*/"
+            f" WHERE app = ? AND {condition} AND facts_text LIKE ?",
+            *(app, f'%"door":{{%"{ORIGIN}":[%'),
+        )
+    return count
