@@ -34,6 +34,12 @@ class Draft:
         """Whether accepting it can have no consequence for any other row."""
         return self.lane is None and self.parent is None and not self.terms.approval
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is plain, due at once, and has no facts to store."""
+        timed = self.delay or self.not_before is not None or self.start_within is not None
+        return not (timed or self.args.secrets or self.door) and self.is_plain
+
 
 def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record:
     args = draft.args
@@ -52,8 +58,7 @@ def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record
         now,
     )
     record.due_at = now
-    timed = draft.delay or draft.not_before is not None or draft.start_within is not None
-    if timed or args.secrets or draft.door or not draft.is_plain:
+    if not draft.is_bare:
         _add_facts(record, draft, now, parent)
     return record
 

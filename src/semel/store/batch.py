@@ -13,6 +13,7 @@ from semel.core.record import Record
 from semel.store import claiming
 from semel.store.database import Batch
 from semel.store.ops import Accept, Change, Claim, Finish, Op
+from semel.store.policy import Policy
 from semel.store.session import Session
 
 _ACCEPT_COLUMNS = (
@@ -51,13 +52,13 @@ async def apply(session: Session, ops: Sequence[Op]) -> None:
         await claiming.claim(session, claim)
 
 
-def _is_plain_success(session: Session, op: Finish) -> bool:
+def is_plain_success(policy: Policy, op: Finish) -> bool:
     record, result = op.record, op.news.result
     return (
         op.news.outcome is Outcome.HAPPENED
         and result is not None
         and not (result.secrets or record.lines or record.lane or record.terms.pause_after)
-        and not session.policy.hooks(record.app, record.action, "succeeded")
+        and not policy.hooks(record.app, record.action, "succeeded")
     )
 
 
@@ -66,7 +67,7 @@ async def _finish(session: Session, ops: list[Finish]) -> None:
     plain: list[Finish] = []
     general: list[Finish] = []
     for op in ops:
-        (plain if _is_plain_success(session, op) else general).append(op)
+        (plain if is_plain_success(session.policy, op) else general).append(op)
     values = [(op.record.id, op.attempt_id, op.news.result and op.news.result.text) for op in plain]
     batch = Batch("id text, attempt_id text, result text", values)
     if await session.tx.run(_SUCCEED_IF_UNTOUCHED, now, now, batch=batch) != len(plain):

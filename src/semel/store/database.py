@@ -79,6 +79,7 @@ class Database(ABC):
 
     dialect: Literal["sqlite", "postgres"]
     label: str  # fit for logs and pages: no password
+    has_express = False  # whether `store.express` can be used; known once connected
 
     @abstractmethod
     async def connect(self, *, create: bool) -> None: ...
@@ -93,6 +94,10 @@ class Database(ABC):
     @abstractmethod
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
         """One snapshot. A `quick` one reads a few rows by index."""
+
+    async def express(self, work: Work[T]) -> T:
+        """Where `has_express`: each statement of the work is a durable transaction by itself."""
+        return await self.write(work, urgent=True)
 
     @abstractmethod
     def life_lock_folder(self, ledger_id: str) -> Path: ...

@@ -15,12 +15,12 @@ from semel.core.errors import NotFound, ShuttingDown, Unavailable
 from semel.core.record import Record
 from semel.host import Host
 from semel.loops import on_loop, settle
-from semel.store import batch, policy, schema
+from semel.store import batch, express, policy, schema
 from semel.store.database import Blocked, Hint, StoreDown, T, Tx, Work, database_at
-from semel.store.ops import Finish, Op
+from semel.store.ops import Accept, Finish, Op
 from semel.store.session import Session
 from semel.store.watching import Watcher
-from semel.store.writer import PATIENCE_SECONDS, Writer, unavailable
+from semel.store.writer import PATIENCE_SECONDS, Commit, Writer, unavailable
 
 log = logging.getLogger("semel")
 
@@ -46,6 +46,7 @@ class Ledger:
         self._side = host.side_loop("semel-store")
         self.loop = self._side.loop
         self._writer = Writer(self._commit, self.loop, host, self.label)
+        self._express: dict[type[Op], Writer] = {}
         self._watcher = Watcher(lambda work: self.read(work, quick=True), self.loop, host)
         self._gate_open = True
         self._settlement: Settlement | None = None
@@ -70,7 +71,19 @@ class Ledger:
                 log.warning("created a new ledger at %s; it remembers no earlier keys", self.label)
         self.policy = await database.read(policy.current, quick=True)
         self.id = meta.ledger_id
-        self._writer.start()
+        if database.has_express:
+            self._express = {
+                kind: Writer(
+                    self._express_commit(step), self.loop, self.host, self.label, self._writer
+                )
+                for kind, step in ((Accept, express.accept), (Finish, express.finish))
+            }
+        for writer in self._writers():
+            writer.start()
+
+    def _writers(self) -> list[Writer]:
+        """The general one last, as the others hand ops on to it."""
+        return [*self._express.values(), self._writer]
 
     def life_lock(self, worker: str) -> Path:
         return self.database.life_lock_folder(self.id) / f"{Path(worker).name}.lock"
@@ -99,7 +112,10 @@ class Ledger:
         self, op: AnOp, done: Callable[[AnOp], object], settlement: Settlement | None = None
     ) -> None:
         self.pass_gate(settlement)
-        self._writer.submit(op, done)
+        if self._express and express.takes(op, self.policy):
+            self._express[type(op)].submit(op, done)
+        else:
+            self._writer.submit(op, done)
 
     async def perform(self, op: AnOp, settlement: Settlement | None = None) -> AnOp:
         """Submit an op to the group commit, and wait until it is on disk."""
@@ -109,7 +125,9 @@ class Ledger:
 
     async def flush(self, patience: float) -> None:
         """Wait a while for the ops that have been submitted to be committed."""
-        await on_loop(self.loop, self._writer.flush(patience))
+        ends_at = self.host.monotonic() + patience
+        for writer in self._writers():
+            await on_loop(self.loop, writer.flush(ends_at - self.host.monotonic()))
 
     async def transact(
         self, job: Job[T], *, settlement: Settlement | None = None, repeatable: bool = False
@@ -125,8 +143,23 @@ class Ledger:
 
         return await self._patiently(attempt, repeatable=repeatable)
 
-    async def _commit(self, ops: Sequence[Op], lock_wait: float, urgent: bool) -> None:
+    async def _commit(self, ops: Sequence[Op], lock_wait: float, urgent: bool) -> Sequence[Op]:
         await self._in_session(lambda session: batch.apply(session, ops), lock_wait, urgent, ops)
+        return ()
+
+    def _express_commit(
+        self, step: Callable[[Session, Sequence[Op]], Awaitable[Sequence[Op]]]
+    ) -> Commit:
+        async def commit(ops: Sequence[Op], lock_wait: float, urgent: bool) -> Sequence[Op]:
+            async def work(tx: Tx) -> Sequence[Op]:
+                session = Session(tx, 0.0, self.policy, self.host)  # the statement reads the clock
+                if not (undone := await step(session, ops)):
+                    self._spread_the_news(session, ops)
+                return undone
+
+            return await self.database.express(work)
+
+        return commit
 
     async def _in_session(
         self, job: Job[T], lock_wait: float, urgent: bool, ops: Sequence[Op]
@@ -224,7 +257,9 @@ class Ledger:
             self._closed = True
 
     async def _close(self, patience: float) -> None:
-        await self._writer.close(patience)
+        ends_at = self.host.monotonic() + patience
+        for writer in self._writers():
+            await writer.close(ends_at - self.host.monotonic())
         await self._watcher.close()
         self._closed = True
         if calls := self._calls - {asyncio.current_task()}:
@@ -240,4 +275,4 @@ class Ledger:
 
 def _concerns_only_us(op: Op) -> bool:
     """Whether other processes can do with hearing of this op at their next poll."""
-    return op.awaited_here if isinstance(op, Finish) else hasattr(op, "draft")
+    return op.awaited_here if isinstance(op, Finish) else isinstance(op, Accept)

@@ -40,6 +40,13 @@ _BEGIN_WRITE = (
     "SELECT set_config('synchronous_commit', 'on', true)"
     " WHERE current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')"
 )
+# A connection that is ours alone can hold the same settings for its whole life.
+_EXPRESS_SETTINGS = (
+    f"{_BY_INDEX.replace(' LOCAL', '')} SET lock_timeout=100; SET plan_cache_mode=force_generic_plan;"
+    "SET default_transaction_isolation='read committed';"
+    "SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')"
+    " WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)"
+)
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
 STAMP = "SELECT extract(epoch FROM clock_timestamp())::float8, policy FROM semel_meta"
 
@@ -101,6 +108,7 @@ class PostgresDatabase(Database):
         self.pooled: bool | None = None  # whether a pooler such as PgBouncer stands in between
         self._url = url
         self._idle: list[Connection] = []
+        self._idle_express: list[Connection] = []
         self._shared = asyncio.Semaphore(_SHARED_CONNECTIONS)
         self._sockets: list[Any] = []
         self._closed = False
@@ -134,7 +142,41 @@ class PostgresDatabase(Database):
             self.pooled = await self.read(is_pooled)
         except ValueError:
             raise InvalidInput(f"the URL of {self.label} has a malformed part or option") from None
+        self.has_express = not self.pooled
         self._drop_idle()
+
+    async def express(self, work: Work[T]) -> T:
+        connection: Connection | None = None
+        try:
+            async with asyncio.timeout(_SHORT_TRANSACTION_SECONDS):
+                if self._idle_express:
+                    connection = self._idle_express.pop()
+                else:
+                    connection = await self._new_express_connection()
+                result = await work(PostgresTx(connection))
+        except (asyncpg.PostgresError, *_BROKEN) as error:
+            if isinstance(error, ValueError) or not (known := self._sorted(error, False)):
+                raise
+            if isinstance(known, StoreDown):
+                known.unsure = connection is not None
+            raise known from error
+        else:
+            if not self._closed:
+                self._idle_express.append(connection)
+                connection = None
+            return result
+        finally:
+            if connection is not None:
+                connection.terminate()
+
+    async def _new_express_connection(self) -> Connection:
+        connection = await self._new_connection()
+        try:
+            await connection.execute(_EXPRESS_SETTINGS)
+        except BaseException:
+            connection.terminate()
+            raise
+        return connection
 
     async def write(self, work: Work[T], *, lock_wait: float = 2.0, urgent: bool = False) -> T:
         begin = _BEGIN_WRITE.format(
@@ -197,8 +239,9 @@ class PostgresDatabase(Database):
             self._idle.append(connection)
 
     def _drop_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().terminate()
+        for idle in (self._idle, self._idle_express):
+            while idle:
+                idle.pop().terminate()
 
     def life_lock_folder(self, ledger_id: str) -> Path:
         user = os.getuid() if hasattr(os, "getuid") else 0
@@ -214,6 +257,8 @@ class PostgresDatabase(Database):
     async def close(self) -> None:
         self._closed = True
         await self._hints.close()
+        self._idle += self._idle_express
+        self._idle_express = []
         while self._idle:
             with contextlib.suppress(asyncpg.PostgresError, *_BROKEN):
                 await self._idle.pop().close(timeout=1.0)

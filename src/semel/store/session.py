@@ -94,7 +94,7 @@ class Session:
         await rows.append_history(self.tx, history)
         return holders
 
-    async def holders(self, records: Sequence[Record]) -> list[Record]:
+    async def holders(self, records: Sequence[Record | Draft]) -> list[Record]:
         identities = [(record.app, record.action, record.key) for record in records]
         found = await rows.by_keys(self.tx, identities)
         if any(identity not in found for identity in identities):

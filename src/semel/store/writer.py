@@ -22,16 +22,26 @@ log = logging.getLogger("semel")
 
 PATIENCE_SECONDS = 5.0
 _BATCH_OPS = 1_000
+_SMALLEST_HALF = 32
 _BATCH_BYTES = 32 * 1024 * 1024
 _LOCK_WAIT_SECONDS = 0.1
 _SPLIT_LOCK_WAIT_SECONDS = 0.005
 _RETRY_SECONDS = 0.05
 
-Commit = Callable[[Sequence[Op], float, bool], Awaitable[None]]  # ops, lock wait, urgent
+# Takes ops, a lock wait and whether it is urgent. Returns the ops that it left undone.
+Commit = Callable[[Sequence[Op], float, bool], Awaitable[Sequence[Op]]]
 
 
 class Writer:
-    def __init__(self, commit: Commit, loop: asyncio.AbstractEventLoop, host: Host, label: str):
+    def __init__(
+        self,
+        commit: Commit,
+        loop: asyncio.AbstractEventLoop,
+        host: Host,
+        label: str,
+        general: Writer | None = None,
+    ) -> None:
+        self._general = general  # takes over what this writer's narrow statement cannot do
         self._commit = commit
         self._loop = loop
         self._host = host
@@ -88,15 +98,26 @@ class Writer:
                 self._queue.extendleft(reversed(self._still_wanted(waiting, error)))
                 await asyncio.sleep(_RETRY_SECONDS)
             except Exception:
-                self._spawn(self._isolate(batch))
+                if self._general is None:
+                    self._spawn(self._isolate(batch))
+                else:
+                    self._general._take_over(batch)
             else:
-                await asyncio.sleep(0)  # SQLite never yields, and the lease needs its turn
+                if self._queue:
+                    await asyncio.sleep(0)  # SQLite never yields, and the lease needs its turn
             self._committing = False
+
+    def _take_over(self, ops: Sequence[Op]) -> None:
+        self._queue.extend(ops)
+        self._bell.ring()
 
     def _take(self) -> list[Op]:
         batch: list[Op] = []
-        size = 0
-        while self._queue and len(batch) < _BATCH_OPS and size < _BATCH_BYTES:
+        size, most = 0, _BATCH_OPS
+        if self._general is not None:
+            # In halves, so that the server works on one while this process works on the other.
+            most = min(most, max(_SMALLEST_HALF, len(self._queue) // 2))
+        while self._queue and len(batch) < most and size < _BATCH_BYTES:
             batch.append(op := self._queue.popleft())
             size += op.size
         return batch
@@ -107,7 +128,7 @@ class Writer:
             if not op.unsure:  # the earliest try that may have counted sets the deadline
                 op.tried_at = tried_at
         try:
-            await self._commit(batch, lock_wait, urgent)
+            undone = await self._commit(batch, lock_wait, urgent)
         except StoreDown as error:
             if error.unsure:
                 for op in batch:
@@ -122,6 +143,9 @@ class Writer:
         if self._down:
             log.warning("the ledger at %s answers again", self._label)
             self._down = False
+        if undone and self._general is not None:
+            self._general._take_over(undone)
+            batch = [op for op in batch if op not in undone]
         _deliver(batch, None)
 
     async def _isolate(self, batch: list[Op]) -> None:

@@ -1,0 +1,97 @@
+"""PostgreSQL's hot statements: each is a whole transaction, and so one round trip instead of four.
+
+They write what `batch` writes for the same ops. The clock and the policy's version, which `batch`
+reads first, are read inside the statement; if the policy has moved, nothing is written. Whatever
+they cannot settle is handed on to the general writer.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from semel.core import attempts
+from semel.core.intake import new_record
+from semel.store.batch import is_plain_success
+from semel.store.database import Batch
+from semel.store.ops import Accept, Finish, Op
+from semel.store.policy import Policy
+from semel.store.session import Session
+
+_ONE_TRANSACTION = (
+    ", meta AS MATERIALIZED"
+    " (SELECT extract(epoch FROM clock_timestamp())::float8 AS now, policy FROM semel_meta),"
+    " written AS ({} RETURNING 1) SELECT now, policy, (SELECT count(*) FROM written) FROM meta"
+)
+_ACCEPT_COLUMNS = (
+    "id text, app text, action text, key text, actor text, args text, passed text,"
+    " terms_text text, worker text, timeout float8"
+)
+_ACCEPT_IF_KEY_IS_FREE = _ONE_TRANSACTION.format(
+    "INSERT INTO semel_commands (id, app, action, key, actor, args, passed, terms_text, worker,"
+    " deadline, created_at, changed_at, state, version, attempt, live, attempt_id, began_at,"
+    " due_at) SELECT id, app, action, key, actor, args, passed, terms_text, worker, now + timeout,"
+    " now, now, CASE begun WHEN 1 THEN 'running' ELSE 'pending' END, 1 + begun, begun, begun,"
+    " CASE begun WHEN 1 THEN id END, CASE begun WHEN 1 THEN now END,"
+    " CASE begun WHEN 0 THEN now END"
+    " FROM (SELECT *, (worker IS NOT NULL)::int AS begun FROM batch) AS batch, meta"
+    " WHERE policy = ? ON CONFLICT DO NOTHING"
+)
+_SUCCEED_IF_UNTOUCHED = _ONE_TRANSACTION.format(
+    "UPDATE semel_commands AS c SET state = 'succeeded', result = batch.result, live = 0,"
+    " version = version + 1, finished_at = now, changed_at = now FROM batch, meta"
+    " WHERE c.id = batch.id AND c.attempt_id = batch.attempt_id AND state = 'running'"
+    " AND lines = 0 AND policy = ?"
+)
+
+
+def takes(op: Op, policy: Policy) -> bool:
+    if type(op) is Accept:
+        return op.draft.is_bare
+    return type(op) is Finish and is_plain_success(policy, op)
+
+
+async def accept(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
+    """Returns the ops that are left to do."""
+    policy = session.policy
+    values = []
+    for op in ops:
+        d = op.draft
+        worker = None if (d.app, d.action) in policy.paused else op.worker
+        timeout = None if worker is None or d.terms.workflow else d.terms.timeout
+        args, terms = d.args, d.terms.text
+        values.append(
+            (d.id, d.app, d.action, d.key, d.actor, args.text, args.passed, terms, worker, timeout)
+        )
+    batch = Batch(_ACCEPT_COLUMNS, values)
+    now, version, count = (
+        await session.tx.rows(_ACCEPT_IF_KEY_IS_FREE, policy.version, batch=batch)
+    )[0]
+    if version != policy.version:
+        return ops
+    session.made_due = count > 0 and any(row[8] is None for row in values)
+    if count < len(ops):
+        for op in ops if count else ():
+            op.may_have_committed()  # in case the read below fails
+        for op, holder in zip(ops, await session.holders([op.draft for op in ops]), strict=True):
+            op.record = holder
+        return ()
+    for op, row in zip(ops, values, strict=True):
+        op.record = new_record(op.draft, now)
+        if row[8] is not None:
+            attempts.begin_first(op.record, op.draft.id, row[8], op.draft.terms, now)
+    return ()
+
+
+async def finish(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
+    """Returns the ops that are left to do. Reporting again on those just written does nothing."""
+    policy = session.policy
+    if policy.subscriptions and not all(is_plain_success(policy, op) for op in ops):
+        return ops
+    values = [(op.record.id, op.attempt_id, op.news.result.text) for op in ops]
+    batch = Batch("id text, attempt_id text, result text", values)
+    now, _, count = (await session.tx.rows(_SUCCEED_IF_UNTOUCHED, policy.version, batch=batch))[0]
+    if count < len(ops):
+        return ops
+    for op in ops:
+        attempts.finish_first(op.record, op.news.result.text, now)
+        session.written[op.record.id] = op.record
+    return ()
