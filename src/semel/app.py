@@ -5,7 +5,17 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Coroutine, Mapping
 from datetime import datetime
-from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from semel.core import limits
 from semel.core.command import Command
@@ -16,12 +26,15 @@ from semel.runtime import bulk, calls, deciding, hooks, reading
 from semel.runtime.action import Action
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
 from semel.runtime.context import Context
-from semel.runtime.declaration import ActionOptions, WorkflowOptions, declare
+from semel.runtime.declaration import ActionOptions, InboxOptions, WorkflowOptions, declare
 from semel.runtime.invoke import Around, as_context_manager
 from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
 from semel.store.policy import EVERY_ACTION
 from semel.store.rows import Search
 from semel.sync import Sync
+
+if TYPE_CHECKING:
+    from semel.inbox import Message, Source
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -101,6 +114,14 @@ class App:
         if handler is None:
             return lambda function: self._declare(function, options, workflow=True)
         return self._declare(handler, options, workflow=True)
+
+    def inbox(
+        self, name: str, *, source: Source, **options: Unpack[InboxOptions]
+    ) -> Callable[[Callable[[Context, Message], Coroutine[Any, Any, R]]], Action[..., R]]:
+        """Declare a workflow `(ctx, message)` that handles each of a source's messages once."""
+        from semel.inbox.door import declarer
+
+        return declarer(self._binding, name, source, options)
 
     def _declare(
         self,

@@ -6,6 +6,7 @@ import json
 from semel.core.limits import NAME_CHARS
 
 HOOK_PREFIX = "hook:"
+INBOX_PREFIX = "inbox:"
 
 
 def token(app: str, action: str, key: str, generation: int) -> str:

@@ -127,6 +127,8 @@ class Attempt:
         news.reason = news.reason and self._scrubbed(news.reason)
         expected = not isinstance(error, Exception) or type(error).__module__.startswith("semel.")
         level = logging.INFO if expected and news.outcome is Outcome.NOTHING else logging.WARNING
+        if level == logging.INFO and self.record.facts.silent:  # its handler speaks for itself
+            level = logging.DEBUG
         if log.isEnabledFor(level):
             trace = "" if expected else "\n" + "".join(traceback.format_exception(error)).rstrip()
             what = "did nothing" if news.outcome is Outcome.NOTHING else "has an unknown outcome"

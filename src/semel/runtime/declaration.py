@@ -17,8 +17,7 @@ Backoff = Duration | Callable[[int], Duration]
 _MOST_ATTEMPTS = 1_000_000
 
 
-class WorkflowOptions(TypedDict, total=False):
-    name: str | None
+class InboxOptions(TypedDict, total=False):
     max_attempts: int
     backoff: Backoff
     refuse_on: Exceptions
@@ -26,6 +25,10 @@ class WorkflowOptions(TypedDict, total=False):
     concurrency: int | None
     rate: str | None
     renamed_from: str | None
+
+
+class WorkflowOptions(InboxOptions, total=False):
+    name: str | None
 
 
 class ActionOptions(WorkflowOptions, total=False):

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any
 
 from semel.core.errors import InvalidInput, NotFound
-from semel.core.identity import HOOK_PREFIX
+from semel.core.identity import HOOK_PREFIX, INBOX_PREFIX
 from semel.runtime.invoke import Around
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from semel.runtime.action import Action
     from semel.runtime.engine import Engine
 
-BUILT_IN_PREFIXES = (HOOK_PREFIX, "semel.")
+BUILT_IN_PREFIXES = (HOOK_PREFIX, INBOX_PREFIX, "semel.")
 
 # Entered once the worker has started, and left before it stops: a poller, say, or a schedule.
 Service = Callable[["Engine"], AbstractAsyncContextManager[object]]

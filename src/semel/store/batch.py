@@ -59,6 +59,7 @@ def is_plain_success(policy: Policy, op: Finish) -> bool:
         and result is not None
         and not (result.secrets or record.lines or record.lane or record.terms.pause_after)
         and not policy.hooks(record.app, record.action, "succeeded")
+        and not (policy.standing.trusted and record.facts.door)
     )
 
 
@@ -94,6 +95,9 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
     parents = await session.load({op.draft.parent for op in ops if op.draft.parent})
     groups: dict[str | None, list[tuple[Accept, Record]]] = {}
     for op in ops:
+        if op.only_if is not None and not op.only_if(session.policy):
+            op.record = None
+            continue
         draft = op.draft
         parent = parents.get(draft.parent) if draft.parent else None
         if draft.parent_attempt is not None and not _may_have_children(

@@ -45,7 +45,7 @@ _SUCCEED_IF_UNTOUCHED = _ONE_TRANSACTION.format(
 
 def takes(op: Op, policy: Policy) -> bool:
     if type(op) is Accept:
-        return op.draft.is_bare
+        return op.draft.is_bare and op.only_if is None
     return type(op) is Finish and is_plain_success(policy, op)
 
 
@@ -84,7 +84,7 @@ async def accept(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
 async def finish(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
     """Returns the ops that are left to do. Reporting again on those just written does nothing."""
     policy = session.policy
-    if policy.subscriptions and not all(is_plain_success(policy, op) for op in ops):
+    if not all(is_plain_success(policy, op) for op in ops):
         return ops
     values = [(op.record.id, op.attempt_id, op.news.result.text) for op in ops]
     batch = Batch("id text, attempt_id text, result text", values)

@@ -11,6 +11,7 @@ from semel.core.durations import Rate
 from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.core.terms import Terms
+from semel.store.policy import Policy
 
 
 class Op:
@@ -34,7 +35,8 @@ class Op:
 class Accept(Op):
     """Accept a command. With a `worker`, begin it in the same write if it may start at once."""
 
-    record: Record | None = None  # None if the parent's pass is no longer current
+    record: Record | None = None  # None if the parent's pass is over, or `only_if` said no
+    only_if: Callable[[Policy], bool] | None = None  # asked in the accepting transaction
 
     def __init__(self, draft: Draft, worker: str | None = None) -> None:
         self.draft = draft

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from semel.core.errors import InvalidInput
 from semel.core.identity import HOOK_PREFIX
-from semel.store import workers
+from semel.store import peers, workers
 from semel.store.database import Batch, Tx
 
 EVERY_ACTION = "*"
@@ -33,6 +33,7 @@ class Policy:
     """Keyed by app. Action names are as stored, except the keys of `aliases`."""
 
     version: int = -1
+    standing: peers.Standing = field(default_factory=peers.Standing)
     paused: dict[tuple[str, str], Pause] = field(default_factory=dict)
     subscriptions: dict[tuple[str, str, str], list[str]] = field(default_factory=dict)
     aliases: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -52,7 +53,7 @@ class Policy:
 
 
 async def load(tx: Tx, version: int) -> Policy:
-    policy = Policy(version)
+    policy = Policy(version, await peers.load(tx))
     for row in await tx.rows(
         "SELECT app, action, paused_at, paused_by, paused_why FROM semel_actions"
         " WHERE paused_at IS NOT NULL"

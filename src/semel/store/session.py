@@ -20,7 +20,7 @@ from semel.core.payload import Payload
 from semel.core.record import Line, Record
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.host import Host
-from semel.store import lanes, rows, throttle
+from semel.store import lanes, markers, rows, throttle
 from semel.store.database import Blocked, Tx
 from semel.store.policy import Policy
 
@@ -153,6 +153,8 @@ class Session:
             self._outcomes.append((record, record.known_outcome))
         record.known_outcome = None
         if record.state != former_state:
+            if (standing := self.policy.standing).trusted:
+                self._hooks += markers.following(record, standing, self.now, self.host.new_id)
             for hook in self.policy.hooks(record.app, record.action, record.state):
                 if not record.facts.silent:
                     self._hooks.append(self._hook_command(hook, record))
