@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import logging
 import traceback
 from collections.abc import Callable
@@ -38,7 +39,7 @@ class Attempt:
     block_completed = False
     reported = False
     _task: asyncio.Task[None] | None = None  # set while an async handler can be interrupted
-    _timer: asyncio.TimerHandle | None = None
+    timed = False  # whether the worker is watching its deadline
     _pass: Pass | None = None
 
     def __init__(
@@ -70,17 +71,18 @@ class Attempt:
     async def run(self, values: dict[str, Any]) -> None:
         worker, action = self.worker, self.action
         host = worker.host
-        if why := self._why_not_start(now := host.monotonic()):
+        if why := self._why_not_start(host.monotonic()):
             self._report(Report(Outcome.NOTHING, why, refund=True))
             return
         if self.ends_at is None:
             self._pass = Pass(self)
             current_pass.set(self._pass)
-        else:
-            self._timer = worker.loop.call_later(self.ends_at - now, self._pass_deadline)
+        elif self.ends_at < worker.next_deadline:
+            worker.watch_deadline(self.ends_at)
+        self.timed = True
         ctx = Context(self.record, worker.deps, self.ends_at, host, self)
         if action._is_async:
-            self._task = asyncio.current_task()
+            self._task = worker.running[self]
         if not action._is_async or worker.registry.arounds:
             call = Invocation(action.handler, ctx, values)
             await call.run(host, worker.registry.arounds, threaded=not action._is_async)
@@ -105,9 +107,7 @@ class Attempt:
         return None
 
     def _conclude(self, value: Any, error: BaseException | None, started: bool) -> None:
-        self._task = None
-        if self._timer is not None:
-            self._timer.cancel()
+        self._task, self.timed = None, False
         if self._pass is not None and self._pass.end():
             self._park(self._pass)
         elif error is None:
@@ -163,6 +163,8 @@ class Attempt:
 
     def _write_outcome(self, op: Finish | Change) -> None:
         self.reported = True
+        if self.caller is not None:
+            op.overdue = functools.partial(settle, self.caller, None)
         try:
             self.ledger.submit(op, self._written, self.worker.settlement)
         except ShuttingDown as error:
@@ -181,8 +183,8 @@ class Attempt:
         if self.caller is not None:
             settle(self.caller, self.record)
 
-    def _pass_deadline(self) -> None:
-        self.overdue = True
+    def pass_deadline(self) -> None:
+        self.overdue, self.timed = True, False
         self.release_caller()
         if self._task is not None:
             self._task.cancel()
@@ -203,8 +205,7 @@ class Attempt:
 
     def abandon(self) -> None:
         """The worker is leaving without this handler's word."""
-        if self._timer is not None:
-            self._timer.cancel()
+        self.timed = False
 
         def give_up(record: Record, now: float) -> None:
             reason = "Its worker shut down before it had finished."

@@ -132,7 +132,7 @@ async def run_until_answered(
     if engine is None or engine.revision != engine.registry.revision:
         engine = await action._binding.ready()
     worker = engine.worker
-    if worker is not None and worker.accepting and worker.loop is not asyncio.get_running_loop():
+    if worker is not None and worker.accepting and worker.loop is not running_loop():
         return await on_loop(worker.loop, run_until_answered(request, args, values))
     draft = request.draft(engine.stored_name(action.name), args)
     if parent := _pass_in(engine):

@@ -21,7 +21,7 @@ log = logging.getLogger("semel")
 
 _FIRST_POLL_SECONDS = 0.005
 # While claims come back full, the agenda is only read this often.
-_AGENDA_KEEPS_SECONDS = 0.02
+_AGENDA_KEEPS_SECONDS = 0.05
 # How soon to look again when another worker holds all of an action's `concurrency`.
 _CROWDED_SECONDS = 0.05
 
@@ -33,6 +33,7 @@ class Dispatcher:
         self.not_before: dict[str, float] = {}  # throttled actions, by the monotonic clock
         self._worker = worker
         self._turn = 0
+        self._rung_meanwhile = False
 
     async def run(self) -> None:
         worker = self._worker
@@ -64,26 +65,33 @@ class Dispatcher:
         }
         due = [name for name, wait in waits.items() if wait <= 0]
         progressed = await self._do_chores(agenda, actions)
-        self.starved = bool(due)
-        while due and worker.accepting:
-            if wants := self._share_slots(due, actions):
-                begun = await self._claim(wants, actions)
-                progressed |= any(begun.values())
-                for want in wants:
-                    if begun[want.action] < want.most:
-                        due.remove(want.action)
-            elif await self.bell.wait(_AGENDA_KEEPS_SECONDS) and not worker.free_slots:
-                self.bell.ring()  # it was rung for something other than a slot
-                await asyncio.sleep(_FIRST_POLL_SECONDS)
-                break
-            if worker.host.monotonic() - read_at > _AGENDA_KEEPS_SECONDS:
-                self.bell.ring()
-                break
-        self.starved = any(not actions[name]._terms.workflow for name in due)
+        progressed |= await self._fill_slots(due, actions)
         now = worker.host.monotonic()
         later = [*waits.values(), *agenda.check_in.values(), agenda.review_in or 0.0]
         later += [moment - now for moment in self.not_before.values()]
         return progressed, min((wait for wait in later if wait > 0), default=SLOWEST_POLL_SECONDS)
+
+    async def _fill_slots(self, due: list[str], actions: dict[str, Action[..., Any]]) -> bool:
+        worker, progressed = self._worker, False
+        stale_at = worker.host.monotonic() + _AGENDA_KEEPS_SECONDS
+        while due and worker.accepting:
+            if (left := stale_at - worker.host.monotonic()) <= 0:
+                self.bell.ring()
+                return progressed
+            if wants := self._share_slots(due, actions):
+                begun = await self._claim(wants, actions)
+                progressed |= any(begun.values())
+                emptied = {want.action for want in wants if begun[want.action] < want.most}
+                due = [name for name in due if name not in emptied]
+            else:
+                self.starved = any(not actions[name]._terms.workflow for name in due)
+                await self.bell.wait(left)
+                self._rung_meanwhile = True
+        self.starved = False
+        if self._rung_meanwhile:  # that wait may have swallowed news of other work
+            self._rung_meanwhile = False
+            self.bell.ring()
+        return progressed
 
     async def _do_chores(self, agenda: Agenda, actions: dict[str, Action[..., Any]]) -> bool:
         worker, checker = self._worker, self._worker.checker

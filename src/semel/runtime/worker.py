@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import functools
+import math
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +48,8 @@ class Worker:
         self.concurrency = self.free_slots = concurrency
         self.room_for_workflows = WORKFLOWS_IN_MEMORY
         self.running: dict[Attempt, asyncio.Task[None]] = {}
+        self.next_deadline = math.inf
+        self._deadline_timer: asyncio.TimerHandle | None = None
         self._dispatcher = Dispatcher(self)
         self._dispatching: asyncio.Task[None] | None = None
         self._quieter = Bell()
@@ -126,7 +130,7 @@ class Worker:
                 settle(caller, record)
 
         op = Accept(draft, self.lease.id)
-        op.overdue = lambda error: settle(caller, None, error)
+        op.overdue = functools.partial(settle, caller, None)
         try:
             self.ledger.submit(op, accepted)
         except Error:
@@ -154,6 +158,25 @@ class Worker:
         if attempt.action._declared.concurrency:
             self._dispatcher.not_before.pop(attempt.record.action, None)
             self.look_for_work()
+
+    # One timer serves every deadline, as most attempts end long before theirs.
+
+    def watch_deadline(self, ends_at: float) -> None:
+        if self._deadline_timer is not None:
+            self._deadline_timer.cancel()
+        self.next_deadline = ends_at
+        wait = ends_at - self.host.monotonic()
+        self._deadline_timer = self.loop.call_later(wait, self._pass_deadlines)
+
+    def _pass_deadlines(self) -> None:
+        now = max(self.host.monotonic(), self.next_deadline)
+        self.next_deadline, self._deadline_timer = math.inf, None
+        timed = [(a.ends_at, a) for a in self.running if a.timed and a.ends_at is not None]
+        if later := [ends_at for ends_at, _ in timed if ends_at > now]:
+            self.watch_deadline(min(later))
+        for ends_at, attempt in timed:
+            if ends_at <= now:
+                attempt.pass_deadline()
 
     # News from the store's loop.
 
@@ -210,6 +233,8 @@ class Worker:
         for attempt in self.running:
             if not attempt.reported:
                 attempt.abandon()
+        if self._deadline_timer is not None:
+            self._deadline_timer.cancel()
 
     async def _until_quiet(self, most_seconds: float) -> None:
         give_up_at = self.host.monotonic() + most_seconds
