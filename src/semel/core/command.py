@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, cast
 
 from semel.core.codec import Codec
-from semel.core.payload import masked
+from semel.core.payload import MASK, masked
 from semel.core.record import Line, Record
 from semel.core.rule import State
 
@@ -197,6 +197,8 @@ def shown_args(record: Record) -> Any:
 
 
 def shown_result(record: Record) -> Any:
+    if record.result is not None and record.terms.secret_result:
+        return MASK
     return None if record.result is None else masked(record.result, record.facts.secret_results)
 
 

@@ -22,6 +22,7 @@ class Terms:
     approval: bool = False
     ignore_doubt: bool = False
     pause_after: int = 0
+    secret_result: bool = False  # masked whole, at no cost to the write that stores it
 
     @cached_property
     def text(self) -> str:
