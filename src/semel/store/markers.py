@@ -70,7 +70,10 @@ def lane(peer: str) -> str:
     return f"semel.peer/{peer}"
 
 
-_HEAD = "/*by semel_lane_head*/ WHERE app = ? AND lane = ? AND lane_role = 'head'"
+_HEAD = (
+    "/*by semel_lane_head*/ WHERE app = ? AND lane = ? AND lane_role = 'head'"
+    " AND state <> 'succeeded'"
+)
 _QUEUED = "/*by semel_lane_queue*/ WHERE app = ? AND lane = ? AND lane_role = 'queued'"
 
 

@@ -1,0 +1,129 @@
+"""`semel peer`: standby machines that share no database."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import click
+
+from semel.cli.options import default_actor, existing_ledger, json_option, url_option
+from semel.cli.output import plain, print_json, print_table
+from semel.core.decisions import Signature
+from semel.core.durations import seconds
+from semel.core.errors import Error
+from semel.runtime.engine import Engine, open_existing
+
+T = TypeVar("T")
+
+
+def _with_ledger(url: str | None, work: Callable[[Engine], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with existing_ledger(url) as engine:
+            return await work(engine)
+
+    return asyncio.run(run())
+
+
+@click.group()
+def command() -> None:
+    """Manage standby machines that each have a ledger of their own."""
+
+
+@command.command()
+@click.argument("spec", metavar="APP")
+@url_option
+def init(spec: str, url: str | None) -> None:
+    """Give this machine an identity, and print its public key."""
+    from semel.cli.loading import load_app
+    from semel.inbox import standby
+
+    app = load_app(spec)
+
+    async def run() -> str:
+        async with open_existing(app._binding.chosen_url(url), create=True) as engine:
+            return await standby.init(engine, app.name)
+
+    click.echo(asyncio.run(run()))
+
+
+@command.command()
+@click.argument("name")
+@click.argument("address")
+@click.argument("key")
+@url_option
+def add(name: str, address: str, key: str, url: str | None) -> None:
+    """Trust the peer that serves at ADDRESS and has the public KEY, or change either."""
+    from semel.inbox import standby
+
+    _with_ledger(url, lambda engine: standby.add(engine, name, address, key))
+    click.echo(f"Added {name}. It is sent markers from now on.")
+
+
+@command.command("list")
+@url_option
+@json_option
+def list_peers(url: str | None, as_json: bool) -> None:
+    """Show this machine and its peers."""
+    from semel.inbox import standby
+
+    standing, _, unsent = _with_ledger(url, standby.backlog)
+    state = "receiving" if standing.takes_messages(standing.app) else "standby"
+    rows = [("(this machine)", state, standing.epoch, None, None, standing.public_key)]
+    others = [
+        (name, "revoked" if revoked_at else "trusted", epoch, unsent.get(name, 0), address, key)
+        for name, address, key, epoch, revoked_at in standing.peers
+    ]
+    headings = ("name", "state", "epoch", "unsent", "address", "key")
+    if as_json:
+        for row in (*rows, *others):
+            print_json(dict(zip(headings, row, strict=True)))
+    else:
+        print_table(headings, [*rows, *others])
+
+
+@command.command()
+@click.argument("name")
+@url_option
+def revoke(name: str, url: str | None) -> None:
+    """Refuse a peer's markers, and send it no more."""
+    from semel.inbox import standby
+
+    by = Signature(default_actor(), "its peer was revoked")
+    cancelled = _with_ledger(url, lambda engine: standby.revoke(engine, name, by))
+    click.echo(f"Revoked {name}, and cancelled {cancelled:,} markers that were waiting for it.")
+
+
+@command.command()
+@click.option("--wait", default="60s", show_default=True, help="How long finishing may take.")
+@url_option
+def demote(wait: str, url: str | None) -> None:
+    """Stop taking messages, finish those already taken, and flush their markers."""
+    from semel.inbox import standby
+
+    patience = seconds(wait, "--wait")
+
+    async def hand_over(engine: Engine) -> list[str]:
+        await standby.demote(engine)
+        return await standby.finish(engine, patience)
+
+    if remains := _with_ledger(url, hand_over):
+        raise Error(
+            f"this machine takes no more messages, but it still has {' and '.join(remains)}. "
+            "Run this again before you promote another"
+        )
+    click.echo("On standby, with every message finished and every marker sent.")
+
+
+@command.command()
+@url_option
+def promote(url: str | None) -> None:
+    """Take messages from now on, and tell the peers to stop."""
+    from semel.inbox import standby
+
+    async def take_over(engine: Engine) -> tuple[int, dict[str, str]]:
+        return await standby.promote(engine), await standby.flush(engine)
+
+    epoch, trouble = _with_ledger(url, take_over)
+    click.echo(f"Receiving, at epoch {epoch}.")
+    for name, why in trouble.items():
+        click.echo(f"{name} will be told when it answers: {plain(why)}", err=True)

@@ -1,0 +1,203 @@
+"""Taking a peer's markers. Each settles the command under its own key, unless that acted here."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from semel.core.attempts import flag_conflict
+from semel.core.checks import vouch
+from semel.core.codec import explain
+from semel.core.derive import conclude
+from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
+from semel.core.identity import INBOX_PREFIX
+from semel.core.intake import Draft, new_record
+from semel.core.limits import checked_name
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State, Stop
+from semel.core.terms import Terms
+from semel.inbox.intake import Unverified
+from semel.inbox.sending import BATCH_MARKERS
+from semel.inbox.source import Headers
+from semel.runtime.engine import Engine
+from semel.store import markers, peers, policy
+from semel.store.session import Session
+
+log = logging.getLogger("semel")
+
+BATCH_BYTES = 4 * 1024 * 1024
+_HEARD = "markers"  # in `Facts.door`: what peers have said of this command, so a repeat is no news
+
+Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "it"))]
+Epoch = Annotated[int, Field(ge=0, le=1_000_000_000)]
+Outcome = Literal["settled", "known", "conflicts"]
+
+
+class NoPeers(Unavailable):
+    """This machine has no peers; add one with `semel peer add`."""
+
+
+class Marker(BaseModel):
+    model_config = ConfigDict(strict=True, alias_generator=to_camel)
+
+    platform: Name
+    dedupe_key: Name
+    topic: Name | None
+    action: Name
+    reply_key: Name | None
+    state: Literal["succeeded", "in_doubt", "failed", "cancelled"]
+    epoch: Epoch
+
+    @property
+    def is_dead_letter(self) -> bool:
+        return self.state in (State.FAILED, State.CANCELLED)
+
+    @property
+    def is_from_an_inbox(self) -> bool:
+        if self.reply_key is None:
+            return self.action.startswith(INBOX_PREFIX)
+        return not self.is_dead_letter and self.action != markers.ACTION
+
+
+class Batch(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    to: Name
+    app: Name
+    epoch: Epoch
+    markers: Annotated[list[Marker], Field(max_length=BATCH_MARKERS)]
+
+
+async def receive(engine: Engine, headers: Headers, body: bytes) -> dict[Outcome, int]:
+    if engine.leaving:
+        raise ShuttingDown
+    standing = await engine.ledger.read(peers.load, quick=True)
+    if not standing.peers or standing.app != engine.scope:
+        raise NoPeers
+    from semel.inbox import signing
+
+    names = {peer.public_key: name for name, peer in standing.trusted.items()}
+    name = names[signing.signer_of(headers, body, names)]
+    batch = _parsed(body)
+    if batch.to != standing.public_key:
+        raise Unverified("the markers are addressed to another key than this machine's")
+    if batch.app != standing.app:
+        raise InvalidInput(f"the markers are for the app {batch.app!r}, not {standing.app!r}")
+
+    async def take(session: Session) -> Counter[Outcome]:
+        await _hear_epoch(session, name, batch)
+        return await _take_all(session, engine, name, batch)
+
+    counts = await engine.ledger.transact(take, repeatable=True)
+    return {outcome: counts[outcome] for outcome in ("settled", "known", "conflicts")}
+
+
+def _parsed(body: bytes) -> Batch:
+    try:
+        batch = Batch.model_validate_json(body)
+    except ValidationError as error:
+        raise InvalidInput(f"the batch is malformed: {explain(error)}") from None
+    for number, marker in enumerate(batch.markers):
+        if not marker.is_from_an_inbox:
+            raise InvalidInput(f"markers.{number} is about neither a message nor a reply")
+    return batch
+
+
+async def _hear_epoch(session: Session, name: str, batch: Batch) -> None:
+    standing = session.policy.standing
+    if (peer := standing.trusted.get(name)) is None:
+        raise Unverified("the peer has been revoked")
+    if batch.epoch > peer.epoch:
+        await peers.save(session.tx, peer._replace(epoch=batch.epoch))
+        await policy.mark_changed(session.tx)
+        if standing.takes_messages(batch.app) and batch.epoch > standing.epoch:
+            text = "peer %s holds epoch %d, so this machine takes no more messages"
+            session.after_commit.append(lambda: log.warning(text, name, batch.epoch))
+
+
+async def _take_all(session: Session, engine: Engine, peer: str, batch: Batch) -> Counter[Outcome]:
+    fresh = [_left_by(marker, batch.app, peer, engine, session) for marker in batch.markers]
+    holders = await session.insert(fresh)
+    taken = await session.load(h.id for h, f in zip(holders, fresh, strict=True) if h.id != f.id)
+    counts: Counter[Outcome] = Counter()
+    for marker, ours, holder in zip(batch.markers, fresh, holders, strict=True):
+        if holder.id == ours.id:
+            counts["settled"] += 1
+        elif record := taken.get(holder.id):
+            counts[_weigh(record, marker, peer, engine, session)] += 1
+    return counts
+
+
+def _left_by(marker: Marker, app: str, peer: str, engine: Engine, session: Session) -> Record:
+    """The command that a marker leaves under a key that is free."""
+    name = session.policy.stored_name(app, marker.action)
+    key, terms = marker.reply_key or marker.dedupe_key, Terms(workflow=marker.reply_key is None)
+    draft = Draft(session.host.new_id(), app, name, key, Payload("{}"), terms, f"peer:{peer}")
+    record = new_record(draft, session.now)
+    record.args, record.new_lines = None, record.implied_story()
+    _settle(record, marker, peer, engine, session.now)
+    record.version = 1
+    return record
+
+
+def _weigh(record: Record, marker: Marker, peer: str, engine: Engine, session: Session) -> Outcome:
+    facts, now = record.facts, session.now
+    heard = facts.door.get(_HEARD, [])
+    by_a_marker = facts.any_args and facts.silent
+    if [peer, marker.state] in heard or (by_a_marker and record.state == State.SUCCEEDED):
+        return "known"
+    if record.live or facts.doubts or record.state == State.SUCCEEDED:
+        facts.door[_HEARD] = [*heard, [peer, marker.state]]
+        _report(record, f"{_story(marker, peer)} It has also run here.", peer, session)
+        conclude(record, now)
+        return "conflicts"
+    if marker.is_dead_letter and record.state in FINISHED:
+        return "known"
+    contradicts = record.state in FINISHED and not by_a_marker
+    if contradicts:
+        _report(record, f"{_story(marker, peer)} Here it had {record.state}.", peer, session)
+    _settle(record, marker, peer, engine, now)
+    return "conflicts" if contradicts else "settled"
+
+
+def _report(record: Record, text: str, peer: str, session: Session) -> None:
+    flag_conflict(record, text, session.now, f"peer:{peer}")
+    about = {"action": record.action, "key": record.key}
+    session.after_commit.append(
+        lambda: log.warning("%s %r is in conflict. %s", *about.values(), text, extra=about)
+    )
+
+
+def _settle(record: Record, marker: Marker, peer: str, engine: Engine, now: float) -> None:
+    facts, story, actor = record.facts, _story(marker, peer), f"peer:{peer}"
+    facts.any_args = facts.silent = True
+    facts.door[_HEARD] = [*facts.door.get(_HEARD, []), [peer, marker.state]]
+    if marker.is_dead_letter:
+        facts.stop, record.reason = Stop.REFUSED.value, story
+        record.log(now, "resolved", story, actor=actor)
+        conclude(record, now)
+    else:
+        # A doubt is left to the peer: if both machines could clear it, both could retry.
+        vouch(record, _no_result(engine, record), story, story, actor, now)
+
+
+def _story(marker: Marker, peer: str) -> str:
+    if marker.state == "in_doubt":
+        return f"It was attempted on the peer {peer}, where it fell into doubt."
+    if marker.is_dead_letter:
+        return f"It ended as {marker.state} on the peer {peer}, which holds the dead letter."
+    return f"It was done on the peer {peer}."
+
+
+def _no_result(engine: Engine, record: Record) -> Payload | None:
+    """`None` as a result, where the action's type allows that."""
+    action = engine.action_of(record)
+    try:
+        return action._codec.encode_result(None) if action else Payload("null")
+    except InvalidInput:
+        return None

@@ -1,0 +1,125 @@
+"""Verify, store, and only then acknowledge. The ledger's keys do the deduplication."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from semel.core.errors import Error, InvalidInput, ShuttingDown, Unavailable
+from semel.inbox.message import INLINE_BYTES, Message, as_arguments, as_name, how_kept
+from semel.inbox.source import Handshake, Headers, Source, Webhook
+from semel.loops import in_thread
+from semel.runtime.action import Action
+from semel.runtime.binding import Binding
+from semel.runtime.engine import Engine
+from semel.store import batch, bodies
+from semel.store.markers import ORIGIN
+from semel.store.ops import Accept
+from semel.store.session import Session
+
+log = logging.getLogger("semel")
+
+
+class Unverified(Error):
+    """The request's signature is missing, wrong or too old."""
+
+
+class OnStandby(Unavailable):
+    """This machine is on standby, and takes no messages."""
+
+
+async def ready(binding: Binding) -> Engine:
+    """A ledger that cannot be opened is our fault, so the sender must be told to try again."""
+    try:
+        return await binding.ready()
+    except InvalidInput as error:
+        log.error("a message was turned away: %s", error)
+        raise Unavailable from None
+
+
+@dataclass(frozen=True)
+class Inbox:
+    name: str
+    source: Source
+    action: Action[..., Any]
+
+    async def receive(self, headers: Headers, body: bytes) -> Handshake | bool:
+        """Take a webhook. Unless it was a handshake, says whether its message was new."""
+        binding, source = self.action._binding, self.source
+        assert isinstance(source, Webhook)
+        if len(body) > INLINE_BYTES:  # hashing and parsing it would hold up other requests
+            found = await in_thread(binding.host, lambda: _opened(source, headers, body))
+        else:
+            found = _opened(source, headers, body)
+        if isinstance(found, Handshake):
+            return found
+        return (await self.store(await ready(binding), [found]))[0]
+
+    async def store(self, engine: Engine, messages: Sequence[Message]) -> list[bool]:
+        """Commit all of them in order, or none. Says which were new."""
+        if engine.leaving:
+            raise ShuttingDown
+        prepared = [self._accept(engine, message) for message in messages]
+        ops = [op for op, _ in prepared]
+
+        async def accept_all(session: Session) -> None:
+            await batch.apply(session, ops)
+            for op, parts in prepared:
+                if parts and _is_new(op):
+                    await bodies.keep(session.tx, op.draft.id, parts)
+
+        if len(ops) == 1 and not prepared[0][1]:
+            await engine.ledger.perform(ops[0])  # shares its commit with other requests
+        elif ops:
+            await engine.ledger.transact(accept_all, repeatable=True)
+        if any(op.record is None for op in ops):
+            raise OnStandby
+        return [_is_new(op) for op in ops]
+
+    def _accept(self, engine: Engine, message: Message) -> tuple[Accept, list[str]]:
+        if (key := as_name(message.id)) is None:
+            raise InvalidInput("the message has no id")
+        if self.source.topic is not None:
+            message = self._with_chosen_topic(message)
+        action, topic = engine.stored_name(self.action.name), as_name(message.topic)
+        request = self.action.once(key, lane=topic and as_name(f"{action}/{topic}"))._request
+        request.door = {ORIGIN: [self.name, key, topic]}
+        kept, text = how_kept(message.body, self.source.max_bytes)
+        op = Accept(request.draft(action, as_arguments(message, kept, text)))
+        op.only_if = lambda policy: policy.standing.takes_messages(engine.scope)
+        return op, bodies.in_parts(message.body) if kept == "apart" else []
+
+    def _with_chosen_topic(self, message: Message) -> Message:
+        assert self.source.topic is not None
+        try:
+            return dataclasses.replace(message, topic=as_name(self.source.topic(message)))
+        except Exception:  # refusing the message for this could lose it
+            log.exception("inbox %s: topic= failed for %r, so is ignored", self.name, message.id)
+            return message
+
+
+def _is_new(op: Accept) -> bool:
+    return op.record is not None and op.record.id == op.draft.id
+
+
+def _opened(source: Webhook, headers: Headers, body: bytes) -> Message | Handshake:
+    if greeting := source.greet(headers):
+        return greeting
+    if not any(_is_signed(source, headers, body, secret) for secret in source.secrets):
+        raise Unverified
+    try:
+        return source.read(headers, body)
+    except KeyError as error:
+        raise InvalidInput(f"the request has no {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"the body cannot be read: {error}") from None
+
+
+def _is_signed(source: Webhook, headers: Headers, body: bytes, secret: str) -> bool:
+    try:
+        return source.verify(headers, body, secret)
+    except (KeyError, ValueError):
+        return False

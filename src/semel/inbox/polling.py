@@ -1,0 +1,79 @@
+"""Keeps a polling source connected for as long as this machine works and is not on standby."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Sequence
+
+from semel.core.durations import backoff_seconds
+from semel.core.errors import Error, ShuttingDown
+from semel.inbox.intake import Inbox, OnStandby
+from semel.inbox.message import Message
+from semel.inbox.source import Poller
+from semel.runtime.engine import Engine
+from semel.runtime.invoke import describe
+
+log = logging.getLogger("semel")
+
+_LOOK_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 15.0
+
+
+@contextlib.asynccontextmanager
+async def service(inbox: Inbox, source: Poller, engine: Engine) -> AsyncIterator[None]:
+    task = asyncio.create_task(_poll_in_our_turn(inbox, source, engine))
+    try:
+        yield
+    finally:
+        await _end(task)
+
+
+async def _end(task: asyncio.Task[None]) -> None:
+    # A cancellation that arrives together with a library's own timeout can be lost.
+    while not task.done():
+        task.cancel()
+        await asyncio.wait([task], timeout=1.0)
+
+
+async def _poll_in_our_turn(inbox: Inbox, source: Poller, engine: Engine) -> None:
+    while True:
+        await _until_turn_is(engine, ours=True)
+        task = asyncio.create_task(_keep_polling(inbox, source, engine))
+        try:
+            await _until_turn_is(engine, ours=False)
+        finally:
+            await _end(task)  # an open poll would take messages from the next machine
+
+
+async def _until_turn_is(engine: Engine, *, ours: bool) -> None:
+    while True:
+        with contextlib.suppress(Error):  # the ledger logs its own outage
+            standing = (await engine.ledger.refresh_policy()).standing
+            working = engine.worker is not None and engine.worker.accepting
+            if (working and standing.takes_messages(engine.scope)) == ours:
+                return
+        await asyncio.sleep(_LOOK_SECONDS)
+
+
+async def _keep_polling(inbox: Inbox, source: Poller, engine: Engine) -> None:
+    failures = 0
+
+    async def store(messages: Sequence[Message]) -> None:
+        nonlocal failures
+        await inbox.store(engine, messages)
+        if failures:
+            log.warning("inbox %s receives again", inbox.name)
+        failures = 0
+
+    while True:
+        try:
+            await source.poll(store)
+        except (OnStandby, ShuttingDown):
+            pass
+        except Exception as error:
+            if not failures:
+                log.warning("inbox %s cannot receive: %r", inbox.name, describe(error))
+            failures += 1
+        await asyncio.sleep(min(backoff_seconds(failures, _LOOK_SECONDS), _LONGEST_PAUSE_SECONDS))

@@ -1,0 +1,77 @@
+"""What a source is: a provider that pushes to us, or one that we ask."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from semel.core.errors import InvalidInput
+from semel.core.limits import checked_count
+from semel.inbox.message import Message
+
+MOST_BYTES = 64 * 1024 * 1024
+
+Headers = Mapping[str, str]  # names in lower case
+Topic = Callable[[Message], object]
+Store = Callable[[Sequence[Message]], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Handshake:
+    """The answer to a request that carries no message. Nothing is stored."""
+
+    text: str = ""
+    headers: Headers = field(default_factory=dict)
+
+
+class Source:
+    """`topic` replaces the source's own idea of which messages must be handled in order."""
+
+    max_bytes = 1024 * 1024
+    topic: Topic | None = None
+
+    def __init__(self, *, topic: Topic | None = None, max_bytes: int | None = None) -> None:
+        if topic is not None and not callable(topic):
+            raise InvalidInput(f"{type(self).__name__}: topic must be a function of the message")
+        self.topic = topic
+        if max_bytes is not None:
+            self.max_bytes = checked_count(max_bytes, "max_bytes", MOST_BYTES)
+
+
+class Webhook(Source, ABC):
+    """Any one of the secrets will do, so that they can be changed without losing a message."""
+
+    def __init__(
+        self,
+        secret: str | Sequence[str],
+        *more_secrets: str,
+        topic: Topic | None = None,
+        max_bytes: int | None = None,
+    ) -> None:
+        super().__init__(topic=topic, max_bytes=max_bytes)
+        secrets = [*(secret if isinstance(secret, list | tuple) else [secret]), *more_secrets]
+        if not secrets or not all(isinstance(each, str) and each.strip() for each in secrets):
+            raise InvalidInput(f"{type(self).__name__}: a secret must be text that is not empty")
+        self.secrets = [str(each).strip() for each in secrets]
+
+    def greet(self, headers: Headers) -> Handshake | None:
+        """Answer a handshake that the provider does not sign."""
+        return None
+
+    @abstractmethod
+    def verify(self, headers: Headers, body: bytes, secret: str) -> bool:
+        """Whether the request is signed with this secret. `KeyError` or `ValueError` means no."""
+
+    @abstractmethod
+    def read(self, headers: Headers, body: bytes) -> Message | Handshake:
+        """What a verified request holds. `KeyError` or `ValueError` means it is malformed."""
+
+
+class Poller(Source, ABC):
+    @abstractmethod
+    async def poll(self, store: Store) -> None:
+        """Fetch for ever. Acknowledge messages only after `await store(messages)` has returned.
+
+        Call it with none after a fetch that found none. After an exception this is called anew.
+        """

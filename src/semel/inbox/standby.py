@@ -1,0 +1,195 @@
+"""What operators do to a group of standby machines. There is no election: a person promotes."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+from semel.core import decisions
+from semel.core.decisions import Signature
+from semel.core.errors import InvalidInput, NotFound
+from semel.core.rule import FINISHED, Stop
+from semel.inbox import sending, signing
+from semel.inbox.door import checked_word
+from semel.runtime.engine import Engine
+from semel.store import markers, peers, policy
+from semel.store.database import Tx
+from semel.store.peers import Peer, Standing
+from semel.store.session import Session
+
+T = TypeVar("T")
+
+MOST_PEERS = 16
+_LOOK_SECONDS = 0.1
+
+
+class Backlog(NamedTuple):
+    standing: Standing
+    unfinished: int  # messages and replies
+    unsent: dict[str, int]  # markers, by peer
+
+
+async def _change(engine: Engine, step: Callable[[Session, Standing], Awaitable[T]]) -> T:
+    async def job(session: Session) -> T:
+        await policy.mark_changed(session.tx)  # first, as it also keeps other changes waiting
+        return await step(session, await peers.load(session.tx))
+
+    return await engine.ledger.transact(job)
+
+
+def _app_of(standing: Standing) -> str:
+    if standing.app is None:
+        raise NotFound("this ledger has no identity yet; run `semel peer init APP` first")
+    return standing.app
+
+
+async def init(engine: Engine, app: str) -> str:
+    """This machine's public key, made now if it has none."""
+
+    async def step(session: Session, standing: Standing) -> str:
+        if standing.app not in (None, app):
+            raise InvalidInput(
+                f"this ledger's identity belongs to the app {standing.app!r}; "
+                f"give {app!r} a ledger of its own"
+            )
+        if standing.app is not None:
+            return standing.public_key
+        private_key, public_key = signing.new_keys()
+        await peers.create_identity(session.tx, app, private_key, public_key)
+        return public_key
+
+    return await _change(engine, step)
+
+
+def _checked_address(address: str) -> str:
+    try:
+        parts = urlsplit(address)
+        fits = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        fits = False
+    if not fits or len(address) > 1_000 or any(c in "@?# " or not c.isprintable() for c in address):
+        raise InvalidInput(
+            "a peer's address is the URL of its server, with no password or query, "
+            "such as http://10.0.0.2:8000"
+        )
+    return address.rstrip("/").removesuffix(sending.PATH)
+
+
+async def add(engine: Engine, name: str, address: str, key: str) -> None:
+    """Trust a peer, or change the address or key of one."""
+    peer = Peer(
+        checked_word(name, "a peer's name"),
+        _checked_address(address),
+        signing.checked_public_key(key),
+    )
+
+    async def step(session: Session, standing: Standing) -> None:
+        app, others = _app_of(standing), [p for p in standing.trusted.values() if p.name != name]
+        if peer.public_key == standing.public_key:
+            raise InvalidInput(
+                "that is this machine's own key; each needs its own ledger and `semel peer init`"
+            )
+        if twin := next((p for p in others if p.public_key == peer.public_key), None):
+            raise InvalidInput(f"the peer {twin.name} already has that key")
+        if len(others) >= MOST_PEERS:
+            raise InvalidInput(f"a machine has at most {MOST_PEERS} peers; revoke one first")
+        epoch = next((p.epoch for p in standing.peers if p.name == name), 0)
+        await peers.save(session.tx, peer._replace(epoch=epoch))
+        if standing.epoch:
+            await _announce(session, app, [name])
+
+    await _change(engine, step)
+
+
+async def _announce(session: Session, app: str, names: list[str]) -> None:
+    await session.insert(markers.addressed(app, names, None, session.now, session.host.new_id))
+
+
+async def revoke(engine: Engine, name: str, by: Signature) -> int:
+    """Trust a peer no longer. Returns how many markers that were waiting for it are cancelled."""
+
+    async def step(session: Session, standing: Standing) -> str:
+        app, peer = _app_of(standing), next((p for p in standing.peers if p.name == name), None)
+        if peer is None:
+            known = ", ".join(standing.trusted) or "none"
+            raise NotFound(f"there is no peer {name!r:.80}; this machine has: {known}")
+        await peers.save(session.tx, peer._replace(revoked_at=peer.revoked_at or session.now))
+        return app
+
+    async def cancel_some(session: Session) -> int:
+        waiting = await markers.oldest_unsent(session.tx, app, name, sending.BATCH_MARKERS)
+        found = (await session.load(record.id for record in waiting)).values()
+        open_ones = [r for r in found if r.state not in FINISHED and r.facts.stop != Stop.CANCELLED]
+        for record in open_ones:
+            decisions.call_off(record, Stop.CANCELLED, by, session.now)
+        return len(open_ones)
+
+    app, cancelled = await _change(engine, step), 0
+    while count := await engine.ledger.transact(cancel_some):
+        cancelled += count
+    return cancelled
+
+
+async def promote(engine: Engine) -> int:
+    """Take messages from now on, under an epoch above any heard of. Returns that epoch."""
+
+    async def step(session: Session, standing: Standing) -> int:
+        await _announce(session, _app_of(standing), list(standing.trusted))
+        await peers.set_role(session.tx, standing.highest_epoch + 1, demoted=False)
+        return standing.highest_epoch + 1
+
+    return await _change(engine, step)
+
+
+async def demote(engine: Engine) -> None:
+    """Take no more messages."""
+
+    async def step(session: Session, standing: Standing) -> None:
+        _app_of(standing)
+        await peers.set_role(session.tx, standing.epoch, demoted=True)
+
+    await _change(engine, step)
+
+
+async def backlog(engine: Engine) -> Backlog:
+    async def read(tx: Tx) -> Backlog:
+        standing = await peers.load(tx)
+        app = _app_of(standing)
+        unsent = {name: await markers.count_unsent(tx, app, name) for name in standing.trusted}
+        return Backlog(standing, await markers.count_unmarked(tx, app), unsent)
+
+    return await engine.ledger.read(read)
+
+
+async def flush(engine: Engine) -> dict[str, str]:
+    """Send what waits now, whether or not a worker would. Says why, of each peer that is behind."""
+    trouble = {}
+
+    async def catch_up(name: str) -> None:
+        try:
+            while await sending.send_batch(engine, name) == sending.BATCH_MARKERS:
+                pass
+        except sending.Undelivered as error:
+            trouble[name] = str(error)
+
+    await asyncio.gather(*map(catch_up, (await engine.ledger.refresh_policy()).standing.trusted))
+    return trouble
+
+
+async def finish(engine: Engine, seconds: float) -> list[str]:
+    """Wait for messages to finish and flush their markers. Says what is left when time is up."""
+    give_up_at = engine.host.monotonic() + seconds
+    while True:
+        trouble, left = await flush(engine), await backlog(engine)
+        remains = [
+            f"{count:,} markers for {name} ({trouble.get(name, 'just queued')})"
+            for name, count in left.unsent.items()
+            if count
+        ]
+        if left.unfinished:
+            remains.append(f"{left.unfinished:,} unfinished messages and replies")
+        if not remains or engine.host.monotonic() >= give_up_at:
+            return remains
+        await asyncio.sleep(_LOOK_SECONDS)

@@ -1,0 +1,86 @@
+"""A Telegram bot's updates, pushed or polled. Both give the same ids, so a bot can switch."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib.util
+import json
+from typing import TYPE_CHECKING, Any
+
+from semel.core.errors import InvalidInput, missing_extra
+from semel.core.payload import MASK
+from semel.inbox.message import Message, dig
+from semel.inbox.source import Headers, Poller, Store, Topic, Webhook
+from semel.inbox.webhooks import required, same
+
+if TYPE_CHECKING:
+    import aiohttp
+
+_LONG_POLL_SECONDS = 30
+
+
+def _message_of(update: Any, body: bytes) -> Message:
+    update_id = required(update, "update_id")
+    event = next((name for name in update if name != "update_id"), None)
+    content = update.get(event)
+    sender = dig(content, "from", "id") or dig(content, "user", "id")
+    chat = dig(content, "chat", "id") or dig(content, "message", "chat", "id")
+    return Message(update_id, body, sender, chat, event)
+
+
+class TelegramWebhook(Webhook):
+    """The secret is the `secret_token` given to `setWebhook`."""
+
+    def verify(self, headers: Headers, body: bytes, secret: str) -> bool:
+        return same(secret, headers["x-telegram-bot-api-secret-token"])
+
+    def read(self, headers: Headers, body: bytes) -> Message:
+        return _message_of(json.loads(body), body)
+
+
+class TelegramPolling(Poller):
+    def __init__(
+        self,
+        token: str,
+        *,
+        base_url: str = "https://api.telegram.org",
+        topic: Topic | None = None,
+        max_bytes: int | None = None,
+    ) -> None:
+        super().__init__(topic=topic, max_bytes=max_bytes)
+        if not isinstance(token, str) or len(token.split()) != 1:
+            raise InvalidInput("TelegramPolling: the token must be one word, such as 123:ABC")
+        if importlib.util.find_spec("aiohttp") is None:
+            raise missing_extra("TelegramPolling", "inbox")
+        self._token = token.strip()
+        self._url = f"{base_url.rstrip('/')}/bot{self._token}/getUpdates"
+
+    async def poll(self, store: Store) -> None:
+        import aiohttp
+
+        timeout = aiohttp.ClientTimeout(total=_LONG_POLL_SECONDS + 15)
+        async with aiohttp.ClientSession(timeout=timeout) as session:
+            offset = None
+            while True:
+                updates = await self._updates(session, offset)
+                await store(
+                    [_message_of(update, json.dumps(update).encode()) for update in updates]
+                )
+                # An offset deletes all before it. It is used once and not stored, because after a
+                # quiet week Telegram starts again from a random number, which may be lower.
+                offset = updates[-1]["update_id"] + 1 if updates else None
+
+    async def _updates(self, session: aiohttp.ClientSession, offset: int | None) -> list[Any]:
+        import aiohttp
+
+        query = {"timeout": _LONG_POLL_SECONDS} | ({} if offset is None else {"offset": offset})
+        try:
+            async with session.post(self._url, json=query, allow_redirects=False) as response:
+                answer = await response.json()
+        except aiohttp.ClientError as error:  # which may quote the URL
+            secret = self._token.rpartition(":")[2]
+            raise ConnectionError(str(error).replace(secret, MASK)) from None
+        if answer.get("ok"):
+            return list(answer["result"])
+        await asyncio.sleep(float(dig(answer, "parameters", "retry_after") or 0))
+        raise ConnectionError(f"Telegram answered {response.status}: {answer.get('description')}")
