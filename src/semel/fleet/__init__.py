@@ -1,0 +1,1 @@
+"""Looking after a deployment: its workers, its health, its snapshots and its size."""

@@ -1,0 +1,114 @@
+"""Findings about the commands in the ledger: those that nothing will move without a person."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from semel.core.durations import spoken
+from semel.fleet.findings import Finding, Status, some_of
+from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
+from semel.store import health, policy, workers
+from semel.store.database import Tx
+from semel.store.health import Tally
+
+OLD_DOUBT_SECONDS = 3_600.0
+
+
+class Census:
+    """Of one app if its code is given, and otherwise of the whole ledger."""
+
+    def __init__(self, code: Registry | None, old_doubt_seconds: float) -> None:
+        self._code = code
+        self._app = code.name if code else None
+        self._old_doubt_seconds = old_doubt_seconds
+
+    async def backlog(self, tx: Tx) -> list[Finding]:
+        fleet = await workers.read_all(tx, self._app)
+        served = {(w.app, action) for w in fleet for action in w.actions if w.serves(action)}
+        paused = (await policy.current(tx)).paused
+        pending = await health.pending(tx, self._app)
+        return [
+            *_about(
+                [tally for tally in pending if tally[:2] not in served],
+                ("backlog", "failed", "Pending commands that no live worker serves"),
+                "Start a worker that has these actions, or cancel the commands.",
+            ),
+            *_about(
+                await health.undecodable(tx, self._app),
+                ("backlog", "failed", "Pending commands whose arguments the code cannot decode"),
+                "Deploy code that takes them, or retry them with corrected arguments.",
+            ),
+            *_about(
+                await health.abandoned(tx, self._app, await tx.now()),
+                ("backlog", "warning", "Running commands whose workers are gone"),
+                "Start a worker, which will recover them.",
+            ),
+            *_about(
+                [tally for tally in pending if tally[:2] in paused],
+                ("backlog", "warning", "Pending commands of paused actions"),
+                "Resume them with `semel resume`.",
+            ),
+        ] or [Finding("backlog", "ok", "A live worker serves every pending command.")]
+
+    async def actions(self, tx: Tx) -> list[Finding]:
+        known = await self._actions_in_code(tx)
+        apps = {app for app, _ in known}
+        lacking = [t for t in await health.every_action(tx, self._app) if t[:2] not in known]
+        unfinished = {t[:2]: t for t in await health.unfinished(tx, self._app)}
+        gone = [tally for tally in lacking if tally.app in apps]
+        finished = [t for t in gone if t[:2] not in unfinished]
+        findings = [
+            *_about(
+                [unfinished[tally[:2]] for tally in gone if tally[:2] in unfinished],
+                ("actions", "failed", "Unfinished commands of actions that the code no longer has"),
+                "Bring the action back, declare renamed_from=, or settle the commands.",
+            ),
+            *_about(
+                [tally for tally in finished if not tally.name.startswith(BUILT_IN_PREFIXES)],
+                ("actions", "warning", "Finished commands of actions that the code no longer has"),
+                "If one was renamed, declare renamed_from=, or its keys will run again.",
+            ),
+        ]
+        if unseen := sorted({tally.app for tally in lacking} - apps):
+            text = f"No live worker shows which actions these apps have: {some_of(unseen)}."
+            findings.append(Finding("actions", "unverified", text, "Run `semel doctor APP`."))
+        return findings or [Finding("actions", "ok", "The code has every action in the ledger.")]
+
+    async def _actions_in_code(self, tx: Tx) -> set[tuple[str, str]]:
+        if (code := self._code) is None:
+            fleet = await workers.read_all(tx)
+            return {(w.app, action) for w in fleet if w.alive for action in w.actions}
+        stored = (await policy.current(tx)).stored_name
+        return {
+            (code.name, stored(code.name, spelling))
+            for name, action in code.actions.items()
+            for spelling in (name, action._renamed_from or name)
+        }
+
+    async def lanes(self, tx: Tx) -> list[Finding]:
+        return _about(
+            await health.blocked_lanes(tx, self._app),
+            ("lanes", "warning", "Lanes held up by a doubt or an approval, and how many wait"),
+            "Resolve or approve the command at the head of each.",
+        ) or [Finding("lanes", "ok", "No lane is waiting for a person.")]
+
+    async def doubts(self, tx: Tx) -> list[Finding]:
+        age = spoken(self._old_doubt_seconds)
+        return [
+            *_about(
+                await health.doubts(tx, self._app, await tx.now() - self._old_doubt_seconds),
+                ("doubts", "warning", f"Commands in doubt for more than {age}"),
+                "Ask the target what happened, then `semel resolve` each.",
+            ),
+            *_about(
+                await health.conflicts(tx, self._app),
+                ("doubts", "warning", "Commands whose evidence contradicts a decision"),
+                "Look for a second effect at the target, then resolve each as happened.",
+            ),
+        ] or [Finding("doubts", "ok", f"No doubt is older than {age}, and there is no conflict.")]
+
+
+def _about(tallies: Iterable[Tally], what: tuple[str, Status, str], remedy: str) -> list[Finding]:
+    topic, status, heading = what
+    named = some_of(f"{app}/{name} ({commands:,})" for app, name, commands in tallies)
+    return [Finding(topic, status, f"{heading}: {named}.", remedy)] if named else []

@@ -1,0 +1,86 @@
+"""Says which promises a deployment keeps. It only reads, and what it cannot verify is not ready."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+
+from semel.core.errors import Error
+from semel.fleet import foundations, mounts
+from semel.fleet.census import OLD_DOUBT_SECONDS, Census
+from semel.fleet.findings import Finding, Report
+from semel.runtime.engine import Engine
+from semel.runtime.registry import Registry
+from semel.store.database import Work, sqlite_path
+
+__all__ = ["Finding", "Report", "examine"]
+
+log = logging.getLogger("semel")
+
+_QUICK_SECONDS = 5.0
+_CENSUS_SECONDS = 300.0
+
+
+async def examine(
+    engine: Engine,
+    *,
+    deep: bool = True,
+    code: Registry | None = None,
+    old_doubt_seconds: float = OLD_DOUBT_SECONDS,
+) -> Report:
+    """Unless `deep`, only what readiness rests on, at a cost that does not grow with the ledger.
+
+    `code` is the app to hold against the ledger, where that is not the engine's own.
+    """
+    durability, schema = await asyncio.gather(
+        _ask(engine, "durability", foundations.durability, _QUICK_SECONDS),
+        _ask(engine, "schema", foundations.schema_version, _QUICK_SECONDS),
+    )
+    if path := sqlite_path(engine.url):
+        durability.append(mounts.judge(mounts.kind_of(path, mounts.mount_table())))
+    findings = [*durability, *schema, *_own_worker(engine)]
+    if deep and all(finding.passes for finding in schema):
+        census = Census(code or (engine.registry if engine.scope else None), old_doubt_seconds)
+        questions: dict[str, Work[list[Finding]]] = {
+            **({} if path else {"replicas": foundations.replicas, "vacuum": foundations.vacuum}),
+            "backlog": census.backlog,
+            "actions": census.actions,
+            "lanes": census.lanes,
+            "doubts": census.doubts,
+        }
+        for topic, question in questions.items():
+            findings += await _ask(engine, topic, question, _CENSUS_SECONDS)
+    return Report(findings)
+
+
+def unreachable(topic: str, cause: object) -> Finding:
+    remedy = "Check the ledger's URL, its user's rights, and that the database is up."
+    return Finding(topic, "unverified", f"It could not be examined: {cause}", remedy)
+
+
+async def _ask(
+    engine: Engine, topic: str, question: Work[list[Finding]], seconds: float
+) -> list[Finding]:
+    try:
+        async with asyncio.timeout(seconds):
+            return await engine.ledger.read(question)
+    except TimeoutError:
+        return [unreachable(topic, f"the ledger did not answer within {seconds:.0f} s")]
+    except Error as error:
+        return [unreachable(topic, error)]
+    except Exception as error:  # such as a catalog that a hosted database does not have
+        log.warning("the doctor's question about %s failed: %s", topic, error)
+        return [unreachable(topic, f"the database answered with {type(error).__name__}")]
+
+
+def _own_worker(engine: Engine) -> list[Finding]:
+    worker = engine.worker
+    if engine.leaving or (worker is not None and not worker.accepting):
+        text = "This process is leaving, and begins no more commands."
+        return [Finding("worker", "failed", text, "Send commands to another process.")]
+    if worker is None:
+        return []
+    if engine.host.monotonic() >= worker.lease.valid_until:
+        text = "This worker's lease has lapsed, so it begins nothing."
+        return [Finding("worker", "failed", text, "It resumes once the ledger answers again.")]
+    return [Finding("worker", "ok", "This worker is active, and holds its lease.")]

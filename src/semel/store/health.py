@@ -1,0 +1,125 @@
+"""What the doctor asks of the database: its settings, and a census of what is stuck."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from semel.store import catalog
+from semel.store.database import Tx
+
+_UNSETTLED = "/*by semel_by_state*/ WHERE state <> 'succeeded' AND state <> 'running'"
+
+
+async def settings(tx: Tx) -> dict[str, str]:
+    """Those that bear on durability, as the ledger's own connections have them."""
+    if tx.dialect == "sqlite":
+        names = ("journal_mode", "synchronous", "fullfsync")
+        return {name: str(await tx.value(f"PRAGMA {name}")) for name in names}
+    found = await tx.rows(
+        "SELECT name, setting FROM pg_settings WHERE name IN (?*)"
+        " UNION ALL SELECT 'in_recovery', pg_is_in_recovery()::text"
+        " UNION ALL SELECT 'unlogged', coalesce(string_agg(relname, ', '), '') FROM pg_class"
+        " WHERE relname IN (?*) AND pg_table_is_visible(oid) AND relpersistence <> 'p'",
+        ["fsync", "full_page_writes", "default_transaction_read_only", "autovacuum"],
+        list(catalog.declared("TABLE")),
+    )
+    return {row[0]: row[1] for row in found}
+
+
+class Replication(NamedTuple):
+    awaited: str  # `synchronous_standby_names`
+    replicas: list[tuple[str, str | None]]  # name and `sync_state`, which needs a privilege
+    idle_slots: list[str]
+
+
+async def replication(tx: Tx) -> Replication:
+    """PostgreSQL only."""
+    replicas = await tx.rows("SELECT application_name, sync_state FROM pg_stat_replication")
+    slots = await tx.rows(
+        "SELECT slot_name::text FROM pg_replication_slots"
+        " WHERE NOT active AND slot_type = 'physical'"
+    )
+    return Replication(
+        await tx.value("SELECT current_setting('synchronous_standby_names')"),
+        [(row[0], row[1]) for row in replicas],
+        [row[0] for row in slots],
+    )
+
+
+async def oldest_snapshot(tx: Tx) -> tuple[int, int]:
+    """PostgreSQL only: the process that holds it, and how many transactions ago it was taken."""
+    found = await tx.rows(
+        "SELECT pid, greatest(age(backend_xmin), age(backend_xid)) AS held FROM pg_stat_activity"
+        " WHERE datname = current_database() ORDER BY held DESC NULLS LAST LIMIT 1"
+    )
+    return found[0][0], found[0][1] or 0
+
+
+class Tally(NamedTuple):
+    app: str
+    name: str  # of an action as stored, or of a lane
+    commands: int
+
+
+async def _by_action(tx: Tx, where: str, app: str | None, *params: object) -> list[Tally]:
+    found = await tx.rows(
+        f"SELECT app, action, count(*) FROM semel_commands {where} AND app = coalesce(?, app)"
+        " GROUP BY app, action ORDER BY count(*) DESC, app, action",
+        *(*params, app),
+    )
+    return [Tally(*row) for row in found]
+
+
+async def every_action(tx: Tx, app: str | None) -> list[Tally]:
+    return await _by_action(tx, "WHERE true", app)
+
+
+async def unfinished(tx: Tx, app: str | None) -> list[Tally]:
+    return await _by_action(tx, f"{_UNSETTLED} AND state IN ('pending', 'held', 'in_doubt')", app)
+
+
+async def pending(tx: Tx, app: str | None) -> list[Tally]:
+    return await _by_action(tx, f"{_UNSETTLED} AND state = 'pending'", app)
+
+
+async def undecodable(tx: Tx, app: str | None) -> list[Tally]:
+    where = f"{_UNSETTLED} AND state = 'pending' AND reason LIKE 'A worker cannot decode%'"
+    return await _by_action(tx, where, app)
+
+
+async def abandoned(tx: Tx, app: str | None, now: float) -> list[Tally]:
+    """Running by the ledger's account, on a worker that is gone."""
+    where = (
+        "/*by semel_live*/ WHERE live = 1 AND state = 'running' AND worker NOT IN"
+        " (SELECT id FROM semel_workers WHERE lease_until > ? AND dead_at IS NULL)"
+    )
+    return await _by_action(tx, where, app, now)
+
+
+async def doubts(tx: Tx, app: str | None, begun_before: float) -> list[Tally]:
+    """Without those that ask for no attention."""
+    where = (
+        f"{_UNSETTLED} AND state = 'in_doubt' AND coalesce(began_at, changed_at) <= ?"
+        " AND terms_text NOT LIKE '%\"ignore_doubt\":true%'"
+    )
+    return await _by_action(tx, where, app, begun_before)
+
+
+async def conflicts(tx: Tx, app: str | None) -> list[Tally]:
+    return await _by_action(tx, "/*by semel_conflicts*/ WHERE conflict = 1", app)
+
+
+async def blocked_lanes(tx: Tx, app: str | None) -> list[Tally]:
+    """Lanes whose heads wait for a person, each with the number of commands behind."""
+    found = await tx.rows(
+        "SELECT app, lane, (SELECT count(*) FROM semel_commands AS q /*by semel_lane_queue*/"
+        "  WHERE q.app = h.app AND q.lane = h.lane AND q.lane_role = 'queued') AS behind"
+        " FROM semel_commands AS h /*by semel_lane_head*/ WHERE lane_role = 'head'"
+        " AND app = coalesce(?, app) AND (state IN ('in_doubt', 'held') OR state = 'pending'"
+        "  AND EXISTS (SELECT 1 FROM semel_commands AS c /*by semel_by_parent*/"
+        "   WHERE c.parent = h.id AND c.state IN ('in_doubt', 'held')"
+        "   AND h.facts_text LIKE '%\"parked\":true%'))"
+        " ORDER BY behind DESC, app, lane",
+        app,
+    )
+    return [Tally(*row) for row in found]

@@ -1,0 +1,122 @@
+"""Dropping what old commands no longer need, a bounded batch at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from semel.core import payload
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State, Stop
+from semel.store import bodies, rows
+from semel.store.database import Tx
+
+BATCH_ROWS = 500
+# A row may hold megabytes, so a batch is not all in memory at once.
+_ROWS_IN_MEMORY = 50
+
+# A hook's key is its command's id, a slash and a version; '0' is the character after '/'.
+_AWAITS_NO_HOOK = (
+    "(SELECT 1 FROM semel_commands AS h /*by semel_by_key*/ WHERE h.key > c.id || '/'"
+    " AND h.key < c.id || '0' AND h.finished_at IS NULL LIMIT 1) IS NULL"
+)
+
+
+@dataclass
+class Pruned:
+    """What one batch did."""
+
+    commands: int = 0
+    spared: int = 0  # finished and old enough, but still needed
+    payload_bytes: int = 0
+    resume_after: int | None = None  # pass it as `after`; None once the end is reached
+
+
+async def prune_batch(
+    tx: Tx,
+    finished_before: float,
+    *,
+    after: int = 0,
+    app: str | None = None,
+    action: str | None = None,
+    forget_keys: bool = False,
+    limit: int = BATCH_ROWS,
+) -> Pruned:
+    """Look at the next `limit` commands, and prune those that finished before the given time.
+
+    It drops payloads, or with `forget_keys` whole commands, whose keys can then run again.
+    `action` is a stored name. Repeating a batch is harmless.
+    """
+    old = "finished_at < ? AND app = coalesce(?, app)"
+    if not forget_keys:
+        old += " AND (args IS NOT NULL OR result IS NOT NULL)"
+    narrowing: list[Any] = [] if action is None else [action]
+    where = "/*by semel_by_action*/ WHERE action = ? AND" if narrowing else "WHERE"
+    window = await tx.rows(
+        f"SELECT seq, id, {old} FROM semel_commands {where} seq > ? ORDER BY seq LIMIT ?",
+        *(finished_before, app, *narrowing, after, limit),
+    )
+    done = Pruned(resume_after=window[-1][0] if len(window) == limit else None)
+    ids = [command for _, command, is_old in window if is_old]
+    for start in range(0, len(ids), _ROWS_IN_MEMORY):
+        # Asked again under the lock: a person may just have retried one.
+        records = await rows.select(
+            tx,
+            f"/*by semel_by_id*/ WHERE id IN (?*) AND {old} AND live = 0 AND conflict = 0"
+            f" AND {_AWAITS_NO_HOOK} FOR UPDATE SKIP LOCKED",
+            *(ids[start : start + _ROWS_IN_MEMORY], finished_before, app),
+        )
+        records = await _not_needed_by_a_workflow(tx, records, forget_keys)
+        done.commands += len(records)
+        done.payload_bytes += sum(len(f"{r.args or ''}{r.result or ''}".encode()) for r in records)
+        if records and forget_keys:
+            await delete_locked(tx, [record.id for record in records])
+        elif records:
+            await _drop_payloads(tx, records)
+    done.spared = len(ids) - done.commands
+    return done
+
+
+def _can_run_again(workflow: Record) -> bool:
+    final = workflow.state == State.SUCCEEDED or workflow.facts.stop == Stop.CANCELLED
+    return bool(workflow.live) or not (final and workflow.state in FINISHED)
+
+
+async def _not_needed_by_a_workflow(
+    tx: Tx, records: list[Record], forget_keys: bool
+) -> list[Record]:
+    parent_ids = {record.parent for record in records if record.parent}
+    parents = await rows.by_ids(tx, parent_ids) if parent_ids else []
+    replaying = {parent.id for parent in parents if _can_run_again(parent)}
+    free = []
+    for record in sorted(records, key=lambda record: record.seq):  # parents first
+        if record.parent not in replaying:
+            free.append(record)
+            if forget_keys:
+                replaying.discard(record.id)
+    return free
+
+
+async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
+    # Not through a session: that would write out each command's history, and so grow the ledger.
+    for record in records:
+        facts = record.facts
+        if record.args is not None:
+            facts.digests = payload.digests(record.args)
+        if record.result is not None:
+            record.reason = record.reason or "Its result was pruned."
+        record.args = record.result = None
+        facts.notes, facts.secret_args, facts.secret_results = {}, [], []
+        record.version += 1
+    await rows.update_locked(tx, [record.row() for record in records])
+    if told := [record.id for record in records if record.lines]:
+        await tx.run(
+            "UPDATE semel_history SET words = NULL WHERE command IN (?*) AND event = 'noted'", told
+        )
+    await bodies.drop(tx, [record.id for record in records])
+
+
+async def delete_locked(tx: Tx, commands: list[str]) -> None:
+    await tx.run("DELETE FROM semel_commands /*by semel_by_id*/ WHERE id IN (?*)", commands)
+    await tx.run("DELETE FROM semel_history WHERE command IN (?*)", commands)
+    await bodies.drop(tx, commands)
