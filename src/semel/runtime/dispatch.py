@@ -33,6 +33,7 @@ class Dispatcher:
         self.not_before: dict[str, float] = {}  # throttled actions, by the monotonic clock
         self._worker = worker
         self._turn = 0
+        self._last_turns: dict[str, int] = {}
         self._rung_meanwhile = False
 
     async def run(self) -> None:
@@ -107,17 +108,16 @@ class Dispatcher:
         return reviewed
 
     def _share_slots(self, due: list[str], actions: dict[str, Action[..., Any]]) -> list[Want]:
-        """Reserve an even share for each action, starting with a different one each time."""
-        self._turn += 1
-        first = self._turn % len(due)
+        """Reserve an even share for each action, first for the one that has waited longest."""
         wants = []
-        for position, name in enumerate(due[first:] + due[:first]):
+        for position, name in enumerate(sorted(due, key=lambda n: self._last_turns.get(n, 0))):
             action = actions[name]
             room = self._worker.room_for(action)
             share = -(-room // (len(due) - position))
             declared = action._declared
             if share := min(share, declared.concurrency or share):
                 self._worker.reserve(action, share)
+                self._last_turns[name] = self._turn = self._turn + 1
                 decode = action._codec.arguments.load
                 wants.append(
                     Want(name, share, action._terms, decode, declared.concurrency, declared.rate)

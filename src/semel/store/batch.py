@@ -46,6 +46,7 @@ async def apply(session: Session, ops: Sequence[Op]) -> None:
             if op.record is not None:
                 op.answer = op.apply(op.record, session.now)
     if accepts := [op for op in ops if type(op) is Accept]:
+        await session.flush()  # an outcome above may have paused an action
         await _accept(session, accepts)
     for claim in (op for op in ops if type(op) is Claim):
         await session.flush()

@@ -23,6 +23,7 @@ from semel.host import Host
 from semel.store import lanes, markers, rows, throttle
 from semel.store.database import Blocked, Tx
 from semel.store.policy import Policy
+from semel.store.policy import current as current_policy
 
 HOOK_TERMS = Terms(window=FOR_EVER_SECONDS, max_attempts=10)
 
@@ -109,7 +110,8 @@ class Session:
                 await self.insert(hooks)
             if self._outcomes:
                 outcomes, self._outcomes = self._outcomes, []
-                await throttle.count_outcomes(self.tx, outcomes, self.now)
+                if await throttle.count_outcomes(self.tx, outcomes, self.now):
+                    self.policy = await current_policy(self.tx)
             if self._waiters:
                 waiters, self._waiters = self._waiters, set()
                 for workflow in (await self.load(sorted(waiters))).values():

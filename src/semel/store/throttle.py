@@ -7,26 +7,30 @@ from collections.abc import Sequence
 from semel.core.durations import Rate
 from semel.core.record import Record
 from semel.store import policy
-from semel.store.database import Tx
+from semel.store.database import Row, Tx
 
 log = logging.getLogger("semel")
 
 # Starts this close together are logged as one, at the later time. That errs on the slow side.
 _SLICES_IN_A_PERIOD = 100
+# How soon to look again when another worker is claiming the same action.
+_ROW_HELD_SECONDS = 0.005
+_ROW = (
+    "SELECT unknowns_in_a_row, recent_starts, paused_at FROM semel_actions"
+    " WHERE app = ? AND action = ?"
+)
 
 
-async def _locked_row(tx: Tx, app: str, action: str) -> tuple[int, str | None]:
-    sql = (
-        "SELECT unknowns_in_a_row, recent_starts FROM semel_actions"
-        " WHERE app = ? AND action = ? FOR UPDATE"
-    )
-    if not (rows := await tx.rows(sql, app, action)):
+async def _locked_row(tx: Tx, app: str, action: str, lock: str = "FOR UPDATE") -> Row | None:
+    """None only if `lock` skips a row that someone holds."""
+    rows = await tx.rows(f"{_ROW} {lock}", app, action)
+    if not rows and not await tx.rows(_ROW, app, action):
         await tx.run(
             "INSERT INTO semel_actions (app, action) VALUES (?, ?) ON CONFLICT DO NOTHING",
             *(app, action),
         )
-        rows = await tx.rows(sql, app, action)
-    return rows[0][0], rows[0][1]
+    rows = rows or await tx.rows(f"{_ROW} {lock}", app, action)
+    return rows[0] if rows else None
 
 
 class Allowance:
@@ -39,7 +43,14 @@ class Allowance:
         self.opens_in: float | None = None  # seconds until the rate allows more, if it is spent
 
     async def room(self, tx: Tx, wanted: int) -> int:
-        _, recent = await _locked_row(tx, self._app, self._action)
+        # Waiting for the row would hold up the other actions in the same claim.
+        row = await _locked_row(tx, self._app, self._action, "FOR UPDATE SKIP LOCKED")
+        if row is None:
+            self.opens_in = _ROW_HELD_SECONDS
+            return 0
+        _, recent, paused_at = row
+        if paused_at is not None:  # since this transaction read the policy
+            return 0
         if self._concurrency is not None:
             running = await tx.value(
                 "SELECT count(*) FROM semel_commands /*by semel_live*/"
@@ -48,7 +59,7 @@ class Allowance:
             )
             wanted = min(wanted, self._concurrency - running)
         if self._rate is not None:
-            self._now = await tx.now()  # afresh, as we may have waited for the row
+            self._now = await tx.now()  # afresh: another's start may be later than our stamp
             since = self._now - self._rate.per_seconds
             self._slices = [part for part in json.loads(recent or "[]") if part[1] > since]
             left = self._rate.starts - int(sum(part[2] for part in self._slices))
@@ -70,10 +81,13 @@ class Allowance:
         )
 
 
-async def count_outcomes(tx: Tx, outcomes: Sequence[tuple[Record, bool]], now: float) -> None:
-    """Pause each action whose last `pause_after` outcomes were all unknown."""
+async def count_outcomes(tx: Tx, outcomes: Sequence[tuple[Record, bool]], now: float) -> bool:
+    """Pause each action whose last `pause_after` outcomes were all unknown. Says if any was."""
+    paused = False
     for app, action in sorted({(record.app, record.action) for record, _ in outcomes}):
-        streak = before = (await _locked_row(tx, app, action))[0]
+        row = await _locked_row(tx, app, action)
+        assert row is not None
+        streak = before = row[0]
         for record, known in outcomes:
             if (record.app, record.action) != (app, action):
                 continue
@@ -81,9 +95,11 @@ async def count_outcomes(tx: Tx, outcomes: Sequence[tuple[Record, bool]], now: f
             if streak >= record.terms.pause_after:
                 why = f"{streak} unknown outcomes in a row. The last: {record.reason}"
                 if await policy.pause(tx, policy.Pause(app, action, now, "pause_after", why)):
+                    paused = True
                     log.warning("%s is paused: %s", action, why, extra={"action": action})
         if streak != before:
             await tx.run(
                 "UPDATE semel_actions SET unknowns_in_a_row = ? WHERE app = ? AND action = ?",
                 *(streak, app, action),
             )
+    return paused
