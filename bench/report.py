@@ -83,3 +83,17 @@ class Target(NamedTuple):
 
 def targets(*wanted: Target) -> None:
     table(["ratio", "measured", "target", ""], [target.row() for target in wanted])
+
+
+class Comparison(NamedTuple):
+    """Each contender's figures, and the heading of each figure."""
+
+    columns: Mapping[str, str]
+    results: Mapping[str, Mapping[str, float]]
+
+    def show(self) -> None:
+        figures(self.columns, self.results)
+
+    def of(self, what: str, ours: str, theirs: str, **bound: float) -> Target:
+        ratio = self.results[ours][what] / self.results[theirs][what]
+        return Target(f"{self.columns[what]}: {ours} / {theirs}", ratio, **bound)
