@@ -76,8 +76,8 @@ class Engine:
                 return
             if not self.ledger.id:
                 await self.ledger.open(create=self._create)
-            if self.ledger.gate_is_open and self._has_news():
-                await self.ledger.transact(self._declare, repeatable=True)
+            if self.ledger.gate_is_open and self.has_news(self.ledger.policy):
+                await self.ledger.transact(self.declare, repeatable=True)
                 await self.ledger.refresh_policy()
             actions = self.registry.actions
             self.by_stored_name = {self.stored_name(name): actions[name] for name in actions}
@@ -95,14 +95,14 @@ class Engine:
             for hook, on, state in self.registry.subscriptions
         }
 
-    def _has_news(self) -> bool:
-        app, known = self.registry.name, self.ledger.policy
+    def has_news(self, known: policy.Policy) -> bool:
+        app = self.registry.name
         return any((app, name) not in known.aliases for name in self._renames()) or any(
             hook not in known.subscriptions.get((app, action, state), ())
             for hook, action, state in self._subscriptions(known)
         )
 
-    async def _declare(self, session: Session) -> None:
+    async def declare(self, session: Session) -> None:
         tx, app = session.tx, self.registry.name
         await policy.declare_renames(tx, app, self._renames(), session.now)
         await policy.subscribe(tx, app, self._subscriptions(await policy.current(tx)))
