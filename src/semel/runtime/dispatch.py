@@ -54,9 +54,7 @@ class Dispatcher:
         worker = self._worker
         await worker.engine.make_ready()
         actions = worker.engine.by_stored_name
-        agenda = await worker.ledger.read(
-            lambda tx: claiming.agenda(tx, worker.app, list(actions)), quick=True
-        )
+        agenda = await worker.ledger.peek(lambda tx: claiming.agenda(tx, worker.app, list(actions)))
         read_at = worker.host.monotonic()
         if not worker.accepting or read_at >= worker.lease.valid_until:
             return False, SLOWEST_POLL_SECONDS

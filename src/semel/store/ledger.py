@@ -47,7 +47,7 @@ class Ledger:
         self.loop = self._side.loop
         self._writer = Writer(self._commit, self.loop, host, self.label)
         self._express: dict[type[Op], Writer] = {}
-        self._watcher = Watcher(lambda work: self.read(work, quick=True), self.loop, host)
+        self._watcher = Watcher(self.peek, self.loop, host)
         self._gate_open = True
         self._settlement: Settlement | None = None
         self._listening = False
@@ -194,6 +194,12 @@ class Ledger:
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
         """Run `work` on one snapshot. It is `quick` if it reads a few rows by index."""
         return await self._patiently(lambda: self.database.read(work, quick=quick), repeatable=True)
+
+    async def peek(self, work: Work[T]) -> T:
+        """A quick read that needs no one snapshot, for the loops that poll."""
+        if not self.database.has_express:
+            return await self.read(work, quick=True)
+        return await self._patiently(lambda: self.database.express(work), repeatable=True)
 
     async def refresh_policy(self) -> policy.Policy:
         self.policy = await self.read(policy.current, quick=True)

@@ -77,10 +77,9 @@ class Hints:
                     timeout=_PING_SECONDS,
                 )
                 await asyncio.sleep(_QUIET_SECONDS)
-            elif not await self._bell.wait(_PING_SECONDS) and not listening:
-                await connection.execute("SELECT 1", timeout=_PING_SECONDS)
-            elif listening and not self._unsent and not connection.is_closed():
-                await connection.execute("LISTEN semel", timeout=_PING_SECONDS)  # as a ping
+            elif not await self._bell.wait(_PING_SECONDS):
+                ping = "LISTEN semel" if listening else "SELECT 1"
+                await connection.execute(ping, timeout=_PING_SECONDS)
 
     def _hear(self, connection: object, pid: int, channel: str, payload: object) -> None:
         sender, *hints = str(payload).split(" ")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,11 +59,14 @@ async def by_keys(tx: Tx, identities: Sequence[Identity]) -> dict[Identity, Reco
     return {(row[1], row[2], row[3]): Record(*row) for row in found}
 
 
-async def versions(tx: Tx, ids: Iterable[str]) -> dict[str, int]:
+async def past_versions(tx: Tx, seen: Mapping[str, int]) -> dict[str, Record | None]:
+    """The commands that are past these versions, and None for any that is gone."""
     found = await tx.rows(
-        "SELECT id, version FROM semel_commands /*by semel_by_id*/ WHERE id IN (?*)", list(ids)
+        f"SELECT {COLUMNS}, batch.id FROM batch LEFT JOIN semel_commands AS c /*by semel_by_id*/"
+        " ON c.id = batch.id WHERE c.id IS NULL OR c.version > batch.version",
+        batch=Batch("id text, version int4", list(seen.items())),
     )
-    return {row[0]: row[1] for row in found}
+    return {row[-1]: Record(*row[:-1]) if row[0] else None for row in found}
 
 
 async def insert_if_key_is_free(tx: Tx, values: Sequence[tuple[Any, ...]]) -> int:

@@ -11,10 +11,11 @@ from semel.core.record import Record
 from semel.host import Host
 from semel.loops import Bell, post, settle
 from semel.store import rows
-from semel.store.database import Tx, Work
+from semel.store.database import Work
 
-FIRST_POLL_SECONDS = 0.002
+FIRST_POLL_SECONDS = 0.004
 SLOWEST_POLL_SECONDS = 0.1
+_FEW_WATCHES = 16
 
 
 class _Watch(NamedTuple):
@@ -81,7 +82,8 @@ class Watcher:
             began = self._host.monotonic()
             await self._look()
             # However many are waiting, polling takes only a share of the store's time.
-            if (took := self._host.monotonic() - began) > FIRST_POLL_SECONDS:
+            if len(self._watches) > _FEW_WATCHES:
+                took = self._host.monotonic() - began
                 await asyncio.sleep(min(2 * took, SLOWEST_POLL_SECONDS))
 
     async def _look(self) -> None:
@@ -92,21 +94,17 @@ class Watcher:
         }
         seen = {c: min(watch.version for watch in watches) for c, watches in self._watches.items()}
 
-        async def look(tx: Tx) -> tuple[set[str], list[Record]]:
-            versions = await rows.versions(tx, seen)
-            moved = [command for command, version in versions.items() if version > seen[command]]
-            return seen.keys() - versions, await rows.by_ids(tx, moved) if moved else []
-
         if not seen:
             return
         try:
-            missing, records = await self._read(look)
+            moved = await self._read(lambda tx: rows.past_versions(tx, seen))
         except Error as error:
             kind, message = type(error), str(error)
             self._fail(seen, lambda: kind(message))
         else:
+            missing = [command for command, record in moved.items() if record is None]
             self._fail(missing, lambda: NotFound("the command is not in the ledger"))
-            self.tell(records)
+            self.tell(record for record in moved.values() if record is not None)
 
     async def close(self) -> None:
         self._closed = True
