@@ -61,6 +61,7 @@ class Dispatcher:
         waits = {
             name: max(wait, self.not_before.get(name, read_at) - read_at)
             for name, wait in agenda.begin_in.items()
+            if worker.registry.keys_to_begin(name) != []
         }
         due = [name for name, wait in waits.items() if wait <= 0]
         progressed = await self._do_chores(agenda, actions)
@@ -117,9 +118,9 @@ class Dispatcher:
                 self._worker.reserve(action, share)
                 self._last_turns[name] = self._turn = self._turn + 1
                 decode = action._codec.arguments.load
-                wants.append(
-                    Want(name, share, action._terms, decode, declared.concurrency, declared.rate)
-                )
+                limits = declared.concurrency, declared.rate
+                keys = self._worker.registry.keys_to_begin(name)
+                wants.append(Want(name, share, action._terms, decode, *limits, keys))
         return wants
 
     async def _claim(

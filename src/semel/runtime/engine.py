@@ -119,7 +119,7 @@ class Engine:
 
         await self.ledger.transact(tidy, repeatable=True)
         await worker.begin_work(lambda: self.on_drain())
-        for service in list(self.registry.services):
+        for service in list(self.registry.services) if self.registry.asked_for is None else ():
             await self._services.enter_async_context(service(self))
 
     # Shutdown. The order of these steps is what keeps a finished effect from being lost.

@@ -31,6 +31,9 @@ class Registry:
         self.services: list[Service] = []
         self.on_draft: list[Callable[[Draft], object]] = []  # in the caller's context
         self.doors: dict[str, Any] = {}  # each door's own declarations, by its name
+        # Keys by stored action name. If set, a worker begins only these commands and hooks, and
+        # runs no service: it is there for one caller's work, as under `semel run`.
+        self.asked_for: dict[str, set[str]] | None = None
         self.revision = 0  # raised by any declaration that the ledger must hear of
 
     def add(self, action: Action[..., Any]) -> None:
@@ -43,6 +46,12 @@ class Registry:
                 )
         self.actions = {**self.actions, action.name: action}  # other threads may be reading it
         self.revision += 1
+
+    def keys_to_begin(self, stored_name: str) -> list[str] | None:
+        """None if a worker may begin any command of this action."""
+        if self.asked_for is None or stored_name.startswith(HOOK_PREFIX):
+            return None
+        return list(self.asked_for.get(stored_name, ()))
 
     def public(self) -> dict[str, Action[..., Any]]:
         """The actions that users declared themselves."""

@@ -21,6 +21,7 @@ DUE = (
     "/*by semel_due*/ WHERE app = ? AND action = ? AND due_at <= ?"
     " ORDER BY due_at, seq LIMIT ? FOR UPDATE SKIP LOCKED"
 )
+_DUE_AMONG_KEYS = DUE.replace("semel_due*/ WHERE", "semel_by_key*/ WHERE key IN (?*) AND")
 AGENDA = (
     "SELECT batch.action,"
     " (SELECT min(due_at) FROM semel_commands AS c /*by semel_due*/"
@@ -88,7 +89,8 @@ async def claim(session: Session, op: Claim) -> None:
 async def _claim_action(session: Session, op: Claim, want: Want, most: int) -> int:
     now, before = session.now, len(op.begun)
     plain: list[Record] = []
-    for record in await rows.select(session.tx, DUE, op.app, want.action, now, most):
+    due, among = (DUE, []) if want.keys is None else (_DUE_AMONG_KEYS, [want.keys])
+    for record in await rows.select(session.tx, due, *among, op.app, want.action, now, most):
         values = _decoded(session, op, want, record)
         if values is None:
             continue

@@ -92,6 +92,7 @@ class Want(NamedTuple):
     decode: Callable[[str], dict[str, Any]]
     concurrency: int | None = None
     rate: Rate | None = None
+    keys: list[str] | None = None  # only these
 
 
 class Claim(Op):
