@@ -1,0 +1,157 @@
+"""`tx=`: accepting a command in the caller's own transaction, to stand or fall with it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import weakref
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from semel.core.command import Command
+from semel.core.errors import InvalidInput, Unavailable
+from semel.core.intake import Draft, new_record
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.loops import block_on, run_inline
+from semel.runtime import reading
+from semel.runtime.calls import Request, require_same_arguments
+from semel.runtime.workflow import current_pass
+from semel.store import policy, rows, schema
+from semel.store.database import Blocked, sqlite_path
+from semel.store.ledger import Ledger
+from semel.store.outbox.borrowed import BorrowedPostgres, BorrowedTx, Place, place_of
+from semel.store.outbox.connections import borrow
+from semel.store.outbox.on_sqlite import BorrowedSqlite
+from semel.store.session import Session
+
+if TYPE_CHECKING:
+    from semel.runtime.engine import Engine
+
+log = logging.getLogger("semel")
+T = TypeVar("T")
+
+_places: weakref.WeakKeyDictionary[Ledger, Place] = weakref.WeakKeyDictionary()
+
+
+async def submit(request: Request, args: Payload) -> Command:
+    return await _Submission(request, args, may_wait=True).run()
+
+
+def submit_sync(request: Request, args: Payload) -> Command:
+    # On the caller's thread, as its connection may be tied to it.
+    return run_inline(_Submission(request, args, may_wait=False).run())
+
+
+class _Submission:
+    def __init__(self, request: Request, args: Payload, *, may_wait: bool) -> None:
+        self._request = request
+        self._args = args
+        self._may_wait = may_wait
+        self._engine: Engine = request.action._binding.current()
+        self._ledger = self._engine.ledger
+
+    async def run(self) -> Command:
+        if current_pass.get() is not None:
+            raise InvalidInput(
+                "tx= cannot be used in a workflow, which runs again from the top and would repeat "
+                "the transaction; move the transaction into an action"
+            )
+        self._ledger.pass_gate()
+        async with borrow(self._request.tx, self._engine.host, may_wait=self._may_wait) as tx:
+            if tx.dialect != self._ledger.database.dialect:
+                raise self._elsewhere("SQLite" if tx.dialect == "sqlite" else "PostgreSQL")
+            if isinstance(tx, BorrowedSqlite):
+                draft, record = await self._on_sqlite(tx)
+            else:
+                assert isinstance(tx, BorrowedPostgres)
+                draft, record = await self._on_postgres(tx)
+        action = self._request.action
+        require_same_arguments(action, draft, record)
+        return Command(record, action._codec, action.name, record.id != draft.id)
+
+    def _elsewhere(self, place: str) -> InvalidInput:
+        return InvalidInput(
+            f"tx= is a transaction on {place}, but the ledger is at {self._ledger.label}; "
+            "they must be the same database"
+        )
+
+    def _draft(self, known: policy.Policy) -> Draft:
+        stored = known.stored_name(self._engine.registry.name, self._request.action.name)
+        return self._request.draft(stored, self._args)
+
+    async def _on_sqlite(self, tx: BorrowedSqlite) -> tuple[Draft, Record]:
+        """Our own connection is never used: it would wait for the lock that the caller holds."""
+        engine, host = self._engine, self._engine.host
+        theirs, ours = await tx.file(), sqlite_path(engine.url)
+        if not (theirs and ours and theirs.exists() and ours.exists() and theirs.samefile(ours)):
+            raise self._elsewhere(str(theirs or "a database in memory"))
+        await tx.require_safe_settings()
+        await tx.hold_the_file()
+        meta = await schema.read_meta(tx)
+        if meta is None or meta.format < schema.current_format():
+            async with tx.all_or_nothing():
+                await schema.migrate(tx, host.new_id())
+            if meta is None:
+                log.warning("created a new ledger at %s; it remembers no earlier keys", ours)
+        known = await policy.current(tx)
+        if engine.has_news(known):
+            async with tx.all_or_nothing():
+                await engine.declare(Session(tx, host.time(), known, host))
+            known = await policy.current(tx)
+        draft = self._draft(known)
+        return draft, await _accept(tx, Session(tx, host.time(), known, host), draft)
+
+    async def _on_postgres(self, tx: BorrowedPostgres) -> tuple[Draft, Record]:
+        """A fixed snapshot may miss a rename, a hook or the key itself, so then we look afresh."""
+        engine, ledger, request = self._engine, self._ledger, self._request
+        if engine.revision != engine.registry.revision:
+            await self._on_our_side(engine.make_ready())
+        await self._require_same_place(await place_of(tx))
+        fixed_snapshot = await tx.make_durable()
+        now, version = await tx.stamp()
+        known = ledger.policy
+        if fixed_snapshot or version != known.version:
+            known = await self._on_our_side(ledger.refresh_policy())
+        draft = self._draft(known)
+        record = None
+        if fixed_snapshot:
+            lookup = reading.record_by_key(engine, request.action.name, request.key)
+            record = await self._on_our_side(lookup)
+        return draft, record or await _accept(tx, Session(tx, now, known, engine.host), draft)
+
+    async def _require_same_place(self, theirs: Place) -> None:
+        ledger = self._ledger
+        if _places.get(ledger) == theirs:
+            return
+        ours = _places[ledger] = await self._on_our_side(ledger.read(place_of, quick=True))
+        if theirs.server_started != ours.server_started:
+            raise self._elsewhere("another PostgreSQL server")
+        if theirs.database != ours.database:
+            raise self._elsewhere(f"the database {theirs.database!r}")
+        if theirs.table != ours.table:
+            raise InvalidInput(
+                f"the search_path of tx= does not lead to the tables of the ledger at "
+                f"{ledger.label}; add their schema to it"
+            )
+
+    async def _on_our_side(self, work: Coroutine[Any, Any, T]) -> T:
+        return await work if self._may_wait else block_on(self._ledger.loop, work)
+
+
+async def _accept(tx: BorrowedTx, session: Session, draft: Draft) -> Record:
+    record = new_record(draft, session.now)
+    if record.lane is not None:
+        record.review_at = session.now  # so that a worker gives it its turn; see store/lanes.py
+    # Most commands are one INSERT, and PostgreSQL slows down with many savepoints.
+    several = record.new_lines or session.policy.hooks(record.app, record.action, record.state)
+    async with tx.all_or_nothing() if several else contextlib.nullcontext():
+        try:
+            [holder] = await session.insert([record])
+        except Blocked as error:
+            raise Unavailable(f"{error}; repeat with the same key") from None
+        session.leave_lanes_to_workers()
+        await session.flush()
+    if holder.story is None:
+        await rows.with_stories(tx, [holder])
+    return holder

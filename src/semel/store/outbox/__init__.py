@@ -1,0 +1,1 @@
+"""Writing a command in a transaction that belongs to the caller, on the caller's connection."""
