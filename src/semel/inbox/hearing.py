@@ -13,7 +13,7 @@ from semel.core.attempts import flag_conflict
 from semel.core.checks import vouch
 from semel.core.codec import explain
 from semel.core.derive import conclude
-from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
+from semel.core.errors import InvalidInput, Unavailable
 from semel.core.identity import INBOX_PREFIX
 from semel.core.intake import Draft, new_record
 from semel.core.limits import checked_name
@@ -74,8 +74,6 @@ class Batch(BaseModel):
 
 
 async def receive(engine: Engine, headers: Headers, body: bytes) -> dict[Outcome, int]:
-    if engine.leaving:
-        raise ShuttingDown
     standing = await engine.ledger.read(peers.load, quick=True)
     if not standing.peers or standing.app != engine.scope:
         raise NoPeers

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from semel.core.errors import Error, InvalidInput, ShuttingDown, Unavailable
+from semel.core.errors import Error, InvalidInput, Unavailable
 from semel.inbox.message import INLINE_BYTES, Message, as_arguments, as_name, how_kept
 from semel.inbox.source import Handshake, Headers, Source, Webhook
 from semel.loops import in_thread
@@ -60,8 +60,6 @@ class Inbox:
 
     async def store(self, engine: Engine, messages: Sequence[Message]) -> list[bool]:
         """Commit all of them in order, or none. Says which were new."""
-        if engine.leaving:
-            raise ShuttingDown
         prepared = [self._accept(engine, message) for message in messages]
         ops = [op for op, _ in prepared]
 
