@@ -1,7 +1,7 @@
 """huey on SQLite with `fsync=True`. It keeps no keys, so it has no replays.
 
-Its rate is that of one producer that does not wait. Callers that poll for results fight the
-consumer for the file, and 64 of them slow it many times over.
+Its rate is that of one producer that does not wait, as callers that poll for results would keep
+its one connection from its worker.
 """
 
 import itertools
@@ -27,7 +27,7 @@ def direct(url: str, seconds: float) -> Figures:
 
     def per_second() -> float:
         began, count = time.perf_counter(), 0
-        while time.perf_counter() < began + seconds / 3:  # a task is three commits, this one first
+        while time.perf_counter() < began + seconds / 2:  # working off the backlog takes the rest
             noop(count := count + 1)
         while huey.result_count() < count:
             time.sleep(load.POLL_SECONDS)

@@ -14,7 +14,7 @@ _COLUMNS = {
 
 
 def _measure(server: Postgres, quick: bool) -> dict[str, Figures]:
-    seconds, singly, batched = (0.4, 300, 1_000) if quick else (1.6, 3_000, 15_000)
+    seconds, singly, batched = (0.4, 300, 1_000) if quick else (1.6, 3_000, 10_000)
 
     def measured(function: str, *args: object) -> Figures:
         return fresh(f"bench.contenders.with_{function}", server.new_database(), *args)
