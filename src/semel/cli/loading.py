@@ -22,7 +22,7 @@ def load_app(spec: str) -> App:
     try:
         module = _run_file(Path(place).resolve()) if is_file else _import(place)
     except Exception as error:
-        raise InvalidInput(f"{_where(error) or place}: {describe(error)}") from None
+        raise fault_in_app(error, place) from None
     apps = {name: value for name, value in vars(module).items() if isinstance(value, App)}
     if attribute in apps or (not attribute and "app" in apps):
         return apps[attribute or "app"]
@@ -31,6 +31,10 @@ def load_app(spec: str) -> App:
     missing = f"no semel.App called {attribute}" if attribute else "no single semel.App"
     choices = " or ".join(f"{place}:{name}" for name in apps)
     raise InvalidInput(f"{place} has {missing}" + (f"; write {choices}" if apps else ""))
+
+
+def fault_in_app(error: Exception, place: str) -> InvalidInput:
+    return InvalidInput(f"{_where(error) or place}: {describe(error)}")
 
 
 def _import(name: str) -> ModuleType:

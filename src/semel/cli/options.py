@@ -3,12 +3,18 @@
 import contextlib
 import getpass
 import os
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
+from typing import Any, TypeVar
 
 import click
 
+from semel.core.durations import seconds
+from semel.core.errors import InvalidInput
 from semel.runtime.engine import Engine, open_existing
 from semel.store.database import DEFAULT_URL
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 url_option = click.option(
     "--url",
@@ -31,3 +37,34 @@ def default_actor() -> str:
     with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
         return f"cli:{getpass.getuser()}"
     return "cli"
+
+
+def _seconds(ctx: click.Context, option: click.Parameter, value: str) -> float:
+    return seconds(value, option.opts[0])
+
+
+def duration_option(name: str, default: str, help: str) -> Callable[[F], F]:
+    return click.option(
+        name, metavar="DURATION", default=default, show_default=True, callback=_seconds, help=help
+    )
+
+
+actor_option = click.option(
+    "--actor", metavar="NAME", default=default_actor, help="Who is acting. By default cli:USER."
+)
+app_option = click.option("--app", metavar="NAME", help="Look only at this app in the ledger.")
+note_option = click.option("--note", metavar="TEXT", help="Why. It is kept on record.")
+wait_option = duration_option("--wait", "5m", "The longest wait for a check or a later attempt.")
+
+
+def assignments(pairs: Iterable[str]) -> dict[str, str]:
+    """Read `name=value` words. A faulty one is not quoted, as it may be a secret."""
+    found: dict[str, str] = {}
+    for number, pair in enumerate(pairs, 1):
+        name, equals, value = pair.partition("=")
+        if not (equals and name):
+            raise InvalidInput(f"argument {number} must be written as name=value")
+        if name in found:
+            raise InvalidInput(f"{name} is given twice")
+        found[name] = value
+    return found

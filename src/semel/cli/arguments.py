@@ -1,0 +1,148 @@
+"""From text, as typed or found in a cell, to an action's arguments."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from semel.cli.output import as_text
+from semel.core.errors import InvalidInput
+from semel.core.payload import MASK, Payload
+from semel.runtime.action import Action
+from semel.runtime.invoke import describe
+
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
+
+
+def loosely(name: str) -> str:
+    """What is compared of a name: `Employee ID`, `employeeId` and `employee_id` are one."""
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def suggestion(name: str, among: Iterable[str]) -> str:
+    near = difflib.get_close_matches(name, list(among), n=1)
+    return f"; did you mean {near[0]!r}?" if near else ""
+
+
+class BadArguments(InvalidInput):
+    def __init__(self, causes: list[tuple[str | None, str]]) -> None:
+        super().__init__("; ".join(f"{name}: {why}" if name else why for name, why in causes))
+        self.causes = causes  # each with its parameter, if it has one
+
+
+class Parameter(NamedTuple):
+    name: str
+    required: bool
+    secret: bool
+    kinds: frozenset[str]  # JSON Schema's types and formats; empty if it takes anything
+
+    @property
+    def takes_text(self) -> bool:
+        return not self.kinds or "string" in self.kinds
+
+    def read(self, text: str) -> Any:
+        """Text stays text where the type allows, so that an account `007` keeps its zeros."""
+        if not self.kinds.isdisjoint(("date", "date-time")) and _PLAIN_NUMBER.fullmatch(text):
+            # Pydantic would take 20260430, or a spreadsheet's 46142, for seconds since 1970.
+            raise BadArguments([(self.name, "is a number; write a date as 2026-04-30")])
+        if not self.takes_text:
+            with contextlib.suppress(ValueError, RecursionError):
+                value = json.loads(text)
+                # A float would round a long whole number, so pydantic reads that from the text.
+                return text if isinstance(value, float) and "number" not in self.kinds else value
+        return text
+
+
+def _kinds(schema: Mapping[str, Any], definitions: dict[str, Any]) -> Iterator[str]:
+    yield from (schema[word] for word in ("type", "format") if word in schema)
+    for value in schema.get("enum", ()):
+        yield "string" if isinstance(value, str) else "integer"
+    for choice in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
+        yield from _kinds(choice, definitions)
+    if "$ref" in schema:  # each is followed once, as a type may refer to itself
+        yield from _kinds(definitions.pop(schema["$ref"].rpartition("/")[2], {}), definitions)
+
+
+def _parameter(name: str, annotation: Any, required: bool) -> Parameter:
+    from pydantic import PydanticUserError, TypeAdapter
+
+    adapter: TypeAdapter[Any] = TypeAdapter(list[annotation])  # a list, to hold a field's settings
+    try:
+        schema = adapter.json_schema()
+    except PydanticUserError:
+        schema = {}
+    kinds = frozenset(_kinds(schema.get("items", {}), schema.get("$defs", {})))
+    return Parameter(name, required, "Secret" in repr(adapter.core_schema), kinds)
+
+
+class Arguments:
+    def __init__(self, action: Action[..., Any]) -> None:
+        self.action = action.name
+        self._codec = codec = action._codec
+        required = self._missing()
+        self.parameters = {
+            name: _parameter(name, annotation, name in required)
+            for name, annotation in codec.annotations.items()
+        }
+        self.has_secrets = any(parameter.secret for parameter in self.parameters.values())
+        self._by_loose_name = {loosely(name): p for name, p in self.parameters.items()}
+
+    def _missing(self) -> set[object]:
+        from pydantic import ValidationError
+
+        try:
+            self._codec.arguments.load("{}")
+        except ValidationError as error:
+            return {fault["loc"][0] for fault in error.errors() if fault["type"] == "missing"}
+        return set()
+
+    def named(self, name: str) -> Parameter | None:
+        return self.parameters.get(name) or self._by_loose_name.get(loosely(name))
+
+    def from_words(self, words: Mapping[str, str]) -> Payload:
+        values = {}
+        for name, text in words.items():
+            parameter = self.named(name)
+            if parameter is None:
+                hint = suggestion(name, self.parameters)
+                raise InvalidInput(f"{self.action} has no parameter {name!r:.80}{hint}")
+            if parameter.name in values:
+                raise InvalidInput(f"{parameter.name} is given twice")
+            values[parameter.name] = parameter.read(text)
+        return self.encode(values)
+
+    def encode(self, values: Mapping[str, Any]) -> Payload:
+        """`values` are plain JSON values."""
+        try:
+            payload, _ = self._codec.encode_args(self._codec.arguments.load(json.dumps(values)))
+        except Exception as error:  # a user's validator may raise anything
+            causes = [(name, self._scrubbed(why, values)) for name, why in _causes(error)]
+            raise BadArguments(causes) from None
+        passed = None if len(values) == len(self.parameters) else ",".join(values)
+        return payload._replace(passed=passed)
+
+    def _scrubbed(self, message: str, values: Mapping[str, Any]) -> str:
+        hidden = [value for name, value in values.items() if self.parameters[name].secret]
+        while hidden:
+            value = hidden.pop()
+            if isinstance(value, dict | list):
+                hidden += value.values() if isinstance(value, dict) else value
+            elif text := as_text(value):
+                message = message.replace(text, MASK).replace(repr(text)[1:-1], MASK)
+        return message
+
+
+def _causes(error: Exception) -> Iterator[tuple[str | None, str]]:
+    from pydantic import ValidationError
+
+    if not isinstance(error, ValidationError):
+        yield None, str(error) if isinstance(error, InvalidInput) else describe(error)
+        return
+    for fault in error.errors(include_url=False, include_input=False)[:10]:
+        name, *inside = [str(step) for step in fault["loc"]] or [""]
+        why = "is missing" if fault["type"] == "missing" else fault["msg"]
+        yield name or None, f"{'.'.join(inside)}: {why}" if inside else why

@@ -1,0 +1,143 @@
+"""Reads a CSV or JSON Lines file once, from start to end, so that a pipe will do."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple, TextIO
+
+from semel.cli.arguments import loosely
+from semel.core.errors import InvalidInput
+
+LINE_CHARS = 4 * 1024 * 1024
+LINES_ABOVE_HEADER = 50
+_SEPARATORS = ",;\t|"
+
+
+class Entry(NamedTuple):
+    """One row as it was written, or why it cannot be read."""
+
+    line: int
+    names: tuple[str, ...] = ()
+    cells: Sequence[Any] = ()
+    separator: str | None = None  # None in JSON Lines, whose values have types of their own
+    fault: str | None = None
+
+
+class NoHeader(InvalidInput):
+    def __init__(self, line: int, names: list[str], missing: list[str]) -> None:
+        self.line, self.names, self.missing = line, names, missing
+
+
+def entries(file: TextIO, needed: Collection[str]) -> Iterator[Entry]:
+    """The rows of a file whose header, if it is CSV, has the `needed` columns."""
+    lines = _lines(file)
+    top: list[str] = []
+    skipped = 0
+    for text in lines:
+        if top or text.strip():
+            top.append(text)
+        else:
+            skipped += 1
+        if len(top) > LINES_ABOVE_HEADER:
+            break
+    if not top:
+        return
+    if top[0].lstrip().startswith("{"):
+        yield from _json_entries(enumerate(itertools.chain(top, lines), skipped + 1))
+    elif top[0].strip() == "[" or top[0].replace(" ", "").startswith("[{"):
+        raise InvalidInput("it is a JSON array; write JSON Lines, with one object on each line")
+    else:
+        index, separator = _find_header(top, needed, skipped)
+        yield from _csv_entries(itertools.chain(top[index:], lines), separator, skipped + index)
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    """The file is opened with `surrogateescape`, so that a bad byte can be given its line."""
+    for number, text in enumerate(iter(lambda: file.readline(LINE_CHARS + 1), ""), 1):
+        if len(text) > LINE_CHARS:
+            raise InvalidInput(f"line {number} is over the limit of {LINE_CHARS:,} characters")
+        try:
+            is_text = b"\0" not in text.encode()
+        except UnicodeEncodeError:
+            is_text = False
+        if not is_text:
+            raise InvalidInput(f"line {number} is not UTF-8 text; save the file as CSV UTF-8")
+        yield text
+
+
+def _find_header(top: list[str], needed: Collection[str], skipped: int) -> tuple[int, str]:
+    """The first line, and its separator, that names every needed column. Above it are titles."""
+    csv.field_size_limit(LINE_CHARS)
+    nearest: tuple[int, int, NoHeader] | None = None
+    for index, separator in itertools.product(range(len(top)), _SEPARATORS):
+        try:
+            names = next(csv.reader(top[index:], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            continue
+        present = set(map(loosely, names))
+        missing = [name for name in needed if loosely(name) not in present]
+        if not missing:
+            return index, separator
+        fit = -len(missing), len(names)
+        if nearest is None or fit > nearest[:2]:
+            nearest = (*fit, NoHeader(skipped + index + 1, names, missing))
+    raise nearest[2] if nearest else NoHeader(skipped + 1, [], list(needed))
+
+
+def _csv_entries(lines: Iterable[str], separator: str, lines_before: int) -> Iterator[Entry]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = lines_before + 1
+    try:
+        names = tuple(name.strip() for name in next(reader))
+        width = max(index for index, name in enumerate(names, 1) if name)
+        heading = list(names)
+        line = lines_before + reader.line_num + 1
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if not any(cells) or cells == heading:  # files joined end to end repeat their header
+                pass
+            elif len(cells) < width or any(cells[width:]):
+                hint = f"; put quotes around a value with {separator!r}" * (len(cells) > width)
+                yield Entry(line, fault=f"it has {len(cells)} cells, the header {width}{hint}")
+            else:
+                yield Entry(line, names, cells, separator)
+            line = lines_before + reader.line_num + 1
+    except csv.Error as error:
+        yield Entry(line, fault=f"a quote is stray or never closed ({error})")
+
+
+def _json_entries(lines: Iterable[tuple[int, str]]) -> Iterator[Entry]:
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number)
+    for line, text in lines:
+        if not text.strip():
+            continue
+        try:
+            value = decoder.decode(text)
+        except json.JSONDecodeError as error:
+            yield Entry(line, fault=f"it is not one JSON object: {error.msg}, at {error.pos + 1}")
+        except RecursionError:
+            yield Entry(line, fault="it is nested too deeply")
+        except ValueError as error:
+            yield Entry(line, fault=str(error))
+        else:
+            if isinstance(value, dict):
+                yield Entry(line, tuple(value), list(value.values()))
+            else:
+                yield Entry(line, fault="it is not a JSON object")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise ValueError("an object has one name twice")
+    return found
+
+
+def _number(text: str) -> float | str:
+    """As text where a float would lose digits, so that a Decimal gets them all."""
+    value = float(text)
+    return value if len(text) < 16 or Decimal(repr(value)) == Decimal(text) else text

@@ -1,0 +1,111 @@
+"""What the ledger already knows of a file's rows."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from semel.cli.batch.spool import Row, Spool
+from semel.cli.batch.validation import FAULTS_SHOWN
+from semel.core.errors import NotFound
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State
+from semel.host import Host
+from semel.runtime.action import Action
+from semel.runtime.engine import Engine, open_existing
+from semel.store import policy, rows
+from semel.store.database import Tx, database_at
+from semel.store.session import Session
+
+
+class Standing(NamedTuple):
+    row: Row
+    record: Record | None  # None if its key is new
+    differing: list[str]
+
+    @property
+    def conflict(self) -> str:
+        return f"the key was already used with a different {', '.join(self.differing)}"
+
+
+async def standings(
+    engine: Engine, action: Action[..., Any], spool: Spool, *, stories: bool = False
+) -> AsyncIterator[list[Standing]]:
+    app = action._binding.registry.name
+    stored = await _stored_name(engine, app, action)
+
+    async def read(batch: list[Row], tx: Tx) -> dict[rows.Identity, Record]:
+        found = await rows.by_keys(tx, [(app, stored, row.key) for row in batch])
+        if stories:
+            await rows.with_stories(tx, list(found.values()))
+        return found
+
+    for batch in spool.batches():
+        found = await engine.ledger.read(partial(read, batch))
+        records = (found.get((app, stored, row.key)) for row in batch)
+        yield [
+            Standing(row, record, action._codec.differing(record, row.args) if record else [])
+            for row, record in zip(batch, records, strict=True)
+        ]
+
+
+async def _stored_name(engine: Engine, app: str, action: Action[..., Any]) -> str:
+    """It follows a `renamed_from` that the ledger has not been told of yet."""
+    known, name = engine.ledger.policy, action.name
+    if action._renamed_from and (app, name) not in known.aliases:
+        if not await engine.ledger.read(lambda tx: policy.has_commands(tx, app, name)):
+            name = action._renamed_from
+    return known.stored_name(app, name)
+
+
+@dataclass
+class Survey:
+    ledger: str
+    exists: bool = True
+    new: int = 0
+    replayed: int = 0
+    unfinished: int = 0  # among the replayed
+    in_doubt: int = 0  # among the unfinished
+    conflicting: int = 0
+    conflicts: list[Standing] = field(default_factory=list)  # the first few
+
+    def add(self, standing: Standing) -> None:
+        if standing.record is None:
+            self.new += 1
+        elif standing.differing:
+            self.conflicting += 1
+            if len(self.conflicts) < FAULTS_SHOWN:
+                self.conflicts.append(standing)
+        else:
+            self.replayed += 1
+            self.unfinished += standing.record.state not in FINISHED
+            self.in_doubt += standing.record.state == State.IN_DOUBT
+
+
+async def survey(url: str, action: Action[..., Any], spool: Spool) -> Survey:
+    """It creates nothing and writes nothing."""
+    found = Survey(database_at(url, Host()).label)
+    try:
+        async with open_existing(url) as engine:
+            async for batch in standings(engine, action, spool):
+                for standing in batch:
+                    found.add(standing)
+    except NotFound:
+        found.exists, found.new = False, spool.count
+    return found
+
+
+async def hasten_checks(url: str, action: Action[..., Any], spool: Spool) -> None:
+    """Have the check asked at once: after an outage its next turn may be an hour away."""
+
+    async def hasten(commands: list[str], session: Session) -> None:
+        for record in (await session.load(commands)).values():
+            if record.check_at is not None:
+                record.check_at = min(record.check_at, session.now)
+
+    async with open_existing(url) as engine:
+        async for batch in standings(engine, action, spool):
+            if doubts := [record.id for _, record, _ in batch if record and record.check_at]:
+                await engine.ledger.transact(partial(hasten, doubts), repeatable=True)

@@ -1,0 +1,15 @@
+"""`semel approve`"""
+
+from typing import Any
+
+import click
+
+from semel.cli.deciding import decide, decision_options
+from semel.runtime import deciding
+
+
+@click.command("approve")
+@decision_options
+def command(**common: Any) -> None:
+    """Let a held command run."""
+    decide(deciding.approve, **common)

@@ -1,0 +1,73 @@
+"""`semel call`"""
+
+import asyncio
+
+import click
+
+from semel.app import App
+from semel.cli import options
+from semel.cli.arguments import Arguments
+from semel.cli.errand import errand
+from semel.cli.loading import load_app
+from semel.cli.output import as_text, print_json, say
+from semel.cli.story import next_steps
+from semel.core import command as views
+from semel.core.errors import Error
+from semel.core.payload import Payload
+from semel.core.rule import State
+from semel.runtime import calls, reading
+
+
+@click.command("call")
+@click.argument("spec", metavar="APP")
+@click.argument("name", metavar="ACTION")
+@click.argument("words", metavar="[NAME=VALUE]...", nargs=-1)
+@click.option("--key", required=True, metavar="KEY", help="The name of this unit of work.")
+@options.wait_option
+@options.actor_option
+@options.url_option
+@options.json_option
+def command(
+    spec: str,
+    name: str,
+    words: tuple[str, ...],
+    key: str,
+    wait: float,
+    actor: str,
+    url: str | None,
+    as_json: bool,
+) -> None:
+    """Run one command and print its result. The same key gives the same answer."""
+    app = load_app(spec)
+    action = app._registry.require(name)
+    request = action.once(key, actor=actor)._request
+    args = Arguments(action).from_words(options.assignments(words))
+    answer = asyncio.run(_call(app, url, wait, request, args))
+    shown = views.as_json(answer)
+    if as_json:
+        print_json(shown)
+    elif shown["result"] is not None:
+        say(as_text(shown["result"]))
+    if answer.state != State.SUCCEEDED:
+        for line in next_steps(answer, url):
+            say(line, err=True)
+        raise calls.error_for(answer)
+    if not shown["resultAvailable"]:
+        say(str(calls.error_for(answer)), err=True)
+    elif answer.replayed and not as_json:
+        say("Replayed: this key had been used before.", err=True)
+
+
+async def _call(
+    app: App, url: str | None, wait: float, request: calls.Request, args: Payload
+) -> views.Command:
+    async with errand(app, url, wait) as job:
+
+        async def call() -> None:
+            await job.follow(await job.accept(request, args))
+
+        await job.do(call())
+        record = await reading.record_by_key(job.engine, request.action.name, request.key)
+        if record is None:
+            raise Error("interrupted; call again with the same key")
+        return job.engine.view(record, replayed=record.created_at < job.began_at)

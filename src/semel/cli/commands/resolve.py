@@ -1,0 +1,34 @@
+"""`semel resolve`"""
+
+import json
+from typing import Any
+
+import click
+
+from semel.cli.deciding import decide, decision_options
+from semel.core.errors import InvalidInput
+from semel.core.signals import DidNotHappen, Happened, Verdict
+from semel.runtime import deciding
+
+
+@click.command("resolve")
+@click.option("--happened", is_flag=True, help="The effect is at the target.")
+@click.option("--did-not-happen", is_flag=True, help="It is not, and cannot still arrive.")
+@click.option("--result", metavar="TEXT", help="The result that callers get, as text.")
+@click.option("--result-json", metavar="JSON", help="The same, for a result of any other type.")
+@decision_options
+def command(
+    happened: bool, did_not_happen: bool, result: Any, result_json: str | None, **common: Any
+) -> None:
+    """Say what became of a command in doubt."""
+    if happened == did_not_happen:
+        raise InvalidInput("give one of --happened and --did-not-happen")
+    if (result is not None) + (result_json is not None) > happened:
+        raise InvalidInput("give --result or --result-json, and only with --happened")
+    if result_json is not None:
+        try:
+            result = json.loads(result_json)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"--result-json is not JSON: {error}") from None
+    verdict: Verdict = Happened(result) if happened else DidNotHappen()
+    decide(lambda s, engine, id, by: deciding.resolve(s, engine, id, verdict, by), **common)

@@ -1,0 +1,26 @@
+"""`semel resume`"""
+
+import asyncio
+
+import click
+
+from semel.cli import options
+from semel.cli.deciding import app_with
+from semel.cli.output import say
+from semel.runtime import deciding
+
+
+@click.command("resume")
+@click.argument("action")
+@options.app_option
+@options.url_option
+def command(action: str, app: str | None, url: str | None) -> None:
+    """Let the commands of a paused action begin again."""
+
+    async def resume() -> None:
+        async with options.existing_ledger(url) as engine:
+            owner = await app_with(engine, action, app)
+            changed = await deciding.resume(engine, owner, action)
+        say(f"{action} of the app {owner} {'is resumed' if changed else 'was not paused'}.")
+
+    asyncio.run(resume())

@@ -1,0 +1,145 @@
+"""`semel run`"""
+
+import asyncio
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from semel.app import App
+from semel.cli import options
+from semel.cli.arguments import Arguments
+from semel.cli.batch.layout import KeyTemplate
+from semel.cli.batch.progress import progress_bar
+from semel.cli.batch.report import Report, require_writable
+from semel.cli.batch.runner import Runner
+from semel.cli.batch.spool import Spool
+from semel.cli.batch.survey import Survey, hasten_checks, survey
+from semel.cli.batch.validation import validate
+from semel.cli.errand import errand
+from semel.cli.loading import load_app
+from semel.cli.output import counted, plain, print_json, say
+from semel.core.errors import Error, InvalidInput
+from semel.core.limits import checked_name
+from semel.runtime.action import Action
+from semel.store.database import sqlite_path
+
+
+@dataclass(frozen=True)
+class _Choices:
+    file: Path
+    key: str
+    yes: bool
+    dry_run: bool
+    limit: int | None
+    out: Path | None
+    skip_conflicts: bool
+    wait: float
+    actor: str
+    as_json: bool
+
+
+@click.command("run")
+@click.argument("spec", metavar="APP")
+@click.argument("name", metavar="ACTION")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--key", required=True, metavar="TEMPLATE", help="As in 'payroll-04/{employee_id}'.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal.")
+@click.option("--dry-run", is_flag=True, help="Validate and count, but create and change nothing.")
+@click.option("--limit", type=click.IntRange(0), metavar="N", help="Start at most N new rows.")
+@click.option("--out", type=click.Path(path_type=Path), help="Write each row's outcome as CSV.")
+@click.option("--skip-conflicts", is_flag=True, help="Run the other rows when some conflict.")
+@options.wait_option
+@options.actor_option
+@options.url_option
+@options.json_option
+def command(spec: str, name: str, url: str | None, **given: Any) -> None:
+    """Run one command for each row of a CSV or JSON Lines file.
+
+    Running it again is harmless, and carries on. The exit status is 0 if all succeeded, 1 if some
+    failed, 2 if nothing was accepted, and 3 if some are in doubt or unfinished.
+    """
+    choices = _Choices(**given)
+    checked_name(choices.actor, "--actor")
+    app = load_app(spec)
+    action, url = app._registry.require(name), app._binding.chosen_url(url)
+    if choices.out is not None:
+        read = [choices.file, Path(spec), sqlite_path(url)]
+        require_writable(choices.out, [path for path in read if path is not None])
+    with tempfile.TemporaryFile() as file:
+        spool = Spool(file)
+        try:
+            found = _prepare(action, url, spool, choices)
+        except (KeyboardInterrupt, click.Abort):
+            raise InvalidInput("stopped; nothing was accepted") from None
+        if not choices.dry_run:
+            try:
+                sys.exit(asyncio.run(_run(app, action, url, spool, found, choices)))
+            except KeyboardInterrupt:
+                raise Error("interrupted; run the same command again to carry on") from None
+
+
+def _prepare(action: Action[..., Any], url: str, spool: Spool, choices: _Choices) -> Survey:
+    arguments = Arguments(action)
+    unused = validate(choices.file, KeyTemplate(choices.key, arguments), arguments, spool)
+    found = asyncio.run(survey(url, action, spool))
+    _describe(found, spool, unused, choices)
+    if found.conflicting and not choices.skip_conflicts:
+        # Often --key is last month's. Its new rows would run now, and again under the right one.
+        raise InvalidInput(
+            f"{counted(found.conflicting, 'row')} in conflict with the ledger; nothing was "
+            "accepted. Correct the file or --key, or pass --skip-conflicts to run the other rows"
+        )
+    new = found.new if choices.limit is None else min(found.new, choices.limit)
+    if choices.dry_run:
+        say("A dry run: nothing was accepted.", err=choices.as_json)
+    elif not choices.yes:
+        if not sys.stdin.isatty():
+            raise InvalidInput("there is no terminal to ask on; pass --yes. Nothing was accepted")
+        if count := new + found.unfinished:
+            question = plain(f"Run {action.name} for {counted(count, 'row')}?")
+            click.confirm(question, abort=True, err=True)
+    return found
+
+
+def _describe(found: Survey, spool: Spool, unused: list[str], choices: _Choices) -> None:
+    fresh = "" if found.exists else " (new: it remembers no earlier run)"
+    unfinished = f" ({found.unfinished:,} unfinished)" if found.unfinished else ""
+    lines = [
+        f"Ledger: {found.ledger}{fresh}",
+        f"{counted(spool.count, 'row')}: {found.new:,} new, "
+        f"{found.replayed:,} replayed{unfinished}, {found.conflicting:,} conflicting",
+        *(f"  line {s.row.line}, {s.row.key}: {s.conflict}" for s in found.conflicts),
+    ]
+    if unused:
+        lines.append(f"Unused columns: {', '.join(name[:80] for name in unused)}")
+    for line in lines:
+        say(line, err=choices.as_json)
+    if choices.dry_run and choices.as_json:
+        counts = {name: getattr(found, name) for name in ("new", "replayed", "conflicting")}
+        print_json({"ledger": found.ledger, "rows": spool.count, **counts, "unusedColumns": unused})
+
+
+async def _run(
+    app: App, action: Action[..., Any], url: str, spool: Spool, found: Survey, choices: _Choices
+) -> int:
+    if found.in_doubt and action._check is not None:
+        await hasten_checks(url, action, spool)
+    async with errand(app, url, choices.wait) as job:
+        with progress_bar(spool.count) as advance:
+            runner = Runner(job, action, choices.actor, advance)
+            await job.do(runner.run(spool, choices.limit))
+    report = Report(action, job.began_at)
+    try:
+        await report.gather(url, spool, choices.out, choices.as_json)
+    except OSError as error:
+        raise Error(
+            f"the results could not be written ({error.strerror}). They are in the ledger: "
+            "run the same command again to get them"
+        ) from None
+    for line in filter(None, (runner.why_stopped, *report.lines())):
+        say(line, err=choices.as_json)
+    return report.status

@@ -1,0 +1,34 @@
+"""`semel worker`"""
+
+import asyncio
+
+import click
+
+from semel.app import App
+from semel.cli import options
+from semel.cli.loading import load_app
+from semel.cli.output import say
+from semel.cli.working import interrupts, working
+
+
+@click.command("worker")
+@click.argument("spec", metavar="APP")
+@options.duration_option("--grace", "25s", "How long a shutdown may take.")
+@options.url_option
+def command(spec: str, grace: float, url: str | None) -> None:
+    """Run an app's commands until SIGTERM, SIGINT or a drain."""
+    asyncio.run(_work(load_app(spec), url, grace))
+
+
+async def _work(app: App, url: str | None, grace: float) -> None:
+    # Listening starts first: the worker begins commands before the app has finished opening.
+    with interrupts() as signals:
+        async with working(app, url) as engine:
+            assert engine.worker is not None
+            engine.on_drain = signals.stop.set
+            if engine.worker.lease.state != "active":  # drained while it was opening
+                signals.stop.set()
+            name, actions = engine.worker.lease.id, ", ".join(app._registry.public()) or "none"
+            say(f"Worker {name} is ready on {engine.ledger.label}. Actions: {actions}.", err=True)
+            await signals.stop.wait()
+            await signals.let_finish(engine.shut_down(grace))

@@ -1,0 +1,196 @@
+"""A worker that is there for one caller's commands, and takes each as far as it can go now.
+
+It retries nothing itself. The ledger decides what runs; this decides only how long to stay.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any
+
+from semel.app import App
+from semel.cli.working import Interrupts, interrupts, unless, working
+from semel.core.identity import HOOK_PREFIX
+from semel.core.limits import PAGE_ROWS
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State
+from semel.runtime.action import Check
+from semel.runtime.calls import Request, require_same_arguments
+from semel.runtime.engine import Engine
+from semel.store import claiming, rows
+from semel.store.ops import Accept
+from semel.store.session import Session
+
+_LOOK_SECONDS = 0.5
+_QUIET_LOOK_SECONDS = 0.02
+
+Observer = Callable[[Record], object]
+
+
+@contextlib.asynccontextmanager
+async def errand(app: App, url: str | None, patience: float) -> AsyncIterator[Errand]:
+    asked_for: dict[str, set[str]] = {}
+    app._registry.asked_for = asked_for
+    # So whatever a handler or a workflow submits is this worker's to run as well.
+    app._registry.on_draft.append(lambda d: asked_for.setdefault(d.action, set()).add(d.key))
+    async with working(app, url) as engine:
+        now = await engine.ledger.read(lambda tx: tx.now(), quick=True)
+        with interrupts() as signals:
+            engine.on_drain = signals.stop.set
+            yield Errand(engine, asked_for, signals, patience, now)
+
+
+class Errand:
+    def __init__(
+        self,
+        engine: Engine,
+        asked_for: dict[str, set[str]],
+        signals: Interrupts,
+        patience: float,
+        now: float,
+    ) -> None:
+        assert engine.worker is not None
+        self.engine, self.worker, self.signals = engine, engine.worker, signals
+        self.began_at = now  # by the ledger's clock
+        self._asked_for = asked_for
+        self._patience = patience
+        self._clock_offset = now - engine.host.monotonic()
+        self._moved_at = now
+        engine.ledger.on_commit.append(self._note_commit)
+
+    def _now(self) -> float:
+        return self.engine.host.monotonic() + self._clock_offset
+
+    def _note_commit(self, session: Session, ops: int) -> None:
+        for record in session.written.values():
+            if record.state in FINISHED:
+                self._moved_at = self._now()
+                self._forget(record)
+
+    def _forget(self, record: Record) -> None:
+        if keys := self._asked_for.get(record.action):
+            keys.discard(record.key)
+
+    async def do(self, work: Coroutine[Any, Any, object]) -> bool:
+        """Whether the work was completed. If not, running commands have been let finish."""
+
+        async def work_and_what_it_led_to() -> None:
+            await work
+            await self._finish_consequences()
+
+        if await unless(self.signals.stop, work_and_what_it_led_to()):
+            return True
+        await self.signals.let_finish(self.engine.stop_working())
+        return False
+
+    async def accept(self, request: Request, args: Payload) -> Record:
+        """The command, after its first attempt if that could begin at once."""
+        action = request.action
+        draft = request.draft(self.engine.stored_name(action.name), args)
+        record: Record | None
+        if draft.lane is None and self.worker.reserve_for_caller(action):
+            values = action._codec.arguments.load(args.text)
+            record = await self.worker.accept_and_begin(action, draft, values, until_done=True)
+        else:
+            record = (await self.engine.ledger.perform(Accept(draft))).record
+        assert record is not None
+        if record.id != draft.id:
+            self._forget(record)
+            require_same_arguments(action, draft, record)
+        return record
+
+    async def follow(self, record: Record, observe: Observer = lambda _: None) -> Record:
+        """The command once it has finished, or needs a person or more time than we have."""
+        observe(record)
+        if record.state in FINISHED:
+            return record
+        self._asked_for.setdefault(record.action, set()).add(record.key)
+        self.worker.look_for_work()
+        since, was_stuck = self._now(), False
+        while record.state not in FINISHED:
+            if record.facts.parked:
+                newer = await self._after_children(record, observe)
+                if newer.version == record.version:
+                    break
+            else:
+                stuck = not self._is_worth_waiting_for(record, since)
+                # A check's answer may be on its way to the disk, so a doubt gets a second look.
+                if stuck and (was_stuck or self._check_for(record) is None):
+                    break
+                was_stuck = stuck
+                newer = await self._next(record)
+            if newer.version != record.version:
+                since, was_stuck = self._now(), False
+            observe(record := newer)
+        self._forget(record)
+        return record
+
+    async def _next(self, record: Record) -> Record:
+        try:
+            async with asyncio.timeout(_LOOK_SECONDS):
+                return await self.engine.ledger.changed(record.id, record.version)
+        except TimeoutError:  # a check's later askings raise no version
+            return await self.reread(record)
+
+    async def reread(self, record: Record) -> Record:
+        found = await self.engine.ledger.read(lambda tx: rows.by_ids(tx, [record.id]), quick=True)
+        return found[0] if found else record
+
+    async def _after_children(self, workflow: Record, observe: Observer) -> Record:
+        search = rows.Search(parent=workflow.id, newest_first=True, limit=PAGE_ROWS)
+        children = await self.engine.ledger.read(lambda tx: rows.find(tx, search))
+        await asyncio.gather(*(self.follow(c, observe) for c in children if not c.settled))
+        return await self.reread(workflow)
+
+    def is_paused(self, stored_name: str) -> bool:
+        return (self.worker.app, stored_name) in self.engine.ledger.policy.paused
+
+    def _check_for(self, record: Record) -> Check | None:
+        action = self.engine.action_of(record)
+        return action._check if action and record.state == State.IN_DOUBT else None
+
+    def _is_worth_waiting_for(self, record: Record, since: float) -> bool:
+        now = self._now()
+        if record.state == State.RUNNING:  # its deadline or its worker's lease ends that
+            return True
+        if record.state == State.PENDING:
+            if self.is_paused(record.action) or not self.engine.action_of(record):
+                return False
+            if record.due_at is None:  # behind others in its lane, or behind its own thread
+                return now < max(since, self._moved_at) + self._patience
+            undecodable = (record.reason or "").startswith("A worker cannot decode")
+            return not undecodable and record.due_at <= now + self._patience
+        if (check := self._check_for(record)) is None:
+            return False
+        if check.trust_absence_after is not None and not record.live:
+            if now < record.facts.absent_from + check.trust_absence_after <= since + self._patience:
+                return True
+        asking = not record.facts.asked or (record.check_at or now) <= now or self.worker.asking
+        return asking and now < since + self._patience
+
+    async def _finish_consequences(self) -> None:
+        """Commands that handlers submitted without waiting for them, and hooks."""
+        app, ledger = self.worker.app, self.engine.ledger
+        hooks = [name for name in self.engine.by_stored_name if name.startswith(HOOK_PREFIX)]
+        while True:
+            for action, keys in list(self._asked_for.items()):
+                while some := list(keys)[:PAGE_ROWS]:
+                    await self._follow_keys([(app, action, key) for key in some])
+                    keys.difference_update(some)
+            agenda = await ledger.read(lambda tx: claiming.agenda(tx, app, hooks), quick=True)
+            worker = self.worker
+            hooked = any(attempt.record.action in hooks for attempt in worker.running)
+            # A reserved slot with no attempt in it is a claim that is being written.
+            taken = sum(not attempt.action._terms.workflow for attempt in worker.running)
+            busy = hooked or worker.concurrency - worker.free_slots > taken
+            due = worker.free_slots and any(wait <= 0 for wait in agenda.begin_in.values())
+            if not (busy or due or any(list(self._asked_for.values()))):
+                return
+            await asyncio.sleep(_QUIET_LOOK_SECONDS)
+
+    async def _follow_keys(self, identities: list[rows.Identity]) -> None:
+        found = await self.engine.ledger.read(lambda tx: rows.by_keys(tx, identities))
+        await asyncio.gather(*map(self.follow, found.values()))

@@ -1,0 +1,97 @@
+"""A command's story in plain words, and what a person can do next."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from datetime import datetime
+
+from semel.cli.output import as_text
+from semel.core.command import Command, Event, as_json
+from semel.core.decisions import why_not_retryable
+from semel.core.rule import State
+
+_STATES = {
+    State.PENDING: "is pending: it waits for a worker, or for its turn",
+    State.HELD: "is held: it waits for approval",
+    State.RUNNING: "is running, unless its worker has died unnoticed",
+    State.SUCCEEDED: "succeeded: its effect happened",
+    State.FAILED: "failed: its effect did not happen",
+    State.CANCELLED: "was cancelled: its effect did not happen",
+    State.IN_DOUBT: "is in doubt: its effect may or may not have happened",
+}
+_ATTEMPT_EVENTS = {
+    "began": "began",
+    "entered": "reached its irreversible step",
+    "happened": "took effect",
+    "nothing": "did nothing",
+    "unknown": "ended with no answer",
+    "exited": "is over at last",
+    "noted": "noted",
+    "checked": "was checked",
+}
+
+
+def when(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%d %H:%M:%S")
+
+
+def headline(command: Command) -> str:
+    return f"{command.action} {command.key!r} {_STATES[command.state]}."
+
+
+def story(command: Command) -> Iterator[str]:
+    shown = as_json(command)
+    yield headline(command)
+    if command.conflict:
+        yield "CONFLICT: later evidence contradicts a decision. It may have happened twice."
+    yield ""
+    for name in ("id", "app", "version", "token", "lane", "parent", "code", "reason", "result"):
+        if shown[name] is not None:
+            yield f"  {name:<9} {as_text(shown[name])}"
+    for name in ("args", "notes"):
+        if shown[name]:
+            yield f"  {name:<9} {json.dumps(shown[name], ensure_ascii=False)}"
+    yield ""
+    yield "History (UTC):"
+    for event in command.history:
+        yield f"  {when(event.at)}  {_sentence(event)}"
+
+
+def _sentence(event: Event) -> str:
+    if event.attempt is not None and event.event in _ATTEMPT_EVENTS:
+        start = f"Attempt {event.attempt} {_ATTEMPT_EVENTS[event.event]}"
+        if event.event == "began" and event.actor:
+            start += f" on {event.actor}"
+    else:
+        start = event.event.capitalize() + (f" by {event.actor}" if event.actor else "")
+    if event.text and event.text.startswith(start):
+        return event.text
+    return f"{start}: {event.text}" if event.text else f"{start}."
+
+
+def next_steps(command: Command, url: str | None) -> Iterator[str]:
+    """Commands to paste. Each carries the version, so it is refused if things have moved on."""
+    target = f"{command.id} --version {command.version}"
+    if url and url.startswith("sqlite:"):
+        target += f" --url {shlex.quote(url)}"
+    elif url:  # it may hold a password
+        target += ' --url "$URL"'
+    retryable = why_not_retryable(command._record) is None
+    if command.state == State.IN_DOUBT:
+        yield f"Look for it at the target (its token is {command.token}). If it is there:"
+        yield f"  semel resolve {target} --happened"
+        yield "If it is not, and cannot still arrive:"
+        yield f"  semel resolve {target} --did-not-happen"
+        if retryable:
+            yield "To try again without knowing, at the risk of acting twice:"
+            yield f"  semel retry {target} --force"
+    elif command.state == State.HELD:
+        yield "To let it run, or to call it off:"
+        yield f"  semel approve {target}"
+        yield f"  semel cancel {target}"
+    elif command.conflict and command.state == State.SUCCEEDED:
+        yield "Once you have put the target right, acknowledge the conflict:"
+        yield f"  semel resolve {target} --happened"
+    elif command.state in (State.FAILED, State.CANCELLED) and retryable:
+        yield "To try it again:"
+        yield f"  semel retry {target}"
