@@ -1,0 +1,10 @@
+"""The receiving half of the promise: each request with an `Idempotency-Key` is a command.
+
+requests    which command a request is, and what a repeat must match
+responses   responses as they are stored and replayed, and the problems given instead
+outcomes    what a handler's ending proves, and what a command's state means for a request
+recording   a handler's response, held back until its outcome is on disk
+desk        one process's lease, and its two writes for each request
+door        the options, and the desk that this process uses
+asgi, wsgi  the two ways of calling a handler
+"""

@@ -1,0 +1,233 @@
+"""The middleware for FastAPI, Starlette and any other ASGI app."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
+from typing import Any, Unpack
+
+from semel.app import App
+from semel.web.idempotency import outcomes
+from semel.web.idempotency.desk import Desk, Ticket
+from semel.web.idempotency.door import Door, Options
+from semel.web.idempotency.outcomes import Ending
+from semel.web.idempotency.recording import Recording
+from semel.web.idempotency.requests import HEADERS_READ, Request, identify, named_caller
+from semel.web.idempotency.responses import Header, Response
+
+log = logging.getLogger("semel")
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+ASGIApp = Callable[[Message, Receive, Send], Awaitable[None]]
+
+_NAMES = {name.encode(): name for name in HEADERS_READ}
+# With these a handler could send a response past us, so it is not offered them.
+_BYPASSES = frozenset(f"http.response.{name}" for name in ("pathsend", "zerocopysend", "trailers"))
+
+
+class IdempotencyMiddleware:
+    """Runs a request with an `Idempotency-Key` at most once, and replays its response."""
+
+    def __init__(self, app: ASGIApp, ledger: App, **options: Unpack[Options]) -> None:
+        self.app = app
+        self._door = Door(ledger, **options)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def close(self) -> None:
+        """Give up this process's lease. The server's shutdown does it for you."""
+        self._door.close()
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        door = self._door
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, self._closing_at_shutdown(send))
+        if scope["type"] != "http" or scope["method"] not in door.methods:
+            return await self.app(scope, receive, send)
+        headers = _headers_of(scope)
+        if (key := door.key_of(headers)) is None:
+            return await self.app(scope, receive, send)
+        if isinstance(key, Response):
+            return await _respond(send, key)
+        if (body := await self._whole_body(receive, send)) is None:
+            return None
+        caller = None
+        if door.scope is not None:
+            named = door.scope(scope)
+            caller = named_caller(await named if inspect.isawaitable(named) else named)
+        line = scope["method"], scope["path"], scope.get("query_string", b"")
+        request = identify(key, caller, line, headers, body)
+        # In a task of its own, because some servers cancel ours when the client hangs up.
+        exchange = _Exchange(door, body, receive, send)
+        task = asyncio.create_task(exchange.run(self.app, scope, request))
+        try:
+            await exchange.over
+        except asyncio.CancelledError:
+            self._tasks.add(task)  # a loop holds its tasks only weakly
+            task.add_done_callback(self._tasks.discard)
+            raise
+
+    async def _whole_body(self, receive: Receive, send: Send) -> bytes | None:
+        """None if the client left, or sent too much. The key is then not reserved."""
+        parts, size = [], 0
+        while (message := await receive())["type"] == "http.request":
+            parts.append(message.get("body", b""))
+            size += len(parts[-1])
+            if size > self._door.max_request_bytes:
+                await _respond(send, self._door.too_large())
+                break
+            if not message.get("more_body"):
+                return b"".join(parts)
+        return None
+
+    def _closing_at_shutdown(self, send: Send) -> Send:
+        async def closing(message: Message) -> None:
+            if message["type"].startswith("lifespan.shutdown."):
+                await asyncio.to_thread(self.close)
+            await send(message)
+
+        return closing
+
+
+class _Exchange:
+    """One request, from its admission to the handler's return."""
+
+    _desk: Desk
+    _ticket: Ticket
+    _recording: Recording
+    _complete = False  # the handler has sent its last part
+    _reported = False
+    _started = False  # the client has been sent the response's head
+    _answered = False
+    _awaiting_answer: asyncio.Event | None = None
+
+    def __init__(self, door: Door, body: bytes, receive: Receive, send: Send) -> None:
+        self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._door = door
+        self._body: bytes | None = body
+        self._receive = receive
+        self._send = send
+
+    async def run(self, app: ASGIApp, scope: Message, request: Request) -> None:
+        try:
+            self._desk = self._door.desk()
+            admitted = await self._desk.admit(request, self._door.busy_status)
+            if isinstance(admitted, Response):
+                await _respond(self._to_client, admitted)
+            else:
+                self._ticket = admitted
+                await self._handle(app, scope)
+        except Exception as error:
+            if self.over.done():
+                raise
+            self.over.set_exception(error)
+        except BaseException:
+            self.over.cancel()
+            raise
+        if not self.over.done():
+            self.over.set_result(None)
+
+    async def _handle(self, app: ASGIApp, scope: Message) -> None:
+        command = self._ticket.record.id
+        self._recording = Recording(self._door, command)
+        if (offered := scope.get("extensions")) and not _BYPASSES.isdisjoint(offered):
+            scope["extensions"] = {n: v for n, v in offered.items() if n not in _BYPASSES}
+        try:
+            await app(scope, self._give, self._take)
+        except BaseException as error:
+            # After the response it is a background task's error, and changes no outcome.
+            passed_on = self._reported or self._started or not isinstance(error, Exception)
+            if not self._reported:
+                await self._conclude(outcomes.of_error(command, error))
+            if passed_on:
+                raise
+        else:
+            if not self._reported:
+                complete = self._complete
+                await self._conclude(
+                    self._recording.ending() if complete else outcomes.of_error(command, None)
+                )
+
+    async def _give(self) -> Message:
+        if self._body is not None:
+            body, self._body = self._body, None
+            return {"type": "http.request", "body": body, "more_body": False}
+        # Frameworks stop a handler when they hear that the client has left.
+        if not self._answered:
+            self._awaiting_answer = self._awaiting_answer or asyncio.Event()
+            await self._awaiting_answer.wait()
+        return await self._receive()
+
+    async def _take(self, message: Message) -> None:
+        recording, kind = self._recording, message["type"]
+        if self._complete:
+            raise RuntimeError(f"the handler sent {kind!r} after its response was complete")
+        if kind == "http.response.start":
+            headers = message.get("headers", ())
+            decoded = [(n.decode("latin-1"), v.decode("latin-1")) for n, v in headers]
+            recording.start(message["status"], decoded)
+        elif kind != "http.response.body":
+            await self._to_client(message)
+        else:
+            if due := recording.add(message.get("body", b"")):
+                await self._pass_on(due, more=True)
+            if not message.get("more_body"):
+                self._complete = True
+                # A framework raises after it has sent its 500, and the error may say more.
+                if recording.in_doubt:
+                    self._stop_holding_back()
+                else:
+                    await self._conclude(recording.ending())
+
+    async def _conclude(self, ending: Ending) -> None:
+        self._reported = True
+        instead = await self._desk.conclude(self._ticket, ending)
+        if instead is None:
+            await self._pass_on(self._recording.take(), more=False)
+        elif not self._started:  # else the response is left unfinished, and the server hangs up
+            await _respond(self._to_client, instead)
+        self._stop_holding_back()
+
+    def _stop_holding_back(self) -> None:
+        self._answered = True
+        if self._awaiting_answer is not None:
+            self._awaiting_answer.set()
+
+    async def _pass_on(self, part: bytes, *, more: bool) -> None:
+        if not self._started:
+            self._started = True
+            head = self._recording.head
+            assert head is not None
+            await self._to_client(_start(head.status, head.headers))
+        await self._to_client({"type": "http.response.body", "body": part, "more_body": more})
+
+    async def _to_client(self, message: Message) -> None:
+        if not self.over.done():
+            try:
+                await self._send(message)
+            except OSError as error:
+                log.debug("the client has left: %s", error)
+
+
+def _headers_of(scope: Message) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for raw_name, raw_value in scope["headers"]:
+        if name := _NAMES.get(raw_name):
+            value = raw_value.decode("latin-1")
+            if found.setdefault(name, value) != value:
+                # HTTP/2 splits cookies. No key has a line break, so two keys are refused.
+                found[name] += f"; {value}" if name == "cookie" else f"\n{value}"
+    return found
+
+
+def _start(status: int, headers: Sequence[Header]) -> Message:
+    encoded = [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+    return {"type": "http.response.start", "status": status, "headers": encoded}
+
+
+async def _respond(send: Send, response: Response) -> None:
+    await send(_start(response.status, response.headers))
+    await send({"type": "http.response.body", "body": response.body})

@@ -1,0 +1,160 @@
+"""A middleware's options, and the desk that it uses in this process."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypedDict
+
+from semel.app import App
+from semel.core.durations import Duration, seconds
+from semel.core.errors import InvalidInput
+from semel.core.limits import checked_count
+from semel.core.terms import FOR_EVER_SECONDS
+from semel.loops import block_on
+from semel.web.idempotency.desk import Desk
+from semel.web.idempotency.requests import KEY, parse_key
+from semel.web.idempotency.responses import Response, problem
+
+_MIB = 1024 * 1024
+_LARGEST_RESPONSE_BYTES = 16 * _MIB
+_LARGEST_REQUEST_BYTES = 4096 * _MIB
+
+_lock = threading.Lock()
+_with_desks: set[Door] = set()
+_inherited: list[Desk] = []  # kept, because their finalisers would act on the parent's files
+
+
+class Options(TypedDict, total=False):
+    required: bool
+    methods: Iterable[str]
+    scope: Callable[[Any], object] | None
+    keep: Duration | None
+    busy_status: int
+    release_on: Iterable[int]
+    max_request_bytes: int
+    max_response_bytes: int
+
+
+class Door:
+    def __init__(
+        self,
+        ledger: App,
+        *,
+        required: bool = False,
+        methods: Iterable[str] = ("POST", "PATCH"),
+        scope: Callable[[Any], object] | None = None,
+        keep: Duration | None = "24h",
+        busy_status: int = 409,
+        release_on: Iterable[int] = (401, 403, 429),
+        max_request_bytes: int = 64 * _MIB,
+        max_response_bytes: int = _MIB,
+    ) -> None:
+        if not isinstance(ledger, App):
+            raise InvalidInput(f"ledger must be a semel.App, not {type(ledger).__name__}")
+        if not isinstance(required, bool):
+            raise InvalidInput(f"required must be True or False, not {required!r:.80}")
+        if scope is not None and not callable(scope):
+            raise InvalidInput(f"scope must be a function of the request, not {scope!r:.80}")
+        if busy_status not in (409, 425):
+            raise InvalidInput(f"busy_status must be 409 or 425, not {busy_status!r:.80}")
+        self.required = required
+        self.methods = frozenset(m.upper() for m in _listed(methods, str, "methods", '["POST"]'))
+        self.scope = scope
+        self.busy_status = busy_status
+        self.release_on = frozenset(_listed(release_on, int, "release_on", "[401, 429]"))
+        self.max_request_bytes = checked_count(
+            max_request_bytes, "max_request_bytes", _LARGEST_REQUEST_BYTES
+        )
+        self.max_response_bytes = checked_count(
+            max_response_bytes, "max_response_bytes", _LARGEST_RESPONSE_BYTES
+        )
+        kept = FOR_EVER_SECONDS if keep is None else seconds(keep, "keep", positive=True)
+        # An app's middlewares share its keys, so none may prune what another still keeps.
+        self._keeps: set[float] = ledger._registry.doors.setdefault("idempotency", set())
+        self._keeps.add(kept)
+        self._app = ledger
+        self._desks: dict[str, Desk] = {}  # by URL, as the app may be reopened on another
+        self._url: str | None = None
+
+    def key_of(self, headers: Mapping[str, str]) -> str | Response | None:
+        """The client's key, a refusal of the request's head, or None if it is not our affair."""
+        if KEY not in headers:
+            detail = "This request needs an Idempotency-Key header."
+            return problem(400, "key-missing", detail) if self.required else None
+        if (declared_length(headers) or 0) > self.max_request_bytes:
+            return self.too_large()
+        try:
+            return parse_key(headers[KEY])
+        except InvalidInput as error:
+            return problem(400, "key-invalid", str(error))
+
+    def too_large(self) -> Response:
+        detail = f"The request's body is over the limit of {self.max_request_bytes:,} bytes."
+        return problem(413, "too-large", detail)
+
+    def desk(self) -> Desk:
+        """Made on first use, and so after any fork."""
+        binding = self._app._binding
+        engine = binding.engine
+        url = engine.url if engine else self._url or binding.chosen_url(binding._last_url)
+        self._url = url
+        if (desk := self._desks.get(url)) is None:
+            with _lock:
+                desk = self._desks.get(url) or Desk(
+                    self._app.name,
+                    url,
+                    binding.host,
+                    binding.lease_seconds,
+                    lambda: max(self._keeps),
+                )
+                self._desks[url] = desk
+                _with_desks.add(self)
+        return desk
+
+    def close(self) -> None:
+        """Give up the lease. A later request takes a new one."""
+        with _lock:
+            desks, self._desks, self._url = self._desks, {}, None
+            _with_desks.discard(self)
+        for desk in desks.values():
+            try:
+                block_on(desk.ledger.loop, desk.leave())
+            finally:
+                desk.ledger.stop_thread()
+
+
+def declared_length(headers: Mapping[str, str]) -> int | None:
+    length = headers.get("content-length", "")
+    return int(length) if length.isdecimal() and len(length) < 30 else None
+
+
+def _listed(values: object, kind: type, what: str, example: str) -> list[Any]:
+    if isinstance(values, Iterable) and not isinstance(values, str | bytes):
+        listed = list(values)
+        if all(isinstance(value, kind) for value in listed):
+            return listed
+    raise InvalidInput(f"{what} must be a list such as {example}, not {values!r:.80}")
+
+
+@atexit.register
+def _close_all() -> None:
+    for door in list(_with_desks):
+        door.close()
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()
+    while _with_desks:
+        door = _with_desks.pop()
+        for desk in door._desks.values():
+            desk.ledger.database.drop_inherited()
+            _inherited.append(desk)
+        door._desks = {}
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

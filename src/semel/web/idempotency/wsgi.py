@@ -1,0 +1,163 @@
+"""The middleware for Flask, Django and any other WSGI app."""
+
+from __future__ import annotations
+
+import io
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from http.client import responses as phrases
+from typing import Any, Unpack
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from semel.app import App
+from semel.loops import block_on
+from semel.web.idempotency import outcomes
+from semel.web.idempotency.desk import Desk, Ticket
+from semel.web.idempotency.door import Door, Options, declared_length
+from semel.web.idempotency.outcomes import Ending
+from semel.web.idempotency.recording import Recording
+from semel.web.idempotency.requests import HEADERS_READ, identify, named_caller
+from semel.web.idempotency.responses import Header, Response, problem
+
+log = logging.getLogger("semel")
+
+_VARIABLES = {
+    name: ("" if name.startswith("content-") else "HTTP_") + name.upper().replace("-", "_")
+    for name in HEADERS_READ
+}
+_READ_BYTES = 64 * 1024
+
+
+class IdempotencyWSGIMiddleware:
+    """Runs a request with an `Idempotency-Key` at most once, and replays its response."""
+
+    def __init__(self, app: WSGIApplication, ledger: App, **options: Unpack[Options]) -> None:
+        self.app = app
+        self._door = Door(ledger, **options)
+
+    def close(self) -> None:
+        """Give up this process's lease. The process's exit does it for you."""
+        self._door.close()
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        door, method = self._door, environ["REQUEST_METHOD"]
+        if method not in door.methods:
+            return self.app(environ, start_response)
+        headers = {name: environ[found] for name, found in _VARIABLES.items() if found in environ}
+        if (key := door.key_of(headers)) is None:
+            return self.app(environ, start_response)
+        if isinstance(key, Response):
+            return _respond(start_response, key)
+        if isinstance(body := self._whole_body(environ, headers), Response):
+            return _respond(start_response, body)
+        environ["CONTENT_LENGTH"], environ["wsgi.input"] = str(len(body)), io.BytesIO(body)
+        caller = None
+        if door.scope is not None:
+            caller = named_caller(door.scope(environ))
+            environ["wsgi.input"] = io.BytesIO(body)  # which the function may have read
+        raw_path = environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")
+        path = raw_path.encode("latin-1").decode(errors="backslashreplace")
+        line = method, path, environ.get("QUERY_STRING", "").encode("latin-1")
+        request = identify(key, caller, line, headers, body)
+        desk = door.desk()
+        admitted = block_on(desk.ledger.loop, desk.admit(request, door.busy_status))
+        if isinstance(admitted, Response):
+            return _respond(start_response, admitted)
+        return _Exchange(door, desk, admitted, start_response).run(self.app, environ)
+
+    def _whole_body(self, environ: WSGIEnvironment, headers: Mapping[str, str]) -> bytes | Response:
+        declared, limit = declared_length(headers), self._door.max_request_bytes
+        if declared is None:  # only a server that marks the end can be read to it
+            wanted = limit + 1 if environ.get("wsgi.input_terminated") else 0
+        else:
+            wanted = declared
+        parts, size = [], 0
+        while size < wanted and (
+            part := environ["wsgi.input"].read(min(_READ_BYTES, wanted - size))
+        ):
+            parts.append(part)
+            size += len(part)
+        if size > limit:
+            return self._door.too_large()
+        if size < (declared or 0):
+            return problem(400, "incomplete", "The request's body is shorter than Content-Length.")
+        return b"".join(parts)
+
+
+class _Exchange:
+    """One call of the handler. It is run to its end here, as a server stops at a hang-up."""
+
+    _status_line = ""
+    _write: Callable[[bytes], object] | None = None  # once the client has been sent the head
+    _client_left = False
+
+    def __init__(self, door: Door, desk: Desk, ticket: Ticket, start: StartResponse) -> None:
+        self._desk = desk
+        self._ticket = ticket
+        self._start_response = start
+        self._recording = Recording(door, ticket.record.id)
+
+    def run(self, app: WSGIApplication, environ: WSGIEnvironment) -> Iterable[bytes]:
+        parts: Iterable[bytes] = ()
+        try:
+            for part in (parts := app(environ, self._start)):
+                self._take(part)
+            ending = self._recording.ending()
+        except BaseException as error:
+            ending = outcomes.of_error(self._ticket.record.id, error)
+            if self._write is not None or not isinstance(error, Exception):
+                self._conclude(ending)
+                _Last(b"", parts).close()
+                raise
+        instead = self._conclude(ending)
+        if instead is None:
+            self._send_head()
+            return _Last(self._recording.take(), parts)
+        if self._write is None:
+            return _Last(_respond(self._start_response, instead)[0], parts)
+        _Last(b"", parts).close()
+        raise ConnectionAbortedError("the response is cut short, as its outcome is not recorded")
+
+    def _conclude(self, ending: Ending) -> Response | None:
+        return block_on(self._desk.ledger.loop, self._desk.conclude(self._ticket, ending))
+
+    def _start(
+        self, status: str, headers: list[Header], exc_info: Any = None
+    ) -> Callable[[bytes], object]:
+        if exc_info is not None and self._write is not None:
+            raise exc_info[1]
+        self._status_line = status
+        self._recording.start(int(status[:3]), headers)
+        return self._take
+
+    def _take(self, part: bytes) -> None:
+        if (due := self._recording.add(part)) and not self._client_left:
+            try:
+                self._send_head()(due)
+            except OSError as error:
+                self._client_left = True
+                log.debug("the client has left: %s", error)
+
+    def _send_head(self) -> Callable[[bytes], object]:
+        if self._write is None:
+            assert self._recording.head is not None
+            self._write = self._start_response(self._status_line, self._recording.head.headers)
+        return self._write
+
+
+class _Last(list[bytes]):
+    """The rest of a body. Closing it closes the handler's, as if we were not in between."""
+
+    def __init__(self, part: bytes, handlers: Iterable[bytes]) -> None:
+        super().__init__([part])
+        self._handlers = handlers
+
+    def close(self) -> None:
+        if close := getattr(self._handlers, "close", None):
+            close()
+
+
+def _respond(start_response: StartResponse, response: Response) -> list[bytes]:
+    status_line = f"{response.status} {phrases.get(response.status, 'Unknown')}"
+    start_response(status_line, list(response.headers))
+    return [response.body]
