@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from semel.core.errors import InvalidInput
 from semel.fleet.findings import Finding, some_of
-from semel.store import catalog, health, schema
+from semel.store import health, layout, schema
 from semel.store.database import Tx
 
 # By then each claim steps over hundreds of pages of dead index entries.
@@ -60,7 +60,7 @@ async def schema_version(tx: Tx) -> list[Finding]:
     if meta is not None and meta.format < schema.current_format():
         text = f"The ledger's format is {meta.format}, not {schema.current_format()}."
         return [Finding("schema", "failed", text, "Restart semel, which migrates on opening.")]
-    if absent := await catalog.missing(tx):
+    if absent := await layout.missing(tx):
         text = f"The ledger lacks these tables or indexes: {some_of(absent)}."
         remedy = "Stop the workers, and make them again as semel/store/migrations does."
         return [Finding("schema", "failed", text, remedy)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from semel.store import catalog
+from semel.store import layout
 from semel.store.database import Tx
 
 _UNSETTLED = "/*by semel_by_state*/ WHERE state <> 'succeeded' AND state <> 'running'"
@@ -21,7 +21,7 @@ async def settings(tx: Tx) -> dict[str, str]:
         " UNION ALL SELECT 'unlogged', coalesce(string_agg(relname, ', '), '') FROM pg_class"
         " WHERE relname IN (?*) AND pg_table_is_visible(oid) AND relpersistence <> 'p'",
         ["fsync", "full_page_writes", "default_transaction_read_only", "autovacuum"],
-        list(catalog.declared("TABLE")),
+        list(layout.declared("TABLE")),
     )
     return {row[0]: row[1] for row in found}
 

@@ -31,6 +31,12 @@ class Pruned:
     payload_bytes: int = 0
     resume_after: int | None = None  # pass it as `after`; None once the end is reached
 
+    def add(self, later: Pruned) -> None:
+        self.commands += later.commands
+        self.spared += later.spared
+        self.payload_bytes += later.payload_bytes
+        self.resume_after = later.resume_after
+
 
 async def prune_batch(
     tx: Tx,

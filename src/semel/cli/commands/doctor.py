@@ -1,0 +1,79 @@
+import asyncio
+
+import click
+
+from semel.cli import EXIT_FAILED
+from semel.cli.loading import load_app
+from semel.cli.options import existing_ledger, json_option, url_option
+from semel.cli.output import plain, print_json, print_table
+from semel.core.durations import seconds
+from semel.core.errors import Error
+from semel.fleet import ping
+from semel.fleet.doctor import Finding, Report, examine, unreachable
+from semel.runtime.registry import Registry
+
+_VERDICTS = {"ok": "kept", "warning": "at risk", "unverified": "unverified", "failed": "not kept"}
+
+
+@click.command()
+@click.argument("spec", metavar="[APP]", required=False)
+@click.option("--strict", is_flag=True, help="Exit with 1 on warnings too.")
+@click.option(
+    "--ping",
+    "ping_wait",
+    default="10s",
+    show_default=True,
+    metavar="DURATION",
+    help="How long to wait for a worker to answer semel.ping; 0 sends none.",
+)
+@click.option(
+    "--old-doubt",
+    default="1h",
+    show_default=True,
+    metavar="DURATION",
+    help="The age from which a doubt is reported.",
+)
+@url_option
+@json_option
+def command(
+    spec: str | None, strict: bool, ping_wait: str, old_doubt: str, url: str | None, as_json: bool
+) -> None:
+    """Say which promises this deployment keeps, and what is missing.
+
+    Exits with 1 if anything has failed or could not be verified.
+    """
+    durations = seconds(ping_wait, "--ping"), seconds(old_doubt, "--old-doubt")
+    app = load_app(spec) if spec else None
+    url = app._binding.chosen_url(url) if app else url
+    report = asyncio.run(_consult(url, app._registry if app else None, *durations))
+    if as_json:
+        print_json(report.as_json())
+    else:
+        _show(report)
+    if not report.healthy or (strict and any(f.status != "ok" for f in report.findings)):
+        raise click.exceptions.Exit(EXIT_FAILED)
+
+
+async def _consult(
+    url: str | None, code: Registry | None, ping_seconds: float, old_doubt_seconds: float
+) -> Report:
+    findings: list[Finding] = []
+    try:
+        # Not opened as the app: code that is not deployed yet must not declare its hooks.
+        async with existing_ledger(url) as engine:
+            report = await examine(engine, code=code, old_doubt_seconds=old_doubt_seconds)
+            findings += report.findings
+            if ping_seconds and report.ready:
+                findings += await ping.round_trips(engine, code and code.name, ping_seconds)
+    except Error as error:
+        findings.append(unreachable("ping" if findings else "schema", error))
+    return Report(findings)
+
+
+def _show(report: Report) -> None:
+    for finding in report.findings:
+        click.echo(f"{finding.status:<11}{finding.topic:<11}{plain(finding.text)}")
+        if finding.remedy:
+            click.echo(f"{'':<22}{finding.remedy}")
+    click.echo()
+    print_table(("PROMISE", "HERE"), [(p, _VERDICTS[s]) for p, s in report.promises.items()])

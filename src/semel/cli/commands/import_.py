@@ -1,0 +1,56 @@
+import asyncio
+from typing import IO
+
+import click
+
+from semel.cli.options import default_actor, json_option, ledger_url, url_option
+from semel.cli.output import print_json
+from semel.core.errors import InvalidInput
+from semel.fleet import snapshots
+from semel.runtime.engine import open_existing
+from semel.store.merging import Merged
+
+
+@click.command("import")
+@click.argument("file")
+@url_option
+@json_option
+def command(file: str, url: str | None, as_json: bool) -> None:
+    """Take a snapshot into a ledger: all of it, or none.
+
+    FILE is from `semel export`, or - for standard input. The ledger is created if need be.
+    """
+    name = "standard input" if file == "-" else file
+    try:
+        with snapshots.file_errors(name):
+            source = click.open_file(file, "rb")
+        with source, snapshots.verified(source, name) as (text, header):
+            done = asyncio.run(_import(ledger_url(url), text, name))
+    except InvalidInput as error:
+        raise InvalidInput(f"{error}. Nothing was imported.") from None
+    if as_json:
+        print_json(vars(done))
+    else:
+        _show(done)
+    if header.liveWorkers and (done.added or done.updated):
+        click.echo(
+            "Workers were live when this snapshot was taken, so its unfinished commands may have "
+            "run since. Run `semel restored` before any worker starts here.",
+            err=True,
+        )
+
+
+async def _import(url: str, text: IO[str], name: str) -> Merged:
+    async with open_existing(url, create=True) as engine:
+        return await snapshots.import_(engine, text, name, default_actor())
+
+
+def _show(done: Merged) -> None:
+    click.echo(
+        f"Commands: {done.added:,} added, {done.updated:,} brought up to date, "
+        f"{done.unchanged:,} already here."
+    )
+    if done.doubted:
+        click.echo(f"Running when the snapshot was taken, and now in doubt: {done.doubted:,}.")
+    for table, count in done.kept.items():
+        click.echo(f"Rows of {table} that differ, where the ledger's own were kept: {count:,}.")
