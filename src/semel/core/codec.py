@@ -168,12 +168,14 @@ class Codec:
     @cached_property
     def result(self) -> _Shape:
         from pydantic import PydanticUserError, TypeAdapter
+        from typing_extensions import TypeAliasType
 
         what = f"result of {self._action}"
         try:
             return _Shape(TypeAdapter(self.result_type, config=_CONFIG), what)
-        except PydanticUserError:  # a model or a dataclass takes no configuration from outside
-            return self._shape(self.result_type, None, what)
+        except PydanticUserError:  # a dataclass or a TypedDict takes it only through an alias
+            alias = typing.cast(Any, TypeAliasType)("Result", self.result_type)
+            return self._shape(alias, _CONFIG, what)
 
     @staticmethod
     def _shape(hint: Any, config: ConfigDict | None, what: str) -> _Shape:
