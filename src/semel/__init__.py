@@ -1,5 +1,7 @@
 """Side effects that must not happen twice."""
 
+from typing import TYPE_CHECKING, Any
+
 from semel.app import App
 from semel.core.command import Command
 from semel.core.errors import (
@@ -20,6 +22,9 @@ from semel.core.signals import DidNotHappen, Happened, Refused, Retry, Unknown
 from semel.runtime.action import Action
 from semel.runtime.context import Context
 from semel.version import VERSION
+
+if TYPE_CHECKING:
+    from semel.client import Client as Client
 
 __version__ = VERSION
 __all__ = [
@@ -45,3 +50,12 @@ __all__ = [
     "Unavailable",
     "Unknown",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # Left out of `__all__`, so that `from semel import *` needs no extra.
+    if name == "Client":
+        from semel.client import Client
+
+        return Client
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
