@@ -53,20 +53,21 @@ async def per_second(call: AsyncCall, numbers: Numbers, seconds: float) -> float
 
 
 def per_second_in_threads(call: Call, numbers: Numbers, seconds: float) -> float:
-    """Calls that end after the time is up are left out, and so is the wait for them.
+    """Counts the calls that end in a window, which opens once the threads are in their stride.
 
-    Blocked threads sleep in SQLite's busy handler, and the last few to wake would drag the rate
+    These calls are slow, so the first to start and the last to end would each drag the rate well
     below the steady one.
     """
 
     def caller(_: int) -> int:
         done = 0
-        while time.perf_counter() < began + seconds:
+        while time.perf_counter() < closes_at:
             _check(number := next(numbers), call(number))
-            done += time.perf_counter() <= began + seconds
+            done += opens_at <= time.perf_counter() < closes_at
         return done
 
-    began = time.perf_counter()
+    opens_at = time.perf_counter() + seconds / 3
+    closes_at = opens_at + seconds
     with ThreadPoolExecutor(CALLERS) as threads:
         return max(1, sum(threads.map(caller, range(CALLERS)))) / seconds
 

@@ -46,7 +46,7 @@ def direct(url: str, seconds: float, step: bool) -> Figures:
 
     numbers = itertools.count()
     with _launched(url):
-        load.per_second_in_threads(call, numbers, load.WARM_UP_SECONDS)
+        load.median_ms_blocking(call, numbers, load.WARM_UP_SECONDS)
         return {
             "rate": load.per_second_in_threads(call, numbers, seconds),
             "lone": load.median_ms_blocking(call, numbers, seconds / 4),
