@@ -1,0 +1,68 @@
+"""`semel serve`"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import socket
+
+import click
+
+from semel.app import App
+from semel.cli import options
+from semel.cli.loading import load_app
+from semel.cli.output import say
+from semel.cli.stopping import run_then_exit, stop_when_drained
+from semel.cli.working import interrupts, working
+from semel.core.errors import missing_extra
+from semel.runtime.engine import Engine
+from semel.web import tokens
+
+_SHORTEST_SAFE_TOKEN = 16
+
+
+@click.command("serve")
+@click.argument("spec", metavar="APP")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65_535),
+    default=8000,
+    show_default=True,
+    help="0 takes any that is free.",
+)
+@options.duration_option("--grace", "25s", "How long a shutdown may take.")
+@options.url_option
+def command(spec: str, host: str, port: int, grace: float, url: str | None) -> None:
+    """Run an app's commands and its HTTP API, until SIGTERM, SIGINT or a drain."""
+    if not all(importlib.util.find_spec(name) for name in ("fastapi", "uvicorn")):
+        raise missing_extra("semel serve", "server")
+    from semel.web.serving import listen
+
+    app = load_app(spec)
+    with listen(host, port) as listener:  # first, so that a port in use starts no command
+        run_then_exit(_serve(app, url, listener, grace))
+
+
+async def _serve(app: App, url: str | None, listener: socket.socket, grace: float) -> None:
+    from semel.web.serving import HttpServer, address_of
+
+    with interrupts() as signals:
+        async with (
+            contextlib.aclosing(HttpServer(app, listener)) as http,
+            working(app, url) as engine,
+        ):
+            stop_when_drained(engine, signals.stop)
+            await _make_sure_of_a_token(engine)
+            await http.start()
+            place = address_of(listener)
+            say(f"Serving {app.name} at {place}, on the ledger {engine.ledger.label}.", err=True)
+            await signals.stop.wait()
+            await signals.let_finish(engine.shut_down(grace, lambda: http.drain(grace)))
+
+
+async def _make_sure_of_a_token(engine: Engine) -> None:
+    if first := await tokens.create_first(engine):
+        say(f"Made the operator token {tokens.FIRST_NAME!r}. It is shown only now: {first}")
+    elif 0 < len(tokens.from_environment() or "") < _SHORTEST_SAFE_TOKEN:
+        say(f"Warning: ${tokens.VARIABLE} is short enough to be guessed.", err=True)

@@ -1,0 +1,73 @@
+"""`semel token`: bearer tokens for the HTTP API."""
+
+import asyncio
+
+import click
+
+from semel.cli.options import existing_ledger, json_option, ledger_url, url_option
+from semel.cli.output import plain, print_json, print_table
+from semel.core.command import moment
+from semel.runtime.engine import open_existing
+from semel.store.tokens import TokenInfo, read_all
+from semel.web import tokens
+
+
+@click.group()
+def command() -> None:
+    """Create, list and revoke tokens for the HTTP API."""
+
+
+@command.command()
+@click.argument("name")
+@click.option(
+    "--role",
+    type=click.Choice(tokens.ROLES, case_sensitive=False),
+    required=True,
+    help="A viewer reads; a caller also submits and reports outcomes; an operator also decides.",
+)
+@url_option
+def create(name: str, role: str, url: str | None) -> None:
+    """Print a new token, once. NAME is the actor on all that it does."""
+
+    async def make() -> str:
+        async with open_existing(ledger_url(url), create=True) as engine:
+            return await tokens.create(engine, name, role)
+
+    click.echo(asyncio.run(make()))
+    click.echo("Keep it now: the ledger stores only its hash.", err=True)
+
+
+@command.command("list")
+@url_option
+@json_option
+def list_(url: str | None, as_json: bool) -> None:
+    """Show each token's name and role."""
+
+    async def read() -> list[TokenInfo]:
+        async with existing_ledger(url) as engine:
+            return await engine.ledger.read(read_all)
+
+    rows = [(t.name, t.role, _when(t.created_at), _when(t.revoked_at)) for t in asyncio.run(read())]
+    if not as_json:
+        print_table(("Name", "Role", "Created", "Revoked"), rows)
+        return
+    for row in rows:
+        print_json(dict(zip(("name", "role", "createdAt", "revokedAt"), row, strict=True)))
+
+
+@command.command()
+@click.argument("name")
+@url_option
+def revoke(name: str, url: str | None) -> None:
+    """Stop a token from working, on every server at once."""
+
+    async def withdraw() -> None:
+        async with existing_ledger(url) as engine:
+            await tokens.revoke(engine, name)
+
+    asyncio.run(withdraw())
+    click.echo(f"Revoked {plain(name)}.")
+
+
+def _when(seconds: float | None) -> str | None:
+    return None if seconds is None else moment(seconds).isoformat(timespec="seconds")

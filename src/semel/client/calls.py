@@ -1,0 +1,122 @@
+"""One keyed call of an action on a server."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar
+from urllib.parse import quote
+
+from semel.client.remote import RemoteCommand
+from semel.client.transport import Transport
+from semel.core import errors
+from semel.core.codec import Codec, untyped_payload
+from semel.core.command import Command
+from semel.core.rule import FINISHED, State
+from semel.runtime.calls import error_for
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_POLL_SECONDS = 25.0  # under the time after which proxies commonly drop a quiet request
+_LATE_SECONDS = 2.0
+_PAUSE_SECONDS = 0.05
+
+
+def command_path(name_or_id: str) -> str:
+    return f"/api/commands/{quote(name_or_id, safe='')}"
+
+
+def _key_header(key: str) -> dict[str, str]:
+    """RFC 9651's Display String spells any key, and leaves plain ones legible."""
+    plain = "".join(
+        chr(b) if 32 <= b < 127 and b not in b'"%' else f"%{b:02x}" for b in key.encode()
+    )
+    return {"Idempotency-Key": f'"{key}"' if plain == key and "\\" not in key else f'%"{plain}"'}
+
+
+def _is_settled(told: dict[str, Any]) -> bool:
+    return told["state"] in FINISHED or told["state"] == State.IN_DOUBT
+
+
+async def follow(
+    transport: Transport, told: dict[str, Any], ends_at: float | None
+) -> dict[str, Any]:
+    """The command once it is settled, or as it was last told when the time is over."""
+    ends_at, replayed = math.inf if ends_at is None else ends_at, told["replayed"]
+    while not _is_settled(told) and (left := ends_at - time.monotonic()) > 0:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None if left == math.inf else left + _LATE_SECONDS):
+                told = await transport.ask(command_path(told["id"]), wait=min(left, _POLL_SECONDS))
+        if not _is_settled(told):  # a server that is leaving answers at once
+            await asyncio.sleep(_PAUSE_SECONDS)
+    return {**told, "replayed": replayed}
+
+
+class RemoteCall(Generic[P, R]):
+    """An action under a key, waiting for its arguments."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        action: str,
+        codec: Codec | None,
+        key: str,
+        options: Mapping[str, object],
+        wait: float | None,
+    ) -> None:
+        self._transport = transport
+        self._action = action
+        self._codec = codec
+        self._key = key
+        self._options = options
+        self._wait = wait
+
+    def _body(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+        if self._codec is None:
+            if args:
+                raise errors.InvalidInput(f"give the arguments of {self._action} by name")
+            return untyped_payload(kwargs, f"arguments of {self._action}").text
+        # Defaults are the server's to fill, as a repeat is compared on what was passed.
+        payload, _ = self._codec.encode_args(self._codec.bind(args, kwargs))
+        if payload.passed is None:
+            return payload.text
+        passed = payload.passed.split(",")
+        return json.dumps({k: v for k, v in json.loads(payload.text).items() if k in passed})
+
+    async def _post(self, body: str, wait: float | None) -> Any:
+        path, headers = command_path(self._action), _key_header(self._key)
+        return await self._transport.ask(
+            path, body=body, query=self._options, headers=headers, wait=wait
+        )
+
+    async def run(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Accept the command and wait for its result, or replay the result it already has."""
+        wait = self._wait
+        ends_at = None if wait is None else time.monotonic() + wait
+        first_wait = _POLL_SECONDS if wait is None else min(wait, _POLL_SECONDS)
+        told = await self._post(self._body(args, kwargs), first_wait)
+        told = await follow(self._transport, told, ends_at)
+        if told["resultMasked"]:  # asterisks must not pass for the secret
+            told["reason"] = "The result holds a secret, and the server sends none."
+        elif told["resultAvailable"]:
+            try:
+                result: R = told["result"]
+                return self._codec.result.load(json.dumps(result)) if self._codec else result
+            except ValueError:
+                told["reason"] = "The stored result does not fit the action's result type."
+        raise error_for(RemoteCommand(told, self._codec))
+
+    async def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Command:
+        """Accept the command durably, without waiting for it to run."""
+        return RemoteCommand(await self._post(self._body(args, kwargs), None), self._codec)
+
+    def run_sync(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._transport.block_on(self.run(*args, **kwargs))
+
+    def submit_sync(self, /, *args: P.args, **kwargs: P.kwargs) -> Command:
+        return self._transport.block_on(self.submit(*args, **kwargs))

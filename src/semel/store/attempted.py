@@ -1,0 +1,31 @@
+"""Commands that a target may have heard of, and that have not succeeded."""
+
+from typing import NamedTuple
+
+from semel.store.database import Tx
+
+NEWEST = 2**63 - 1
+_SELECT = "SELECT seq, id, action, key, generation FROM semel_commands"
+
+
+class Attempted(NamedTuple):
+    seq: int
+    id: str
+    action: str
+    key: str
+    generation: int
+
+
+async def live(tx: Tx, app: str) -> list[Attempted]:
+    found = await tx.rows(f"{_SELECT} /*by semel_live*/ WHERE live = 1 AND app = ?", app)
+    return [Attempted(*row) for row in found]
+
+
+async def in_state(tx: Tx, app: str, state: str, before: int, most: int) -> list[Attempted]:
+    """Newest first. The state is neither running nor succeeded."""
+    found = await tx.rows(
+        f"{_SELECT} /*by semel_by_state*/ WHERE state <> 'succeeded' AND state <> 'running'"
+        " AND state = ? AND seq < ? AND app = ? AND attempt > 0 ORDER BY seq DESC LIMIT ?",
+        *(state, before, app, most),
+    )
+    return [Attempted(*row) for row in found]

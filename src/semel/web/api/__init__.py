@@ -1,0 +1,1 @@
+"""The HTTP API: one router a file, behind admission and bearer tokens."""

@@ -1,0 +1,57 @@
+"""Joins the routers into one ASGI app."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from urllib.parse import quote
+
+from fastapi import FastAPI, Request, Response
+
+from semel.app import App
+from semel.version import VERSION
+from semel.web import inbox_routes
+from semel.web.api import catalogue, commands, events, openapi, outcomes, probes, runner
+from semel.web.api.access import Viewer
+from semel.web.api.admission import Admission
+from semel.web.api.failures import answer_with_problems
+from semel.web.api.finder import Finder
+from semel.web.api.wire import json_response
+
+
+def create_api(app: App) -> FastAPI:
+    """The HTTP API of an app, to mount in a FastAPI or Starlette app or to give to a server.
+
+    Given to a server, it opens the app itself. Mounted, it uses the app as its host left it:
+    open, or else only submitting for workers elsewhere.
+    """
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with contextlib.nullcontext() if app._binding.is_open else app.open():
+            yield
+
+    api = FastAPI(
+        title=app.name,
+        version=VERSION,
+        description="Commands whose effects start at most once for each Idempotency-Key.",
+        openapi_url=None,  # FastAPI's own route would take no token
+        lifespan=lifespan,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    api.state.binding = app._binding
+    api.state.admission = admission = Admission(app._binding)
+    api.state.readiness = probes.Readiness(app._binding)
+    api.state.streams = events.Streams(events.MOUNTED_STREAM_SECONDS)
+    api.state.finder = Finder()
+    api.add_middleware(admission.guard)
+    answer_with_problems(api)
+    for routes in (commands, runner, outcomes, events, catalogue, probes):
+        api.include_router(routes.router)
+    api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens
+
+    @api.get("/openapi.json", include_in_schema=False)
+    async def describe(access: Viewer, request: Request) -> Response:
+        servers = [{"url": quote(request.scope.get("root_path", "")) or "/"}]
+        return json_response({**api.openapi(), "servers": servers})
+
+    api.openapi = lambda: openapi.document(api, app._registry)  # type: ignore[method-assign]
+    return api

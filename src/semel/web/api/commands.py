@@ -1,0 +1,150 @@
+"""Submitting commands, and reading them."""
+
+import json
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import AwareDatetime
+
+from semel.core.command import Command, as_json
+from semel.core.errors import InvalidInput, NotFound
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State
+from semel.runtime import calls, reading
+from semel.runtime.registry import BUILT_IN_PREFIXES
+from semel.store.rows import Search
+from semel.web.api import models, wire
+from semel.web.api.access import Access, Caller, Viewer
+from semel.web.api.catalogue import callable_actions
+from semel.web.api.keys import key_of
+
+router = APIRouter(tags=["commands"])
+
+PAGE_COMMANDS = 1_000
+# Most commands finish within this, and are spared the cost of a wait that shutdown can end.
+_FIRST_WAIT_SECONDS = 0.25
+
+
+# The OpenAPI document has one path for each action instead, with its real arguments.
+@router.post("/api/commands/{action:path}", include_in_schema=False)
+async def submit_command(
+    access: Caller,
+    request: Request,
+    action: str,
+    lane: str | None = None,
+    delay: str | None = None,
+    not_before: Annotated[AwareDatetime | None, Query(alias="notBefore")] = None,
+    start_within: Annotated[str | None, Query(alias="startWithin")] = None,
+) -> Response:
+    engine = access.engine
+    if action.startswith(BUILT_IN_PREFIXES) and action not in callable_actions(engine.registry):
+        raise NotFound(f"{action!r:.80} is not an action that can be submitted")
+    # A misspelt `startWithin` must not let a command run late.
+    if strangers := request.query_params.keys() - {"lane", "delay", "notBefore", "startWithin"}:
+        raise InvalidInput(
+            f"there is no option {min(strangers)!r:.80}: the arguments go in the body, "
+            "and the options are lane, delay, notBefore and startWithin"
+        )
+    if delay is not None and not_before is not None:
+        raise InvalidInput("give delay or notBefore, not both")
+    declared, wait = engine.registry.require(action), wire.preferred_wait(request)
+    call = declared.once(
+        key_of(request),
+        lane=lane,
+        delay=not_before or delay,
+        start_within=start_within,
+        wait=wait and min(wait, _FIRST_WAIT_SECONDS),
+        actor=access.actor,
+    )._request
+    args, values = declared._codec.encode_json_args(await wire.read_body(request) or b"{}")
+    if wait is None:
+        command = await calls.submit(call, args)
+    else:
+        _, record, replayed = await calls.run_until_answered(call, args, values)
+        record = await _wait_for(access, record, wait - _FIRST_WAIT_SECONDS)
+        command = await reading.full_view(engine, record, replayed=replayed)
+    headers = {"Location": f"{quote(request.scope.get('root_path', ''))}/api/commands/{command.id}"}
+    if command.replayed:
+        headers["Idempotent-Replayed"] = "true"
+    settled = wait is not None and _is_settled(command.state)
+    return wire.json_response(_json_of(command), 200 if settled else 202, headers)
+
+
+@router.get("/api/commands", response_model=models.CommandPage)
+async def list_commands(
+    access: Viewer,
+    action: str | None = None,
+    state: State | None = None,
+    key: str | None = None,
+    key_prefix: Annotated[str | None, Query(alias="keyPrefix")] = None,
+    parent: str | None = None,
+    lane: str | None = None,
+    actor: str | None = None,
+    conflict: bool = False,
+    newest_first: Annotated[bool, Query(alias="newestFirst")] = False,
+    cursor: Annotated[str | None, Query(description="The last page's `nextCursor`.")] = None,
+    limit: Annotated[int, Query(ge=1, le=PAGE_COMMANDS)] = 100,
+) -> Response:
+    """In order of acceptance. Every filter that is given must match."""
+    search = Search(
+        action=action,
+        state=state,
+        key=key,
+        key_prefix=key_prefix,
+        parent=parent,
+        lane=lane,
+        actor=actor,
+        conflict=conflict,
+        after=cursor,
+        newest_first=newest_first,
+        limit=limit + 1,
+    )
+    found = await reading.find(access.engine, search)
+    next_cursor = found[limit - 1].id if len(found) > limit else None
+    page = [_json_of(command) for command in found[:limit]]
+    return wire.json_response({"commands": page, "nextCursor": next_cursor})
+
+
+@router.get(
+    "/api/commands/{id}",
+    response_model=models.Command,
+    responses={202: {"model": models.Command, "description": "Not settled within the wait."}},
+)
+async def get_command(access: Viewer, request: Request, id: str) -> Response:
+    """With `Prefer: wait=N`, it waits up to N seconds for the command to be settled."""
+    record, wait = await reading.require_record(access.engine, id), wire.preferred_wait(request)
+    command = await reading.full_view(access.engine, await _wait_for(access, record, wait or 0))
+    unsettled = wait is not None and not _is_settled(command.state)
+    return wire.json_response(_json_of(command), 202 if unsettled else 200)
+
+
+def _json_of(command: Command) -> dict[str, Any]:
+    record, told = command._record, as_json(command)
+    masked = record.result is not None and told["result"] != json.loads(record.result)
+    return {**told, "resultMasked": masked}
+
+
+def _is_settled(state: State) -> bool:
+    return state in FINISHED or state == State.IN_DOUBT
+
+
+async def _wait_for(access: Access, record: Record, seconds: float) -> Record:
+    """The command once it is answered, the time is over, or shutdown makes waiting pointless."""
+    engine = access.engine
+    if seconds <= 0 or calls.is_answered(engine, record):
+        return record
+    ends_at = engine.host.monotonic() + seconds
+    answered = await access.admission.unless_leaving(calls.until_answered(engine, record, seconds))
+    if answered is not None:
+        return answered
+    # Only an effect that is under way here can still be answered before the drain limit.
+    record = await reading.require_record(engine, record.id)
+    ours = engine.worker is not None and record.worker == engine.worker.lease.id
+    if ours and record.state == State.RUNNING and not (record.terms.workflow or _preparing(record)):
+        return await calls.until_answered(engine, record, max(0, ends_at - engine.host.monotonic()))
+    return record
+
+
+def _preparing(record: Record) -> bool:
+    return record.terms.prepares and not record.facts.entered

@@ -1,0 +1,61 @@
+"""Follows every change in the ledger, whichever process made it.
+
+A change is stamped when its transaction begins. On PostgreSQL it may then be committed after
+later ones, so cursors that trail the clock read each stretch of time again, and catch it.
+"""
+
+from __future__ import annotations
+
+from semel.store import changes
+from semel.store.changes import Changed, Position
+from semel.store.database import Tx
+from semel.store.ledger import Ledger
+
+# The last is longer than the store lets an ordinary transaction last.
+_LAGS_SECONDS = {"sqlite": (0.0,), "postgres": (0.0, 1.0, 16.0)}
+_PAGE_ROWS = 1_000
+
+
+class Feed:
+    def __init__(self, ledger: Ledger, start: Position) -> None:
+        self._ledger = ledger
+        self._cursors = dict.fromkeys(_LAGS_SECONDS[ledger.database.dialect], start)
+        self._told: dict[str, Changed] = {}
+        self.behind = True
+
+    @classmethod
+    async def from_now(cls, ledger: Ledger) -> Feed:
+        now = await ledger.read(lambda tx: tx.now(), quick=True)
+        feed = cls(ledger, Position(now - max(_LAGS_SECONDS[ledger.database.dialect]) - 1.0))
+        # What can be seen already is old news; what is still to be committed is not.
+        while feed.behind and feed._cursors[0.0].at < now:
+            await feed.read()
+        return feed
+
+    @property
+    def position(self) -> Position:
+        """A feed that starts here misses nothing that this one has not yet told."""
+        return min(self._cursors.values())
+
+    async def read(self) -> list[Changed]:
+        """The commands that have changed since the last time, each as it is now."""
+
+        async def pages(tx: Tx) -> dict[float, list[Changed]]:
+            now = await tx.now()
+            return {
+                lag: await changes.since(tx, cursor, now - lag, _PAGE_ROWS)
+                for lag, cursor in self._cursors.items()
+            }
+
+        news, found = [], await self._ledger.read(pages)
+        for lag, page in found.items():
+            for change in page:
+                told = self._told.get(change.id)
+                if told is None or told.version < change.version:
+                    self._told[change.id] = change
+                    news.append(change)
+                self._cursors[lag] = Position(change.at, change.seq)
+        self.behind = any(len(page) == _PAGE_ROWS for page in found.values())
+        passed = self.position
+        self._told = {id: told for id, told in self._told.items() if told[:2] > passed}
+        return news

@@ -1,0 +1,62 @@
+"""Finds a command by its token.
+
+A token is a hash with no column, so that accepting a command pays for no index on it. Only
+commands that were attempted and have not succeeded can need a report, and those are few.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from functools import partial
+
+from semel.core import identity
+from semel.core.rule import State
+from semel.runtime.engine import Engine
+from semel.runtime.registry import BUILT_IN_PREFIXES
+from semel.store import attempted
+from semel.store.attempted import Attempted
+
+SEARCHED_IN_EACH_STATE = 100_000
+_STATES = (State.IN_DOUBT, State.PENDING, State.HELD, State.FAILED, State.CANCELLED)
+_PAGE_ROWS = 1_000
+_MOST_REMEMBERED = 200_000
+
+
+class Finder:
+    def __init__(self) -> None:
+        # Every token that a search has passed, or reports on N doubts would hash N² rows.
+        self._commands: dict[str, str] = {}
+
+    async def find(self, engine: Engine, token: str) -> str | None:
+        """The command's id. The caller must still compare the token, under the row's lock."""
+        if token in self._commands:
+            return self._commands.pop(token)
+        async for page in _pages(engine):
+            if len(self._commands) > _MOST_REMEMBERED:
+                self._commands.clear()
+            self._commands.update(
+                (identity.token(engine.registry.name, row.action, row.key, row.generation), row.id)
+                for row in page
+                if not row.action.startswith(BUILT_IN_PREFIXES)
+            )
+            if token in self._commands:
+                return self._commands.pop(token)
+        return None
+
+
+async def _pages(engine: Engine) -> AsyncIterator[list[Attempted]]:
+    read, app = engine.ledger.read, engine.registry.name
+    yield await read(partial(attempted.live, app=app))
+    for state in _STATES:
+        before = attempted.NEWEST
+        for _ in range(SEARCHED_IN_EACH_STATE // _PAGE_ROWS):
+            page = await read(
+                partial(
+                    attempted.in_state, app=app, state=state.value, before=before, most=_PAGE_ROWS
+                )
+            )
+            yield page
+            if len(page) < _PAGE_ROWS:
+                break
+            before = page[-1].seq
+    yield await read(partial(attempted.live, app=app))  # it may have been begun again meanwhile

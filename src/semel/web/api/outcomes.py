@@ -1,0 +1,105 @@
+"""A remote backend's word on a command, which it knows only by the token that it was sent."""
+
+from typing import Annotated, get_args
+
+from fastapi import APIRouter, Path, Request, Response
+
+from semel.core import attempts, checks, decisions
+from semel.core.decisions import Signature
+from semel.core.derive import conclude
+from semel.core.errors import NotFound
+from semel.core.record import Record
+from semel.core.rule import State
+from semel.runtime import deciding, recovery, sorting
+from semel.runtime.engine import Engine
+from semel.store import rows
+from semel.store.session import Session
+from semel.web.api import models, wire
+from semel.web.api.access import Caller
+from semel.web.api.failures import AttemptUnderWay
+from semel.web.api.finder import Finder
+from semel.web.api.keyed import Answer, Decision, decide_once
+from semel.web.api.openapi import takes
+from semel.web.api.runner import runner_state
+
+router = APIRouter(tags=["commands"])
+
+REPORT_ACTION = "semel.report"
+
+
+@router.post(
+    "/api/outcomes/{token}",
+    response_model=models.RunnerState,
+    openapi_extra=takes(models.OutcomeReport),
+)
+async def report_outcome(
+    access: Caller,
+    request: Request,
+    token: Annotated[str, Path(pattern="^[0-9a-f]{32}$", description="The command's `ctx.token`.")],
+) -> Response:
+    """Say what became of a command's effect. The first report counts, and repeats replay."""
+    engine = access.engine
+    finder: Finder = request.app.state.finder
+    report = await wire.read_model(request, models.OutcomeReport)
+    command = await _reported_before(engine, token) or await finder.find(engine, token)
+
+    async def step(session: Session) -> Answer:
+        record = (await session.load([command])).get(command) if command else None
+        if record is None or record.token != token:
+            raise NotFound(f"no command with the token {token} awaits an outcome")
+        if record.live:
+            await recovery.recover_one(session, engine, record)
+        by = deciding.signature(access.actor, report.note, None)
+        if report.outcome == "happened":
+            _hear_happened(engine, record, report.result, by, session.now)
+        else:
+            _hear_absent(record, by, session.now)
+        return Answer(200, runner_state(record))
+
+    # Each outcome has a key of its own. Under one key, an early "did not happen" would silence
+    # the news that a retry, which carries the same token, did happen.
+    decision = Decision(
+        REPORT_ACTION,
+        f"{token}/{report.outcome}",
+        access.actor,
+        request={"result": report.result},
+        shown={"outcome": report.outcome, "command": command},
+        if_reused="this token was already reported with another result, and that one stands",
+    )
+    return await decide_once(engine, decision, step)
+
+
+async def _reported_before(engine: Engine, token: str) -> str | None:
+    keys = [(engine.registry.name, REPORT_ACTION, f"{token}/{o}") for o in get_args(models.Outcome)]
+    for report in (
+        await engine.ledger.read(lambda tx: rows.by_keys(tx, keys), quick=True)
+    ).values():
+        if args := engine.view(report).args:
+            return str(args["command"])
+    return None
+
+
+def _hear_happened(
+    engine: Engine, record: Record, value: object, by: Signature, now: float
+) -> None:
+    if record.state == State.SUCCEEDED:
+        return
+    if record.state != State.RUNNING and not record.facts.doubts:
+        text = "It is reported to have happened after it was ruled out."
+        attempts.flag_conflict(record, text, now, by.actor)
+    # A result that does not fit is no reason to doubt that the effect happened.
+    action = engine.action_of(record)
+    result, why = None, "It was reported as happened to a server that does not know its action."
+    if action is not None:
+        result, why = sorting.stored_result(action._codec, value)
+    checks.vouch(record, result, why, by.says("Reported as happened"), by.actor, now)
+
+
+def _hear_absent(record: Record, by: Signature, now: float) -> None:
+    if record.state == State.SUCCEEDED:
+        attempts.flag_conflict(record, by.says("Reported as not happened"), now, by.actor)
+        conclude(record, now)
+    elif record.live:
+        raise AttemptUnderWay
+    elif record.facts.doubts:
+        decisions.resolve_absent(record, by, now)

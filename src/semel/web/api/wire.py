@@ -1,0 +1,66 @@
+"""Reading a request's body and headers, and writing JSON."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from semel.core import limits
+from semel.core.codec import explain
+from semel.core.errors import InvalidInput
+
+Model = TypeVar("Model", bound=BaseModel)
+
+# Above the limit on stored arguments, since white space and \u escapes are not stored.
+BODY_BYTES = 4 * limits.PAYLOAD_BYTES
+BODY_SECONDS = 60.0
+LONGEST_WAIT_SECONDS = 300.0
+
+_WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)"?\s*(?:[,;]|$)', re.IGNORECASE)
+
+
+def json_response(
+    body: Any,
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+    media_type: str = "application/json",
+) -> Response:
+    return Response(json.dumps(body, separators=(",", ":")), status, headers, media_type)
+
+
+async def read_body(request: Request) -> bytes:
+    """Called only once the token has been checked, and never holds more than the limit."""
+    too_large = HTTPException(413, f"the body is over the limit of {BODY_BYTES:,} bytes")
+    if int(request.headers.get("content-length", 0)) > BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                if len(body) + len(chunk) > BODY_BYTES:
+                    raise too_large
+                body += chunk
+    except TimeoutError:
+        raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS:g} s") from None
+    return bytes(body).removeprefix(b"\xef\xbb\xbf")  # a file saved on Windows may begin so
+
+
+async def read_model(request: Request, model: type[Model]) -> Model:
+    try:
+        return model.model_validate_json(await read_body(request))
+    except ValidationError as error:
+        raise InvalidInput(f"the body: {explain(error)}") from None
+
+
+def preferred_wait(request: Request) -> float | None:
+    """RFC 7240's `Prefer: wait=N`. As it asks, a preference that is not understood is ignored."""
+    found = _WAIT.search(",".join(request.headers.getlist("prefer")))
+    return min(float(found[1]), LONGEST_WAIT_SECONDS) if found else None
