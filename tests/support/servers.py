@@ -51,12 +51,17 @@ def _own_folder(prefix):
     return folder
 
 
+def _database_name():
+    return f"t{uuid.uuid4().hex[:12]}"
+
+
 class Postgres:
     """A whole cluster with default durability. Use it as a context manager."""
 
     def __init__(self, **settings):
         self._programs = Path(require_program("initdb")).resolve().parent
         self._settings = {"max_connections": 300, "unix_socket_directories": "''", **settings}
+        self._emptied = []
         self.port = free_port()
 
     def __enter__(self):
@@ -93,9 +98,22 @@ class Postgres:
             return cursor.fetchall() if cursor.description else None
 
     def new_database(self):
-        name = f"t{uuid.uuid4().hex[:12]}"
+        if self._emptied:
+            return self.url(self._emptied.pop())
+        name = _database_name()
         self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def recycle(self, url):
+        """Emptying is quicker than creating. The new name keeps the last test's clients out."""
+        old, new = url.rpartition("/")[2], _database_name()
+        with contextlib.suppress(psycopg.errors.ObjectInUse, psycopg.errors.InvalidCatalogName):
+            self.execute(
+                f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{old}'"
+            )
+            self.execute(f"ALTER DATABASE {old} RENAME TO {new}; ALTER DATABASE {new} RESET ALL")
+            self.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public", new)
+            self._emptied.append(new)
 
 
 class PgBouncer:
