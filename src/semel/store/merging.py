@@ -113,7 +113,7 @@ class _Merger:
         await self._require_free_lanes(heads)
         await rows.update_locked(tx, [r.row() for r in newer if r.lane_role == "head"])
         if await rows.insert_if_key_is_free(tx, [record.row() for record in new]) != len(new):
-            stored = await rows.versions(tx, [record.id for record in new])
+            stored = {r.id for r in await rows.by_ids(tx, [r.id for r in new])}
             raise _two_histories(next((r for r in new if r.id not in stored), new[0]))
         for record in (*new, *newer):
             if record.live:
