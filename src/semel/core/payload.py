@@ -1,5 +1,7 @@
 """Arguments and results as stored: JSON text, and where in it the secrets are."""
 
+import base64
+import contextlib
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
@@ -43,7 +45,10 @@ def scrubbed(message: str, text: str | None, secrets: Sequence[JsonPath]) -> str
     if text is not None and secrets:
         for holder, step in _places([json.loads(text)], secrets):
             secret = str(holder[step])
-            for spelling in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
+            spellings = [secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]]
+            with contextlib.suppress(ValueError):  # secret bytes are stored as base64
+                spellings.append(repr(base64.b64decode(secret, b"-_", validate=True))[2:-1])
+            for spelling in spellings:
                 message = message.replace(spelling, MASK) if spelling else message
     return message
 

@@ -1,6 +1,7 @@
 """Evidence about an attempt: what handlers raise, and what checks and people say."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from semel.core.durations import Duration, seconds
@@ -12,6 +13,10 @@ class Retry(Exception):
     def __init__(self, reason: str = "", after: Duration | None = None) -> None:
         super().__init__(reason)
         self.reason = str(reason)
+        if isinstance(after, timedelta):
+            after = after.total_seconds()
+        if isinstance(after, int | float):
+            after = max(after, 0)  # the moment that the target named may have passed
         self.after = None if after is None else seconds(after, "after")
 
 
