@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, ParamSpec,
 from semel.core.codec import Codec
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
-from semel.core.errors import InvalidInput
+from semel.core.errors import InvalidInput, Unavailable
 from semel.core.limits import checked_name
 from semel.runtime import calls, hooks
 from semel.runtime.calls import Request
 from semel.runtime.declaration import Declaration
 from semel.runtime.invoke import is_async
+from semel.runtime.workflow import end_any_pass
 
 if TYPE_CHECKING:
     from semel.runtime.binding import Binding
@@ -140,12 +141,20 @@ class Call(Generic[P, R]):
 
     async def run(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Accept the command and wait for its result, or replay the result it already has."""
-        result: R = await calls.run(self._request, *self._request.encode(args, kwargs))
+        try:
+            result: R = await calls.run(self._request, *self._request.encode(args, kwargs))
+        except Unavailable as outage:
+            end_any_pass(outage)
+            raise
         return result
 
     async def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Command:
         """Accept the command durably, without waiting for it to run."""
-        return await calls.submit(self._request, self._request.encode(args, kwargs)[0])
+        try:
+            return await calls.submit(self._request, self._request.encode(args, kwargs)[0])
+        except Unavailable as outage:
+            end_any_pass(outage)
+            raise
 
     def run_sync(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = calls.run_sync(self._request, *self._request.encode(args, kwargs))

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from semel.core.command import Command
-from semel.core.errors import InvalidInput
+from semel.core.errors import InvalidInput, Unavailable
 from semel.core.intake import Draft
 from semel.core.limits import BULK_COMMANDS
 from semel.core.record import Record
 from semel.runtime.calls import require_same_arguments
-from semel.runtime.workflow import current_pass
+from semel.runtime.workflow import current_pass, end_any_pass
 from semel.store import batch, rows
 from semel.store.ops import Accept
 from semel.store.session import Session
@@ -67,7 +67,11 @@ async def submit_all(
         await rows.with_stories(session.tx, [record for record in records if record.story is None])
         return records
 
-    records = await engine.ledger.transact(accept, repeatable=True)
+    try:
+        records = await engine.ledger.transact(accept, repeatable=True)
+    except Unavailable as outage:
+        end_any_pass(outage)
+        raise
     if records is None:
         assert parent is not None
         parent.superseded()

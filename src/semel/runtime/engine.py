@@ -119,6 +119,11 @@ class Engine:
 
         await self.ledger.transact(tidy, repeatable=True)
         await worker.begin_work(lambda: self.on_drain())
+        # Until our first heartbeat, older code that was starting could take our hooks for stale.
+        if self.registry.subscriptions:
+            await self.ledger.refresh_policy()
+            if self.has_news(self.ledger.policy):
+                await self.ledger.transact(self.declare, repeatable=True)
         for service in list(self.registry.services) if self.registry.asked_for is None else ():
             await self._services.enter_async_context(service(self))
 

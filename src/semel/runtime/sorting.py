@@ -80,6 +80,8 @@ def _was_stopped_cleanly(attempt: Attempt, error: BaseException) -> bool:
 def _of_workflow_error(attempt: Attempt, error: BaseException, reason: str) -> Report | None:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error, Interrupted) and error.__cause__ is not None:
+        error = error.__cause__
     if isinstance(error, errors.Unavailable | errors.ShuttingDown):
         delay = 1.0 if isinstance(error, errors.Unavailable) else 0.0
         return Report(Outcome.NOTHING, reason, delay=delay, refund=True)

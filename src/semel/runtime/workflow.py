@@ -7,7 +7,7 @@ from collections import Counter
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NoReturn
 
-from semel.core.errors import InvalidInput
+from semel.core.errors import InvalidInput, Unavailable
 from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.core.rule import State
@@ -22,6 +22,13 @@ _IDLE_SECONDS = 60.0
 _LOOK_SECONDS = 1.0
 
 current_pass: ContextVar[Pass | None] = ContextVar("semel_pass", default=None)
+
+
+def end_any_pass(outage: Unavailable) -> None:
+    """The child may have run, so a workflow must not catch this and take another path."""
+    if (calling := current_pass.get()) is not None:
+        calling.attempt.request_stop(str(outage))
+        raise Interrupted from outage
 
 
 class Pass:
