@@ -37,6 +37,18 @@ class Unknown(Exception):
         self.reason = str(reason)
 
 
+class Unsettled(Exception):
+    """This attempt may have acted, whatever `retry_on` says. An idempotent action is repeated."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+        self.reason = str(reason)
+
+
+class ResultLost(Exception):
+    """This attempt acted, but has no result to give."""
+
+
 @dataclass(frozen=True)
 class Happened:
     """The effect happened, with this result."""

@@ -15,6 +15,7 @@ from semel.core.durations import backoff_seconds
 from semel.core.errors import InvalidInput, ShuttingDown
 from semel.core.payload import scrubbed
 from semel.core.record import Record
+from semel.core.signals import ResultLost
 from semel.loops import settle
 from semel.runtime import sorting
 from semel.runtime.context import Context
@@ -113,6 +114,9 @@ class Attempt:
         elif error is None:
             result, why = sorting.stored_result(self.action._codec, value)
             self._report(Report(Outcome.HAPPENED, why and self._scrubbed(why), result))
+        elif isinstance(error, ResultLost) and self._pass is None:
+            self._log(logging.WARNING, f"happened: {self._scrubbed(str(error))!r}")
+            self._report(Report(Outcome.HAPPENED, self._scrubbed(str(error))))
         else:
             self._report(self._sorted(error, started))
             if isinstance(error, KeyboardInterrupt):

@@ -12,7 +12,7 @@ from semel.core.durations import spoken
 from semel.core.limits import NAME_CHARS, storable
 from semel.core.payload import Payload
 from semel.core.rule import Stop
-from semel.core.signals import Refused, Retry, Unknown
+from semel.core.signals import Refused, Retry, Unknown, Unsettled
 from semel.runtime.invoke import describe
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def of_error(attempt: Attempt, error: BaseException) -> Report:
             return news
     elif isinstance(error, Unknown):
         return Report(Outcome.UNKNOWN, reason, stop=Stop.UNKNOWN)
-    elif attempt.block_completed:
+    elif attempt.block_completed or isinstance(error, Unsettled):
         return Report(Outcome.UNKNOWN, reason, delay=attempt.backoff())
     if isinstance(error, Retry) and error.after is not None:
         return Report(Outcome.NOTHING, reason, delay=error.after, refund=True)
@@ -94,7 +94,7 @@ def _of_workflow_error(attempt: Attempt, error: BaseException, reason: str) -> R
 
 
 def _reason(attempt: Attempt, error: BaseException) -> str:
-    if isinstance(error, Retry | Refused | Unknown):
+    if isinstance(error, Retry | Refused | Unknown | Unsettled):
         return error.reason or type(error).__name__
     if isinstance(error, asyncio.CancelledError | Interrupted):
         if attempt.overdue:
