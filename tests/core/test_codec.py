@@ -14,7 +14,7 @@ import semel
 from semel.core.codec import Codec
 from semel.core.intake import Draft, new_record
 from semel.core.limits import cut_reason
-from semel.core.payload import masked
+from semel.core.payload import masked, scrubbed
 from semel.core.terms import Terms
 
 MIB = 1024 * 1024
@@ -162,3 +162,10 @@ def test_reasons_are_cut_at_4000_characters():
     assert cut_reason("x" * 4_000) == "x" * 4_000
     assert cut_reason("x" * 4_001) == "x" * 3_999 + "…"
     assert len(cut_reason("\0" * 4_000)) == 4_000
+
+
+@pytest.mark.parametrize("secret", [SecretStr("hun'ter\n2"), SecretBytes(b"hunter\xff2")])
+def test_a_quoted_secret_is_scrubbed(secret):
+    payload, _ = codec_for(type(secret)).encode_args({"value": secret})
+    message = scrubbed(f"rejected {secret.get_secret_value()!r}", payload.text, payload.secrets)
+    assert "**********" in message and "hun" not in message

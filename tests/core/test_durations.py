@@ -45,3 +45,8 @@ def test_a_bad_rate_is_refused_by_name(written):
 
 def test_backoff_doubles_from_a_second_up_to_an_hour():
     assert [backoff_seconds(spent) for spent in (1, 2, 3, 13, 10**6)] == [1, 2, 4, 3_600, 3_600]
+
+
+@pytest.mark.parametrize("after", [-0.2, timedelta(seconds=-1)])
+def test_a_not_now_that_has_already_passed_means_at_once(after):
+    assert semel.Retry("rate limited", after=after).after == 0

@@ -22,7 +22,7 @@ from semel.core.terms import Terms
 
 TIMEOUT = 10.0
 TRUST_AFTER = 5.0  # no request is on its way for longer than this
-STORIES = 120
+STORIES = 200
 EVENTS = 70
 
 
@@ -211,7 +211,7 @@ class World:
         events = [self.pass_time, self.begin, self.act, self.decide, self.report, self.ask_check]
         events += [self.hear_check, self.lose_patience, self.die, self.recover]
         # Each story starves some events, as the rare orders need that.
-        weights = [4] * 3 + [self.chance.choice([0.2, 1, 4]) for _ in events[3:]]
+        weights = [4] * 2 + [self.chance.choice([0.2, 1, 4]) for _ in events[2:]]
         for event in self.chance.choices(events, weights, k=EVENTS):
             self.step(event)
             if self.record.state == "succeeded" and not (self.handlers or self.answers):
