@@ -58,6 +58,7 @@ class Attempt:
         self.record = record
         self.id = attempt_id
         self.caller = caller
+        self._begun_at = begun_at
         self.ends_at = None if action._terms.workflow else begun_at + action._terms.timeout
 
     @property
@@ -101,7 +102,7 @@ class Attempt:
             return self.stop_reason
         if self.record.state != "running" or self.record.attempt_id != self.id:
             return "It was given up before its worker could start it."
-        if now >= self.worker.lease.valid_until:
+        if now >= self.worker.lease.valid_until or self._begun_at < self.worker.lease.revived_at:
             return "Its worker's lease lapsed before it could start."
         if self.ends_at is not None and now >= self.ends_at:
             return "Its deadline passed before it could start."

@@ -34,6 +34,7 @@ class Lease:
         self.id = f"{self._host.process_name()}-{self._host.new_id()[-8:]}"
         self.state = "active"
         self.valid_until = 0.0  # by the monotonic clock; never later than the database believes
+        self.revived_at = float("-inf")  # what was begun before this may have been given up
         # Each is called on the store's loop.
         self.on_drain: Callable[[], object] = lambda: None
         self.on_revival: Callable[[], object] = lambda: None
@@ -99,6 +100,8 @@ class Lease:
             repeatable=True,
         )
         lapsed = 0 < self.valid_until <= self._host.monotonic()
+        if lapsed:  # first, as another thread reads the two in the opposite order
+            self.revived_at = self._host.monotonic()
         self.valid_until = sent_at + seconds
         self._good_beats = 0 if lapsed else self._good_beats + 1
         if lapsed and self.state != "left":
