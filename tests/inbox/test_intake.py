@@ -7,6 +7,7 @@ import pytest
 import semel
 from semel.core.command import as_json
 from semel.inbox import StandardWebhooks
+from semel.store import bodies, pruning
 from semel.web import inbox_routes
 from tests.inbox.support import SECRET, by_topic, client_of, deliver, standard_headers
 from tests.support.servers import Postgres
@@ -108,14 +109,26 @@ async def test_a_topic_keeps_its_order_and_a_dead_letter_frees_it(app):
 async def test_bodies_come_back_byte_for_byte_and_large_ones_stay_out_of_listings(app):
     seen, client = recording(app, StandardWebhooks(SECRET, max_bytes=3_000_000)), client_of(app)
     large = random.Random(1).randbytes(3_000_000)
-    bodies = {"empty": b"", "text": "nul\0 é 🙂".encode(), "binary": b"\xff\0", "large": large}
+    samples = {"empty": b"", "text": "nul\0 é 🙂".encode(), "binary": b"\xff\0", "large": large}
     async with app:
-        for name, body in bodies.items():
+        for name, body in samples.items():
             assert (await deliver(client, name, body)).status_code == 200
         assert (await deliver(client, "large", large[::-1])).json() == {"replayed": True}
         await app.drain()
         assert len(json.dumps(as_json(await app.get("inbox:billing", "large")))) < 2_000
-    assert {message.id: message.body for message in seen} == bodies
+    assert {message.id: message.body for message in seen} == samples
+
+
+async def test_pruning_drops_a_large_body_and_keeps_its_id(app):
+    seen, client = recording(app), client_of(app)
+    async with app:
+        await deliver(client, "large", text="x" * 100_000)
+        command = await reaches(app, "inbox:billing", "large", "succeeded")
+        ledger = app._binding.engine.ledger
+        await ledger.transact(lambda session: pruning.prune_batch(session.tx, session.now + 1))
+        assert await ledger.read(lambda tx: bodies.read(tx, command.id)) == b""
+        assert (await deliver(client, "large")).json() == {"replayed": True}
+    assert len(seen) == 1
 
 
 async def test_ids_and_topics_that_fit_no_key_stay_distinct(app):

@@ -163,3 +163,8 @@ async def test_another_source_takes_a_few_lines(inbox):
 def test_a_secret_that_anyone_could_guess_is_refused(secret):
     with pytest.raises(semel.InvalidInput, match="not empty"):
         GitHub(secret)
+
+
+def test_a_standard_secret_that_is_not_base64_is_refused_at_the_start():
+    with pytest.raises(semel.InvalidInput, match="base64"):
+        StandardWebhooks("whsec_")

@@ -54,6 +54,10 @@ class Webhook(Source, ABC):
         if not secrets or not all(isinstance(each, str) and each.strip() for each in secrets):
             raise InvalidInput(f"{type(self).__name__}: a secret must be text that is not empty")
         self.secrets = [str(each).strip() for each in secrets]
+        self._load_secrets()
+
+    def _load_secrets(self) -> None:
+        """For secrets that have a format, so that a bad one is reported at the start."""
 
     def greet(self, headers: Headers) -> Handshake | None:
         """Answer a handshake that the provider does not sign."""

@@ -6,12 +6,11 @@ import hashlib
 import hmac
 import json
 import time
-from collections.abc import Sequence
 from urllib.parse import unquote_to_bytes
 
 from semel.core.errors import InvalidInput, missing_extra
 from semel.inbox.message import Message, dig
-from semel.inbox.source import Handshake, Headers, Topic, Webhook
+from semel.inbox.source import Handshake, Headers, Webhook
 
 _TOLERANCE_SECONDS = 300
 
@@ -37,14 +36,7 @@ def _is_fresh(timestamp: str) -> bool:
 class StandardWebhooks(Webhook):
     """The specification names no topic, so messages are unordered unless `topic` is given."""
 
-    def __init__(
-        self,
-        secret: str | Sequence[str],
-        *more_secrets: str,
-        topic: Topic | None = None,
-        max_bytes: int | None = None,
-    ) -> None:
-        super().__init__(secret, *more_secrets, topic=topic, max_bytes=max_bytes)
+    def _load_secrets(self) -> None:
         try:
             from standardwebhooks import webhooks
         except ModuleNotFoundError:
