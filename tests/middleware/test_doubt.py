@@ -3,8 +3,10 @@
 import http.client
 
 import pytest
+from click.testing import CliRunner
 
 import semel
+from semel.cli.commands import resolve, show
 from semel.store import pruning
 from tests.support.waiting import eventually_sync
 
@@ -141,3 +143,12 @@ def test_a_doubt_fires_the_apps_hook(service, sqlite_url):
     with app:
         command = put_in_doubt(service)
         assert eventually_sync(lambda: heard) == [command]
+
+
+def test_the_command_line_resolves_a_request_and_shows_no_response(service, sqlite_url):
+    command, response = put_in_doubt(service), '{"status": 201, "body": "private"}'
+    about = [command, "--url", sqlite_url]
+    CliRunner().invoke(resolve.command, [*about, "--happened", "--result-json", response])
+    assert service.post()[::2] == (201, b"private")
+    shown = CliRunner().invoke(show.command, about).output
+    assert "succeeded" in shown and "private" not in shown

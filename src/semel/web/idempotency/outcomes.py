@@ -10,7 +10,7 @@ from typing import NamedTuple
 from semel.core import attempts, decisions
 from semel.core.attempts import Outcome, Report
 from semel.core.decisions import Signature
-from semel.core.limits import DURATION_SECONDS
+from semel.core.limits import DURATION_SECONDS, cut_reason
 from semel.core.record import Record
 from semel.core.rule import State, Stop
 from semel.core.signals import Refused, Retry
@@ -87,7 +87,7 @@ def of_error(command: str, error: BaseException | None) -> Ending:
 
 
 def nothing(reason: str, code: str | None = None) -> Report:
-    return Report(Outcome.NOTHING, reason, code=code, stop=Stop.REFUSED)
+    return Report(Outcome.NOTHING, reason, code=code and cut_reason(code), stop=Stop.REFUSED)
 
 
 def began(record: Record, attempt_id: str) -> bool:
