@@ -92,7 +92,7 @@ class HttpServer:
             self._serving.result()
 
     async def drain(self, grace: float) -> None:
-        """For `Engine.shut_down`, which calls it in the same turn as it marks the worker leaving."""
+        """`Engine.shut_down` calls this in the same turn as it marks the worker leaving."""
         self._admission.close()
         for connection in list(self._uvicorn.server_state.connections):
             connection.shutdown()  # an idle one closes now, and a busy one after its answer

@@ -89,9 +89,8 @@ def _hear_happened(
         attempts.flag_conflict(record, text, now, by.actor)
     # A result that does not fit is no reason to doubt that the effect happened.
     action = engine.action_of(record)
-    result, why = None, "It was reported as happened to a server that does not know its action."
-    if action is not None:
-        result, why = sorting.stored_result(action._codec, value)
+    untyped = None, "It was reported as happened to a server that does not know its action."
+    result, why = sorting.stored_result(action._codec, value) if action else untyped
     checks.vouch(record, result, why, by.says("Reported as happened"), by.actor, now)
 
 
