@@ -146,6 +146,17 @@ async def test_a_lane_that_is_busy_in_both_places_is_refused(cli, export, shop, 
     assert "the lane shop/one" in result.stderr
 
 
+async def test_rows_of_other_tables_that_clash_are_kept_and_counted(cli, export, url, other_url):
+    for place, digest in ((url, "ours"), (other_url, "theirs")):
+        await shop_at(place).app.pause("pay", note=digest)
+        await sql(place, "INSERT INTO semel_tokens VALUES (?, 'ci', 'viewer', 1, NULL)", digest)
+    result = await cli("import", await export(other_url), "--json", url=url)
+    assert result.lines[0]["kept"] == {"semel_actions": 1, "semel_tokens": 1}
+    assert await sql(url, "SELECT digest, paused_why FROM semel_tokens, semel_actions") == [
+        ("ours", "ours")
+    ]
+
+
 async def test_a_rename_that_would_hide_keys_is_refused(cli, export, shop, url, other_url):
     renamed = semel.App("shop", url=other_url)
 

@@ -87,13 +87,13 @@ async def insert_if_absent(tx: Tx, table: Table, values: Sequence[Row]) -> int:
 async def differing(
     tx: Tx, table: Table, values: Sequence[Row], columns: Iterable[str]
 ) -> Sequence[Row]:
-    """The keys of those rows that the table holds with other values in these columns."""
-    differs = "IS NOT" if tx.dialect == "sqlite" else "IS DISTINCT FROM"
+    """The keys of those rows that the table lacks, or holds with other values in these columns."""
+    same = "IS" if tx.dialect == "sqlite" else "IS NOT DISTINCT FROM"
     same_key = " AND ".join(f't."{column}" = batch."{column}"' for column in table.key)
-    other = " OR ".join(f't."{column}" {differs} batch."{column}"' for column in columns)
+    alike = " AND ".join(f't."{column}" {same} batch."{column}"' for column in columns)
     return await tx.rows(
-        f"SELECT {_listed(table.key, 't.')} FROM batch CROSS JOIN {table.name} AS t"
-        f" WHERE {same_key} AND ({other})",
+        f"SELECT {_listed(table.key)} FROM batch"
+        f" WHERE (SELECT 1 FROM {table.name} AS t WHERE {same_key} AND {alike}) IS NULL",
         batch=_batch(table, values),
     )
 

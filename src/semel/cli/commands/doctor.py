@@ -64,7 +64,8 @@ async def _consult(
             report = await examine(engine, code=code, old_doubt_seconds=old_doubt_seconds)
             findings += report.findings
             if ping_seconds and report.ready:
-                findings += await ping.round_trips(engine, code and code.name, ping_seconds)
+                app = code.name if code else None
+                findings += await ping.round_trips(engine, app, ping_seconds)
     except Error as error:
         findings.append(unreachable("ping" if findings else "schema", error))
     return Report(findings)

@@ -23,7 +23,7 @@ def command(file: str, url: str | None) -> None:
         raise InvalidInput("a snapshot holds secrets, so it is not shown; name a FILE, or pipe it")
     name = "standard output" if file == "-" else file
     done = asyncio.run(_export(file, name, url))
-    summary = f"Exported {done.commands:,} commands ({done.rows:,} rows) to {plain(name)}."
+    summary = f"Exported to {plain(name)}. Commands: {done.commands:,}; rows in all: {done.rows:,}."
     click.echo(summary, err=True)
     if done.live_workers:
         click.echo(
