@@ -37,8 +37,8 @@ class _Commands(click.Group):
             if near := difflib.get_close_matches(cmd_name, modules, n=1):
                 ctx.fail(f"No such command {cmd_name!r}. Did you mean {near[0]!r}?")
             return None
-        command: click.Command
-        command = importlib.import_module(f"{commands.__name__}.{modules[cmd_name]}").command
+        module = importlib.import_module(f"{commands.__name__}.{modules[cmd_name]}")
+        command: click.Command = module.command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -6,6 +6,7 @@ import contextlib
 import difflib
 import json
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -70,12 +71,13 @@ def _kinds(schema: Mapping[str, Any], definitions: dict[str, Any]) -> Iterator[s
 def _parameter(name: str, annotation: Any, required: bool) -> Parameter:
     from pydantic import PydanticUserError, TypeAdapter
 
-    adapter: TypeAdapter[Any] = TypeAdapter(list[annotation])  # a list, to hold a field's settings
-    try:
-        schema = adapter.json_schema()
-    except PydanticUserError:
-        schema = {}
-    kinds = frozenset(_kinds(schema.get("items", {}), schema.get("$defs", {})))
+    with warnings.catch_warnings(action="ignore"):  # about defaults, which are of no use here
+        adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        try:
+            schema = adapter.json_schema()
+        except PydanticUserError:
+            schema = {}
+    kinds = frozenset(_kinds(schema, schema.get("$defs", {})))
     return Parameter(name, required, "Secret" in repr(adapter.core_schema), kinds)
 
 

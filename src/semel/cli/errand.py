@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any
 
 from semel.app import App
@@ -41,6 +41,34 @@ async def errand(app: App, url: str | None, patience: float) -> AsyncIterator[Er
         with interrupts() as signals:
             engine.on_drain = signals.stop.set
             yield Errand(engine, asked_for, signals, patience, now)
+
+
+async def hasten_checks(engine: Engine, records: Iterable[Record]) -> None:
+    """Have checks asked at once: after an outage their next turn may be an hour away.
+
+    Call it before the errand begins, so that none of its own askings is under way.
+    """
+    family, doubts = list(records), []
+    while family:
+        record = family.pop()
+        if record.check_at is not None:
+            doubts.append(record.id)
+        elif record.facts.parked:
+            family += await _unsettled_children(engine, record)
+
+    async def hasten(session: Session) -> None:
+        for record in (await session.load(doubts)).values():
+            if record.check_at is not None:
+                record.check_at = min(record.check_at, session.now)
+
+    if doubts:
+        await engine.ledger.transact(hasten, repeatable=True)
+
+
+async def _unsettled_children(engine: Engine, workflow: Record) -> list[Record]:
+    search = rows.Search(parent=workflow.id, newest_first=True, limit=PAGE_ROWS)
+    children = await engine.ledger.read(lambda tx: rows.find(tx, search))
+    return [child for child in children if not child.settled]
 
 
 class Errand:
@@ -133,20 +161,27 @@ class Errand:
             async with asyncio.timeout(_LOOK_SECONDS):
                 return await self.engine.ledger.changed(record.id, record.version)
         except TimeoutError:  # a check's later askings raise no version
-            return await self.reread(record)
+            return await self._reread(record)
 
-    async def reread(self, record: Record) -> Record:
+    async def _reread(self, record: Record) -> Record:
         found = await self.engine.ledger.read(lambda tx: rows.by_ids(tx, [record.id]), quick=True)
         return found[0] if found else record
 
     async def _after_children(self, workflow: Record, observe: Observer) -> Record:
-        search = rows.Search(parent=workflow.id, newest_first=True, limit=PAGE_ROWS)
-        children = await self.engine.ledger.read(lambda tx: rows.find(tx, search))
-        await asyncio.gather(*(self.follow(c, observe) for c in children if not c.settled))
-        return await self.reread(workflow)
+        children = await _unsettled_children(self.engine, workflow)
+        await asyncio.gather(*(self.follow(child, observe) for child in children))
+        return await self._reread(workflow)
 
     def is_paused(self, stored_name: str) -> bool:
         return (self.worker.app, stored_name) in self.engine.ledger.policy.paused
+
+    @property
+    def is_clogged(self) -> bool:
+        """Whether every slot is held by a handler that is past its deadline and will not end."""
+        worker = self.worker
+        return (
+            not worker.free_slots and sum(a.overdue for a in worker.running) >= worker.concurrency
+        )
 
     def _check_for(self, record: Record) -> Check | None:
         action = self.engine.action_of(record)
@@ -159,8 +194,8 @@ class Errand:
         if record.state == State.PENDING:
             if self.is_paused(record.action) or not self.engine.action_of(record):
                 return False
-            if record.due_at is None:  # behind others in its lane, or behind its own thread
-                return now < max(since, self._moved_at) + self._patience
+            if record.due_at is None or self.is_clogged:  # its lane or a hung thread is in the way
+                return now < self._moved_at + self._patience
             undecodable = (record.reason or "").startswith("A worker cannot decode")
             return not undecodable and record.due_at <= now + self._patience
         if (check := self._check_for(record)) is None:

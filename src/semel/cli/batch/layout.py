@@ -18,6 +18,7 @@ _SHORTENED = re.compile(r"-?[0-9]([.,][0-9]+)?[Ee]\+[0-9]+")
 _SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|##+)|=\".*\"")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _ID_AS_FLOAT = re.compile(r"[0-9]+[.,]0+")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 
 
@@ -137,6 +138,8 @@ def _unfit_for_key(column: str, cell: Any, text: str) -> str | None:
         return "a key takes text or a whole number"
     if not text.isprintable():
         return "it holds a line break or an invisible character, and the key needs it"
+    if _TOTAL.fullmatch(text):
+        return "this looks like a row of totals; remove it"
     if _ID_AS_FLOAT.fullmatch(text) and loosely(column).endswith(("id", "number", "no")):
         return "an id has been given decimals, which would make it a new key; remove them"
     return _spoiled(text)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import itertools
 import json
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple, TextIO
@@ -15,6 +17,7 @@ from semel.core.errors import InvalidInput
 LINE_CHARS = 4 * 1024 * 1024
 LINES_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Entry(NamedTuple):
@@ -60,32 +63,31 @@ def _lines(file: TextIO) -> Iterator[str]:
     for number, text in enumerate(iter(lambda: file.readline(LINE_CHARS + 1), ""), 1):
         if len(text) > LINE_CHARS:
             raise InvalidInput(f"line {number} is over the limit of {LINE_CHARS:,} characters")
-        try:
-            is_text = b"\0" not in text.encode()
-        except UnicodeEncodeError:
-            is_text = False
-        if not is_text:
+        if _UNDECODED.search(text):
             raise InvalidInput(f"line {number} is not UTF-8 text; save the file as CSV UTF-8")
+        if "\0" in text:
+            raise InvalidInput(f"line {number} holds a NUL character; save the file as CSV UTF-8")
         yield text
 
 
 def _find_header(top: list[str], needed: Collection[str], skipped: int) -> tuple[int, str]:
     """The first line, and its separator, that names every needed column. Above it are titles."""
     csv.field_size_limit(LINE_CHARS)
-    nearest: tuple[int, int, NoHeader] | None = None
-    for index, separator in itertools.product(range(len(top)), _SEPARATORS):
-        try:
-            names = next(csv.reader(top[index:], delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            continue
-        present = set(map(loosely, names))
-        missing = [name for name in needed if loosely(name) not in present]
-        if not missing:
-            return index, separator
-        fit = -len(missing), len(names)
-        if nearest is None or fit > nearest[:2]:
-            nearest = (*fit, NoHeader(skipped + index + 1, names, missing))
-    raise nearest[2] if nearest else NoHeader(skipped + 1, [], list(needed))
+    misses = []
+    for index, text in enumerate(top):
+        # The commonest first: `id;;` split at commas is also a column that is loosely `id`.
+        for separator in sorted(_SEPARATORS, key=text.count, reverse=True):
+            with contextlib.suppress(csv.Error):
+                names = next(csv.reader(top[index:], delimiter=separator, skipinitialspace=True))
+                present = set(map(loosely, names))
+                missing = [name for name in needed if loosely(name) not in present]
+                if not missing:
+                    return index, separator
+                misses.append(NoHeader(skipped + index + 1, names, missing))
+        if text.lstrip().startswith('{"'):
+            raise InvalidInput(f"line {skipped + 1} is not a JSON object, though later lines are")
+    nothing = NoHeader(skipped + 1, [], list(needed))
+    raise min(misses, key=lambda miss: (len(miss.missing), -len(miss.names)), default=nothing)
 
 
 def _csv_entries(lines: Iterable[str], separator: str, lines_before: int) -> Iterator[Entry]:

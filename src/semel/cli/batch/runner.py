@@ -108,6 +108,8 @@ class Runner:
                 self._answers += 1
             elif record.state == State.HELD:
                 self._answers += 1
+            elif record.state == State.PENDING and self._errand.is_clogged:
+                self._stop("Stopped: handlers that are past their timeout hold every slot.")
         self._active.discard(row.line)
         self._advance(1)
 
@@ -131,8 +133,11 @@ class Runner:
         self._unknowns += 1
         self._answers = 0
         if self._unknowns >= UNKNOWNS_IN_A_ROW:
-            self.why_stopped = (
+            self._stop(
                 f"Stopped after {UNKNOWNS_IN_A_ROW} unknown outcomes in a row. "
                 "See whether the target is down before you carry on."
             )
-            self._errand.signals.stop.set()
+
+    def _stop(self, why: str) -> None:
+        self.why_stopped = why
+        self._errand.signals.stop.set()

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from semel.cli.batch.spool import Row, Spool
 from semel.cli.batch.validation import FAULTS_SHOWN
+from semel.cli.errand import hasten_checks
 from semel.core.errors import NotFound
 from semel.core.record import Record
-from semel.core.rule import FINISHED, State
+from semel.core.rule import FINISHED
 from semel.host import Host
 from semel.runtime.action import Action
 from semel.runtime.engine import Engine, open_existing
 from semel.store import policy, rows
 from semel.store.database import Tx, database_at
-from semel.store.session import Session
 
 
 class Standing(NamedTuple):
@@ -67,7 +67,6 @@ class Survey:
     new: int = 0
     replayed: int = 0
     unfinished: int = 0  # among the replayed
-    in_doubt: int = 0  # among the unfinished
     conflicting: int = 0
     conflicts: list[Standing] = field(default_factory=list)  # the first few
 
@@ -81,7 +80,6 @@ class Survey:
         else:
             self.replayed += 1
             self.unfinished += standing.record.state not in FINISHED
-            self.in_doubt += standing.record.state == State.IN_DOUBT
 
 
 async def survey(url: str, action: Action[..., Any], spool: Spool) -> Survey:
@@ -97,15 +95,7 @@ async def survey(url: str, action: Action[..., Any], spool: Spool) -> Survey:
     return found
 
 
-async def hasten_checks(url: str, action: Action[..., Any], spool: Spool) -> None:
-    """Have the check asked at once: after an outage its next turn may be an hour away."""
-
-    async def hasten(commands: list[str], session: Session) -> None:
-        for record in (await session.load(commands)).values():
-            if record.check_at is not None:
-                record.check_at = min(record.check_at, session.now)
-
+async def hasten_doubts(url: str, action: Action[..., Any], spool: Spool) -> None:
     async with open_existing(url) as engine:
         async for batch in standings(engine, action, spool):
-            if doubts := [record.id for _, record, _ in batch if record and record.check_at]:
-                await engine.ledger.transact(partial(hasten, doubts), repeatable=True)
+            await hasten_checks(engine, [record for _, record, _ in batch if record])

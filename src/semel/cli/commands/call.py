@@ -1,21 +1,23 @@
 """`semel call`"""
 
 import asyncio
+import contextlib
 
 import click
 
 from semel.app import App
 from semel.cli import options
 from semel.cli.arguments import Arguments
-from semel.cli.errand import errand
+from semel.cli.errand import errand, hasten_checks
 from semel.cli.loading import load_app
 from semel.cli.output import as_text, print_json, say
 from semel.cli.story import next_steps
 from semel.core import command as views
-from semel.core.errors import Error
+from semel.core.errors import Error, NotFound
 from semel.core.payload import Payload
 from semel.core.rule import State
 from semel.runtime import calls, reading
+from semel.runtime.engine import open_existing
 
 
 @click.command("call")
@@ -61,6 +63,10 @@ def command(
 async def _call(
     app: App, url: str | None, wait: float, request: calls.Request, args: Payload
 ) -> views.Command:
+    with contextlib.suppress(NotFound):
+        async with open_existing(app._binding.chosen_url(url), registry=app._registry) as engine:
+            if earlier := await reading.record_by_key(engine, request.action.name, request.key):
+                await hasten_checks(engine, [earlier])
     async with errand(app, url, wait) as job:
 
         async def call() -> None:

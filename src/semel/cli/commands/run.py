@@ -17,7 +17,7 @@ from semel.cli.batch.progress import progress_bar
 from semel.cli.batch.report import Report, require_writable
 from semel.cli.batch.runner import Runner
 from semel.cli.batch.spool import Spool
-from semel.cli.batch.survey import Survey, hasten_checks, survey
+from semel.cli.batch.survey import Survey, hasten_doubts, survey
 from semel.cli.batch.validation import validate
 from semel.cli.errand import errand
 from semel.cli.loading import load_app
@@ -126,8 +126,8 @@ def _describe(found: Survey, spool: Spool, unused: list[str], choices: _Choices)
 async def _run(
     app: App, action: Action[..., Any], url: str, spool: Spool, found: Survey, choices: _Choices
 ) -> int:
-    if found.in_doubt and action._check is not None:
-        await hasten_checks(url, action, spool)
+    if found.unfinished:
+        await hasten_doubts(url, action, spool)
     async with errand(app, url, choices.wait) as job:
         with progress_bar(spool.count) as advance:
             runner = Runner(job, action, choices.actor, advance)
