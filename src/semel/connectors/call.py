@@ -1,0 +1,133 @@
+"""One call to a target, and what its failure says about the attempt as a whole.
+
+`Retry` and `Refused` assert that the whole attempt did nothing, while a connector knows only about
+its own call. So every connector words its failures here, where the attempt's other calls are known.
+"""
+
+from __future__ import annotations
+
+import re
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from semel.core.payload import MASK
+from semel.core.signals import Refused, Retry, Unknown, Unsettled
+
+if TYPE_CHECKING:
+    from semel.runtime.attempt import Attempt
+    from semel.runtime.context import Context
+
+GIVEN_UP = "not retried, because a repeat could act twice"
+EXPLANATION_CHARS = 1_000
+# A wait that the target asks for spends no attempt, so without a floor "0" would be a busy loop.
+SHORTEST_WAIT_SECONDS = 1.0
+LONGEST_WAIT_SECONDS = 86_400.0
+_WORKFLOW_READ_SECONDS = 30.0
+# A call ends before its attempt does, or the deadline would turn "never connected" into a doubt.
+_MARGIN_SECONDS = 1.0
+_MARGIN_SHARE = 0.1
+_CREDENTIAL = re.compile("auth|cookie|key|secret|token", re.IGNORECASE)
+_SHORTEST_SECRET_CHARS = 4  # masking a shorter one would garble every reason
+
+# The target of the call that is, or may have been, each living attempt's effect.
+_effects: weakref.WeakKeyDictionary[Attempt, str] = weakref.WeakKeyDictionary()
+
+
+def credentials_in(headers: Mapping[str, str]) -> list[str]:
+    """What a target must not echo into a reason: of `Bearer abc`, the `abc`."""
+    return [value.rpartition(" ")[2] for name, value in headers.items() if _CREDENTIAL.search(name)]
+
+
+class Call:
+    """`effect` is True for the attempt's effect, and False for a call that cannot act.
+
+    None is for a call that should not act but might, such as a GET: it may be one of many, yet if
+    it does not come back, the outcome is unknown.
+    """
+
+    def __init__(
+        self, ctx: Context, target: str, effect: bool | None, secrets: Iterable[str | None] = ()
+    ) -> None:
+        self._ctx = ctx
+        self._attempt = attempt = ctx._attempt
+        self._target = target
+        self._secrets = [s for s in secrets if s and len(s) >= _SHORTEST_SECRET_CHARS]
+        self._is_the_effect = False
+        cannot_act = attempt is None or attempt.harmless_so_far
+        self.is_read = effect is False or (effect is None and cannot_act)
+        if effect:
+            self._become_the_effect()
+        left = ctx._seconds_left()
+        left = _WORKFLOW_READ_SECONDS if left is None else left
+        self.seconds = left - min(_MARGIN_SECONDS, left * _MARGIN_SHARE)
+        if self.seconds <= 0:
+            raise self.retry("not sent, as the deadline had passed")
+
+    def _become_the_effect(self) -> None:
+        attempt = self._attempt
+        if attempt is None:
+            raise self.refused("not sent, as a check only asks")
+        if attempt.action._terms.workflow:
+            raise self.refused("not sent, as a workflow has no effect of its own; use a child")
+        if attempt.harmless_so_far:
+            raise self.refused("not sent, as the effect belongs inside ctx.irreversible()")
+        if attempt in _effects:
+            raise Unknown(
+                self.reason(
+                    f"not sent, as an action has one effect and {_effects[attempt]} came first; "
+                    "make each a child of a workflow"
+                )
+            )
+        _effects[attempt] = self._target
+        self._is_the_effect = True
+
+    def reason(self, why: str) -> str:
+        # Masked before it is cut, as half a secret would no longer be recognised.
+        for secret in self._secrets:
+            why = why.replace(secret, MASK).replace(quote(secret, safe=""), MASK)
+        if len(why) > EXPLANATION_CHARS:
+            why = why[:EXPLANATION_CHARS] + "…"
+        return f"{self._target}: {' '.join(why.split())}"
+
+    def retry(self, why: str, after: float | None = None) -> Exception:
+        if after is not None:
+            after = min(max(after, SHORTEST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)
+        return self.did_nothing(Retry(self.reason(why), after))
+
+    def refused(self, why: str, code: str | int | None = None) -> Exception:
+        return self.did_nothing(Refused(self.reason(why), code))
+
+    def did_nothing(self, signal: Retry | Refused) -> Exception:
+        """The signal, if what is true of this call is true of its attempt."""
+        attempt = self._attempt
+        if attempt is not None and self._is_the_effect:
+            self._is_the_effect = False
+            del _effects[attempt]
+        if attempt is None or attempt not in _effects:
+            return signal
+        return Unsettled(f"{signal.reason}; but before it, {_effects[attempt]} may have acted")
+
+    def unknown(self, why: str, *, passing: bool = True) -> Exception:
+        """`passing` says that the trouble is of a kind that another try might get past."""
+        if self.is_read:
+            return self.retry(why)
+        given_up = passing and self._gives_up_a_retry()
+        return Unsettled(self.reason(why) + (f"; {GIVEN_UP}" if given_up else ""))
+
+    def _gives_up_a_retry(self) -> bool:
+        record = self._ctx._record
+        return not record.terms.window and record.spent < record.terms.max_attempts
+
+    def in_flight(self, why: str, after: float | None) -> Exception:
+        """The target is still working on an earlier attempt."""
+        why = f"{why}; the first request with this token is still in flight"
+        if self._ctx._record.facts.doubts:
+            return self.retry(why, after)
+        # That attempt was ruled out too soon, so this one has to carry the doubt.
+        return self.unknown(why, passing=False)
+
+    @property
+    def token_may_have_arrived(self) -> bool:
+        return self._ctx._record.facts.token_doubted

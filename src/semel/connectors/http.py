@@ -1,0 +1,142 @@
+"""An HTTP target."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from urllib.parse import unquote, urlsplit
+
+from multidict import CIMultiDict
+
+from semel.connectors.addresses import HTTP_TOKEN, checked_headers, checked_url, shown
+from semel.connectors.call import Call, credentials_in
+from semel.connectors.response import Response, failure_of, retry_after
+from semel.connectors.wire import RESPONSE_BYTES, Wire
+from semel.core.errors import InvalidInput
+from semel.core.limits import checked_count
+from semel.core.signals import Refused, Retry
+
+if TYPE_CHECKING:
+    from semel.runtime.context import Context
+
+Sort = Callable[[Response], bool | None]
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+_LARGEST_LIMIT_BYTES = 1024**3
+
+
+class RequestOptions(TypedDict, total=False):
+    json: Any
+    data: bytes | str | Mapping[str, Any]
+    params: Mapping[str, str | int | float]
+    headers: Mapping[str, str]
+    effect: bool
+    accept: Collection[int]
+    sort: Sort
+
+
+class Http:
+    """Sends each request exactly once, with `ctx.token`, and follows no redirect.
+
+    `sort` sees every response first. It may raise `Retry`, `Refused` or `Unknown`, return True to
+    take the response as a success, or return None to leave it to the usual sorting.
+    """
+
+    def __init__(
+        self,
+        base_url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        key_header: str | None = "Idempotency-Key",
+        sort: Sort | None = None,
+        tls: ssl.SSLContext | None = None,
+        max_response_bytes: int = RESPONSE_BYTES,
+    ) -> None:
+        self._password = unquote(checked_url(base_url, "Http: base_url").password or "")
+        self._base_url = base_url
+        self._headers = checked_headers(headers, "Http")
+        if key_header is not None:
+            checked_headers({key_header: ""}, "Http: key_header")
+        self._key_header = key_header
+        self._sort = sort
+        checked_count(max_response_bytes, "Http: max_response_bytes", _LARGEST_LIMIT_BYTES)
+        self._wire = Wire(tls, max_response_bytes)
+
+    async def __aenter__(self) -> Self:
+        self._wire.open()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._wire.close()
+
+    async def request(
+        self, ctx: Context, method: str, path: str = "", **options: Unpack[RequestOptions]
+    ) -> Response:
+        """The response, if it is a success. Anything else is raised as evidence."""
+        try:
+            url, headers = self._url(method, path), self._headers_for(options)
+        except InvalidInput as error:
+            raise Call(ctx, "Http", False).refused(f"not sent: {error}") from None
+        method = method.upper()
+        # Whatever the method, what a check sends is a question.
+        asks = method in _SAFE_METHODS or ctx._attempt is None
+        secrets = [self._password, *credentials_in(headers)]
+        target = f"{method} {shown(urlsplit(url))}"
+        call = Call(ctx, target, options.get("effect", None if asks else True), secrets)
+        # On a read, the token would be spent on another request than the one that it names.
+        if keyed := self._key_header is not None and not call.is_read:
+            headers.setdefault(str(self._key_header), ctx.token)
+        parts = {name: options.get(name) for name in ("json", "data", "params")}
+        response = await self._wire.exchange(call, method, url, headers=headers, **parts)
+        if self._is_success(call, response, options):
+            return response
+        raise failure_of(call, response, retry_after(response), keyed=keyed)
+
+    def _url(self, method: str, path: str) -> str:
+        if not isinstance(method, str) or not HTTP_TOKEN.fullmatch(method):
+            raise InvalidInput("the method must be one word, such as POST")
+        if not isinstance(path, str) or path.startswith(("http://", "https://")):
+            raise InvalidInput("the path must be text, and is added to base_url")
+        return f"{self._base_url.rstrip('/')}/{path.lstrip('/')}" if path else self._base_url
+
+    def _headers_for(self, options: RequestOptions) -> CIMultiDict[str]:
+        known = RequestOptions.__optional_keys__
+        if unknown := sorted(options.keys() - known):
+            raise InvalidInput(f"{unknown[0]} is not one of {', '.join(sorted(known))}")
+        headers = CIMultiDict(self._headers)
+        headers.update(checked_headers(options.get("headers"), "headers"))
+        return headers
+
+    def _is_success(self, call: Call, response: Response, options: RequestOptions) -> bool:
+        if response.status in options.get("accept", ()):
+            return True
+        sort = options.get("sort", self._sort)
+        try:
+            return bool(sort and sort(response)) or 200 <= response.status < 300
+        except (Retry, Refused) as signal:
+            raise call.did_nothing(signal) from None
+
+    async def get(
+        self, ctx: Context, path: str = "", **options: Unpack[RequestOptions]
+    ) -> Response:
+        return await self.request(ctx, "GET", path, **options)
+
+    async def post(
+        self, ctx: Context, path: str = "", **options: Unpack[RequestOptions]
+    ) -> Response:
+        return await self.request(ctx, "POST", path, **options)
+
+    async def put(
+        self, ctx: Context, path: str = "", **options: Unpack[RequestOptions]
+    ) -> Response:
+        return await self.request(ctx, "PUT", path, **options)
+
+    async def patch(
+        self, ctx: Context, path: str = "", **options: Unpack[RequestOptions]
+    ) -> Response:
+        return await self.request(ctx, "PATCH", path, **options)
+
+    async def delete(
+        self, ctx: Context, path: str = "", **options: Unpack[RequestOptions]
+    ) -> Response:
+        return await self.request(ctx, "DELETE", path, **options)

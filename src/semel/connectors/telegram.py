@@ -1,0 +1,55 @@
+"""A Telegram bot. The Bot API has no idempotency key, and cannot be asked what it took."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, Self
+
+from semel.connectors.addresses import checked_url
+from semel.connectors.call import Call
+from semel.connectors.response import Response, failure_of, retry_after, summary
+from semel.connectors.wire import Wire
+from semel.core.errors import InvalidInput
+from semel.core.signals import Unsettled
+
+if TYPE_CHECKING:
+    from semel.runtime.context import Context
+
+
+class Telegram:
+    def __init__(self, token: str, *, base_url: str = "https://api.telegram.org") -> None:
+        if not isinstance(token, str) or not re.fullmatch(r"[\w:-]+", token.strip(), re.ASCII):
+            raise InvalidInput("Telegram: the token must be one word, such as 123:ABC")
+        checked_url(base_url, "Telegram: base_url")
+        token = token.strip()
+        self._url = f"{base_url.rstrip('/')}/bot{token}/sendMessage"
+        self._secrets = [token, token.rpartition(":")[2]]
+        self._wire = Wire()
+
+    async def __aenter__(self) -> Self:
+        self._wire.open()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._wire.close()
+
+    async def send_message(
+        self, ctx: Context, chat_id: int | str, text: str, **options: Any
+    ) -> int:
+        """The new message's id. `options` are the Bot API's own, such as `parse_mode`."""
+        call = Call(ctx, "Telegram sendMessage", True, self._secrets)
+        message = {"chat_id": chat_id, "text": text, **options}
+        response = await self._wire.exchange(call, "POST", self._url, json=message)
+        match _json_of(response):
+            case {"ok": True, "result": {"message_id": int(message_id)}}:
+                return message_id
+            case {"ok": False, "parameters": {"retry_after": int(after)}} if response.status == 429:
+                raise call.retry(summary(response), after)
+        raise failure_of(call, response, retry_after(response), keyed=False)
+
+
+def _json_of(response: Response) -> Any:
+    try:
+        return response.json()
+    except Unsettled:  # a gateway's page
+        return None
