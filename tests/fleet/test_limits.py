@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -45,12 +46,18 @@ async def test_concurrency_is_shared_by_all_workers_and_callers(url):
 
 
 async def test_rate_is_shared_by_all_workers(url):
-    async def post(ctx) -> None: ...
+    arrivals = []
+
+    async def post(ctx) -> None:
+        arrivals.append(time.time())
 
     async with workers(url, 3, post, rate="5/200ms") as (app, _):
         commands = [await app.wait(c.id) for c in await app.submit_many("post", keys(22))]
-    starts = sorted(command.attempts[0].began_at.timestamp() for command in commands)
-    assert min(later - first for first, later in zip(starts, starts[5:], strict=False)) >= 0.199
+    # A start is counted between its begin and its arrival, so no stall can shrink these gaps.
+    begins = sorted(command.attempts[0].began_at.timestamp() for command in commands)
+    gaps = [fifth_next - begin for begin, fifth_next in zip(begins, arrivals[5:], strict=False)]
+    assert len(gaps) == 17
+    assert min(gaps) >= 0.199
 
 
 async def test_a_spent_rate_outlives_a_restart_and_starves_nobody(app):

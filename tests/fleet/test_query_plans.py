@@ -108,6 +108,7 @@ async def test_on_postgres():
                 plans = explained(log.read())
             for words in HOT.values():
                 assert sum(words in plan["Query Text"] for plan in plans) >= ROUNDS
+            assert any(rows_read(plan["Plan"]) for plan in plans)
             for plan in plans:
                 top, shown = plan["Plan"], f"statistics: {statistics}\n{json.dumps(plan, indent=1)}"
                 assert rows_read(top) <= 4 * BATCH, shown
@@ -140,6 +141,7 @@ async def test_on_sqlite(sqlite_url, tmp_path, monkeypatch):
     runs = [(sql, params, 100 * n) for (sql, params, _), n in steps.items() if "_commands" in sql]
     for words in HOT.values():
         assert sum(words in sql for sql, _, _ in runs) >= ROUNDS
+    assert any(count for _, _, count in runs)
     with contextlib.closing(connect(path)) as connection:
         for sql, params, count in runs:
             assert count <= 1_000 * BATCH, sql
