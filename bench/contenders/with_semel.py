@@ -65,14 +65,16 @@ def one_command(url: str) -> None:
         noop.once(load.key(0)).run_sync(number=0)
 
 
-def batched(url: str, count: int) -> Figures:
+def batched(url: str, count: int, concurrency: int) -> Figures:
     """From the first submit until the last outcome is on disk."""
+    app = semel.App("bench", concurrency=concurrency)
+    action = app.action(noop.handler)
 
     async def work_through(numbers: range) -> float:
         began = time.perf_counter()
         for start in numbers[:: load.BATCH]:
             batch = range(start, start + load.BATCH)
-            await app.submit_many(noop, [(load.key(n), {"number": n}) for n in batch])
+            await app.submit_many(action, [(load.key(n), {"number": n}) for n in batch])
         while _ran < numbers.stop:
             await asyncio.sleep(0.005)
         await app.drain()

@@ -4,6 +4,8 @@ from bench import report
 from bench.processes import Figures, fresh, medians
 from tests.support.servers import Postgres, find_program
 
+# PgQueuer runs any number of jobs at once. semel's default of 64 is shown beside this.
+_BULK_CONCURRENCY = 500
 _COLUMNS = {
     "rate": "commands/s",
     "batched": "in batches/s",
@@ -22,9 +24,10 @@ def _measure(server: Postgres, quick: bool) -> dict[str, Figures]:
     contenders = {
         "semel": lambda: (
             measured("semel:direct", seconds)
-            | measured("semel:batched", batched)
+            | measured("semel:batched", batched, _BULK_CONCURRENCY)
             | measured("semel:across_processes", seconds / 2)
         ),
+        "semel, 64 slots": lambda: measured("semel:batched", batched, 64),
         "DBOS": lambda: measured("dbos:direct", seconds, True),
         "DBOS, no step": lambda: (
             measured("dbos:direct", seconds, False) | measured("dbos:across_processes", seconds / 2)

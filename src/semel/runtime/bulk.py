@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import asyncio
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from semel.core import attempts
+from semel.core.attempts import Outcome, Report
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, Unavailable
-from semel.core.intake import Draft
+from semel.core.intake import Draft, new_record
 from semel.core.limits import BULK_COMMANDS
 from semel.core.record import Record
+from semel.loops import running_loop
 from semel.runtime.calls import require_same_arguments
+from semel.runtime.worker import Worker, was_begun_by
 from semel.runtime.workflow import current_pass, end_any_pass
 from semel.store import batch, rows
-from semel.store.ops import Accept
+from semel.store.ops import Accept, Change
 from semel.store.session import Session
 
 if TYPE_CHECKING:
@@ -53,22 +58,13 @@ async def submit_all(
     if parent is not None and parent.attempt.ledger is engine.ledger:
         for draft in drafts:
             parent.adopt(draft, awaited=False)
-
-    async def accept(session: Session) -> list[Record] | None:
-        records = []
-        for start in range(0, len(drafts), _ROWS_A_STATEMENT):
-            ops = [Accept(draft) for draft in drafts[start : start + _ROWS_A_STATEMENT]]
-            await batch.apply(session, ops)
-            for op in ops:
-                if op.record is None:
-                    return None
-                require_same_arguments(action, op.draft, op.record)
-                records.append(op.record)
-        await rows.with_stories(session.tx, [record for record in records if record.story is None])
-        return records
-
+    worker = engine.worker
     try:
-        records = await engine.ledger.transact(accept, repeatable=True)
+        if worker is not None and worker.loop is running_loop() and drafts and drafts[0].is_bare:
+            # Shielded, as what is begun must be started even if the caller stops waiting.
+            records = await asyncio.shield(_accept_and_begin(worker, action, drafts))
+        else:
+            records = await _accept(engine, action, [Accept(draft) for draft in drafts])
     except Unavailable as outage:
         end_any_pass(outage)
         raise
@@ -79,3 +75,54 @@ async def submit_all(
         Command(record, action._codec, action.name, record.id != draft.id)
         for record, draft in zip(records, drafts, strict=True)
     ]
+
+
+async def _accept(
+    engine: Engine, action: Action[..., Any], ops: list[Accept]
+) -> list[Record] | None:
+    async def accept(session: Session) -> list[Record] | None:
+        records = []
+        for start in range(0, len(ops), _ROWS_A_STATEMENT):
+            await batch.apply(session, part := ops[start : start + _ROWS_A_STATEMENT])
+            for op in part:
+                if op.record is None:
+                    return None
+                require_same_arguments(action, op.draft, op.record)
+                records.append(op.record)
+        await rows.with_stories(session.tx, [record for record in records if record.story is None])
+        return records
+
+    return await engine.ledger.transact(accept, repeatable=True)
+
+
+async def _accept_and_begin(
+    worker: Worker, action: Action[..., Any], drafts: list[Draft]
+) -> list[Record] | None:
+    """As `run` does for one command: those that find a free slot are begun in the same write."""
+    slots = 0
+    # A large transaction would eat into the time of the attempts begun at its start.
+    while slots < len(drafts) <= _ROWS_A_STATEMENT and worker.reserve_for_caller(action):
+        slots += 1
+    ops = [Accept(d, worker.lease.id if n < slots else None) for n, d in enumerate(drafts)]
+    begun_at = worker.host.monotonic()
+    try:
+        records = await _accept(worker.engine, action, ops)
+        assert records is not None  # bare drafts have no parent
+        for n, (draft, record) in enumerate(zip(drafts[:slots], records, strict=False)):
+            if was_begun_by(record, draft.id):
+                values = action._codec.arguments.load(draft.args.text)
+                worker.start(action, record, values, draft.id, begun_at)
+                records[n] = new_record(draft, record.created_at)  # as it was accepted
+                slots -= 1
+        return records
+    except Unavailable:
+        for draft in drafts[:slots]:  # in case the commit went through after all
+            worker.ledger.submit(_unbegin(draft.id), lambda _: None, worker.settlement)
+        raise
+    finally:
+        worker.unreserve(action, slots)
+
+
+def _unbegin(command: str) -> Change:
+    news = Report(Outcome.NOTHING, "Its worker could not confirm the begin.", refund=True)
+    return Change(command, lambda r, now: attempts.report(r, command, news, now), persistent=True)

@@ -120,7 +120,7 @@ class Worker:
 
         def accepted(op: Accept) -> None:
             record = op.record
-            if op.error or record is None or not _was_begun_by(record, draft.id):
+            if op.error or record is None or not was_begun_by(record, draft.id):
                 self.unreserve(action, 1)
                 settle(caller, record, op.error)
             elif until_done:
@@ -244,7 +244,7 @@ class Worker:
             await self._quieter.wait(left)
 
 
-def _was_begun_by(record: Record, attempt_id: str) -> bool:
+def was_begun_by(record: Record, attempt_id: str) -> bool:
     return record.id == attempt_id and (
         record.attempt_id == attempt_id or attempt_id in record.facts.unheard
     )
