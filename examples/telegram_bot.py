@@ -23,7 +23,8 @@ app = semel.App("echo-bot", lifespan=lambda app: Telegram(TOKEN, base_url=API))
 @app.action(doubt="ignore")
 async def say(ctx: semel.Context, chat_id: int, text: str) -> int | None:
     """Gives None on a standby, for a reply that the other machine sent."""
-    return await ctx.deps.send_message(ctx, chat_id, text)
+    telegram: Telegram = ctx.deps
+    return await telegram.send_message(ctx, chat_id, text)
 
 
 @app.inbox("telegram", source=TelegramPolling(TOKEN, base_url=API))

@@ -70,7 +70,8 @@ async def _measure(url: str, ledger: str, count: int) -> dict[str, dict[str, flo
         first["handled"] = time.perf_counter() - began
         if (replies := len(await app.list(action=reply, state="succeeded", limit=count))) != count:
             raise AssertionError(f"{count:,} messages got {replies:,} replies")
-    return {"new messages": first, "redeliveries": await _burst(url, count, repeats=True)}
+    again = await _burst(url, count // 5, repeats=True)
+    return {"new messages": first, "a fifth of them again": again}
 
 
 def run(quick: bool) -> None:
