@@ -2,16 +2,17 @@
 
 import asyncio
 import contextlib
+import sys
 
 import click
 
 from semel.app import App
-from semel.cli import options
+from semel.cli import exit_status, options
 from semel.cli.arguments import Arguments
 from semel.cli.errand import errand, hasten_checks
 from semel.cli.loading import load_app
 from semel.cli.output import as_text, print_json, say
-from semel.cli.story import next_steps
+from semel.cli.story import headline, next_steps
 from semel.core import command as views
 from semel.core.errors import Error, NotFound
 from semel.core.payload import Payload
@@ -51,9 +52,9 @@ def command(
     elif shown["result"] is not None:
         say(as_text(shown["result"]))
     if answer.state != State.SUCCEEDED:
-        for line in next_steps(answer, url):
+        for line in filter(None, (headline(answer), answer.reason, *next_steps(answer, url))):
             say(line, err=True)
-        raise calls.error_for(answer)
+        sys.exit(exit_status(calls.error_for(answer)))
     if not shown["resultAvailable"]:
         say(str(calls.error_for(answer)), err=True)
     elif answer.replayed and not as_json:
