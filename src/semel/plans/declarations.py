@@ -1,0 +1,146 @@
+"""What an app or a module declares for plans, beside its actions."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from semel.core.errors import InvalidInput
+from semel.core.limits import checked_name
+from semel.runtime.action import Action
+from semel.runtime.context import Context
+from semel.runtime.declaration import declare
+from semel.runtime.registry import Registry
+
+if TYPE_CHECKING:
+    from pydantic import GetJsonSchemaHandler
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+REVERT_PREFIX = "semel.revert."
+RECONCILE_PREFIX = "semel.reconcile."
+OPTIONS_KEYWORD = "x-semel-options"
+
+
+@dataclass(frozen=True)
+class Options:
+    """In `Annotated[str, Options("regions")]`: a plan takes this argument from that source."""
+
+    source: str
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
+        return {**handler(schema), OPTIONS_KEYWORD: self.source}
+
+
+@dataclass(frozen=True)
+class Resource:
+    """Something that a command put up, as `ctx.track` entered it."""
+
+    id: str
+    ref: str
+    stamp: str | None
+    payload: dict[str, Any] = field(compare=False, repr=False)
+    run: str | None
+
+
+class Declarations:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.budgets: dict[str, float] = {}
+        self.sources: dict[str, Callable[[], Any]] = {}
+        self.events: dict[str, Any] = {}  # the payload's type, or None for any object
+        self.modules: dict[str, str] = {}  # the API version that each was written for
+        registry.doors["plans"] = self
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return {"budget": self.budgets, "option source": self.sources, "event type": self.events}
+
+    def _add(self, kind: str, name: str, value: Any) -> None:
+        table = self.tables()[kind]
+        if checked_name(name, f"the {kind}'s name") in table:
+            raise InvalidInput(f"the {kind} {name!r} is already declared")
+        table[name] = value
+
+    def budget(self, name: str, default: float) -> None:
+        self._add("budget", name, checked_amount(default, f"the default of the budget {name!r}"))
+
+    def event(self, name: str, payload: Any) -> None:
+        self._add("event type", name, payload)
+
+    def options(self, name: str) -> Callable[[F], F]:
+        checked_name(name, "the option source's name")
+
+        def register(function: F) -> F:
+            self._add("option source", name, function)
+            return function
+
+        return register
+
+    def revert(self, action: Action[..., Any], function: F, options: Mapping[str, Any]) -> F:
+        _require_two_parameters(function, "resource", f"the revert of {action.name}")
+
+        async def revert(ctx: Context, resource: str, ref: str) -> str:
+            from semel.plans import resources
+
+            return await resources.revert(ctx, function, resource)
+
+        self._add_companion(action, REVERT_PREFIX, revert, options)
+        return function
+
+    def reconcile(self, action: Action[..., Any], function: F, options: Mapping[str, Any]) -> F:
+        what = f"the reconcile of {action.name}"
+        _require_two_parameters(function, "resources", what)
+
+        async def reconcile(ctx: Context) -> dict[str, int]:
+            from semel.plans import reconciling
+
+            return await reconciling.ask(ctx, action.name, function)
+
+        self._add_companion(action, RECONCILE_PREFIX, reconcile, options)
+        return function
+
+    def _add_companion(
+        self,
+        action: Action[..., Any],
+        prefix: str,
+        handler: Callable[..., Any],
+        options: Mapping[str, Any],
+    ) -> None:
+        name = checked_name(prefix + action.name, f"the name {prefix}{action.name}")
+        if name in self.registry.actions:
+            raise InvalidInput(f"{action.name} has a {handler.__name__} already")
+        inherited = {"timeout": action._terms.timeout, "backoff": action._declared.backoff}
+        declaration = declare(name, {**inherited, **options, "idempotent": True})
+        former = action._renamed_from and prefix + action._renamed_from
+        self.registry.add(Action(action._binding, handler, name, declaration, former))
+
+
+def _require_two_parameters(function: Callable[..., Any], name: str, what: str) -> None:
+    try:
+        inspect.signature(function).bind(None, None)
+    except TypeError as error:
+        raise InvalidInput(f"{what} must take (ctx, {name}): {error}") from None
+
+
+def declarations_of(registry: Registry) -> Declarations:
+    declared: Declarations = registry.doors["plans"]
+    return declared
+
+
+def checked_amount(value: object, what: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
+        raise InvalidInput(f"{what} must be a number, zero or more, not {value!r:.80}")
+    return value
+
+
+def no_such(kind: str, name: object, known: Iterable[str]) -> str:
+    """A complaint about a name, with the nearest that exists."""
+    names = sorted(known)
+    if near := difflib.get_close_matches(str(name)[:255], names, n=1):
+        return f"there is no {kind} {name!r:.80}; did you mean {near[0]!r}?"
+    listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+    return f"there is no {kind} {name!r:.80}" + (f"; there is: {listed}" if names else "")

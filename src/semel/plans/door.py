@@ -1,0 +1,69 @@
+"""Joins plans to an app. Any worker may be handed a run, as plans are published to the ledger."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from semel.core.command import Command
+from semel.plans.declarations import RECONCILE_PREFIX, Declarations
+from semel.runtime.action import Action
+from semel.runtime.attempt import Attempt
+from semel.runtime.binding import Binding
+from semel.runtime.context import Context
+from semel.runtime.declaration import declare
+from semel.runtime.engine import Engine
+from semel.store import plans
+
+# One workflow plays all three parts, since each action adds to every idle worker's poll.
+PLAN_ACTION = "semel.plan"
+PLAN_DECLARATION = declare(PLAN_ACTION, {"max_attempts": 20}, workflow=True)
+
+
+async def _play(ctx: Context, part: str, of: str, at: float | None = None) -> str:
+    """A run of a plan, the teardown of a run, or one tick of a plan's schedule."""
+    from semel.plans import running, schedules, teardown
+
+    attempt = ctx._own_attempt("play")
+    if at is not None:
+        return await schedules.tick(attempt, of, at)
+    return await (running.one_pass if part == "run" else teardown.one_pass)(attempt, of)
+
+
+class Door(Declarations):
+    def __init__(self, binding: Binding) -> None:
+        super().__init__(binding.registry)
+        self.binding = binding
+        self.registry.add(Action(binding, _play, PLAN_ACTION, PLAN_DECLARATION))
+        self.registry.services.append(self._at_start)
+
+    @contextlib.asynccontextmanager
+    async def _at_start(self, engine: Engine) -> AsyncIterator[None]:
+        await self.ask_to_reconcile(None)
+        if await engine.ledger.read(lambda tx: plans.find(tx, self.registry.name), quick=True):
+            from semel.plans import running, schedules
+
+            await schedules.arm_all(engine)
+            await running.wake_those_lacking(engine)
+        yield
+
+    async def ask_to_reconcile(self, module: str | None) -> list[Command]:
+        prefix = RECONCILE_PREFIX + (f"{module}." if module else "")
+        return [
+            await action.once(self.binding.host.new_id()).submit()
+            for name, action in self.registry.actions.items()
+            if name.startswith(prefix)
+        ]
+
+    async def emit(self, name: str, payload: Any, key: str, backfill: bool) -> Command:
+        from semel.plans import events
+
+        return await events.emit(await self.binding.ready(), name, payload, key, backfill)
+
+    async def track(
+        self, attempt: Attempt, ref: str, stamp: str | None, payload: dict[str, Any]
+    ) -> None:
+        from semel.plans import resources
+
+        await resources.track(attempt, ref, stamp, payload)

@@ -1,0 +1,169 @@
+"""A bundle of declarations under one name, written apart from the app that includes it."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
+
+from semel.core.command import Command
+from semel.core.errors import InvalidInput
+from semel.core.limits import checked_name
+from semel.plans.declarations import Declarations, no_such
+from semel.plans.door import Door
+from semel.runtime.action import Action
+from semel.runtime.binding import Binding
+from semel.runtime.declaration import ActionOptions, declare
+from semel.runtime.invoke import as_context_manager, describe
+from semel.runtime.registry import Registry
+from semel.runtime.workflow import current_pass
+
+if TYPE_CHECKING:
+    from semel.app import AsyncHandler, Declarer, P, R, SyncHandler
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+API = (1, 0)
+ENTRY_POINTS = "semel.modules"
+
+
+class _Borrowed:
+    """The binding of a module's own actions: the calling workflow's, else the latest app's."""
+
+    def __init__(self, own: Registry) -> None:
+        self.own = own
+        self.latest: Binding | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if self.latest is None:
+            if name == "registry":
+                return self.own
+            raise InvalidInput(f"the module {self.own.name!r} is in no app; call app.include first")
+        calling = current_pass.get()
+        return getattr(calling.attempt.action._binding if calling else self.latest, name)
+
+
+class Module:
+    """Actions, budgets, option sources and event types. Each is known as `module.name`."""
+
+    def __init__(self, name: str, api: str = "1.0") -> None:
+        if not isinstance(name, str) or not re.fullmatch(r"(?!semel$)[A-Za-z][\w-]{0,63}", name):
+            raise InvalidInput(f"a module's name is one word other than semel, not {name!r:.80}")
+        if not isinstance(api, str) or not re.fullmatch(r"[0-9]{1,4}\.[0-9]{1,4}", api):
+            raise InvalidInput(f'{name}: api must look like "1.0", not {api!r:.80}')
+        self.name = name
+        self.api = api
+        self._registry = Registry(name)
+        self._declared = Declarations(self._registry)
+        self._borrowed = _Borrowed(self._registry)
+
+    def __repr__(self) -> str:
+        return f"<Module {self.name}>"
+
+    def _full(self, name: object) -> str:
+        if self._borrowed.latest is not None:
+            raise InvalidInput(f"the module {self.name!r} is in an app already; declare it first")
+        return checked_name(f"{self.name}.{checked_name(name, 'a name')}", "a name")
+
+    @overload
+    def action(self, handler: AsyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def action(self, handler: SyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def action(self, /, **options: Unpack[ActionOptions]) -> Declarer: ...
+    def action(self, handler: Any = None, /, **options: Any) -> Any:
+        """As `app.action`."""
+        if handler is None:
+            return lambda function: self._declare(function, options)
+        return self._declare(handler, options)
+
+    def _declare(self, handler: Callable[..., Any], options: Mapping[str, Any]) -> Action[..., Any]:
+        name = self._full(options.get("name") or getattr(handler, "__name__", None))
+        former = options.get("renamed_from") and self._full(options["renamed_from"])
+        binding = cast(Binding, self._borrowed)
+        action: Action[..., Any] = Action(binding, handler, name, declare(name, options), former)
+        self._registry.add(action)
+        return action
+
+    def budget(self, name: str, *, default: float = 0) -> None:
+        self._declared.budget(self._full(name), default)
+
+    def options(self, name: str) -> Callable[[F], F]:
+        return self._declared.options(self._full(name))
+
+    def event(self, name: str, payload: Any = None) -> None:
+        self._declared.event(self._full(name), payload)
+
+    def service(self, function: F) -> F:
+        """Declare a function that yields once. It is entered for as long as a worker runs."""
+        enter = as_context_manager(function, "a module's service")
+        self._registry.services.append(lambda engine: enter(self))
+        return function
+
+    async def emit(
+        self, name: str, payload: Any = None, *, key: str, backfill: bool = False
+    ) -> Command:
+        """As `app.emit`, for one of this module's event types, named without the module."""
+        return await self._door().emit(f"{self.name}.{name}", payload, key, backfill)
+
+    async def reconcile(self) -> list[Command]:
+        """Have this module's resources asked about. It does not wait for the answers."""
+        return await self._door().ask_to_reconcile(self.name)
+
+    def _door(self) -> Door:
+        door: Door = self._borrowed.current().registry.doors["plans"]
+        return door
+
+
+def include(door: Door, given: Module | str) -> Module:
+    """All of the module, or none of it."""
+    module = _installed(given) if isinstance(given, str) else given
+    if not isinstance(module, Module):
+        raise InvalidInput(f"include takes a semel.Module or its name, not {module!r:.80}")
+    _require_fit(door, module)
+    registry, own = door.registry, module._registry
+    for action in map(copy.copy, own.actions.values()):
+        action._binding = door.binding
+        registry.add(action)
+    registry.subscriptions += own.subscriptions
+    registry.services += own.services
+    for kind, table in module._declared.tables().items():
+        door.tables()[kind].update(table)
+    door.modules[module.name] = module.api
+    module._borrowed.latest = door.binding
+    return module
+
+
+def _require_fit(door: Door, module: Module) -> None:
+    major, minor = map(int, module.api.split("."))
+    if major != API[0] or minor > API[1]:
+        advice = "upgrade semel" if (major, minor) > API else "upgrade the module"
+        raise InvalidInput(
+            f"the module {module.name!r} needs the module API {module.api}, "
+            f"and this semel has {API[0]}.{API[1]}; {advice}"
+        )
+
+    def names(declared: Declarations) -> set[tuple[str, str]]:
+        actions = declared.registry.actions.values()
+        found = {("action", n) for a in actions for n in (a.name, a._renamed_from) if n}
+        return found | {(kind, n) for kind, table in declared.tables().items() for n in table}
+
+    app = door.registry.name
+    if module.name in door.modules:
+        raise InvalidInput(f"the app {app!r} already includes a module called {module.name!r}")
+    if clashes := sorted(names(door) & names(module._declared)):
+        listed = ", ".join(f"the {kind} {name!r}" for kind, name in clashes)
+        raise InvalidInput(f"the module {module.name!r} and the app {app!r} both declare {listed}")
+
+
+def _installed(name: str) -> object:
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINTS)
+    if name not in installed.names:
+        raise InvalidInput(no_such("installed module", name, installed.names))
+    try:
+        return installed[name].load()
+    except Exception as error:
+        raise InvalidInput(f"the module {name!r} could not be loaded: {describe(error)}") from error

@@ -1,0 +1,81 @@
+"""What commands have put up, and what became of it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from semel.store.database import Tx
+
+IN_FORCE, REVERTED, ORPHANED = STATES = ("in_force", "reverted", "orphaned")
+
+
+class ResourceRow(NamedTuple):
+    id: str
+    app: str
+    action: str
+    ref: str
+    stamp: str | None
+    payload: str
+    secrets: str
+    run: str | None
+    command: str
+    created_at: float
+    ordinal: int  # its place among its run's resources
+    state: str = IN_FORCE
+    version: int = 1
+    revert_command: str | None = None
+
+
+_SELECT = f"SELECT {', '.join(ResourceRow._fields)} FROM semel_resources"
+
+
+async def track(tx: Tx, resource: ResourceRow) -> None:
+    """A later attempt may put it up afresh, so tracking again puts it back in force."""
+    await tx.run(
+        f"INSERT INTO semel_resources VALUES ({', '.join('?' * len(resource))})"
+        " ON CONFLICT (id) DO UPDATE SET stamp = excluded.stamp, payload = excluded.payload,"
+        " secrets = excluded.secrets, state = 'in_force', revert_command = NULL,"
+        " version = semel_resources.version + 1",
+        *resource,
+    )
+
+
+async def last_ordinal(tx: Tx, run: str) -> int:
+    return await tx.value("SELECT max(ordinal) FROM semel_resources WHERE run = ?", run) or 0
+
+
+async def get(tx: Tx, resource: str, *, lock: bool = False) -> ResourceRow | None:
+    found = await tx.rows(f"{_SELECT} WHERE id = ?{' FOR UPDATE' if lock else ''}", resource)
+    return ResourceRow(*found[0]) if found else None
+
+
+async def find(tx: Tx, limit: int, after: str | None, **equal: str | None) -> list[ResourceRow]:
+    """In order of id. `equal` names columns, and those given as None are not looked at."""
+    given = {column: value for column, value in equal.items() if value is not None}
+    where = "".join(f" AND {column} = ?" for column in given)
+    sql = f"{_SELECT} WHERE id > ?{where} ORDER BY id LIMIT ?"
+    return [ResourceRow(*row) for row in await tx.rows(sql, after or "", *given.values(), limit)]
+
+
+async def of_run(tx: Tx, run: str) -> list[ResourceRow]:
+    """Newest first."""
+    found = await tx.rows(f"{_SELECT} WHERE run = ? ORDER BY ordinal DESC", run)
+    return [ResourceRow(*row) for row in found]
+
+
+async def change_if_in_force(tx: Tx, seen: ResourceRow, state: str) -> bool:
+    """Only if it is still as it was seen."""
+    sql = (
+        "UPDATE semel_resources SET state = ?, version = version + 1"
+        " WHERE id = ? AND version = ? AND state = 'in_force'"
+    )
+    return bool(await tx.run(sql, state, seen.id, seen.version))
+
+
+async def set_revert_command(tx: Tx, resource: str, command: str) -> None:
+    sql = "UPDATE semel_resources SET revert_command = ?, version = version + 1 WHERE id = ?"
+    await tx.run(sql, command, resource)
+
+
+async def delete(tx: Tx, resource: str) -> None:
+    await tx.run("DELETE FROM semel_resources WHERE id = ?", resource)

@@ -1,0 +1,109 @@
+"""The rows of runs: where each stands in its plan. What its steps came to is in their commands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, fields
+from typing import Any
+
+from semel.store.database import Tx
+
+
+@dataclass(slots=True)
+class RunRow:
+    """The columns of `semel_runs`, in order."""
+
+    id: str
+    app: str
+    plan: str
+    plan_version: int
+    started_at: float
+    teardown_command: str
+    state: str = "running"  # or paused, completed, aborted, cancelled
+    teardown: str = "waiting"  # then stopping, reverting, and stuck or done
+    version: int = 1
+    reason: str | None = None
+    ended_at: float | None = None
+    paused: int = 0  # by a person
+    lacking: str | None = None  # the action that its next step needs and the app does not have
+    phase: int = -1
+    until_at: float | None = None
+    awaits: str | None = None
+    awaits_where: str | None = None
+    steps_text: str = "{}"
+    events_text: str = "{}"
+
+
+_NAMES = [field.name for field in fields(RunRow)]
+_SELECT = f"SELECT {', '.join(_NAMES)} FROM semel_runs"
+_OPEN = "FROM semel_runs WHERE app = ? AND teardown <> 'done'"
+
+
+async def get(tx: Tx, run: str, *, lock: bool = False) -> RunRow | None:
+    found = await tx.rows(f"{_SELECT} WHERE id = ?{' FOR UPDATE' if lock else ''}", run)
+    return RunRow(*found[0]) if found else None
+
+
+async def insert(tx: Tx, run: RunRow) -> None:
+    await tx.run(f"INSERT INTO semel_runs VALUES ({', '.join('?' * len(_NAMES))})", *astuple(run))
+
+
+async def update_locked(tx: Tx, run: RunRow) -> None:
+    changes = ", ".join(f"{name} = ?" for name in _NAMES[1:])
+    await tx.run(f"UPDATE semel_runs SET {changes} WHERE id = ?", *astuple(run)[1:], run.id)
+
+
+async def newest(
+    tx: Tx, app: str | None, plan: str | None, after: str | None, limit: int
+) -> list[RunRow]:
+    older = "(started_at, id) < (SELECT started_at, id FROM semel_runs WHERE id = ?)"
+    asked = {"app = ?": app, "plan = ?": plan, older: after}
+    given = {condition: value for condition, value in asked.items() if value is not None}
+    where = " AND ".join(["true", *given])
+    sql = f"{_SELECT} WHERE {where} ORDER BY started_at DESC, id DESC LIMIT ?"
+    return [RunRow(*row) for row in await tx.rows(sql, *given.values(), limit)]
+
+
+async def one_under_way(tx: Tx, app: str, plan: str) -> str | None:
+    """A run that has not ended, or is still taking things down."""
+    sql = f"SELECT id {_OPEN} AND plan = ? AND teardown <> 'stuck' LIMIT 1"
+    run: str | None = await tx.value(sql, app, plan)
+    return run
+
+
+async def lacking_one_of(tx: Tx, app: str, actions: Sequence[str]) -> list[str]:
+    found = await tx.rows(f"SELECT id {_OPEN} AND lacking IN (?*) ORDER BY id", app, list(actions))
+    return [row[0] for row in found]
+
+
+async def listening_for(tx: Tx, app: str, event: str) -> Sequence[Sequence[Any]]:
+    """Each run's id, and the fields that the event must have."""
+    sql = "SELECT id, awaits_where FROM semel_runs WHERE app = ? AND awaits = ? ORDER BY id"
+    return await tx.rows(sql, app, event)
+
+
+async def unstopped_commands(tx: Tx, actor: str) -> list[str]:
+    found = await tx.rows(
+        "SELECT id FROM semel_commands /*by semel_by_actor*/ WHERE actor = ?"
+        " AND (live = 1 OR state <> 'succeeded') AND action NOT LIKE 'semel.%' ORDER BY id",
+        actor,
+    )
+    return [row[0] for row in found]
+
+
+async def prune(tx: Tx, commands: list[str], *, forget: bool) -> None:
+    """Follow the pruning of these commands, for the finished runs that they tore down."""
+    found = await tx.rows(
+        "SELECT id FROM semel_runs WHERE teardown_command IN (?*) AND teardown = 'done'", commands
+    )
+    if not (ids := [row[0] for row in found]):
+        return
+    if forget:
+        await tx.run("DELETE FROM semel_runs WHERE id IN (?*)", ids)
+        await tx.run("DELETE FROM semel_plan_log WHERE subject IN (?*)", ids)
+        await tx.run("DELETE FROM semel_resources WHERE run IN (?*)", ids)
+    else:
+        await tx.run("UPDATE semel_runs SET events_text = '{}' WHERE id IN (?*)", ids)
+        await tx.run(
+            "UPDATE semel_resources SET payload = '{}', secrets = '[]' WHERE run IN (?*)", ids
+        )
