@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from semel.core.codec import Codec
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.runtime.action import Action
@@ -19,10 +20,13 @@ from semel.runtime.registry import Registry
 if TYPE_CHECKING:
     from pydantic import GetJsonSchemaHandler
 
+    from semel.core.codec import _Shape as Shape
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 REVERT_PREFIX = "semel.revert."
 RECONCILE_PREFIX = "semel.reconcile."
+EVENT_PREFIX = "semel.event."
 OPTIONS_KEYWORD = "x-semel-options"
 
 
@@ -54,6 +58,7 @@ class Declarations:
         self.sources: dict[str, Callable[[], Any]] = {}
         self.events: dict[str, Any] = {}  # the payload's type, or None for any object
         self.modules: dict[str, str] = {}  # the API version that each was written for
+        self._event_shapes: dict[str, Shape] = {}
         registry.doors["plans"] = self
 
     def tables(self) -> dict[str, dict[str, Any]]:
@@ -69,7 +74,20 @@ class Declarations:
         self._add("budget", name, checked_amount(default, f"the default of the budget {name!r}"))
 
     def event(self, name: str, payload: Any) -> None:
+        checked_name(f"{EVENT_PREFIX}{name}", "the event type's name")
         self._add("event type", name, payload)
+
+    def event_shape(self, name: str) -> Shape:
+        if name not in self._event_shapes:
+            hint = dict[str, Any] if self.events[name] is None else self.events[name]
+            self._event_shapes[name] = Codec._shape(hint, None, f"the payload of {name}")
+        return self._event_shapes[name]
+
+    def event_fields(self, name: str) -> list[str] | None:
+        """None unless its type names them all."""
+        schema = self.event_shape(name).adapter.json_schema(mode="serialization")
+        is_open = "properties" not in schema or schema.get("additionalProperties")
+        return None if is_open else list(schema["properties"])
 
     def options(self, name: str) -> Callable[[F], F]:
         checked_name(name, "the option source's name")

@@ -1,0 +1,104 @@
+"""What an operator may do to a run. A refused control changes nothing."""
+
+from __future__ import annotations
+
+from typing import Literal, get_args
+
+from semel.core.decisions import Signature
+from semel.core.errors import InvalidInput, NotAllowed, NotFound, Stale
+from semel.core.rule import State
+from semel.plans import running
+from semel.plans.declarations import no_such
+from semel.plans.run import Run, locked, stop_steps, wake
+from semel.runtime import deciding
+from semel.runtime.engine import Engine
+from semel.store.runs import RunRow
+from semel.store.session import Session
+
+Control = Literal["pause", "resume", "cancel", "skip", "retry"]
+CONTROLS = get_args(Control)
+
+
+async def apply(
+    session: Session,
+    engine: Engine,
+    run_id: str,
+    control: Control,
+    by: Signature,
+    *,
+    step: str | None = None,
+    force: bool = False,
+) -> RunRow:
+    async with locked(session, engine.scope, run_id) as run:
+        row, unversioned = run.row, Signature(by.actor, by.note)
+        if by.version not in (None, row.version):
+            raise Stale(f"the run is at version {row.version}, not {by.version}; look at it again")
+        if (control, row.state) == ("cancel", "cancelled"):
+            return row
+        if row.ended_at is not None:
+            raise NotAllowed(f"the run is {row.state} already")
+        if control == "cancel":
+            run.end("cancelled", by.says("Cancelled"), session.now)
+            await stop_steps(session, run)
+            if not (await session.get(run_id)).settled:
+                await deciding.cancel(session, engine, run_id, unversioned)
+        elif control == "skip":
+            name = await _step_in_question(session, run, step)
+            await running.skip(session, engine, run, name, unversioned)
+            run.log(by.says(f"Step {name} was skipped"))
+        elif control == "retry":
+            await _retry(session, engine, run, step, unversioned, force)
+        else:
+            _set_paused(run, control == "pause", by)
+        await wake(session, run_id)
+    return row
+
+
+def _set_paused(run: Run, paused: bool, by: Signature) -> None:
+    row = run.row
+    if not paused and not row.paused and row.state == "paused":
+        raise NotAllowed(f"{row.reason} Skip, retry or resolve that step, and the run goes on")
+    if row.paused != paused:
+        row.paused, row.state = int(paused), "paused" if paused else "running"
+        row.reason = by.says("Paused" if paused else "Resumed")
+        run.log(row.reason)
+
+
+async def _step_in_question(session: Session, run: Run, given: str | None) -> str:
+    """The one that is named, or else the only one that the run is waiting on."""
+    names = [name for phase in run.plan.phases for name in phase.named_steps()]
+    if given is None:
+        waiting = [name for name, entry in run.entries.items() if entry.outcome is None]
+        if len(waiting) != 1:
+            raise InvalidInput(f"name the step: {', '.join(waiting or names)}")
+        given = waiting[0]
+    if given not in names:
+        raise NotFound(no_such("step", given, names))
+    if (entry := run.entries.get(given)) is not None:
+        record = await session.get(entry.command) if entry.command and not entry.outcome else None
+        if entry.outcome or (record and record.state == State.SUCCEEDED):
+            raise NotAllowed(f"the step {given} is over: {entry.outcome or 'succeeded'}")
+        if record and record.live and not record.terms.workflow:
+            raise NotAllowed(f"the step {given} is running; wait for its outcome")
+    return given
+
+
+async def _retry(
+    session: Session, engine: Engine, run: Run, given: str | None, by: Signature, force: bool
+) -> None:
+    name = await _step_in_question(session, run, given)
+    if (entry := run.entries.get(name)) is None:
+        raise NotAllowed(f"the run has not come to the step {name} yet")
+    if entry.command is None:
+        del run.entries[name]
+    else:
+        record = await session.get(entry.command)
+        if record.state == State.IN_DOUBT and not force:
+            raise NotAllowed(
+                f"the step {name} is in doubt, so a retry could act twice. "
+                f"Resolve the command {record.id}, or retry with force"
+            )
+        signed = Signature(by.actor, by.note, record.version)
+        await deciding.retry(session, engine, record.id, signed, force=force)
+    run.row.reason = by.says(f"Step {name} was retried")
+    run.log(run.row.reason)

@@ -1,0 +1,328 @@
+"""Everything that is wrong with a plan, found without running any of it."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import typing
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from semel.core.errors import InvalidInput
+from semel.plans import costs, cron, model
+from semel.plans.choices import Choice
+from semel.plans.declarations import REVERT_PREFIX, Declarations, Options, no_such
+from semel.plans.model import Phase, Plan, Schedule, Step, Trigger, Until
+from semel.plans.source import Path, Source, Unreadable
+from semel.plans.substitution import references, substituted
+from semel.runtime.action import Action
+
+M = TypeVar("M", bound=BaseModel)
+Lookup = Callable[[str], Awaitable[list[Choice]]]
+
+FIRE_TIMES_SHOWN = 5
+# Looking for the nearest match takes time, so a file full of faults is not followed to its end.
+MOST_PROBLEMS = 200
+_PARTS: dict[str | int, type[BaseModel]] = {
+    "phases": Phase,
+    "steps": Step,
+    "until": Until,
+    "schedule": Schedule,
+    "trigger": Trigger,
+}
+
+
+class Problem(NamedTuple):
+    line: int
+    text: str
+
+
+class Asked(NamedTuple):
+    budget: str
+    asked: float
+    cap: float
+
+
+class StepFacts(NamedTuple):
+    line: int
+    action: str
+    risk: str
+    undoable: bool
+    cost: dict[str, float] | None  # None if it depends on values that only a run has
+
+
+@dataclass
+class Report:
+    file: str
+    plan: Plan | None = None  # only if there is no problem
+    problems: list[Problem] = field(default_factory=list)
+    steps: list[StepFacts] = field(default_factory=list)
+    budgets: list[Asked] = field(default_factory=list)
+    fire_times: list[str] = field(default_factory=list)
+
+    @property
+    def destructive(self) -> list[str]:
+        return sorted({step.action for step in self.steps if step.risk == "destructive"})
+
+    def problem_lines(self) -> list[str]:
+        return [f"{self.file}:{line}: {text}" for line, text in self.problems]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "ok": not self.problems,
+            "problems": [problem._asdict() for problem in self.problems],
+            "steps": [step._asdict() for step in self.steps],
+            "budgets": [budget._asdict() for budget in self.budgets],
+            "fireTimes": self.fire_times,
+            "destructive": self.destructive,
+        }
+
+
+class _Enough(Exception):
+    pass
+
+
+async def check(declared: Declarations, lookup: Lookup, text: str, file: str, now: float) -> Report:
+    report = Report(file)
+    try:
+        await _Check(declared, lookup, Source(text), report).run(now)
+    except Unreadable as error:
+        report.problems.append(Problem(error.line, str(error)))
+    except _Enough:
+        last = max(report.problems).line
+        report.problems.append(Problem(last, f"stopped after {MOST_PROBLEMS} problems"))
+    report.problems.sort(key=lambda problem: problem.line)
+    return report
+
+
+def _salvaged(kind: type[M], raw: Any, **instead: Any) -> M | None:
+    """The part without its faulty fields, so that one slip does not hide the others."""
+    if not isinstance(raw, dict):
+        return None
+    for _ in range(2):
+        try:
+            return kind.model_validate(raw := raw | instead)
+        except ValidationError as error:
+            faulty = {fault["loc"][0] for fault in error.errors() if fault["loc"]}
+            raw = {name: raw[name] for name in raw.keys() - faulty}
+    return None
+
+
+def _listed(raw: Any, name: str) -> list[Any]:
+    items = raw.get(name) if isinstance(raw, dict) else None
+    return items if isinstance(items, list) else []
+
+
+def option_ties(hint: Any, value: Any) -> Iterator[tuple[str, Any]]:
+    """Each source that an argument is tied to, with each value that must come from it."""
+    for inner in typing.get_args(hint):
+        if not isinstance(inner, Options):
+            yield from option_ties(inner, value)
+        elif value is not None:
+            yield from ((inner.source, v) for v in (value if isinstance(value, list) else [value]))
+
+
+class _Check:
+    def __init__(
+        self, declared: Declarations, lookup: Lookup, source: Source, report: Report
+    ) -> None:
+        self.declared, self.lookup, self.source, self.report = declared, lookup, source, report
+        self.actions = declared.registry.public()
+        self.choices: dict[str, set[str | int] | None] = {}
+        self.asked: dict[str, list[float]] = defaultdict(list)
+        self.first_to_ask: dict[str, Path] = {}
+        self.names: set[tuple[str, str]] = set()
+        # What a reference may begin with so far, and the fields under it where those are known.
+        self.known: dict[str, list[str] | None] = {"run": ["id", "plan"]}
+
+    def problem(self, path: Path, text: str) -> None:
+        if len(self.report.problems) >= MOST_PROBLEMS:
+            raise _Enough
+        self.report.problems.append(Problem(self.source.line_of(path), text))
+
+    async def run(self, now: float) -> None:
+        data = self.source.data
+        phases = _listed(data, "phases")
+        if sum(len(_listed(phase, "steps")) for phase in phases) > model.MOST_STEPS:
+            self.problem(("phases",), f"it has more than the limit of {model.MOST_STEPS} steps")
+            return
+        plan = self.shape()
+        if schedule := _salvaged(Schedule, data.get("schedule")):
+            self.schedule(schedule, now)
+        if trigger := _salvaged(Trigger, data.get("trigger")):
+            self.known["event"] = self.event(("trigger",), trigger.event, trigger.where)
+        for index, phase in enumerate(phases):
+            await self.phase(("phases", index), phase)
+        caps = self.budgets(data.get("budgets"))
+        if plan is not None and not self.report.problems:
+            self.report.plan = plan.model_copy(update={"budgets": caps})
+
+    def shape(self) -> Plan | None:
+        try:
+            return Plan.model_validate(self.source.data)
+        except ValidationError as error:
+            for fault in error.errors(include_url=False, include_input=False):
+                path = fault["loc"]
+                *outer, name = (step for step in path if isinstance(step, str))
+                if fault["type"] == "extra_forbidden":
+                    part = _PARTS[outer[-1]] if outer else Plan
+                    self.problem(path, no_such("field", name, part.model_fields))
+                elif fault["type"] == "string_pattern_mismatch":
+                    self.problem(path, f"{name}: use letters, digits, spaces, - and _")
+                elif fault["type"] == "model_type":
+                    self.problem(path, f"{name}: this must be a mapping")
+                else:
+                    self.problem(path, f"{name}: {fault['msg'].removeprefix('Value error, ')}")
+            return None
+
+    def schedule(self, schedule: Schedule, now: float) -> None:
+        try:
+            coming = itertools.islice(cron.fire_times(schedule, now), FIRE_TIMES_SHOWN)
+            self.report.fire_times = [cron.spelled(instant) for instant in coming]
+        except InvalidInput as error:
+            self.problem(("schedule",), str(error))
+        else:
+            if not self.report.fire_times:
+                self.problem(("schedule",), f"{schedule.cron!r} never fires")
+
+    def event(self, path: Path, name: str, where: dict[str, Any]) -> list[str] | None:
+        """The fields of its payload, if its type says."""
+        if name not in self.declared.events:
+            self.problem((*path, "event"), no_such("event type", name, self.declared.events))
+            return None
+        fields = self.declared.event_fields(name)
+        for wanted in where:
+            if fields is not None and (first := wanted.partition(".")[0]) not in fields:
+                self.problem((*path, "where", wanted), f"{name}: {no_such('field', first, fields)}")
+        return fields
+
+    def unique(self, path: Path, kind: str, name: str) -> None:
+        if (kind, name) in self.names:
+            self.problem((*path, "name"), f"another {kind} is already called {name!r}")
+        self.names.add((kind, name))
+
+    async def phase(self, path: Path, raw: Any) -> None:
+        phase = _salvaged(Phase, raw, steps=[])
+        until = _salvaged(Until, raw.get("until")) if isinstance(raw, dict) else None
+        if until is not None:  # it listens from the phase's start, before its steps have results
+            self.references((*path, "until", "where"), until.where)
+        results: dict[str, None] = {}
+        for index, item in enumerate(_listed(raw, "steps")):
+            if step := _salvaged(Step, item):
+                await self.step((*path, "steps", index), step)
+                if step.name:
+                    self.unique((*path, "steps", index), "step", step.name)
+                    results[f"steps.{step.name}"] = None
+            if not (phase and phase.parallel):
+                self.known.update(results)
+        self.known.update(results)
+        if phase is not None:
+            self.unique(path, "phase", phase.name)
+        if until is not None and until.event is not None:
+            fields = self.event((*path, "until"), until.event, until.where)
+            self.known[f"phases.{phase and phase.name}"] = fields
+
+    def references(self, path: Path, value: Any) -> bool:
+        found = list(references(value))
+        for parts in found:
+            length = 2 if parts[0] in ("steps", "phases") else 1
+            root, rest = ".".join(parts[:length]), parts[length:]
+            said = f"${{{'.'.join(parts):.80}}}"
+            if root not in self.known:
+                self.problem(path, f"{said}: {no_such('earlier value', root, self.known)}")
+            elif rest and (fields := self.known[root]) is not None and rest[0] not in fields:
+                self.problem(path, f"{said}: {no_such('field', rest[0], fields)}")
+        return bool(found)
+
+    async def step(self, path: Path, step: Step) -> None:
+        later = {n for n, value in step.args.items() if self.references((*path, "args", n), value)}
+        if (action := self.actions.get(step.action)) is None:
+            self.problem((*path, "action"), no_such("action", step.action, self.actions))
+            return
+        fixed = {n: substituted(value, {}) for n, value in step.args.items() if n not in later}
+        values = self.arguments((*path, "args"), action, step.args | fixed, later)
+        for name, hint in action._codec.annotations.items():
+            for source, value in option_ties(hint, fixed.get(name)):
+                await self.option((*path, "args", name), source, value)
+        cost = None
+        if values is not None or not callable(action._declared.cost):
+            cost = self.cost(path, action, values or {})
+        undoable = REVERT_PREFIX + action.name in self.declared.registry.actions
+        line = self.source.line_of(path)
+        self.report.steps.append(
+            StepFacts(line, action.name, action._declared.risk, undoable, cost)
+        )
+
+    def arguments(
+        self, path: Path, action: Action[..., Any], args: dict[str, Any], later: set[str]
+    ) -> dict[str, Any] | None:
+        """What the handler would get, unless that is wrong or depends on the run."""
+        codec = action._codec
+        try:
+            codec.arguments.load(json.dumps(args))
+        except ValidationError as error:
+            for fault in error.errors(include_url=False, include_input=False):
+                place = fault["loc"]
+                if fault["type"] == "extra_forbidden" and len(place) == 1:
+                    text = no_such("argument", place[0], codec.parameters)
+                elif place and place[0] in later:
+                    continue
+                else:
+                    text = f"{'.'.join(map(str, place))}: {fault['msg']}"
+                self.problem((*path, *place), f"{action.name}: {text}")
+            return None
+        try:
+            payload, values = codec.encode_json_args(json.dumps(args))
+        except InvalidInput as error:
+            self.problem(path, str(error))
+            return None
+        for name in {secret[0] for secret in payload.secrets} & (args.keys() - later):
+            text = f"{name} is a secret, and every viewer can read a plan; take it from ctx.deps"
+            self.problem((*path, name), f"{action.name}: {text}")
+        return None if later else values
+
+    async def option(self, path: Path, source: str, value: Any) -> None:
+        if source not in self.choices:
+            self.choices[source] = None
+            try:
+                self.choices[source] = {choice.value for choice in await self.lookup(source)}
+            except InvalidInput as error:
+                self.problem(path, str(error))
+        offered = self.choices[source]
+        if offered is not None and not (isinstance(value, str | int) and value in offered):
+            self.problem(path, f"{source}: {no_such('option', value, map(str, offered))}")
+
+    def cost(
+        self, path: Path, action: Action[..., Any], values: dict[str, Any]
+    ) -> dict[str, float]:
+        try:
+            cost = costs.cost_of(action, values)
+        except InvalidInput as error:
+            self.problem(path, str(error))
+            return {}
+        for budget, amount in cost.items():
+            if budget not in self.declared.budgets:
+                cause = no_such("budget", budget, self.declared.budgets)
+                self.problem(path, f"the cost of {action.name}: {cause}")
+            self.asked[budget].append(amount)
+            self.first_to_ask.setdefault(budget, path)
+        return cost
+
+    def budgets(self, raw: Any) -> dict[str, float]:
+        """Every cap, with the defaults filled in: a run's caps must not move with a deploy."""
+        stated = raw if isinstance(raw, dict) else {}
+        for name in stated.keys() - self.declared.budgets.keys():
+            self.problem(("budgets", name), no_such("budget", name, self.declared.budgets))
+        caps = {name: stated.get(name, default) for name, default in self.declared.budgets.items()}
+        for name, cap in caps.items():
+            if (name in stated or name in self.asked) and isinstance(cap, int | float):
+                asked = costs.total(self.asked[name])
+                self.report.budgets.append(Asked(name, asked, cap))
+                if asked > cap >= 0:
+                    path = ("budgets", name) if name in stated else self.first_to_ask[name]
+                    self.problem(path, f"the steps ask for {asked} {name}, and the cap is {cap}")
+        return caps

@@ -1,0 +1,91 @@
+"""An event is a finished command, so its key records it once. It acts as it is recorded."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from semel.core import attempts
+from semel.core.command import Command
+from semel.core.errors import InvalidInput, KeyConflict, NotFound
+from semel.core.intake import Draft, new_record
+from semel.core.limits import NOTES_BYTES, checked_name
+from semel.core.payload import Payload, checked_text, digests
+from semel.core.record import Record
+from semel.core.terms import Terms
+from semel.plans.declarations import EVENT_PREFIX, declarations_of, no_such
+from semel.plans.model import stored_plan
+from semel.plans.run import locked, start_unattended, wake
+from semel.plans.substitution import matches
+from semel.runtime import reading
+from semel.runtime.engine import Engine
+from semel.runtime.registry import Registry
+from semel.store import plans, runs
+from semel.store.session import Session
+
+# Each run that it starts or advances keeps a copy.
+EVENT_BYTES = 4 * NOTES_BYTES
+_TERMS = Terms(max_attempts=1)
+
+
+def encoded(registry: Registry, name: str, value: Any) -> Payload:
+    declared = declarations_of(registry)
+    if name not in declared.events:
+        raise NotFound(no_such("event type", name, declared.events))
+    text, secrets, _, _ = declared.event_shape(name).encode({} if value is None else value)
+    if not text.startswith("{"):
+        raise InvalidInput(f"the payload of {name} must have named fields")
+    return Payload(checked_text(text.encode(), f"the payload of {name}", EVENT_BYTES), secrets)
+
+
+async def emit(engine: Engine, name: str, value: Any, key: str, backfill: bool) -> Command:
+    app, payload = engine.registry.name, encoded(engine.registry, name, value)
+    key, own_id = checked_name(key, "the key"), engine.host.new_id()
+
+    async def job(session: Session) -> Record:
+        record = new_record(
+            Draft(own_id, app, EVENT_PREFIX + name, key, payload, _TERMS), session.now
+        )
+        record.facts.silent = True
+        # After a commit whose answer was lost, our own id is there and has acted already.
+        if earlier := await session.load([own_id]):
+            return earlier[own_id]
+        attempts.begin_first(record, own_id, "emit", _TERMS, session.now)
+        attempts.finish_first(record, json.dumps({"backfill": bool(backfill)}), session.now)
+        (holder,) = await session.insert([record])
+        if holder.id == own_id and not backfill:
+            await _start_runs(session, app, name, key, payload)
+            await _advance_runs(session, app, name, key, payload)
+        return holder
+
+    record = await engine.ledger.transact(job, repeatable=True)
+    first, second = record.facts.digests or digests(record.args or "{}"), digests(payload.text)
+    # Only fields that both have, so that one added to the type since is no conflict.
+    if differing := sorted(n for n in first.keys() & second.keys() if first[n] != second[n]):
+        cause = f"{name} {key!r} was already recorded with a different {', '.join(differing)}"
+        raise KeyConflict(f"{cause}; nothing was changed", differing)
+    return await reading.full_view(engine, record, replayed=record.id != own_id)
+
+
+async def _start_runs(session: Session, app: str, name: str, key: str, payload: Payload) -> None:
+    fields = json.loads(payload.text)
+    for candidate in await plans.started_by(session.tx, app, name):
+        plan = await plans.lock(session.tx, app, candidate)
+        trigger = None if plan is None else stored_plan(plan.definition).trigger
+        if plan and trigger and trigger.event == name and matches(fields, trigger.where):
+            await start_unattended(session, plan, name, key, f"by {name} {key!r}", payload)
+
+
+async def _advance_runs(session: Session, app: str, name: str, key: str, payload: Payload) -> None:
+    fields = json.loads(payload.text)
+    for run_id, where in await runs.listening_for(session.tx, app, name):
+        if not matches(fields, json.loads(where)):
+            continue
+        async with locked(session, app, run_id) as run:
+            row = run.row
+            in_time = row.until_at is None or session.now < row.until_at
+            if (row.awaits, row.awaits_where) == (name, where) and in_time:
+                run.events[run.plan.phases[row.phase].name] = payload[:2]
+                row.awaits = row.awaits_where = None
+                run.log(f"Heard {name} {key!r}.")
+                await wake(session, run_id)

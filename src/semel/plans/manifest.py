@@ -1,0 +1,80 @@
+"""All that an app declares, as JSON that can be frozen and compared."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter
+
+from semel.plans.declarations import RECONCILE_PREFIX, REVERT_PREFIX, declarations_of
+from semel.runtime.action import Action
+from semel.runtime.registry import Registry
+
+
+def _schema(adapter: TypeAdapter[Any]) -> Any:
+    """Without what pydantic derives from names and docstrings, which binds nobody."""
+
+    def bare(node: Any) -> Any:
+        if isinstance(node, list):
+            return [bare(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        wording = {n for n in ("title", "description") if isinstance(node.get(n), str)}
+        return {name: bare(inner) for name, inner in node.items() if name not in wording}
+
+    try:
+        return bare(adapter.json_schema())
+    except PydanticUserError:
+        return {}
+
+
+def _action(registry: Registry, action: Action[..., Any]) -> dict[str, Any]:
+    declared, cost = action._declared, action._declared.cost
+    return {
+        "risk": declared.risk,
+        "cost": "a function of the arguments" if callable(cost) else dict(cost or {}),
+        "revert": REVERT_PREFIX + action.name in registry.actions,
+        "reconcile": RECONCILE_PREFIX + action.name in registry.actions,
+        "check": action._check is not None,
+        "workflow": declared.terms.workflow,
+        "idempotentSeconds": declared.terms.window,
+        "timeout": declared.terms.timeout,
+        "maxAttempts": declared.terms.max_attempts,
+        "prepares": declared.terms.prepares,
+        "approval": declared.terms.approval,
+        "doubt": "ignore" if declared.terms.ignore_doubt else "hold",
+        "pauseAfter": declared.terms.pause_after or None,
+        "concurrency": declared.concurrency,
+        "rate": declared.rate and f"{declared.rate.starts}/{declared.rate.per_seconds:g}s",
+        "renamedFrom": action._renamed_from,
+        "arguments": _schema(action._codec.arguments.adapter),
+        "result": _schema(action._codec.result.adapter),
+    }
+
+
+def manifest(registry: Registry) -> dict[str, Any]:
+    declared = declarations_of(registry)
+    return {
+        "app": registry.name,
+        "modules": {name: {"api": api} for name, api in declared.modules.items()},
+        "actions": {name: _action(registry, action) for name, action in registry.public().items()},
+        "budgets": {name: {"default": default} for name, default in declared.budgets.items()},
+        "options": {name: {} for name in declared.sources},
+        "events": {name: _schema(declared.event_shape(name).adapter) for name in declared.events},
+    }
+
+
+def differences(frozen: Any, present: Any, place: str = "") -> Iterator[str]:
+    if not (isinstance(frozen, dict) and isinstance(present, dict)):
+        if frozen != present:
+            was, now = (json.dumps(value, ensure_ascii=False) for value in (frozen, present))
+            yield f"changed: {place} was {was:.200}, and is {now:.200}"
+        return
+    for name in sorted(frozen.keys() | present.keys()):
+        inner = f"{place} > {name}" if place else name
+        if name in frozen and name in present:
+            yield from differences(frozen[name], present[name], inner)
+        else:
+            yield f"{'removed' if name in frozen else 'added'}: {inner}"

@@ -1,0 +1,97 @@
+"""Asks an action which of its resources are gone. Anything short of a clear "gone" is in force."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from semel.core.payload import scrubbed
+from semel.core.record import Record
+from semel.core.rule import WAITING, State
+from semel.plans.declarations import Resource
+from semel.plans.resources import call, handed, named
+from semel.plans.run import wake
+from semel.runtime.context import Context
+from semel.runtime.invoke import describe
+from semel.store import plans, resources, rows, runs
+from semel.store.database import Tx
+from semel.store.resources import IN_FORCE, ORPHANED, ResourceRow
+from semel.store.session import Session
+
+log = logging.getLogger("semel")
+
+HANDED_AT_ONCE = 500
+# The request of a command in doubt may still be on its way, as for a check's "no".
+_TRUST_ABSENCE_SECONDS = 60.0
+
+
+async def ask(ctx: Context, action: str, function: Callable[..., Any]) -> dict[str, int]:
+    engine = ctx._own_attempt("reconcile").worker.engine
+    app, stored = engine.registry.name, engine.stored_name(action)
+    asked = orphaned = 0
+    after = None
+    while True:
+        page, fit = await engine.ledger.read(partial(_page, app, stored, after))
+        if gone := await _gone(ctx, action, function, fit):
+            orphaned += await engine.ledger.transact(partial(_orphan, gone))
+        asked += len(page)
+        if len(page) < HANDED_AT_ONCE:
+            break
+        after = page[-1].id
+    counts = {"asked": asked, "in_force": asked - orphaned, "orphaned": orphaned}
+    log.info("reconciled %s: %d asked about, %d in force, %d orphaned", action, *counts.values())
+    return counts
+
+
+async def _page(
+    app: str, action: str, after: str | None, tx: Tx
+) -> tuple[list[ResourceRow], list[ResourceRow]]:
+    """The next resources in force, and those of them that an answer could be trusted about."""
+    page = await resources.find(tx, HANDED_AT_ONCE, after, app=app, action=action, state=IN_FORCE)
+    ids = {command for row in page for command in (row.command, row.revert_command) if command}
+    now, found = await tx.now(), await rows.by_ids(tx, ids)
+    unsteady = {record.id for record in found if _may_yet_put_up(record, now)}
+    live = {record.id for record in found if record.live}
+    steady = (row for row in page if row.command not in unsteady and row.revert_command not in live)
+    return page, [row for row in steady if row.stamp is not None]
+
+
+def _may_yet_put_up(record: Record, now: float) -> bool:
+    if record.state == State.IN_DOUBT and now < record.facts.absent_from + _TRUST_ABSENCE_SECONDS:
+        return True
+    return bool(record.live) or record.state in WAITING
+
+
+async def _gone(
+    ctx: Context, action: str, function: Callable[..., Any], fit: list[ResourceRow]
+) -> list[ResourceRow]:
+    if not fit:
+        return []
+    try:
+        answer = await call(ctx, function, [handed(row) for row in fit])
+        said = [answer] if isinstance(answer, str | Resource) else list(answer or ())
+    except Exception as error:
+        cause = describe(error)
+        for row in fit:
+            cause = scrubbed(cause, row.payload, json.loads(row.secrets))
+        log.warning("reconciling %s failed, so its resources stay in force: %r", action, cause)
+        return []
+    ids = {item.id for item in said if isinstance(item, Resource)}
+    refs = {item for item in said if isinstance(item, str)}
+    return [row for row in fit if row.id in ids or row.ref in refs]
+
+
+async def _orphan(gone: list[ResourceRow], session: Session) -> int:
+    count = 0
+    for row in sorted(gone, key=lambda row: row.run or ""):
+        run = await runs.get(session.tx, row.run, lock=True) if row.run else None
+        if await resources.change_if_in_force(session.tx, row, ORPHANED):
+            count += 1
+            if run is not None:
+                line = f"{named(row)} is orphaned: the target no longer has it."
+                await plans.write_log(session.tx, run.id, session.now, [line])
+                await wake(session, run.teardown_command)
+    return count

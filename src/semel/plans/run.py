@@ -1,0 +1,210 @@
+"""One run, locked for the length of a transaction.
+
+A run and its teardown are workflows, and each pass of one is a single transaction: it reads the
+commands that it waits for, accepts the next, records its choices and parks itself. So a crash
+leaves no pass half done, and no control or event can slip in between deciding and parking.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from semel.core import attempts, decisions, identity
+from semel.core.attempts import Outcome, Report
+from semel.core.derive import conclude
+from semel.core.errors import NotFound
+from semel.core.intake import Draft, new_record
+from semel.core.limits import cut_reason, storable
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State, Stop
+from semel.plans import costs
+from semel.plans.door import PLAN_ACTION, PLAN_DECLARATION
+from semel.plans.model import Plan, stored_plan
+from semel.store import plans, runs
+from semel.store.database import Tx
+from semel.store.plans import Published
+from semel.store.runs import RunRow
+from semel.store.session import Session
+
+ACTOR_PREFIX = "run:"
+DID_NOT_HAPPEN = (State.FAILED, State.CANCELLED)
+
+
+@dataclass
+class Entry:
+    """A step that the run has come to."""
+
+    command: str | None = None
+    cost: dict[str, float] = field(default_factory=dict)
+    risk: str = "change"
+    problem: str | None = None  # why it has no command
+    outcome: str | None = None  # succeeded or skipped, once the run has moved past it
+
+    def is_charged(self, record: Record | None) -> bool:
+        """A workflow's children may have acted although it failed."""
+        if record is None or record.state not in DID_NOT_HAPPEN:
+            return self.command is not None
+        return record.terms.workflow and record.attempt > 0
+
+
+class Run:
+    def __init__(self, row: RunRow, plan: Plan) -> None:
+        self.row = row
+        self.plan = plan
+        self.actor = ACTOR_PREFIX + row.id
+        memory = json.loads(row.steps_text)
+        self.entries = {name: Entry(**entry) for name, entry in memory.get("steps", {}).items()}
+        self._told: dict[str, str] = memory.get("told", {})
+        # By phase, or "" for the one that started it: a payload's text and its secrets.
+        self.events: dict[str, Any] = json.loads(row.events_text)
+        self._as_read = dataclasses.replace(row)
+        self._lines: list[str] = []
+
+    @classmethod
+    async def read(cls, tx: Tx, app: str | None, run: str, *, lock: bool = False) -> Run:
+        row = await runs.get(tx, storable(run), lock=lock)
+        if row is None or app not in (None, row.app):
+            raise NotFound(f"there is no run with the id {run!r:.80}")
+        definition, _ = await plans.version(tx, row.app, row.plan, row.plan_version)
+        return cls(row, stored_plan(definition))
+
+    def log(self, text: str) -> None:
+        self._lines.append(text)
+
+    def log_once(self, about: str, occasion: object, text: str) -> None:
+        if self._told.get(about) != str(occasion):
+            self._told[about] = str(occasion)
+            self.log(text)
+
+    def commands(self) -> list[str]:
+        return [entry.command for entry in self.entries.values() if entry.command]
+
+    def used(self, budget: str, records: dict[str, Record], *, reserving: bool = False) -> float:
+        """When `reserving`, a failed step that could still be retried keeps its share."""
+        return costs.total(
+            entry.cost.get(budget, 0)
+            for entry in self.entries.values()
+            if entry.is_charged(records.get(entry.command or ""))
+            or (reserving and entry.outcome is None)
+        )
+
+    def end(self, state: str, reason: str, now: float) -> None:
+        row = self.row
+        row.state, row.reason, row.ended_at = state, cut_reason(reason), now
+        row.awaits = row.awaits_where = row.until_at = row.lacking = None
+        self.log(reason)
+
+    async def save(self, session: Session) -> None:
+        row = self.row
+        steps = {name: vars(entry) for name, entry in self.entries.items()}
+        row.steps_text = json.dumps({"steps": steps, "told": self._told})
+        row.events_text = json.dumps(self.events)
+        if row != self._as_read:
+            row.version += 1
+            await runs.update_locked(session.tx, row)
+        await plans.write_log(session.tx, row.id, session.now, self._lines)
+
+
+@contextlib.asynccontextmanager
+async def locked(session: Session, app: str | None, run_id: str) -> AsyncIterator[Run]:
+    run = await Run.read(session.tx, app, run_id, lock=True)
+    yield run
+    await run.save(session)
+
+
+def plan_command(session: Session, app: str, key: str, **args: Any) -> Draft:
+    payload = Payload(json.dumps(args))
+    return Draft(session.host.new_id(), app, PLAN_ACTION, key, payload, PLAN_DECLARATION.terms)
+
+
+async def accept_quietly(session: Session, draft: Draft) -> Record:
+    """Users' hooks are about their own actions, not about the machinery of plans."""
+    record = new_record(draft, session.now)
+    record.facts.silent = True
+    return (await session.insert([record]))[0]
+
+
+async def start(
+    session: Session, plan: Published, door: str, key: str, why: str, event: Payload | None = None
+) -> tuple[str, bool]:
+    """The run under this key, and whether it is new. Its teardown is accepted along with it."""
+    run_id = session.host.new_id()
+    key = identity.child_key(plan.name, key, door)
+    draft = plan_command(session, plan.app, key, part="run", of=run_id)
+    draft.id, draft.actor = run_id, ACTOR_PREFIX + run_id
+    if (holder := await accept_quietly(session, draft)).id != run_id:
+        return holder.id, False
+    teardown = plan_command(session, plan.app, f"teardown/{run_id}", part="teardown", of=run_id)
+    teardown.actor = draft.actor
+    teardown.door = {"kept": "it takes down what its run put up; cancel the run or one revert"}
+    await accept_quietly(session, teardown)
+    row = RunRow(run_id, plan.app, plan.name, plan.version, session.now, teardown.id)
+    row.events_text = json.dumps({"": event[:2]} if event else {})
+    await runs.insert(session.tx, row)
+    line = f"Started {why}, with version {plan.version} of {plan.name}."
+    await plans.write_log(session.tx, run_id, session.now, [line])
+    return run_id, True
+
+
+async def start_unattended(
+    session: Session, plan: Published, door: str, key: str, why: str, event: Payload | None = None
+) -> None:
+    """By a tick or an event. The caller holds the plan's lock."""
+    other = await runs.one_under_way(session.tx, plan.app, plan.name)
+    if other is not None and stored_plan(plan.definition).overlap == "skip":
+        line = f"Not started {why}: the run {other} is still under way, and overlap is skip."
+    else:
+        run_id, is_new = await start(session, plan, door, key, why, event)
+        line = f"{'Started' if is_new else 'Had already started'} the run {run_id} {why}."
+    await plans.write_log(session.tx, plan.subject, session.now, [line])
+
+
+@dataclass
+class Wait:
+    """How a pass ends: until one of these commands changes course, or for so long, or for good."""
+
+    why: str
+    on: Sequence[Record] = ()
+    seconds: float | None = None
+
+    def park(self, workflow: Record, attempt_id: str, now: float) -> None:
+        workflow.facts.parked = self.seconds is None
+        news = Report(Outcome.NOTHING, self.why, delay=self.seconds or 0.0, refund=True)
+        attempts.report(workflow, attempt_id, news, now)
+        for record in self.on:
+            if workflow.id not in record.facts.waiters:
+                record.facts.waiters.append(workflow.id)
+
+
+async def wake(session: Session, command: str) -> None:
+    """A pass that is running needs no waking: its one transaction is still to come."""
+    for workflow in (await session.load([command])).values():
+        if workflow.state == State.PENDING:
+            workflow.facts.parked = False
+            workflow.facts.not_before = workflow.due_at = workflow.reason = None
+            conclude(workflow, session.now)
+
+
+def close(records: Iterable[Record], by: decisions.Signature, now: float) -> None:
+    """Rule out any further attempt. A later retry would act outside the budget and the teardown."""
+    for record in records:
+        if record.state not in FINISHED:
+            decisions.call_off(record, Stop.CANCELLED, by, now)
+        elif record.state != State.SUCCEEDED and record.facts.stop != Stop.CANCELLED:
+            record.facts.stop = Stop.CANCELLED.value  # it keeps its state, and the target's reason
+            record.log(now, "closed", "Its run has moved on, so it is final.", actor=by.actor)
+            record.version += 1
+
+
+async def stop_steps(session: Session, run: Run) -> None:
+    """Every command that acts for the run: its steps, and theirs."""
+    found = await session.load(await runs.unstopped_commands(session.tx, run.actor))
+    close(
+        found.values(), decisions.Signature(run.actor, f"its run is {run.row.state}"), session.now
+    )

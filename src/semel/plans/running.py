@@ -1,0 +1,242 @@
+"""One pass of a run: take it as far through its plan as it can go, and say what it waits for."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from semel.core import attempts, identity
+from semel.core.decisions import Signature
+from semel.core.durations import spoken
+from semel.core.errors import InvalidInput
+from semel.core.limits import cut_reason
+from semel.core.payload import Payload, masked, scrubbed
+from semel.core.record import Record
+from semel.core.rule import State
+from semel.core.signals import Refused, Retry
+from semel.plans import costs, cron
+from semel.plans.model import ON_FAILURE_BY_RISK, Phase, Step
+from semel.plans.run import DID_NOT_HAPPEN, Entry, Run, Wait, close, locked, stop_steps, wake
+from semel.plans.substitution import references, substituted
+from semel.runtime import deciding
+from semel.runtime.action import Action
+from semel.runtime.attempt import Attempt
+from semel.runtime.engine import Engine
+from semel.store import rows, runs
+from semel.store.session import Session
+
+# In a rolling deploy, another worker may have the action that this one lacks.
+_LACKING_SECONDS = 60.0
+
+
+async def one_pass(attempt: Attempt, run_id: str) -> str:
+    async def job(session: Session) -> Run:
+        async with locked(session, attempt.record.app, run_id) as run:
+            # Steps before their workflow: the order in which a finishing step locks them.
+            await session.load(
+                e.command for e in run.entries.values() if e.command and not e.outcome
+            )
+            workflow = await session.get(run_id)
+            may_act = attempts.is_current(workflow, attempt.id) and not workflow.facts.stop
+            if may_act and run.row.ended_at is None:
+                if wait := await _Pass(session, attempt.worker.engine, run, workflow).advance():
+                    run.row.reason = cut_reason(wait.why)
+                    wait.park(workflow, attempt.id, session.now)
+        return run
+
+    row = (await attempt.ledger.transact(job, repeatable=True)).row
+    if row.ended_at is None:
+        raise Retry(row.reason or "", after=0)  # if it has parked itself, this changes nothing
+    if row.state != "completed":
+        raise Refused(row.reason or "", code=row.state)
+    return row.state
+
+
+async def wake_those_lacking(engine: Engine) -> None:
+    async def job(session: Session) -> None:
+        app, actions = engine.registry.name, list(engine.registry.actions)
+        for run_id in await runs.lacking_one_of(session.tx, app, actions):
+            await wake(session, run_id)
+
+    await engine.ledger.transact(job, repeatable=True)
+
+
+async def skip(session: Session, engine: Engine, run: Run, name: str, by: Signature) -> None:
+    entry = run.entries.setdefault(name, Entry())
+    entry.outcome = "skipped"
+    for record in (await session.load(filter(None, [entry.command]))).values():
+        if not record.settled and record.terms.workflow:
+            await deciding.cancel(session, engine, record.id, by)
+        close([record], by, session.now)
+
+
+class _Pass:
+    def __init__(self, session: Session, engine: Engine, run: Run, workflow: Record) -> None:
+        self.session, self.engine, self.run, self.workflow = session, engine, run, workflow
+        self.row, self.now = run.row, session.now
+
+    async def advance(self) -> Wait | None:
+        """None once the run has ended."""
+        row, phases = self.row, self.run.plan.phases
+        row.state, row.lacking = "paused" if row.paused else "running", None
+        while True:
+            wait = None if row.phase < 0 else await self._finish(phases[row.phase])
+            if row.ended_at is not None:
+                await stop_steps(self.session, self.run)
+                return None
+            if row.paused:
+                return Wait("Paused, until it is resumed.", wait.on if wait else ())
+            if wait is not None:
+                return wait
+            if row.phase + 1 == len(phases):
+                self.run.end("completed", "Completed.", self.now)
+                return None
+            await self._enter(phases[row.phase + 1])
+
+    async def _enter(self, phase: Phase) -> None:
+        row, until = self.row, phase.until
+        row.phase += 1
+        row.until_at = row.awaits = row.awaits_where = None
+        self.run.log(f"Phase {phase.name} began.")
+        if until is not None and until.event is not None:
+            try:
+                where = substituted(until.where, await self._scope(until.where, masking=False))
+            except InvalidInput as error:
+                self.run.end("aborted", f"Aborted: in the phase {phase.name}, {error}.", self.now)
+            else:
+                row.awaits, row.awaits_where = until.event, json.dumps(where)
+
+    async def _finish(self, phase: Phase) -> Wait | None:
+        """What the phase still waits for, if anything."""
+        waits: list[Wait] = []
+        for name, step in phase.named_steps().items():
+            if self.row.ended_at is not None or (waits and not phase.parallel):
+                break
+            if wait := await self._take(name, step):
+                waits.append(wait)
+        if waits or self.row.ended_at is not None:
+            timed = next((wait.seconds for wait in waits if wait.seconds), None)
+            awaited = [record for wait in waits for record in wait.on]
+            return Wait(" ".join(wait.why for wait in waits), awaited, timed)
+        return self._until(phase)
+
+    def _until(self, phase: Phase) -> Wait | None:
+        row, until = self.row, phase.until
+        if until is None or phase.name in self.run.events:
+            return None
+        span = until.timeout if until.event else until.after
+        if span is not None and row.until_at is None:
+            row.until_at = self.now + span
+        if span is not None and row.until_at is not None and self.now >= row.until_at:
+            if until.event and row.awaits:
+                self.run.log(f"No {until.event} came within {spoken(span)}.")
+            row.awaits = row.awaits_where = None
+            return None
+        what = f" for {until.event}" if until.event else ""
+        when = "" if row.until_at is None else f" until {cron.spelled(row.until_at)}"
+        self.run.log_once("until", phase.name, why := f"Waiting{what}{when}.")
+        return Wait(why, seconds=None if row.until_at is None else row.until_at - self.now)
+
+    async def _take(self, name: str, step: Step) -> Wait | None:
+        run, label = self.run, f"Step {name} ({step.action})"
+        if name not in run.entries:
+            if self.row.paused:
+                return Wait("")
+            if (action := self._action(step.action)) is None:
+                self.row.lacking = step.action
+                why = f"{label} waits: the app no longer has that action. It goes on once it does."
+                run.log_once(f"step {name}", "lacking", why)
+                return Wait(why, seconds=_LACKING_SECONDS)
+            run.entries[name] = await self._accept(name, step, action)
+        entry = run.entries[name]
+        if entry.outcome is not None:
+            return None
+        record = None if entry.command is None else await self.session.get(entry.command)
+        policy = step.on_failure or ON_FAILURE_BY_RISK[entry.risk]
+        if record is None:
+            trouble = f"{label} could not start: {entry.problem}"
+        elif record.state == State.SUCCEEDED:
+            entry.outcome = "succeeded"
+            run.log(f"{label} succeeded.")
+            return None
+        elif record.state == State.IN_DOUBT:
+            trouble = f"{label} is in doubt: {record.reason}"
+            policy = "skip" if entry.risk == "notify" else "pause"
+        elif record.state in DID_NOT_HAPPEN:
+            trouble = f"{label} did not happen: {record.reason}"
+        else:
+            return Wait(f"{label} is under way.", [record])
+        return await self._meet(name, trouble.rstrip(".") + ".", policy, record)
+
+    async def _meet(
+        self, name: str, trouble: str, policy: str, record: Record | None
+    ) -> Wait | None:
+        if policy == "abort":
+            self.run.end("aborted", f"Aborted. {trouble}", self.now)
+        elif policy == "skip":
+            self.run.log(f"{trouble} The run goes on without it.")
+            await skip(self.session, self.engine, self.run, name, Signature(self.run.actor))
+        else:
+            self.row.state = "paused"
+            occasion = record and (record.attempt, record.state)
+            self.run.log_once(f"step {name}", occasion, f"{trouble} Paused for a decision.")
+            return Wait(trouble, [record] if record else [])
+        return None
+
+    def _action(self, name: str) -> Action[..., Any] | None:
+        known = self.engine.registry.public()
+        return known.get(name) or next((a for a in known.values() if a._renamed_from == name), None)
+
+    async def _accept(self, name: str, step: Step, action: Action[..., Any]) -> Entry:
+        risk, payload = action._declared.risk, None
+        try:
+            payload, values = await self._arguments(step, action)
+            cost = costs.cost_of(action, values)
+            await self._require_room(cost)
+        except InvalidInput as error:
+            problem = scrubbed(str(error), payload.text, payload.secrets) if payload else str(error)
+            return Entry(risk=risk, problem=cut_reason(problem))
+        key = identity.child_key(self.workflow.action, self.workflow.key, name)
+        request = action.once(key, actor=self.run.actor)._request
+        request.door = {"step": name}
+        draft = request.draft(self.engine.stored_name(action.name), payload)
+        draft.parent = self.workflow.id
+        (record,) = await self.session.accept([draft])
+        return Entry(record.id, cost, risk)
+
+    async def _arguments(self, step: Step, action: Action[..., Any]) -> tuple[Payload, Any]:
+        args = substituted(step.args, await self._scope(step.args, masking=False))
+        shown = substituted(step.args, await self._scope(step.args, masking=True))
+        payload, values = action._codec.encode_json_args(json.dumps(args))
+        # A secret stays one in whichever argument it is put.
+        tainted = [name for name in args if args[name] != shown[name]]
+        own = [path for path in payload.secrets if path[0] not in tainted]
+        return payload._replace(secrets=[*own, *([name] for name in tainted)]), values
+
+    async def _scope(self, value: Any, *, masking: bool) -> dict[str, Any]:
+        """Everything that the references in this value may name."""
+
+        def read(text: str, secrets: Any) -> Any:
+            return masked(text, secrets if masking else ())
+
+        wanted = {parts[1] for parts in references(value) if parts[0] == "steps" and parts[1:]}
+        names = {e.command: n for n, e in self.run.entries.items() if n in wanted and e.command}
+        found = await rows.by_ids(self.session.tx, names) if names else []
+        steps = {names[r.id]: read(r.result, r.facts.secret_results) for r in found if r.result}
+        events = {phase: read(*payload) for phase, payload in self.run.events.items()}
+        scope = {
+            "run": {"id": self.row.id, "plan": self.row.plan},
+            "steps": steps,
+            "phases": events,
+        }
+        return {**scope, "event": events[""]} if "" in events else scope
+
+    async def _require_room(self, cost: dict[str, float]) -> None:
+        run = self.run
+        skipped = [e.command for e in run.entries.values() if e.command and e.outcome == "skipped"]
+        records = await self.session.load(skipped if cost else [])
+        for budget, amount in cost.items():
+            cap = costs.plain(run.plan.budgets.get(budget, 0))
+            used = run.used(budget, records, reserving=True)
+            if costs.total([used, amount]) > cap:
+                raise InvalidInput(f"it costs {amount} {budget}, and {used} of {cap} are used")

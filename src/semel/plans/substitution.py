@@ -1,0 +1,60 @@
+"""`${event.item}` and its kin. They only look values up: nothing is evaluated."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from semel.core.errors import InvalidInput
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}")
+_ABSENT = object()
+
+
+def references(value: Any) -> Iterator[list[str]]:
+    """The path of each reference, anywhere in a JSON value."""
+    if isinstance(value, str):
+        found = (match[1] for match in _REFERENCE.finditer(value))
+        yield from (path.strip().split(".") for path in found if path is not None)
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from references(inner)
+
+
+def substituted(value: Any, scope: Mapping[str, Any]) -> Any:
+    """Text that is one reference becomes the value, of whatever type. `$${` is a plain `${`."""
+
+    def look_up(path: str) -> Any:
+        if (found := _at(scope, path.strip())) is _ABSENT:
+            raise InvalidInput(f"${{{path}}} has no value in this run")
+        return found
+
+    def as_text(match: re.Match[str]) -> str:
+        found = "${" if match[1] is None else look_up(match[1])
+        return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
+
+    if isinstance(value, dict):
+        return {name: substituted(inner, scope) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [substituted(inner, scope) for inner in value]
+    if not isinstance(value, str):
+        return value
+    whole = _REFERENCE.fullmatch(value)
+    return look_up(whole[1]) if whole and whole[1] is not None else _REFERENCE.sub(as_text, value)
+
+
+def matches(payload: Any, where: Mapping[str, Any]) -> bool:
+    return all(_at(payload, path) == wanted for path, wanted in where.items())
+
+
+def _at(value: Any, path: str) -> Any:
+    for step in path.split("."):
+        if isinstance(value, list) and re.fullmatch(r"[0-9]{1,9}", step) and int(step) < len(value):
+            value = value[int(step)]
+        elif isinstance(value, Mapping) and step in value:
+            value = value[step]
+        else:
+            return _ABSENT
+    return value

@@ -1,0 +1,95 @@
+"""Takes down what a run put up. It is a workflow of its own, since cancelling a run is final."""
+
+from __future__ import annotations
+
+from semel.core import attempts
+from semel.core.decisions import Signature
+from semel.core.record import Record
+from semel.core.rule import WAITING, State
+from semel.core.signals import Retry
+from semel.plans.resources import named, send_to_revert
+from semel.plans.run import DID_NOT_HAPPEN, Run, Wait, close, locked, stop_steps
+from semel.runtime.attempt import Attempt
+from semel.store import resources, runs
+from semel.store.resources import IN_FORCE, REVERTED, ResourceRow
+from semel.store.session import Session
+
+# A handler that outlives its deadline wakes nobody when at last it ends.
+_STRAGGLER_SECONDS = 2.0
+
+
+async def one_pass(attempt: Attempt, run_id: str) -> str:
+    async def job(session: Session) -> bool:
+        async with locked(session, attempt.record.app, run_id) as run:
+            await session.load([run_id])
+            workflow = await session.get(attempt.record.id)
+            if attempts.is_current(workflow, attempt.id) and run.row.teardown != "done":
+                wait = await _await_the_end(session, run) or await _revert_all(session, run)
+                if wait is not None:
+                    wait.park(workflow, attempt.id, session.now)
+        return run.row.teardown == "done"
+
+    if not await attempt.ledger.transact(job, repeatable=True):
+        raise Retry(after=0)  # it has parked itself, so this changes nothing
+    return "done"
+
+
+async def _await_the_end(session: Session, run: Run) -> Wait | None:
+    row = run.row
+    if row.teardown == "waiting":
+        for workflow in (await session.load([row.id])).values():
+            if not workflow.settled:
+                return Wait("Waiting for its run to end.", [workflow])
+            if row.ended_at is None:  # its workflow was cancelled as a command, or broke
+                state = "cancelled" if workflow.state == State.CANCELLED else "aborted"
+                run.end(state, workflow.reason or "Stopped.", session.now)
+        if row.state != "completed":
+            await stop_steps(session, run)
+        row.teardown = "stopping"
+    if row.teardown == "stopping":
+        found = (await session.load(await runs.unstopped_commands(session.tx, run.actor))).values()
+        if busy := [record for record in found if record.live or record.state in WAITING]:
+            overdue = any(record.live and record.state != State.RUNNING for record in busy)
+            why = f"Teardown waits for {busy[0].action} {busy[0].key!r} to stop."
+            run.log_once("teardown", busy[0].id, why)
+            return Wait(why, busy, _STRAGGLER_SECONDS if overdue else None)
+        close(found, Signature(run.actor), session.now)
+    return None
+
+
+async def _revert_all(session: Session, run: Run) -> Wait | None:
+    """One at a time, newest first. One that keeps failing does not hold up the older ones."""
+    stuck: list[Record] = []
+    run.row.teardown = "reverting"
+    for resource in await resources.of_run(session.tx, run.row.id):
+        if resource.state != IN_FORCE or await _was_never_up(session, run, resource):
+            continue
+        known = await session.load(filter(None, [resource.revert_command]))
+        revert = known.get(resource.revert_command or "") or await send_to_revert(
+            session, resource, run.actor, run.row.teardown_command
+        )
+        if revert.state == State.SUCCEEDED:  # on a person's word, or it would not be in force
+            await resources.change_if_in_force(session.tx, resource, REVERTED)
+            run.log(f"{named(resource)} is said to have been taken down.")
+        elif revert.state in (*DID_NOT_HAPPEN, State.IN_DOUBT):
+            trouble = f"{named(resource)} could not be taken down: {revert.reason}"
+            run.log_once(resource.id, (revert.id, revert.attempt), trouble)
+            stuck.append(revert)
+        else:
+            return Wait(f"Taking down {named(resource)}.", [revert, *stuck])
+    if stuck:
+        run.row.teardown = "stuck"
+        return Wait(f"{len(stuck)} of its resources could not be taken down.", stuck)
+    run.row.teardown = "done"
+    run.log("Teardown is done: nothing is left in force.")
+    return None
+
+
+async def _was_never_up(session: Session, run: Run, resource: ResourceRow) -> bool:
+    """Then whatever the target holds under that name is someone else's, and must be left alone."""
+    for maker in (await session.load([resource.command])).values():
+        if maker.state in DID_NOT_HAPPEN and not maker.terms.workflow:
+            await resources.delete(session.tx, resource.id)
+            run.log(f"{named(resource)} was never put up, so there is nothing to take down.")
+            return True
+    return False

@@ -1,0 +1,146 @@
+"""Plans, runs and resources as JSON, with secrets masked. Every face shows these."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from semel.core.command import moment
+from semel.core.payload import masked
+from semel.core.record import Record
+from semel.core.rule import State
+from semel.plans import costs, cron, schedules
+from semel.plans.model import Step, stored_plan
+from semel.plans.run import Entry, Run
+from semel.store import plans, resources, rows, workers
+from semel.store.database import Tx
+from semel.store.plans import Published
+from semel.store.resources import ResourceRow
+from semel.store.runs import RunRow
+
+Json = dict[str, Any]
+
+
+def _when(seconds: float | None) -> str | None:
+    return None if seconds is None else moment(seconds).isoformat()
+
+
+async def _log(tx: Tx, subject: str) -> list[Json]:
+    return [{"at": _when(at), "text": words} for at, words in await plans.read_log(tx, subject)]
+
+
+def plan_summary(published: Published) -> Json:
+    plan, coming = stored_plan(published.definition), schedules.next_fire_time(published)
+    return {
+        "name": plan.name,
+        "app": published.app,
+        "version": published.version,
+        "description": plan.description,
+        "schedule": plan.schedule and plan.schedule.model_dump(),
+        "held": bool(published.held),
+        "nextFireTime": coming and cron.spelled(coming),
+        "trigger": published.starts_on,
+    }
+
+
+async def plan_in_full(tx: Tx, published: Published) -> Json:
+    definition, source = await plans.version(tx, *published[:3])
+    return {
+        **plan_summary(published),
+        "definition": json.loads(definition),
+        "source": source,
+        "log": await _log(tx, published.subject),
+    }
+
+
+def run_summary(row: RunRow) -> Json:
+    return {
+        "id": row.id,
+        "app": row.app,
+        "plan": row.plan,
+        "planVersion": row.plan_version,
+        "state": row.state,
+        "stateVersion": row.version,
+        "reason": row.reason,
+        "teardown": row.teardown,
+        "startedAt": _when(row.started_at),
+        "endedAt": _when(row.ended_at),
+    }
+
+
+async def run_in_full(tx: Tx, app: str | None, run_id: str) -> Json:
+    run = await Run.read(tx, app, run_id)
+    records = {record.id: record for record in await rows.by_ids(tx, run.commands())}
+    fleet = await workers.read_all(tx, run.row.app)
+    charged = {budget for entry in run.entries.values() for budget in entry.cost}
+
+    def shown(name: str, step: Step) -> Json:
+        entry = run.entries.get(name, Entry())
+        record = records.get(entry.command or "")
+        state = record.state if record else "refused" if entry.problem else entry.outcome
+        return {
+            "name": name,
+            "action": step.action,
+            "state": state or "not_started",
+            "skipped": entry.outcome == "skipped",
+            "reason": _why(record, fleet) if record else entry.problem,
+            "command": entry.command,
+            "cost": entry.cost,
+        }
+
+    phases: list[Json] = [
+        {
+            "name": phase.name,
+            "current": index == run.row.phase,
+            "steps": [shown(name, step) for name, step in phase.named_steps().items()],
+        }
+        for index, phase in enumerate(run.plan.phases)
+    ]
+    summary = run_summary(run.row)
+    for step in (step for phase in phases for step in phase["steps"]):
+        if run.row.state == "running" and step["state"] in ("pending", "held") and step["reason"]:
+            summary["reason"] = f"Step {step['name']} ({step['action']}) waits: {step['reason']}"
+    return {
+        **summary,
+        "actor": run.actor,
+        "phases": phases,
+        "budgets": {
+            name: {"used": run.used(name, records), "cap": costs.plain(cap)}
+            for name, cap in run.plan.budgets.items()
+            if cap or name in charged
+        },
+        "resources": await resource_list(tx, await resources.of_run(tx, run_id)),
+        "log": await _log(tx, run_id),
+    }
+
+
+def _why(record: Record, fleet: Sequence[workers.WorkerInfo]) -> str | None:
+    if record.state == State.PENDING and not any(w.serves(record.action) for w in fleet):
+        return f"no live worker has the action {record.action}. It goes on once one does."
+    return "it is held for approval." if record.state == State.HELD else record.reason
+
+
+async def resource_list(tx: Tx, found: Sequence[ResourceRow]) -> list[Json]:
+    ids = [row.revert_command for row in found if row.revert_command]
+    fleet = await workers.read_all(tx) if ids else []
+    reverts = {
+        record.id: {"command": record.id, "state": record.state, "reason": _why(record, fleet)}
+        for record in await rows.by_ids(tx, ids)
+    }
+    return [
+        {
+            "id": row.id,
+            "app": row.app,
+            "action": row.action,
+            "ref": row.ref,
+            "stamp": row.stamp,
+            "payload": masked(row.payload, json.loads(row.secrets)),
+            "state": row.state,
+            "run": row.run,
+            "command": row.command,
+            "createdAt": _when(row.created_at),
+            "revert": reverts.get(row.revert_command or ""),
+        }
+        for row in found
+    ]
