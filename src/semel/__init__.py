@@ -19,6 +19,8 @@ from semel.core.errors import (
 )
 from semel.core.rule import State
 from semel.core.signals import DidNotHappen, Happened, Refused, Retry, Unknown
+from semel.plans.declarations import Options, Resource
+from semel.plans.module import Module
 from semel.runtime.action import Action
 from semel.runtime.context import Context
 from semel.version import VERSION
@@ -40,7 +42,10 @@ __all__ = [
     "InDoubt",
     "InvalidInput",
     "KeyConflict",
+    "Module",
+    "Options",
     "Refused",
+    "Resource",
     "ResultUnavailable",
     "Retry",
     "ShuttingDown",

@@ -22,6 +22,8 @@ from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, StillRunning
 from semel.core.signals import Verdict
+from semel.plans.door import Door
+from semel.plans.module import Module, include
 from semel.runtime import bulk, calls, deciding, hooks, reading
 from semel.runtime.action import Action
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
@@ -35,6 +37,7 @@ from semel.sync import Sync
 
 if TYPE_CHECKING:
     from semel.inbox import Message, Source
+    from semel.plans.desk import Plans
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -84,6 +87,7 @@ class App:
         )
         self._openings: builtins.list[Opening[Self]] = []
         self.sync = Sync(self)
+        self._plans = Door(self._binding)
         self._declare(_ping, {"name": "semel.ping", "idempotent": True}, built_in=True)
 
     def __repr__(self) -> str:
@@ -152,6 +156,41 @@ class App:
         """Wrap every attempt and check in a function that takes `ctx` and yields once."""
         self._registry.arounds.append(Around(function))
         return function
+
+    # Plans and modules.
+
+    def budget(self, name: str, *, default: float = 0) -> None:
+        """Declare a dimension of cost, and the cap of a run whose plan states none."""
+        self._plans.budget(name, default)
+
+    def options(self, name: str) -> Callable[[F], F]:
+        """Declare a function that lists the values of `semel.Options(name)`."""
+        return self._plans.options(name)
+
+    def event(self, name: str, payload: Any = None) -> None:
+        """Declare an event type and, if it has one, its payload's type."""
+        self._plans.event(name, payload)
+
+    def include(self, module: Module | str) -> Module:
+        """Take in a module's declarations. Text names an installed one by its entry point."""
+        return include(self._plans, module)
+
+    async def emit(
+        self, name: str, payload: Any = None, *, key: str, backfill: bool = False
+    ) -> Command:
+        """Record an event once. Unless it is `backfill`, it starts and advances runs."""
+        return await self._plans.emit(name, payload, key, backfill)
+
+    async def reconcile(self) -> builtins.list[Command]:
+        """Have every resource in force asked about. It does not wait for the answers."""
+        return await self._plans.ask_to_reconcile(None)
+
+    @property
+    def plans(self) -> Plans:
+        """Check, publish, start and steer plans."""
+        from semel.plans.desk import Plans
+
+        return Plans(self._registry, self._binding.ready)
 
     # Opening.
 

@@ -29,6 +29,8 @@ class Sync:
         self.approve = self._blocking(app.approve)
         self.pause = self._blocking(app.pause)
         self.resume = self._blocking(app.resume)
+        self.emit = self._blocking(app.emit)
+        self.reconcile = self._blocking(app.reconcile)
 
     def _blocking(
         self, method: Callable[P, Coroutine[Any, Any, R]], *, needs_worker: bool = False

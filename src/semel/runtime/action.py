@@ -116,6 +116,21 @@ class Action(Generic[P, R]):
 
         return register if function is None else register(function)
 
+    @overload
+    def revert(self, function: F, /) -> F: ...
+    @overload
+    def revert(self, /, **options: Any) -> Callable[[F], F]: ...
+    def revert(self, function: Any = None, /, **options: Any) -> Any:
+        """Declare `(ctx, resource)`, which takes down what `ctx.track` entered. It may repeat."""
+        if function is None:
+            return lambda function: self.revert(function, **options)
+        return self._binding.registry.doors["plans"].revert(self, function, options)
+
+    def reconcile(self, function: F, /) -> F:
+        """Declare `(ctx, resources)`, which returns those that are gone, or None if unsure."""
+        self._binding.registry.doors["plans"].reconcile(self, function, {})
+        return function
+
     def on(self, *states: str, name: str | None = None) -> Callable[[F], F]:
         """Declare a hook `(ctx, command)`, run when a command of this action enters a state."""
         return hooks.declarer(self._binding, self.name, states, name)

@@ -93,6 +93,14 @@ class Context:
     def note_sync(self, /, **facts: Any) -> None:
         block_on(self._own_attempt("note").ledger.loop, self.note(**facts))
 
+    async def track(self, ref: str, /, *, stamp: str | None = None, **payload: Any) -> None:
+        """Enter a resource in the ledger before the effect that puts it up."""
+        attempt = self._own_attempt("track")
+        await attempt.worker.registry.doors["plans"].track(attempt, ref, stamp, payload)
+
+    def track_sync(self, ref: str, /, *, stamp: str | None = None, **payload: Any) -> None:
+        block_on(self._own_attempt("track").ledger.loop, self.track(ref, stamp=stamp, **payload))
+
     def irreversible(self) -> Irreversible:
         """The block, `with` or `async with`, in which a `prepares` action has its effect."""
         return Irreversible(self._own_attempt("irreversible"))

@@ -84,6 +84,8 @@ async def retry(
 ) -> Record:
     record = await _subject(session, engine, command, by)
     corrected = None if args is None else _corrected(engine, record, args)
+    if corrected is not None and "step" in record.facts.door:
+        raise NotAllowed("a plan's step keeps the arguments that its cost was reserved for")
     culprit = record.facts.culprit
     decisions.retry(record, force, corrected, by, session.now)
     await _retry_children(session, record, culprit, Signature(by.actor, by.note))

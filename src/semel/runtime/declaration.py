@@ -14,6 +14,8 @@ from semel.core.terms import FOR_EVER_SECONDS, Terms
 
 Exceptions = type[Exception] | Iterable[type[Exception]]
 Backoff = Duration | Callable[[int], Duration]
+Cost = Mapping[str, float] | Callable[..., Mapping[str, float]]
+RISKS = ("notify", "change", "destructive")
 _MOST_ATTEMPTS = 1_000_000
 
 
@@ -29,6 +31,8 @@ class InboxOptions(TypedDict, total=False):
 
 class WorkflowOptions(InboxOptions, total=False):
     name: str | None
+    risk: Literal["notify", "change", "destructive"]
+    cost: Cost
 
 
 class ActionOptions(WorkflowOptions, total=False):
@@ -48,6 +52,8 @@ class Declaration:
     refuse_on: tuple[type[Exception], ...] = ()
     concurrency: int | None = None
     rate: Rate | None = None
+    risk: str = "change"
+    cost: Cost | None = None
 
     def wait_after(self, spent: int, chance: float) -> float:
         if callable(self.backoff):
@@ -64,6 +70,11 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
 
     if options.get("doubt", "hold") not in ("hold", "ignore"):
         raise InvalidInput(f'{action}: doubt must be "hold" or "ignore", not {options["doubt"]!r}')
+    risk, cost = options.get("risk", "change"), options.get("cost")
+    if risk not in RISKS:
+        raise InvalidInput(f"{action}: risk must be one of {', '.join(RISKS)}, not {risk!r}")
+    if not (cost is None or callable(cost) or isinstance(cost, Mapping)):
+        raise InvalidInput(f"{action}: cost must map budgets to amounts, or be a function")
     timeout = seconds(options.get("timeout", 30), f"{action}: timeout", positive=True)
     backoff, rate = options.get("backoff", 1.0), options.get("rate")
     terms = Terms(
@@ -83,6 +94,8 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
         _exceptions(options.get("refuse_on", ()), f"{action}: refuse_on"),
         count("concurrency", limits.CONCURRENCY),
         None if rate is None else durations.rate(rate, f"{action}: rate"),
+        risk,
+        cost,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from semel.core import payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
-from semel.store import bodies, rows
+from semel.store import bodies, rows, runs
 from semel.store.database import Tx
 
 BATCH_ROWS = 500
@@ -120,9 +120,11 @@ async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
             "UPDATE semel_history SET words = NULL WHERE command IN (?*) AND event = 'noted'", told
         )
     await bodies.drop(tx, [record.id for record in records])
+    await runs.prune(tx, [record.id for record in records], forget=False)
 
 
 async def delete_locked(tx: Tx, commands: list[str]) -> None:
     await tx.run("DELETE FROM semel_commands /*by semel_by_id*/ WHERE id IN (?*)", commands)
     await tx.run("DELETE FROM semel_history WHERE command IN (?*)", commands)
     await bodies.drop(tx, commands)
+    await runs.prune(tx, commands, forget=True)

@@ -148,9 +148,10 @@ class Session:
         self.made_due |= record.due_at is not None or record.check_at is not None
         if record.lane is not None and record.lane_role != "head":
             self._lanes.add((record.app, record.lane))
-        if former_state is not None and record.facts.waiters and record.settled:
-            self._waiters.update(record.facts.waiters)
-            record.facts.waiters = []
+        if former_state not in (None, record.state) and record.facts.waiters:
+            if record.settled or record.state == "in_doubt":
+                self._waiters.update(record.facts.waiters)
+                record.facts.waiters = []
         if record.known_outcome is not None and record.terms.pause_after:
             self._outcomes.append((record, record.known_outcome))
         record.known_outcome = None
