@@ -32,6 +32,8 @@ class Dispatcher:
         self.starved = False  # work is due and no slot is free
         self.not_before: dict[str, float] = {}  # throttled actions, by the monotonic clock
         self._worker = worker
+        self._hinted = False
+        self._only_due: tuple[str | None, float] = (None, 0.0)  # and when the agenda was last read
         self._turn = 0
         self._last_turns: dict[str, int] = {}
         self._rung_meanwhile = False
@@ -54,6 +56,8 @@ class Dispatcher:
         worker = self._worker
         await worker.engine.make_ready()
         actions = worker.engine.by_stored_name
+        if self._hinted and await self._claim_on_a_hunch(actions):
+            return True, _FIRST_POLL_SECONDS
         agenda = await worker.ledger.peek(lambda tx: claiming.agenda(tx, worker.app, list(actions)))
         read_at = worker.host.monotonic()
         if not worker.accepting or read_at >= worker.lease.valid_until:
@@ -64,12 +68,29 @@ class Dispatcher:
             if worker.registry.keys_to_begin(name) != []
         }
         due = [name for name, wait in waits.items() if wait <= 0]
+        self._only_due = (None if len(due) > 1 else due[0] if due else self._only_due[0], read_at)
         progressed = await self._do_chores(agenda, actions)
         progressed |= await self._fill_slots(due, actions)
         now = worker.host.monotonic()
         later = [*waits.values(), *agenda.check_in.values(), agenda.review_in or 0.0]
         later += [moment - now for moment in self.not_before.values()]
         return progressed, min((wait for wait in later if wait > 0), default=SLOWEST_POLL_SECONDS)
+
+    def hint(self) -> None:
+        """Something has just become due."""
+        self._hinted = True
+        self.bell.ring()
+
+    async def _claim_on_a_hunch(self, actions: dict[str, Action[..., Any]]) -> bool:
+        """If one action alone has had work lately, the news is likely to be of that one."""
+        self._hinted = False
+        worker, now = self._worker, self._worker.host.monotonic()
+        name, read_at = self._only_due
+        if name is None or now - read_at > _AGENDA_KEEPS_SECONDS or name in self.not_before:
+            return False
+        if self.starved or not worker.accepting or now >= worker.lease.valid_until:
+            return False
+        return await self._fill_slots([name], actions)
 
     async def _fill_slots(self, due: list[str], actions: dict[str, Action[..., Any]]) -> bool:
         worker, progressed = self._worker, False

@@ -68,7 +68,7 @@ class Worker:
         self.lease.after_beat = recovery.run_pass
         self.lease.on_drain = lambda: post(self.loop, on_drain)
         self.lease.on_revival = lambda: post(self.loop, self._say_still_alive)
-        self.ledger.on_due.append(lambda: post(self.loop, self.look_for_work))
+        self.ledger.on_due.append(lambda: post(self.loop, self._dispatcher.hint))
         self.ledger.on_commit.append(self._look_for_stops)
         await self.lease.start()
         self.ledger.listen()

@@ -31,8 +31,8 @@ AGENDA = (
     " (SELECT min(review_at) FROM semel_commands AS c /*by semel_to_review*/"
     "  WHERE c.app = ? AND c.review_at IS NOT NULL),"
     " (SELECT 1 FROM semel_actions AS a"
-    "  WHERE a.app = ? AND a.action = batch.action AND a.paused_at IS NOT NULL)"
-    " FROM batch"
+    "  WHERE a.app = ? AND a.action = batch.action AND a.paused_at IS NOT NULL),"
+    " {now} FROM batch"
 )
 _BEGIN_LOCKED = (
     "UPDATE semel_commands /*by semel_by_id*/ SET state = 'running', attempt = 1, attempt_id = ?,"
@@ -50,10 +50,9 @@ class Agenda(NamedTuple):
 
 
 async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
-    found = await tx.rows(
-        AGENDA, app, app, app, app, batch=Batch("action text", [(name,) for name in actions])
-    )
-    now = await tx.now()
+    sql, names = AGENDA.format(now=tx.clock_sql), [(name,) for name in actions]
+    found = await tx.rows(sql, app, app, app, app, batch=Batch("action text", names))
+    now = (found and found[0][5]) or await tx.now()
     return Agenda(
         {row[0]: row[1] - now for row in found if row[1] is not None and not row[4]},
         {row[0]: row[2] - now for row in found if row[2] is not None},

@@ -47,6 +47,7 @@ class Tx(ABC):
     """One open transaction. Work done in it awaits nothing but its methods."""
 
     dialect: Literal["sqlite", "postgres"]
+    clock_sql = "NULL"  # reads the clock inside a statement, where that saves a round trip
 
     @abstractmethod
     async def rows(self, sql: str, *params: Any, batch: Batch | None = None) -> Sequence[Row]: ...

@@ -63,6 +63,7 @@ def lock_number(name: str) -> int:
 
 class PostgresTx(Tx):
     dialect = "postgres"
+    clock_sql = "extract(epoch FROM clock_timestamp())::float8"
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

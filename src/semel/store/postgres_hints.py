@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("semel")
 
-_QUIET_SECONDS = 0.002
+_QUIET_SECONDS = 0.001
+_LONGEST_QUIET_SECONDS = 0.016  # under steady load
 _PING_SECONDS = 5.0
 _RECONNECT_SECONDS = 0.5
 _FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
@@ -65,7 +66,7 @@ class Hints:
 
     async def _serve(self, connection: Connection) -> None:
         connection.add_termination_listener(lambda _: self._bell.ring())
-        listening = False
+        listening, quiet = False, _QUIET_SECONDS
         while not connection.is_closed():
             if self._on_hint is not None and not listening:
                 await connection.add_listener("semel", self._hear)
@@ -76,7 +77,8 @@ class Hints:
                     f"SET LOCAL synchronous_commit=off; NOTIFY semel, '{words}'",
                     timeout=_PING_SECONDS,
                 )
-                await asyncio.sleep(_QUIET_SECONDS)
+                await asyncio.sleep(quiet)
+                quiet = min(2 * quiet, _LONGEST_QUIET_SECONDS) if self._unsent else _QUIET_SECONDS
             elif not await self._bell.wait(_PING_SECONDS):
                 ping = "LISTEN semel" if listening else "SELECT 1"
                 await connection.execute(ping, timeout=_PING_SECONDS)

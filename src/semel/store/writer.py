@@ -16,13 +16,13 @@ from semel.core.limits import QUEUED_WRITES
 from semel.host import Host
 from semel.loops import Bell, post
 from semel.store.database import Blocked, StoreDown
-from semel.store.ops import Op
+from semel.store.ops import Accept, Op
 
 log = logging.getLogger("semel")
 
 PATIENCE_SECONDS = 5.0
 _BATCH_OPS = 1_000
-_SMALLEST_HALF = 32
+_SMALLEST_HALF = 24
 _BATCH_BYTES = 32 * 1024 * 1024
 _LOCK_WAIT_SECONDS = 0.1
 _SPLIT_LOCK_WAIT_SECONDS = 0.005
@@ -114,9 +114,10 @@ class Writer:
     def _take(self) -> list[Op]:
         batch: list[Op] = []
         size, most = 0, _BATCH_OPS
-        if self._general is not None:
+        if self._general is not None and type(self._queue[0]) is Accept:
             # In halves, so that the server works on one while this process works on the other.
-            most = min(most, max(_SMALLEST_HALF, len(self._queue) // 2))
+            if len(self._queue) >= 2 * _SMALLEST_HALF:
+                most = min(most, len(self._queue) // 2)
         while self._queue and len(batch) < most and size < _BATCH_BYTES:
             batch.append(op := self._queue.popleft())
             size += op.size
