@@ -36,6 +36,9 @@ def when(moment: datetime) -> str:
 
 
 def headline(command: Command) -> str:
+    if command._record.terms.workflow and command.state in (State.FAILED, State.CANCELLED):
+        ending = f"ended as {command.state}; what its children did stands"
+        return f"{command.action} {command.key!r} {ending}."
     return f"{command.action} {command.key!r} {_STATES[command.state]}."
 
 

@@ -65,7 +65,8 @@ def not_found(record: Record, asking: Asking, trust_after: float | None, now: fl
         _ask_again(record, asking, text, now, latest=trusted_at)
     else:
         record.reason = f"The check found no effect. {record.reason or ''}".strip()
-        record.facts.not_before = None
+        if record.attempt_id is not None:  # one doubted by a restore alone keeps its delay
+            record.facts.not_before = None
         clear_doubts(record, "The check found no effect at the target.", "check", now)
         conclude(record, now)
 

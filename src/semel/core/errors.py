@@ -21,7 +21,10 @@ class CommandError(Error):
 
     def __init__(self, command: Command, message: str | None = None) -> None:
         self.command = command
-        summary = f"{command.action} {command.key!r}: {type(self).__doc__}"
+        what = type(self).__doc__
+        if command._record.terms.workflow and isinstance(self, Failed | Cancelled):
+            what = f"The workflow ended as {command.state}; what its children did stands."
+        summary = f"{command.action} {command.key!r}: {what}"
         super().__init__(message or (f"{summary} {command.reason}" if command.reason else summary))
 
     def __reduce__(self) -> tuple[Any, ...]:
