@@ -25,7 +25,7 @@ def saying(url, traces=None):
                 return await telegram.send_message(ctx, 9, "héllo", parse_mode="HTML")
             except Exception as error:
                 if traces is not None:
-                    traces += [*traceback.format_exception(error), repr(error.__context__)]
+                    traces.extend([*traceback.format_exception(error), repr(error.__context__)])
                 raise
 
     return handler

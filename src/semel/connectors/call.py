@@ -12,8 +12,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from semel.core.errors import InvalidInput
 from semel.core.payload import MASK
 from semel.core.signals import Refused, Retry, Unknown, Unsettled
+from semel.runtime.invoke import describe
 
 if TYPE_CHECKING:
     from semel.runtime.attempt import Attempt
@@ -38,6 +40,12 @@ _effects: weakref.WeakKeyDictionary[Attempt, str] = weakref.WeakKeyDictionary()
 def credentials_in(headers: Mapping[str, str]) -> list[str]:
     """What a target must not echo into a reason: of `Bearer abc`, the `abc`."""
     return [value.rpartition(" ")[2] for name, value in headers.items() if _CREDENTIAL.search(name)]
+
+
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, TimeoutError) and not error.args:
+        return "the action's timeout ran out"
+    return str(error) if isinstance(error, InvalidInput) else describe(error)
 
 
 class Call:

@@ -11,8 +11,8 @@ from multidict import CIMultiDict
 
 from semel.connectors.addresses import HTTP_TOKEN, checked_headers, checked_url, shown
 from semel.connectors.call import Call, credentials_in
-from semel.connectors.response import Response, failure_of, retry_after
-from semel.connectors.wire import RESPONSE_BYTES, Wire
+from semel.connectors.response import RESPONSE_BYTES, Response, failure_of, retry_after
+from semel.connectors.wire import Wire
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
 from semel.core.signals import Refused, Retry

@@ -13,6 +13,7 @@ from typing import Any
 from semel.connectors.call import Call
 from semel.core.signals import Unsettled
 
+RESPONSE_BYTES = 16 * 1024 * 1024
 _EXPLAINING = (
     "reason", "message", "detail", "error", "errors",
     "description", "error_description", "msg", "title",

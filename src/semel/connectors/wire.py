@@ -11,11 +11,8 @@ from typing import Any
 
 import aiohttp
 
-from semel.connectors.call import Call
-from semel.connectors.response import Response
-from semel.runtime.invoke import describe
-
-RESPONSE_BYTES = 16 * 1024 * 1024
+from semel.connectors.call import Call, cause_of
+from semel.connectors.response import RESPONSE_BYTES, Response
 
 
 @dataclass
@@ -46,15 +43,13 @@ def _cause(error: Exception) -> str:
     """Most of aiohttp's messages quote the URL, which may hold a secret."""
     if isinstance(error, _Broken | aiohttp.ClientConnectorError):
         return str(error)
-    if isinstance(error, TimeoutError):
-        return "the action's timeout ran out"
     if isinstance(error, aiohttp.ClientResponseError):
         return "the answer was not HTTP"
     if isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientPayloadError):
         return "the connection was cut, or the body garbled"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno)
-    return type(error).__name__ if isinstance(error, aiohttp.ClientError) else describe(error)
+    return type(error).__name__ if isinstance(error, aiohttp.ClientError) else cause_of(error)
 
 
 class Wire:
