@@ -6,7 +6,7 @@ import semel
 from semel.fleet.restoring import mark_restored
 from semel.runtime.engine import open_existing
 from tests.operations.shop import contents, shop_at
-from tests.support.waiting import reaches
+from tests.support.waiting import eventually, reaches
 
 
 async def test_what_ran_after_the_backup_does_not_run_again(cli, shop, url, tmp_path):
@@ -75,3 +75,35 @@ async def test_a_doors_step_shares_the_transaction(shop, url):
             await mark_restored(engine, "ops", [fails])
         assert await contents(url) == before
         assert (await mark_restored(engine, "ops", [works])).notes == ["Held by ops."]
+
+
+async def test_a_check_that_clears_the_doubt_keeps_the_delay(cli, app, url):
+    sent = []
+
+    @app.action(timeout=0.5)
+    async def remind(ctx):
+        sent.append(ctx.key)
+
+    @remind.check(trust_absence_after=0)
+    async def find(ctx):
+        return semel.DidNotHappen()
+
+    async def no_doubt_is_left():
+        return not await app.list(state="in_doubt")
+
+    await remind.once("tomorrow", delay="1d").submit()
+    await cli("restored", url=url)
+    async with app:
+        await eventually(no_doubt_is_left)
+        await app.drain()
+        assert (await app.get(remind, "tomorrow")).state == "pending"
+    assert sent == []
+
+
+async def test_schedules_are_held(cli, shop, url):
+    await shop.app.plans.publish(
+        "name: nightly\nschedule: {cron: '0 3 * * *'}\n"
+        "phases: [{name: all, steps: [{action: pay, args: {cents: 1}}]}]"
+    )
+    assert "nightly" in (await cli("restored", url=url)).stdout
+    assert (await shop.app.plans.plan("nightly"))["held"]

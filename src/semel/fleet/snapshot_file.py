@@ -94,7 +94,8 @@ class Reader:
             try:
                 line = self._file.readline(LINE_CHARS + 1)
             except UnicodeError:
-                raise InvalidInput(f"{self._name} is not UTF-8 text; is it compressed?") from None
+                cause = "is not UTF-8 text; it may be compressed, or saved as UTF-16"
+                raise InvalidInput(f"{self._name} {cause}") from None
             if not line:
                 return
             if len(line) > LINE_CHARS:

@@ -5,9 +5,7 @@ import click
 from semel.cli.options import default_actor, existing_ledger, json_option, url_option
 from semel.cli.output import plain, print_json
 from semel.fleet.findings import some_of
-from semel.fleet.restoring import Restored, Step, mark_restored
-
-DOORS_STEPS: tuple[Step, ...] = ()
+from semel.fleet.restoring import Restored, mark_restored
 
 
 @click.command()
@@ -38,5 +36,7 @@ def command(url: str | None, as_json: bool) -> None:
 
 
 async def _mark(url: str | None) -> Restored:
+    from semel.plans import schedules
+
     async with existing_ledger(url) as engine:
-        return await mark_restored(engine, default_actor(), DOORS_STEPS)
+        return await mark_restored(engine, default_actor(), [schedules.hold_all])
