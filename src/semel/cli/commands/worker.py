@@ -1,13 +1,12 @@
 """`semel worker`"""
 
-import asyncio
-
 import click
 
 from semel.app import App
 from semel.cli import options
 from semel.cli.loading import load_app
 from semel.cli.output import say
+from semel.cli.stopping import run_then_exit, stop_when_drained
 from semel.cli.working import interrupts, working
 
 
@@ -17,7 +16,7 @@ from semel.cli.working import interrupts, working
 @options.url_option
 def command(spec: str, grace: float, url: str | None) -> None:
     """Run an app's commands until SIGTERM, SIGINT or a drain."""
-    asyncio.run(_work(load_app(spec), url, grace))
+    run_then_exit(_work(load_app(spec), url, grace))
 
 
 async def _work(app: App, url: str | None, grace: float) -> None:
@@ -25,9 +24,7 @@ async def _work(app: App, url: str | None, grace: float) -> None:
     with interrupts() as signals:
         async with working(app, url) as engine:
             assert engine.worker is not None
-            engine.on_drain = signals.stop.set
-            if engine.worker.lease.state != "active":  # drained while it was opening
-                signals.stop.set()
+            stop_when_drained(engine, signals.stop)
             name, actions = engine.worker.lease.id, ", ".join(app._registry.public()) or "none"
             say(f"Worker {name} is ready on {engine.ledger.label}. Actions: {actions}.", err=True)
             await signals.stop.wait()
