@@ -7,7 +7,7 @@ import copy
 import itertools
 import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from email.message import Message
 from email.utils import formatdate
@@ -72,7 +72,7 @@ class Smtp:
             raise InvalidInput(f"Smtp: encryption must be one of {', '.join(_STARTTLS)}")
         self._target = f"SMTP {host}:{checked_count(port, 'Smtp: port', 65_535)}"
         self._password = password
-        self._new_client = lambda: aiosmtplib.SMTP(
+        self._new_client: Callable[[], aiosmtplib.SMTP] = lambda: aiosmtplib.SMTP(
             hostname=host,
             port=port,
             username=username,
