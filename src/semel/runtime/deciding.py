@@ -148,6 +148,8 @@ async def cancel(
 ) -> Record:
     """Unless `final`, a stop that a retry lifts."""
     record = await _subject(session, engine, command, by)
+    if why := record.facts.door.get("kept"):
+        raise NotAllowed(f"{record.action} {record.key!r} cannot be cancelled: {why}")
     stop = Stop.CANCELLED if final else Stop.STOPPED
     decisions.call_off(record, stop, by, session.now)
     family = await _children(session, record)

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 from semel.app import App
 from semel.version import VERSION
 from semel.web import inbox_routes
-from semel.web.api import catalogue, commands, events, openapi, outcomes, probes, runner
+from semel.web.api import catalogue, commands, events, openapi, outcomes, plans, probes, runner
 from semel.web.api.access import Viewer
 from semel.web.api.admission import Admission
 from semel.web.api.failures import answer_with_problems
@@ -44,7 +44,7 @@ def create_api(app: App) -> FastAPI:
     api.state.finder = Finder()
     api.add_middleware(admission.guard)
     answer_with_problems(api)
-    for routes in (commands, runner, outcomes, events, catalogue, probes):
+    for routes in (commands, runner, outcomes, events, catalogue, plans, probes):
         api.include_router(routes.router)
     api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens
 
