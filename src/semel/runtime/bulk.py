@@ -34,6 +34,8 @@ _ROWS_A_STATEMENT = 2_000
 def drafts_of(
     engine: Engine, action: Action[..., Any], items: Items, options: Mapping[str, Any]
 ) -> list[Draft]:
+    if not isinstance(items, Iterable):
+        raise InvalidInput("submit_many takes pairs of a key and a dict of arguments")
     pairs = items.items() if isinstance(items, Mapping) else items
     stored = engine.stored_name(action.name)
     drafts = []
@@ -92,6 +94,8 @@ async def _accept(
         await rows.with_stories(session.tx, [record for record in records if record.story is None])
         return records
 
+    if 0 < len(ops) <= _ROWS_A_STATEMENT and await engine.ledger.accept_if_all_new(ops):
+        return [op.record for op in ops if op.record is not None]
     return await engine.ledger.transact(accept, repeatable=True)
 
 

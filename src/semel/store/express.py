@@ -25,7 +25,7 @@ _ACCEPT_COLUMNS = (
     "id text, app text, action text, key text, actor text, args text, passed text,"
     " terms_text text, worker text, timeout float8"
 )
-_ACCEPT_IF_KEY_IS_FREE = _ONE_TRANSACTION.format(
+_INSERT = (
     "INSERT INTO semel_commands (id, app, action, key, actor, args, passed, terms_text, worker,"
     " deadline, created_at, changed_at, state, version, attempt, live, attempt_id, began_at,"
     " due_at) SELECT id, app, action, key, actor, args, passed, terms_text, worker, now + timeout,"
@@ -33,7 +33,14 @@ _ACCEPT_IF_KEY_IS_FREE = _ONE_TRANSACTION.format(
     " CASE begun WHEN 1 THEN id END, CASE begun WHEN 1 THEN now END,"
     " CASE begun WHEN 0 THEN now END"
     " FROM (SELECT *, (worker IS NOT NULL)::int AS begun FROM batch) AS batch, meta"
-    " WHERE policy = ? ON CONFLICT DO NOTHING"
+    " WHERE policy = ?"
+)
+_ACCEPT_IF_KEY_IS_FREE = _ONE_TRANSACTION.format(f"{_INSERT} ON CONFLICT DO NOTHING")
+# A key that is taken meanwhile, or given twice, fails the whole statement. As in `rows.by_keys`,
+# the `|| ''` leaves the planner no index but the key's.
+_ACCEPT_IF_ALL_KEYS_ARE_FREE = _ONE_TRANSACTION.format(
+    f"{_INSERT} AND NOT EXISTS (SELECT 1 FROM batch AS b WHERE (SELECT true FROM semel_commands AS c"
+    " WHERE c.key = b.key AND c.action || '' = b.action AND c.app || '' = b.app))"
 )
 _SUCCEED_IF_UNTOUCHED = _ONE_TRANSACTION.format(
     "UPDATE semel_commands AS c SET state = 'succeeded', result = batch.result, live = 0,"
@@ -49,7 +56,9 @@ def takes(op: Op, policy: Policy) -> bool:
     return type(op) is Finish and is_plain_success(policy, op)
 
 
-async def accept(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
+async def accept(
+    session: Session, ops: Sequence[Any], *, all_or_none: bool = False
+) -> Sequence[Op]:
     """Returns the ops that are left to do."""
     policy = session.policy
     values = []
@@ -62,10 +71,9 @@ async def accept(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
             (d.id, d.app, d.action, d.key, d.actor, args.text, args.passed, terms, worker, timeout)
         )
     batch = Batch(_ACCEPT_COLUMNS, values)
-    now, version, count = (
-        await session.tx.rows(_ACCEPT_IF_KEY_IS_FREE, policy.version, batch=batch)
-    )[0]
-    if version != policy.version:
+    sql = _ACCEPT_IF_ALL_KEYS_ARE_FREE if all_or_none else _ACCEPT_IF_KEY_IS_FREE
+    now, version, count = (await session.tx.rows(sql, policy.version, batch=batch))[0]
+    if version != policy.version or (all_or_none and not count):
         return ops
     session.made_due = count > 0 and any(row[8] is None for row in values)
     if count < len(ops):

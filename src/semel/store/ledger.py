@@ -6,6 +6,7 @@ It has a thread of its own, so a handler that blocks its event loop delays no co
 from __future__ import annotations
 
 import asyncio
+import functools
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
@@ -122,6 +123,18 @@ class Ledger:
         future: asyncio.Future[AnOp] = asyncio.get_running_loop().create_future()
         self.submit(op, lambda _: settle(future, op, op.error), settlement)
         return await future
+
+    async def accept_if_all_new(self, ops: Sequence[Accept]) -> bool:
+        """A short cut for bulk intake. On False, accept the same ops the general way."""
+        self.pass_gate()
+        if not self._express or not all(express.takes(op, self.policy) for op in ops):
+            return False
+        commit = self._express_commit(functools.partial(express.accept, all_or_none=True))
+        try:
+            return not await self._patiently(lambda: commit(ops, 0.0, True), repeatable=False)
+        except Exception as error:
+            log.debug("bulk intake goes the general way: %s", error)
+            return False
 
     async def flush(self, patience: float) -> None:
         """Wait a while for the ops that have been submitted to be committed."""

@@ -51,9 +51,10 @@ async def by_ids(tx: Tx, ids: Iterable[str], *, lock: bool = False) -> list[Reco
 
 
 async def by_keys(tx: Tx, identities: Sequence[Identity]) -> dict[Identity, Record]:
+    # The `|| ''` leaves PostgreSQL no index but the key's, even in a plan made on an empty table.
     found = await tx.rows(
         f"SELECT {COLUMNS} FROM batch CROSS JOIN semel_commands AS c /*by semel_by_key*/"
-        " WHERE c.key = batch.key AND c.action = batch.action AND c.app = batch.app",
+        " WHERE c.key = batch.key AND c.action || '' = batch.action AND c.app || '' = batch.app",
         batch=Batch("app text, action text, key text", identities),
     )
     return {(row[1], row[2], row[3]): Record(*row) for row in found}

@@ -13,7 +13,7 @@ from semel.loops import Bell, post, settle
 from semel.store import rows
 from semel.store.database import Work
 
-FIRST_POLL_SECONDS = 0.004
+FIRST_POLL_SECONDS = 0.008
 SLOWEST_POLL_SECONDS = 0.1
 _FEW_WATCHES = 16
 
@@ -38,6 +38,7 @@ class Watcher:
         self._watches: dict[str, list[_Watch]] = {}
         self._bell = Bell()
         self._task: asyncio.Task[None] | None = None
+        self._soon: asyncio.TimerHandle | None = None
         self._closed = False
 
     async def changed(self, command: str, version: int) -> Record:
@@ -54,9 +55,13 @@ class Watcher:
             self._fail(list(self._watches), ShuttingDown)
         elif self._task is None:
             self._task = self._loop.create_task(self._poll())
-        self._bell.ring()
+        if self._soon is None:  # its caller has only just read it
+            self._soon = self._loop.call_later(FIRST_POLL_SECONDS, self.look_now)
 
     def look_now(self) -> None:
+        if self._soon is not None:
+            self._soon.cancel()
+            self._soon = None
         self._bell.ring()
 
     def tell(self, records: Iterable[Record]) -> None:

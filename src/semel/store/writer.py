@@ -225,7 +225,10 @@ class Writer:
 
 
 def unavailable(label: str, cause: Exception) -> Unavailable:
-    return Unavailable(f"the ledger at {label} did not answer: {cause}")
+    trouble = (
+        "cannot be used" if isinstance(cause, StoreDown) and cause.lasting else "did not answer"
+    )
+    return Unavailable(f"the ledger at {label} {trouble}: {cause}")
 
 
 def _deliver(ops: Sequence[Op], error: Exception | None) -> None:
