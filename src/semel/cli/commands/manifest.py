@@ -1,0 +1,36 @@
+"""`semel manifest`"""
+
+import json
+
+import click
+
+from semel.cli.loading import load_app
+from semel.cli.output import say
+from semel.cli.planning import read_text
+from semel.core.errors import InvalidInput
+
+_FROZEN_BYTES = 64 * 1024 * 1024
+
+
+@click.command("manifest")
+@click.argument("app")
+@click.option("--check", metavar="FILE", help="Compare with this copy; exit 1 if they differ.")
+def command(app: str, check: str | None) -> None:
+    """Print all that an app declares, as JSON."""
+    from semel.plans.manifest import differences, manifest
+
+    text = json.dumps(manifest(load_app(app)._registry), indent=2, sort_keys=True)
+    if check is None:
+        click.echo(text)
+        return
+    try:
+        frozen = json.loads(read_text(check, _FROZEN_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InvalidInput(f"{check} is not JSON: {error}") from None
+    if not isinstance(frozen, dict):
+        raise InvalidInput(f"{check} is not a manifest: it holds no JSON object")
+    changes = list(differences(frozen, json.loads(text)))
+    for line in changes or [f"The declarations match {check}."]:
+        say(line)
+    if changes:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,188 @@
+"""Plans, their runs, resources and option sources."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from semel.core import errors
+from semel.core.command import as_json
+from semel.core.limits import NAME_CHARS, REASON_CHARS
+from semel.plans import controls, views
+from semel.plans.desk import PAGE_ROWS, Plans
+from semel.plans.manifest import manifest
+from semel.plans.model import Plan
+from semel.runtime import deciding
+from semel.store.session import Session
+from semel.web.api import models, wire
+from semel.web.api.access import Caller, Operator, Viewer
+from semel.web.api.failures import problem_of
+from semel.web.api.keyed import Answer, Decision, decide_once
+from semel.web.api.keys import key_of
+from semel.web.api.openapi import takes
+from semel.web.api.runner import CONTROL_ACTION
+
+router = APIRouter(tags=["plans"])
+
+
+async def _desk(request: Request) -> Plans:
+    binding = request.app.state.binding
+    return Plans(binding.registry, binding.ready)
+
+
+Desk = Annotated[Plans, Depends(_desk)]
+Limit = Annotated[int, Query(ge=1, le=PAGE_ROWS)]
+After = Annotated[str | None, Query(description="The id of the last one on the page before.")]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True)
+
+
+class PlanText(_Body):
+    source: str = Field(description="The plan, as YAML or JSON.")
+
+
+class Publication(PlanText):
+    destructive: bool = Field(False, description="Confirms a plan that has destructive steps.")
+
+
+class Start(_Body):
+    event: dict[str, Any] | None = Field(None, description="Stands in for its trigger.")
+
+
+class Hold(_Body):
+    held: bool
+
+
+class RunControl(_Body):
+    action: controls.Control
+    action_id: Annotated[str, models.Control.model_fields["action_id"]]
+    state_version: Annotated[int | None, models.Control.model_fields["state_version"]]
+    step: str | None = Field(None, max_length=NAME_CHARS, description="For `skip` and `retry`.")
+    force: bool = Field(False, description="For `retry`: allow an attempt despite a doubt.")
+    note: str | None = Field(None, max_length=REASON_CHARS)
+
+
+@router.get("/api/plans")
+async def list_plans(access: Viewer, desk: Desk) -> Response:
+    return wire.json_response({"plans": await desk.list()})
+
+
+@router.get("/api/plan-schema")
+async def get_plan_schema(access: Viewer) -> Response:
+    """The JSON Schema of a plan."""
+    return wire.json_response(Plan.model_json_schema())
+
+
+@router.post("/api/plan-checks", openapi_extra=takes(PlanText))
+async def check_plan(access: Viewer, desk: Desk, request: Request) -> Response:
+    """The dry run. It changes nothing, and answers 200 whether or not the plan passes."""
+    report = await desk.check((await wire.read_model(request, PlanText)).source)
+    return wire.json_response(report.as_json())
+
+
+@router.post("/api/plans", openapi_extra=takes(Publication))
+async def publish_plan(access: Operator, desk: Desk, request: Request) -> Response:
+    """Store a plan that passes. Publishing the same plan again changes nothing."""
+    body = await wire.read_model(request, Publication)
+    plan = await desk.publish(body.source, destructive=body.destructive, actor=access.actor)
+    return wire.json_response(plan)
+
+
+@router.get("/api/plans/{name}")
+async def get_plan(access: Viewer, desk: Desk, name: str) -> Response:
+    return wire.json_response(await desk.plan(name))
+
+
+@router.put("/api/plans/{name}/schedule", openapi_extra=takes(Hold))
+async def hold_schedule(access: Operator, desk: Desk, request: Request, name: str) -> Response:
+    held = (await wire.read_model(request, Hold)).held
+    return wire.json_response(await desk.hold(name, held, actor=access.actor))
+
+
+_KEY = {"in": "header", "name": "Idempotency-Key", "required": True, "schema": {"type": "string"}}
+
+
+@router.post(
+    "/api/plans/{name}/runs", status_code=202, openapi_extra={**takes(Start), "parameters": [_KEY]}
+)
+async def start_run(access: Caller, desk: Desk, request: Request, name: str) -> Response:
+    """One run for each Idempotency-Key."""
+    key, event = key_of(request), (await wire.read_model(request, Start)).event
+    run = await desk.start(name, key=key, event=event, actor=access.actor)
+    return wire.json_response(run, 202, {"Idempotent-Replayed": "true"} if run["replayed"] else {})
+
+
+@router.get("/api/runs")
+async def list_runs(
+    access: Viewer, desk: Desk, plan: str | None = None, after: After = None, limit: Limit = 100
+) -> Response:
+    """Newest first."""
+    return wire.json_response({"runs": await desk.runs(plan, limit=limit, after=after)})
+
+
+@router.get("/api/runs/{id}")
+async def get_run(access: Viewer, desk: Desk, id: str) -> Response:
+    return wire.json_response(await desk.run(id))
+
+
+@router.post("/api/runs/{id}/controls", openapi_extra=takes(RunControl))
+async def control_run(access: Operator, request: Request, id: str) -> Response:
+    """Decide once. The answer is replayed exactly by `actionId`, even if it is a refusal."""
+    body = await wire.read_model(request, RunControl)
+    by = deciding.signature(access.actor, body.note, body.state_version)
+
+    async def step(session: Session) -> Answer:
+        try:
+            row = await controls.apply(
+                session, access.engine, id, body.action, by, step=body.step, force=body.force
+            )
+        except (errors.InvalidInput, errors.Stale) as refusal:  # the run is untouched
+            problem = problem_of(refusal, actionId=body.action_id)
+            return Answer(problem["status"], problem)
+        return Answer(200, {**views.run_summary(row), "actionId": body.action_id})
+
+    asked = {"run": id[:NAME_CHARS], **body.model_dump(by_alias=True, exclude_defaults=True)}
+    reused = f"the actionId {body.action_id!r} was already used for another request"
+    decision = Decision(CONTROL_ACTION, body.action_id, access.actor, asked, asked, reused)
+    return await decide_once(access.engine, decision, step)
+
+
+@router.get("/api/resources")
+async def list_resources(
+    access: Viewer,
+    desk: Desk,
+    state: str | None = None,
+    run: str | None = None,
+    after: After = None,
+    limit: Limit = 100,
+) -> Response:
+    found = await desk.resources(state=state, run=run, limit=limit, after=after)
+    return wire.json_response({"resources": found})
+
+
+@router.post("/api/resources/{id}/revert", status_code=202)
+async def revert_resource(access: Operator, desk: Desk, id: str) -> Response:
+    """Try a failed revert again. While one is under way, asking again changes nothing."""
+    return wire.json_response(as_json(await desk.revert(id, actor=access.actor)), 202)
+
+
+@router.post("/api/reconcile", status_code=202)
+async def reconcile(access: Operator) -> Response:
+    """Submit one command for each action that can reconcile. Its result has the counts."""
+    commands = await access.engine.registry.doors["plans"].ask_to_reconcile(None)
+    return wire.json_response({"commands": [as_json(command) for command in commands]}, 202)
+
+
+@router.get("/api/options/{name:path}")
+async def list_options(access: Viewer, desk: Desk, name: str) -> Response:
+    found = await desk.options(name)
+    return wire.json_response({"options": [choice._asdict() for choice in found]})
+
+
+@router.get("/api/manifest")
+async def get_manifest(access: Viewer) -> Response:
+    """All that the app declares, with each action's risk, cost and whether it can be undone."""
+    return wire.json_response(manifest(access.engine.registry))
