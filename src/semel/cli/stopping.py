@@ -1,4 +1,4 @@
-"""How `semel serve` and `semel worker` hear that they should stop, and make sure of exiting."""
+"""How commands that run an app's code hear that they should stop, and make sure of exiting."""
 
 from __future__ import annotations
 
@@ -22,22 +22,25 @@ def stop_when_drained(engine: Engine, stop: asyncio.Event) -> None:
         stop.set()
 
 
-def run_then_exit(work: Coroutine[Any, Any, None]) -> None:
+def run_then_exit(work: Coroutine[Any, Any, int | None], unwind: float = _UNWIND_SECONDS) -> int:
     """As `asyncio.run`, which would wait for ever on a handler that has been given up.
 
     Such a handler swallows cancellation, or hangs in `asyncio.to_thread`. By the time the work
     returns its command stands in doubt and the store is closed, so leaving it loses nothing.
+    The work may return an exit status.
     """
-    deadline = threading.Timer(_UNWIND_SECONDS, _exit_now)
+    status = 0
+    deadline = threading.Timer(unwind, lambda: _exit_now(status))
     try:
         with asyncio.Runner() as runner:
-            runner.run(work)
+            status = runner.run(work) or 0
             deadline.start()
     finally:
         deadline.cancel()
+    return status
 
 
-def _exit_now() -> None:
+def _exit_now(status: int) -> None:
     with contextlib.suppress(OSError):
         sys.stdout.flush()
-    os._exit(0)
+    os._exit(status)
