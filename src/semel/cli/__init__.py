@@ -2,7 +2,9 @@
 
 import difflib
 import importlib
+import io
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -53,3 +55,5 @@ class _Commands(click.Group):
 @click.version_option(VERSION, prog_name="semel")
 def main() -> None:
     """Run side effects at most once, and settle the ones that are in doubt."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the terminal's encoding may lack a character
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -45,6 +45,10 @@ class Parameter(NamedTuple):
     def takes_text(self) -> bool:
         return not self.kinds or "string" in self.kinds
 
+    @property
+    def takes_numbers_only(self) -> bool:
+        return bool(self.kinds) and self.kinds <= {"integer", "number", "null"}
+
     def read(self, text: str) -> Any:
         """Text stays text where the type allows, so that an account `007` keeps its zeros."""
         if not self.kinds.isdisjoint(("date", "date-time")) and _PLAIN_NUMBER.fullmatch(text):
@@ -61,7 +65,7 @@ class Parameter(NamedTuple):
 def _kinds(schema: Mapping[str, Any], definitions: dict[str, Any]) -> Iterator[str]:
     yield from (schema[word] for word in ("type", "format") if word in schema)
     for value in schema.get("enum", ()):
-        yield "string" if isinstance(value, str) else "integer"
+        yield {str: "string", bool: "boolean"}.get(type(value), "integer")
     for choice in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
         yield from _kinds(choice, definitions)
     if "$ref" in schema:  # each is followed once, as a type may refer to itself
@@ -119,6 +123,10 @@ class Arguments:
 
     def encode(self, values: Mapping[str, Any]) -> Payload:
         """`values` are plain JSON values."""
+        for name, value in values.items():
+            if isinstance(value, bool) and self.parameters[name].takes_numbers_only:
+                # Pydantic would take true for 1, and a column that has slipped would pay one cent.
+                raise BadArguments([(name, "is true or false, not a number")])
         try:
             payload, _ = self._codec.encode_args(self._codec.arguments.load(json.dumps(values)))
         except Exception as error:  # a user's validator may raise anything

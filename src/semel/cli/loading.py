@@ -21,7 +21,7 @@ def load_app(spec: str) -> App:
         raise InvalidInput(f"APP must be file.py or module:attribute, not {spec!r}")
     try:
         module = _run_file(Path(place).resolve()) if is_file else _import(place)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a script's own exit status must not pass for ours
         raise fault_in_app(error, place) from None
     apps = {name: value for name, value in vars(module).items() if isinstance(value, App)}
     if attribute in apps or (not attribute and "app" in apps):
@@ -33,7 +33,7 @@ def load_app(spec: str) -> App:
     raise InvalidInput(f"{place} has {missing}" + (f"; write {choices}" if apps else ""))
 
 
-def fault_in_app(error: Exception, place: str) -> InvalidInput:
+def fault_in_app(error: BaseException, place: str) -> InvalidInput:
     return InvalidInput(f"{_where(error) or place}: {describe(error)}")
 
 
@@ -53,7 +53,7 @@ def _run_file(path: Path) -> ModuleType:
     return module
 
 
-def _where(error: Exception) -> str | None:
+def _where(error: BaseException) -> str | None:
     """The deepest line of the user's own code."""
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}"

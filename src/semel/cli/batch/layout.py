@@ -14,7 +14,7 @@ from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.core.payload import Payload
 
-_SHORTENED = re.compile(r"-?[0-9]([.,][0-9]+)?[Ee]\+[0-9]+")
+_SHORTENED = re.compile(r"-?[0-9]([.,][0-9]+[Ee]\+?|[Ee]\+)[0-9]+")
 _SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|##+)|=\".*\"")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _ID_AS_FLOAT = re.compile(r"[0-9]+[.,]0+")

@@ -6,10 +6,11 @@ import contextlib
 import csv
 import itertools
 import json
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from decimal import Decimal
-from typing import Any, NamedTuple, TextIO
+from decimal import Decimal, InvalidOperation
+from typing import Any, NamedTuple, NoReturn, TextIO
 
 from semel.cli.arguments import loosely
 from semel.core.errors import InvalidInput
@@ -113,7 +114,9 @@ def _csv_entries(lines: Iterable[str], separator: str, lines_before: int) -> Ite
 
 
 def _json_entries(lines: Iterable[tuple[int, str]]) -> Iterator[Entry]:
-    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number)
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_object, parse_float=_number, parse_constant=_not_finite
+    )
     for line, text in lines:
         if not text.strip():
             continue
@@ -142,4 +145,13 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _number(text: str) -> float | str:
     """As text where a float would lose digits, so that a Decimal gets them all."""
     value = float(text)
-    return value if len(text) < 16 or Decimal(repr(value)) == Decimal(text) else text
+    if math.isinf(value):
+        raise ValueError("it holds a number that is too large")
+    with contextlib.suppress(InvalidOperation):  # an exponent beyond even a Decimal's
+        if len(text) < 16 or Decimal(repr(value)) == Decimal(text):
+            return value
+    return text
+
+
+def _not_finite(text: str) -> NoReturn:
+    raise ValueError(f"it holds {text}, which is not a finite number")

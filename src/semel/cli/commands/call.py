@@ -1,8 +1,6 @@
 """`semel call`"""
 
-import asyncio
 import contextlib
-import sys
 
 import click
 
@@ -10,6 +8,7 @@ from semel.app import App
 from semel.cli import exit_status, options
 from semel.cli.arguments import Arguments
 from semel.cli.errand import errand, hasten_checks
+from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
 from semel.cli.loading import load_app
 from semel.cli.output import as_text, print_json, say
 from semel.cli.story import headline, next_steps
@@ -41,11 +40,22 @@ def command(
     as_json: bool,
 ) -> None:
     """Run one command and print its result. The same key gives the same answer."""
-    app = load_app(spec)
-    action = app._registry.require(name)
-    request = action.once(key, actor=actor)._request
-    args = Arguments(action).from_words(options.assignments(words))
-    answer = asyncio.run(_call(app, url, wait, request, args))
+    with nothing_accepted_yet(), prints_aside(as_json):
+        app = load_app(spec)
+        action = app._registry.require(name)
+        request = action.once(key, actor=actor)._request
+        args = Arguments(action).from_words(options.assignments(words))
+
+    async def call_and_tell() -> int:
+        with prints_aside(as_json):
+            answer = await _call(app, url, wait, request, args)
+        with telling_results():
+            return _tell(answer, url, as_json)
+
+    exit_after(call_and_tell())
+
+
+def _tell(answer: views.Command, url: str | None, as_json: bool) -> int:
     shown = views.as_json(answer)
     if as_json:
         print_json(shown)
@@ -54,11 +64,12 @@ def command(
     if answer.state != State.SUCCEEDED:
         for line in filter(None, (headline(answer), answer.reason, *next_steps(answer, url))):
             say(line, err=True)
-        sys.exit(exit_status(calls.error_for(answer)))
+        return exit_status(calls.error_for(answer))
     if not shown["resultAvailable"]:
         say(str(calls.error_for(answer)), err=True)
     elif answer.replayed and not as_json:
         say("Replayed: this key had been used before.", err=True)
+    return 0
 
 
 async def _call(

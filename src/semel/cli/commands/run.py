@@ -1,6 +1,7 @@
 """`semel run`"""
 
 import asyncio
+import contextlib
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -20,9 +21,10 @@ from semel.cli.batch.spool import Spool
 from semel.cli.batch.survey import Survey, hasten_doubts, survey
 from semel.cli.batch.validation import validate
 from semel.cli.errand import errand
+from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
 from semel.cli.loading import load_app
 from semel.cli.output import counted, plain, print_json, say
-from semel.core.errors import Error, InvalidInput
+from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.runtime.action import Action
 from semel.store.database import sqlite_path
@@ -64,22 +66,18 @@ def command(spec: str, name: str, url: str | None, **given: Any) -> None:
     """
     choices = _Choices(**given)
     checked_name(choices.actor, "--actor")
-    app = load_app(spec)
-    action, url = app._registry.require(name), app._binding.chosen_url(url)
-    if choices.out is not None:
-        read = [choices.file, Path(spec), sqlite_path(url)]
-        require_writable(choices.out, [path for path in read if path is not None])
-    with tempfile.TemporaryFile() as file:
-        spool = Spool(file)
-        try:
+    with contextlib.ExitStack() as stack:
+        with nothing_accepted_yet():
+            with prints_aside(choices.as_json):
+                app = load_app(spec)
+            action, url = app._registry.require(name), app._binding.chosen_url(url)
+            if choices.out is not None:
+                read = [choices.file, Path(spec), sqlite_path(url)]
+                require_writable(choices.out, [path for path in read if path is not None])
+            spool = Spool(stack.enter_context(tempfile.TemporaryFile()))
             found = _prepare(action, url, spool, choices)
-        except (KeyboardInterrupt, click.Abort):
-            raise InvalidInput("stopped; nothing was accepted") from None
         if not choices.dry_run:
-            try:
-                sys.exit(asyncio.run(_run(app, action, url, spool, found, choices)))
-            except KeyboardInterrupt:
-                raise Error("interrupted; run the same command again to carry on") from None
+            exit_after(_run(app, action, url, spool, found, choices))
 
 
 def _prepare(action: Action[..., Any], url: str, spool: Spool, choices: _Choices) -> Survey:
@@ -87,22 +85,30 @@ def _prepare(action: Action[..., Any], url: str, spool: Spool, choices: _Choices
     unused = validate(choices.file, KeyTemplate(choices.key, arguments), arguments, spool)
     found = asyncio.run(survey(url, action, spool))
     _describe(found, spool, unused, choices)
-    if found.conflicting and not choices.skip_conflicts:
+    new = found.new if choices.limit is None else min(found.new, choices.limit)
+    count = new + found.unfinished
+    asks = count > 0 and not (choices.yes or choices.dry_run) and sys.stdin.isatty()
+    if found.conflicting and not (choices.skip_conflicts or asks):
         # Often --key is last month's. Its new rows would run now, and again under the right one.
         raise InvalidInput(
             f"{counted(found.conflicting, 'row')} in conflict with the ledger; nothing was "
             "accepted. Correct the file or --key, or pass --skip-conflicts to run the other rows"
         )
-    new = found.new if choices.limit is None else min(found.new, choices.limit)
     if choices.dry_run:
         say("A dry run: nothing was accepted.", err=choices.as_json)
-    elif not choices.yes:
-        if not sys.stdin.isatty():
-            raise InvalidInput("there is no terminal to ask on; pass --yes. Nothing was accepted")
-        if count := new + found.unfinished:
-            question = plain(f"Run {action.name} for {counted(count, 'row')}?")
-            click.confirm(question, abort=True, err=True)
+    elif asks:
+        _ask(action.name, count, found.conflicting)
+    elif not (choices.yes or sys.stdin.isatty()):
+        raise InvalidInput("there is no terminal to ask on; pass --yes. Nothing was accepted")
     return found
+
+
+def _ask(action: str, count: int, conflicting: int) -> None:
+    start = "Run"
+    if conflicting:
+        say("If --key is an earlier batch's, say no: new rows would run again later.", err=True)
+        start = f"Skip {counted(conflicting, 'conflicting row')} and run"
+    click.confirm(plain(f"{start} {action} for {counted(count, 'row')}?"), abort=True, err=True)
 
 
 def _describe(found: Survey, spool: Spool, unused: list[str], choices: _Choices) -> None:
@@ -128,18 +134,14 @@ async def _run(
 ) -> int:
     if found.unfinished:
         await hasten_doubts(url, action, spool)
-    async with errand(app, url, choices.wait) as job:
-        with progress_bar(spool.count) as advance:
-            runner = Runner(job, action, choices.actor, advance)
-            await job.do(runner.run(spool, choices.limit))
+    with prints_aside(choices.as_json):
+        async with errand(app, url, choices.wait) as job:
+            with progress_bar(spool.count) as advance:
+                runner = Runner(job, action, choices.actor, advance)
+                await job.do(runner.run(spool, choices.limit))
     report = Report(action, job.began_at)
-    try:
+    with telling_results():
         await report.gather(url, spool, choices.out, choices.as_json)
-    except OSError as error:
-        raise Error(
-            f"the results could not be written ({error.strerror}). They are in the ledger: "
-            "run the same command again to get them"
-        ) from None
-    for line in filter(None, (runner.why_stopped, *report.lines())):
-        say(line, err=choices.as_json)
+        for line in filter(None, (runner.why_stopped, *report.lines())):
+            say(line, err=choices.as_json)
     return report.status
