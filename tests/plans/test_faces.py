@@ -113,7 +113,8 @@ async def test_the_api_checks_publishes_starts_and_steers(shop):
         assert (await http.post("/plans", json=body)).json()["version"] == 1
         key = {"Idempotency-Key": "click"}
         first, second = [await http.post("/plans/sale/runs", json={}, headers=key) for _ in "12"]
-        assert (run := first.json()["id"]) == second.json()["id"]
+        run = first.json()["id"]
+        assert run == second.json()["id"]
         seen = (await shop.until(run, says="Waiting"))["stateVersion"]
 
         async def control(action, action_id, version):

@@ -33,5 +33,4 @@ def test_the_example_killed_at_every_boundary_acts_once_and_leaves_nothing_up(
     assert len(json.loads((shop / "seen.json").read_text())) == 2
     assert list(shop.glob("*.banner")) == []
     assert run["state"] == state
-    assert len(run["resources"]) == 2
-    assert all(resource["state"] != "in_force" for resource in run["resources"])
+    assert [resource["state"] for resource in run["resources"]] == ["reverted"] * 2

@@ -4,6 +4,7 @@ import logging
 import pytest
 
 import semel
+from semel.fleet.restoring import mark_restored
 from tests.plans.support import UNTIL_SOLD_OUT, Shop, log_of, phase, states_of, step
 from tests.support.waiting import eventually
 
@@ -98,6 +99,22 @@ async def test_a_revert_that_is_waiting_does_not_reach_an_orphan(shop):
     await shop.app.resume("semel.revert.banner")
     await shop.app.drain()
     assert (states_of(await shop.done(run)), shop.removed) == ({"a": "orphaned"}, [])
+
+
+async def test_a_restored_ledger_repeats_no_step_and_its_teardown_can_be_finished(url):
+    shop = Shop(url)
+    async with shop.app:
+        first = phase(step("banner", text="a"), until=UNTIL_SOLD_OUT)
+        run = await shop.start(first, phase(step("mail", text="m"), name="later"))
+        await shop.until(run, says="Waiting for sold_out")
+    async with shop.app.open(work=False):
+        await mark_restored(shop.app._binding.engine, "ann")
+    async with shop.app:
+        await shop.app.emit("sold_out", {"item": "lamp"}, key="e")
+        (left,) = (await shop.until(run, teardown="stuck"))["resources"]
+        await shop.plans.revert(left["id"])
+        await shop.done(run)
+    assert (shop.sent, shop.removed) == ([], ["a"])
 
 
 async def test_every_start_reconciles_and_logs_the_counts(url, caplog):

@@ -147,6 +147,13 @@ async def test_an_event_starts_one_run_and_backfill_none(shop):
     assert shop.sent == ["no lamp"]
 
 
+async def test_a_reference_with_no_value_or_too_much_fails_its_step(shop):
+    steps = step("mail", text="${event.item}" * 20), step("mail", text="${event.item.size}")
+    run = await shop.start(phase(*steps), trigger=UNTIL_SOLD_OUT, event={"item": "x" * 100_000})
+    too_much, absent = (step["reason"] for step in steps_of(await shop.done(run)))
+    assert "references come to over" in too_much and "has no value" in absent
+
+
 async def test_a_secret_result_stays_masked_where_it_is_substituted(shop):
     run = await shop.start(
         phase(step("coupon", name="c"), step("mail", text="use ${steps.c.code}"))

@@ -1,11 +1,12 @@
+import asyncio
 import contextlib
 import itertools
 from datetime import datetime
 
 import pytest
+from click.testing import CliRunner
 
-from semel.cli.commands.restored import DOORS_STEPS
-from semel.fleet.restoring import mark_restored
+from semel.cli import main
 from semel.plans import cron
 from semel.plans.model import Schedule
 from tests.plans.support import UNTIL_SOLD_OUT, Shop, log_of, phase, plan, step
@@ -91,9 +92,8 @@ async def test_overlap(url, clock, overlap, count):
 
 async def test_a_restore_holds_schedules_until_they_are_released(url, clock):
     shop = await published(url, clock, MAIL)
-    async with shop.app.open(work=False):
-        done = await mark_restored(shop.app._binding.engine, "ann", DOORS_STEPS)
-    assert "sale" in done.notes[0]
+    restored = await asyncio.to_thread(CliRunner().invoke, main, ["restored", "--url", url])
+    assert "Schedules held" in restored.output
     assert (await restart_at(shop, clock, "2020-01-03T20:00:02"))[0] == []
     async with shop.app:
         assert (await shop.plans.hold("sale", False))["nextFireTime"] == "2020-01-10T20:00:00Z"

@@ -54,7 +54,8 @@ async def _page(
     ids = {command for row in page for command in (row.command, row.revert_command) if command}
     now, found = await tx.now(), await rows.by_ids(tx, ids)
     unsteady = {record.id for record in found if _may_yet_put_up(record, now)}
-    live = {record.id for record in found if record.live}
+    # A revert that was cut short may be the very reason why the target says "gone".
+    live = {r.id for r in found if r.live or (r.state in WAITING and r.facts.doubts)}
     steady = (row for row in page if row.command not in unsteady and row.revert_command not in live)
     return page, [row for row in steady if row.stamp is not None]
 

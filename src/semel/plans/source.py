@@ -29,7 +29,8 @@ class Unreadable(Exception):
 class Source:
     def __init__(self, text: str) -> None:
         try:
-            from ruamel.yaml import YAML, YAMLError
+            from ruamel.yaml import YAML
+            from ruamel.yaml.error import YAMLError
         except ModuleNotFoundError:
             raise missing_extra("A plan", "plans") from None
         if len(text.encode(errors="replace")) > SOURCE_BYTES:

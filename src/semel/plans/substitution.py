@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from semel.core.errors import InvalidInput
+from semel.core.limits import PAYLOAD_BYTES
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}")
 _ABSENT = object()
@@ -25,24 +26,32 @@ def references(value: Any) -> Iterator[list[str]]:
 
 def substituted(value: Any, scope: Mapping[str, Any]) -> Any:
     """Text that is one reference becomes the value, of whatever type. `$${` is a plain `${`."""
+    room = PAYLOAD_BYTES
 
     def look_up(path: str) -> Any:
+        nonlocal room
         if (found := _at(scope, path.strip())) is _ABSENT:
             raise InvalidInput(f"${{{path}}} has no value in this run")
+        if (room := room - len(json.dumps(found, ensure_ascii=False))) < 0:
+            raise InvalidInput(f"its references come to over the limit of {PAYLOAD_BYTES:,} bytes")
         return found
 
     def as_text(match: re.Match[str]) -> str:
         found = "${" if match[1] is None else look_up(match[1])
         return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
 
-    if isinstance(value, dict):
-        return {name: substituted(inner, scope) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [substituted(inner, scope) for inner in value]
-    if not isinstance(value, str):
-        return value
-    whole = _REFERENCE.fullmatch(value)
-    return look_up(whole[1]) if whole and whole[1] is not None else _REFERENCE.sub(as_text, value)
+    def filled(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {name: filled(inner) for name, inner in node.items()}
+        if isinstance(node, list):
+            return [filled(inner) for inner in node]
+        if not isinstance(node, str):
+            return node
+        whole = _REFERENCE.fullmatch(node)
+        is_one = whole is not None and whole[1] is not None
+        return look_up(node[2:-1]) if is_one else _REFERENCE.sub(as_text, node)
+
+    return filled(value)
 
 
 def matches(payload: Any, where: Mapping[str, Any]) -> bool:
