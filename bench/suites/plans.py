@@ -43,7 +43,7 @@ def idle(url: str, seconds: float) -> Figures:
 
 
 def run(quick: bool) -> None:
-    count, seconds = (100, 0.5) if quick else (_RUNS, 2.0)
+    count, seconds = (100, 0.5) if quick else (_RUNS, 1.5)
     waiting = f"{count:,} waiting runs"
     with tempfile.TemporaryDirectory(prefix="semel-bench-") as folder:
         empty, full = f"sqlite:///{folder}/empty.db", f"sqlite:///{folder}/full.db"
