@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 
 import semel
@@ -36,7 +38,8 @@ def make_shop():
     yield make
     for shop in shops:  # one that was never opened would stay connected until the process ends
         if shop.app._binding.engine is not None:
-            with shop.app.open(work=False):
+            # Its database may be gone by now; a failed opening closes it just as well.
+            with contextlib.suppress(semel.Unavailable), shop.app.open(work=False):
                 pass
 
 

@@ -112,7 +112,11 @@ class Postgres:
                 f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{old}'"
             )
             self.execute(f"ALTER DATABASE {old} RENAME TO {new}; ALTER DATABASE {new} RESET ALL")
-            self.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public", new)
+            self.execute(
+                "DROP SCHEMA public CASCADE; CREATE SCHEMA public;"
+                " GRANT USAGE ON SCHEMA public TO PUBLIC",
+                new,
+            )
             self._emptied.append(new)
 
 

@@ -39,6 +39,7 @@ class Attempt:
     entered = False
     block_completed = False
     reported = False
+    _abandoned = False
     _task: asyncio.Task[None] | None = None  # set while an async handler can be interrupted
     timed = False  # whether the worker is watching its deadline
     _pass: Pass | None = None
@@ -177,7 +178,7 @@ class Attempt:
             self._written(op)
 
     def _written(self, op: Finish | Change) -> None:
-        if op.error is not None:
+        if op.error is not None and not self._abandoned:
             self._log(logging.ERROR, f"ended, but its outcome could not be recorded: {op.error}")
         self.worker.finished(self)
         if self.caller is not None:
@@ -210,7 +211,7 @@ class Attempt:
 
     def abandon(self) -> None:
         """The worker is leaving without this handler's word."""
-        self.timed = False
+        self.timed, self._abandoned = False, True
 
         def give_up(record: Record, now: float) -> None:
             reason = "Its worker shut down before it had finished."
