@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from semel.core.errors import InvalidInput
 
@@ -26,6 +26,11 @@ def checked_url(url: str, what: str, *, query: bool = False) -> SplitResult:
 def shown(url: SplitResult) -> str:
     """Host and path, without credentials or query."""
     return url.netloc.rpartition("@")[2] + url.path
+
+
+def password_in(url: SplitResult) -> str:
+    """With no password, the user's name is the secret, as in https://KEY:@example.com."""
+    return unquote(url.password or url.username or "")
 
 
 def checked_headers(headers: Mapping[str, str] | None, what: str) -> dict[str, str]:

@@ -6,10 +6,13 @@ its own call. So every connector words its failures here, where the attempt's ot
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import re
 import weakref
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from semel.core.errors import InvalidInput
@@ -35,17 +38,20 @@ _SHORTEST_SECRET_CHARS = 4  # masking a shorter one would garble every reason
 
 # The target of the call that is, or may have been, each living attempt's effect.
 _effects: weakref.WeakKeyDictionary[Attempt, str] = weakref.WeakKeyDictionary()
+# The effect that the code now running may carry out through another connector.
+_delegated: ContextVar[Call | None] = ContextVar("semel_delegated", default=None)
 
 
-def credentials_in(headers: Mapping[str, str]) -> list[str]:
+def credentials_in(fields: Mapping[str, object]) -> list[str]:
     """What a target must not echo into a reason: of `Bearer abc`, the `abc`."""
-    return [value.rpartition(" ")[2] for name, value in headers.items() if _CREDENTIAL.search(name)]
+    found = (value for name, value in fields.items() if _CREDENTIAL.search(str(name)))
+    return [str(value).rpartition(" ")[2] for value in found]
 
 
 def cause_of(error: BaseException) -> str:
     if isinstance(error, TimeoutError) and not error.args:
         return "the action's timeout ran out"
-    return str(error) if isinstance(error, InvalidInput) else describe(error)
+    return str(error) if isinstance(error, InvalidInput | Unsettled) else describe(error)
 
 
 class Call:
@@ -81,6 +87,9 @@ class Call:
             raise self.refused("not sent, as a workflow has no effect of its own; use a child")
         if attempt.harmless_so_far:
             raise self.refused("not sent, as the effect belongs inside ctx.irreversible()")
+        outer = _delegated.get()
+        if outer is not None and outer._attempt is attempt:
+            outer.rule_out()
         if attempt in _effects:
             raise Unknown(
                 self.reason(
@@ -90,6 +99,37 @@ class Call:
             )
         _effects[attempt] = self._target
         self._is_the_effect = True
+
+    @contextlib.contextmanager
+    def delegating(self) -> Iterator[None]:
+        """The first effect sent inside is this one, and not a second."""
+        former = _delegated.set(self)
+        try:
+            yield
+        finally:
+            _delegated.reset(former)
+            # One that did nothing is no word on what else was done inside.
+            if self._attempt is not None and self._attempt not in _effects:
+                _effects[self._attempt], self._is_the_effect = self._target, True
+
+    def rule_out(self) -> None:
+        """This call has not acted, so another may be the attempt's effect."""
+        if self._attempt is not None and self._is_the_effect:
+            self._is_the_effect = False
+            del _effects[self._attempt]
+
+    async def is_accepted_by(self, sort: Callable[[Any], Any] | None, answer: object) -> bool:
+        """Ask the user's own sorting. A bug in it says nothing of what the target did."""
+        try:
+            verdict = sort and sort(answer)
+            return bool(await verdict if inspect.isawaitable(verdict) else verdict)
+        except (Retry, Refused) as signal:
+            raise self.did_nothing(signal) from None
+        except Unknown:
+            raise
+        except Exception as error:
+            why = f"it answered, but sort failed: {cause_of(error)}"
+            raise self.unknown(why, passing=False) from error
 
     def reason(self, why: str) -> str:
         # Masked before it is cut, as half a secret would no longer be recognised.
@@ -110,9 +150,7 @@ class Call:
     def did_nothing(self, signal: Retry | Refused) -> Exception:
         """The signal, if what is true of this call is true of its attempt."""
         attempt = self._attempt
-        if attempt is not None and self._is_the_effect:
-            self._is_the_effect = False
-            del _effects[attempt]
+        self.rule_out()
         if attempt is None or attempt not in _effects:
             return signal
         return Unsettled(f"{signal.reason}; but before it, {_effects[attempt]} may have acted")

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import ssl
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from multidict import CIMultiDict
 
-from semel.connectors.addresses import HTTP_TOKEN, checked_headers, checked_url, shown
+from semel.connectors.addresses import HTTP_TOKEN, checked_headers, checked_url, password_in, shown
 from semel.connectors.call import Call, credentials_in
 from semel.connectors.response import RESPONSE_BYTES, Response, failure_of, retry_after
 from semel.connectors.wire import Wire
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
-from semel.core.signals import Refused, Retry
 
 if TYPE_CHECKING:
     from semel.runtime.context import Context
 
-Sort = Callable[[Response], bool | None]
+Sort = Callable[[Response], Awaitable[bool | None] | bool | None]
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _LARGEST_LIMIT_BYTES = 1024**3
 
@@ -33,6 +32,15 @@ class RequestOptions(TypedDict, total=False):
     effect: bool
     accept: Collection[int]
     sort: Sort
+
+
+def _check(options: RequestOptions) -> None:
+    known = RequestOptions.__optional_keys__
+    if unknown := sorted(options.keys() - known):
+        raise InvalidInput(f"{unknown[0]} is not one of {', '.join(sorted(known))}")
+    accept = options.get("accept", ())
+    if not isinstance(accept, Collection) or not all(isinstance(each, int) for each in accept):
+        raise InvalidInput("accept must be a list of statuses, such as [404]")
 
 
 class Http:
@@ -52,7 +60,7 @@ class Http:
         tls: ssl.SSLContext | None = None,
         max_response_bytes: int = RESPONSE_BYTES,
     ) -> None:
-        self._password = unquote(checked_url(base_url, "Http: base_url").password or "")
+        self._password = password_in(checked_url(base_url, "Http: base_url"))
         self._base_url = base_url
         self._headers = checked_headers(headers, "Http")
         if key_header is not None:
@@ -74,13 +82,17 @@ class Http:
     ) -> Response:
         """The response, if it is a success. Anything else is raised as evidence."""
         try:
+            _check(options)
             url, headers = self._url(method, path), self._headers_for(options)
         except InvalidInput as error:
             raise Call(ctx, "Http", False).refused(f"not sent: {error}") from None
         method = method.upper()
         # Whatever the method, what a check sends is a question.
         asks = method in _SAFE_METHODS or ctx._attempt is None
-        secrets = [self._password, *credentials_in(headers)]
+        query = dict(parse_qsl(urlsplit(url).query))
+        secrets = [self._password, *credentials_in(headers), *credentials_in(query)]
+        if isinstance(params := options.get("params"), Mapping):
+            secrets += credentials_in(params)
         target = f"{method} {shown(urlsplit(url))}"
         call = Call(ctx, target, options.get("effect", None if asks else True), secrets)
         # On a read, the token would be spent on another request than the one that it names.
@@ -88,7 +100,12 @@ class Http:
             headers.setdefault(str(self._key_header), ctx.token)
         parts = {name: options.get(name) for name in ("json", "data", "params")}
         response = await self._wire.exchange(call, method, url, headers=headers, **parts)
-        if self._is_success(call, response, options):
+        if response.status in options.get("accept", ()):
+            if 400 <= response.status < 500 and response.status != 409:  # 409 may mean "in flight"
+                call.rule_out()
+            return response
+        accepted = await call.is_accepted_by(options.get("sort", self._sort), response)
+        if accepted or 200 <= response.status < 300:
             return response
         raise failure_of(call, response, retry_after(response), keyed=keyed)
 
@@ -100,21 +117,9 @@ class Http:
         return f"{self._base_url.rstrip('/')}/{path.lstrip('/')}" if path else self._base_url
 
     def _headers_for(self, options: RequestOptions) -> CIMultiDict[str]:
-        known = RequestOptions.__optional_keys__
-        if unknown := sorted(options.keys() - known):
-            raise InvalidInput(f"{unknown[0]} is not one of {', '.join(sorted(known))}")
         headers = CIMultiDict(self._headers)
         headers.update(checked_headers(options.get("headers"), "headers"))
         return headers
-
-    def _is_success(self, call: Call, response: Response, options: RequestOptions) -> bool:
-        if response.status in options.get("accept", ()):
-            return True
-        sort = options.get("sort", self._sort)
-        try:
-            return bool(sort and sort(response)) or 200 <= response.status < 300
-        except (Retry, Refused) as signal:
-            raise call.did_nothing(signal) from None
 
     async def get(
         self, ctx: Context, path: str = "", **options: Unpack[RequestOptions]

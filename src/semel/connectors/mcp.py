@@ -5,9 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self, cast
-from urllib.parse import unquote
 
 import httpx2
 import jsonschema  # type: ignore[import-untyped]
@@ -17,11 +16,10 @@ from mcp.types import CallToolResult, RequestParamsMeta, TextContent, Tool
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from semel.connectors.addresses import checked_headers, checked_url, shown
+from semel.connectors.addresses import checked_headers, checked_url, password_in, shown
 from semel.connectors.call import Call, cause_of, credentials_in
 from semel.connectors.response import RESPONSE_BYTES, Response, failure_of, retry_after
 from semel.core.errors import InvalidInput
-from semel.core.signals import Refused, Retry
 
 if TYPE_CHECKING:
     from semel.runtime.context import Context
@@ -44,7 +42,7 @@ class Mcp:
         server: str | StdioServerParameters,
         *,
         headers: Mapping[str, str] | None = None,
-        sort: Callable[[CallToolResult], bool | None] | None = None,
+        sort: Callable[[CallToolResult], Awaitable[bool | None] | bool | None] | None = None,
     ) -> None:
         self._server = server
         self._headers = checked_headers(headers, "Mcp")
@@ -56,7 +54,7 @@ class Mcp:
         else:
             url = checked_url(server, "Mcp: server", query=True)
             self._place = shown(url)
-            self._secrets += [url.query, unquote(url.password or "")]
+            self._secrets += [url.query, password_in(url)]
 
     async def __aenter__(self) -> Self:
         return self
@@ -83,11 +81,7 @@ class Mcp:
             visit.error = visit.error or _innermost(error)
         if visit.result is None:  # otherwise only the goodbye failed
             raise visit.failure(call)
-        try:
-            accepted = self._sort is not None and self._sort(visit.result)
-        except (Retry, Refused) as signal:
-            raise call.did_nothing(signal) from None
-        if accepted or not visit.result.is_error:
+        if await call.is_accepted_by(self._sort, visit.result) or not visit.result.is_error:
             return visit.result
         said = " ".join(part.text for part in visit.result.content if isinstance(part, TextContent))
         raise call.unknown(f"it reported an error, perhaps halfway: {said}", passing=False)

@@ -16,7 +16,7 @@ from semel.connectors.call import Call, cause_of
 from semel.core.codec import explain
 from semel.core.errors import Error, InvalidInput
 from semel.core.limits import NOTES_BYTES, storable
-from semel.core.signals import Refused, ResultLost, Retry, Unknown
+from semel.core.signals import Refused, ResultLost, Retry, Unknown, Unsettled
 from semel.loops import in_thread, post, settle
 from semel.runtime.invoke import is_async
 
@@ -101,7 +101,7 @@ class Proxy:
                     request = await self._encode.run(ctx, self._input.validate_python(value))
             except TimeoutError as error:
                 raise Retry(call.reason(f"encode failed: {cause_of(error)}")) from None
-        with _sorting(call, "invoke", call.unknown):
+        with _sorting(call, "invoke", call.unknown), call.delegating():
             raw = await self._raw_reply(ctx, ctx._attempt, request, ends_at)
         try:
             return self._reply.validate_python(await self._decode.run(ctx, raw))
@@ -150,6 +150,8 @@ def _sorting(call: Call, step: str, otherwise: Callable[[str], Exception]) -> It
     except Unknown:
         raise
     except Exception as error:
+        if step == "invoke" and isinstance(error, Unsettled):
+            raise  # another connector has sorted it
         raise otherwise(f"{step} failed: {_cause(error)}") from error
 
 

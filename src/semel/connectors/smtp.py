@@ -9,9 +9,11 @@ import re
 import ssl
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from email.headerregistry import AddressHeader
 from email.message import Message
+from email.policy import default as default_policy
 from email.utils import formatdate
-from typing import TYPE_CHECKING, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import aiosmtplib
 from aiosmtplib.email import extract_recipients, extract_sender, flatten_message, parse_address
@@ -131,10 +133,16 @@ def _addressed(
     if not isinstance(message, Message):
         raise InvalidInput(f"the message must be an EmailMessage, not {type(message).__name__}")
     sender = extract_sender(message) if sender is None else sender
-    recipients = extract_recipients(message) if recipients is None else recipients
-    if sender is None or not recipients:
+    if recipients is None:
+        for name in ("To", "Cc", "Bcc"):
+            for header in message.get_all(name, []):
+                _whole(header if isinstance(header, AddressHeader) else str(header), name)
+        named = extract_recipients(message)
+    else:
+        texts = [recipients] if isinstance(recipients, str) else recipients
+        named = [one.addr_spec for text in texts for one in _whole(text, "recipients").addresses]
+    if sender is None or not named:
         raise InvalidInput("the message needs a From, and a To, Cc or Bcc")
-    named = [recipients] if isinstance(recipients, str) else recipients
     sender, message = parse_address(sender), copy.deepcopy(message)
     if "Message-ID" not in message:
         domain = sender.partition("@")[2].encode("idna").decode() or "semel.invalid"
@@ -142,6 +150,16 @@ def _addressed(
     if "Date" not in message:
         message["Date"] = formatdate(usegmt=True)
     return _Letter(message, sender, list(dict.fromkeys(map(parse_address, named))))
+
+
+def _whole(text: str | AddressHeader, what: str) -> AddressHeader:
+    """The parser skips what it cannot read, and so would lose a recipient without a word."""
+    header: Any = text
+    if not isinstance(text, AddressHeader):
+        header = default_policy.header_factory("To", re.sub(r"\r?\n(?=[ \t])", "", text))
+    if any("invalid address" in str(defect) for defect in header.defects):
+        raise InvalidInput(f"{what} cannot be read as addresses with commas between them")
+    return cast(AddressHeader, header)
 
 
 async def _begin(client: aiosmtplib.SMTP, letter: _Letter) -> bytes:
