@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import importlib.util
 import json
+import re
 from typing import TYPE_CHECKING, Any
 
 from semel.core.errors import InvalidInput, missing_extra
@@ -48,12 +49,14 @@ class TelegramPolling(Poller):
         max_bytes: int | None = None,
     ) -> None:
         super().__init__(topic=topic, max_bytes=max_bytes)
-        if not isinstance(token, str) or len(token.split()) != 1:
+        if not isinstance(token, str) or not re.fullmatch(r"[\w:-]+", token.strip(), re.ASCII):
             raise InvalidInput("TelegramPolling: the token must be one word, such as 123:ABC")
         if importlib.util.find_spec("aiohttp") is None:
             raise missing_extra("TelegramPolling", "inbox")
-        self._token = token.strip()
-        self._url = f"{base_url.rstrip('/')}/bot{self._token}/getUpdates"
+        if not isinstance(base_url, str) or not base_url.startswith(("http://", "https://")):
+            raise InvalidInput("TelegramPolling: base_url must begin with http:// or https://")
+        self._secret = token.strip().rpartition(":")[2]
+        self._url = f"{base_url.rstrip('/')}/bot{token.strip()}/getUpdates"
 
     async def poll(self, store: Store) -> None:
         import aiohttp
@@ -78,9 +81,9 @@ class TelegramPolling(Poller):
             async with session.post(self._url, json=query, allow_redirects=False) as response:
                 answer = await response.json()
         except aiohttp.ClientError as error:  # which may quote the URL
-            secret = self._token.rpartition(":")[2]
-            raise ConnectionError(str(error).replace(secret, MASK)) from None
+            raise ConnectionError(str(error).replace(self._secret, MASK)) from None
         if answer.get("ok"):
             return list(answer["result"])
         await asyncio.sleep(float(dig(answer, "parameters", "retry_after") or 0))
-        raise ConnectionError(f"Telegram answered {response.status}: {answer.get('description')}")
+        said = str(answer.get("description")).replace(self._secret, MASK)
+        raise ConnectionError(f"Telegram answered {response.status}: {said}")

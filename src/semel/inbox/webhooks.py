@@ -9,6 +9,7 @@ import time
 from urllib.parse import unquote_to_bytes
 
 from semel.core.errors import InvalidInput, missing_extra
+from semel.core.limits import storable
 from semel.inbox.message import Message, dig
 from semel.inbox.source import Handshake, Headers, Webhook
 
@@ -114,7 +115,7 @@ class Slack(Webhook):
         envelope = json.loads(body)
         kind = required(envelope, "type")
         if kind == "url_verification":
-            return Handshake(required(envelope, "challenge"))
+            return Handshake(storable(required(envelope, "challenge")))
         if kind != "event_callback":  # such as app_rate_limited, which has no id
             return Message(hashlib.sha256(body).hexdigest(), body, event=kind)
         event = envelope.get("event")
