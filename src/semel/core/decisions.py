@@ -108,6 +108,8 @@ def _require_retryable(record: Record, force: bool, args: Payload | None, by: Si
         raise NotAllowed(f"{name} {obstacle}, so it cannot be retried")
     if args is not None and (record.facts.doubts or record.live):
         raise NotAllowed(f"{name} may have happened, so its arguments cannot be corrected")
+    if args is None and record.args is None and record.facts.door.get("markers"):
+        raise NotAllowed(f"{name} was left by a peer's marker; retry it on that peer")
     if args is None and record.args is None:
         raise NotAllowed(f"{name} had its arguments pruned; give them again to retry it")
     risky = record.state == State.IN_DOUBT or (force and record.facts.doubts)
