@@ -36,9 +36,9 @@ async def test_every_route_but_the_probes_needs_its_role(api):
             continue
         assert await status("semel_unknown") == 401
         refused = [role for role, token in api.tokens.items() if await status(token) == 403]
-        if method == "get":
+        if method == "get" or path == "/api/plan-checks":  # a dry run changes nothing
             assert refused == [], path
-        elif path.startswith(("/api/commands/", "/api/outcomes/")):
+        elif path.startswith(("/api/commands/", "/api/outcomes/", "/api/plans/{name}/runs")):
             assert refused == ["viewer"], path
         else:
             assert refused == ["viewer", "caller"], path
@@ -122,7 +122,8 @@ async def test_a_doubt_is_no_reason_to_be_unready_and_a_drained_worker_is(api):
     assert (await api.http.get("/readyz")).status_code == 200
     await api.http.post(f"/api/workers/{api.engine.worker.lease.id}/drain")
     await readiness_is(api, 503)
-    assert (await api.http.get("/api/manifest")).json()["ready"] is False
+    manifest = (await api.http.get("/api/manifest")).json()
+    assert manifest["ready"] is False and "payout" in manifest["actions"]
     assert (await api.http.get("/healthz")).status_code == 200
 
 

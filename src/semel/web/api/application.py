@@ -44,7 +44,7 @@ def create_api(app: App) -> FastAPI:
     api.state.finder = Finder()
     api.add_middleware(admission.guard)
     answer_with_problems(api)
-    for routes in (commands, runner, outcomes, events, catalogue, plans, probes):
+    for routes in (commands, runner, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)
     api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens
 

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from semel.core.errors import ShuttingDown
 from semel.fleet import doctor
+from semel.plans.manifest import manifest as declarations
 from semel.runtime.binding import Binding
 from semel.web import problems
 from semel.web.api.access import Viewer
@@ -73,5 +74,6 @@ async def readyz(request: Request) -> Response:
 
 @router.get("/api/manifest", response_model=dict[str, object])
 async def manifest(access: Viewer) -> Response:
-    """The doctor's report."""
-    return json_response((await doctor.examine(access.engine, deep=False)).as_json())
+    """The doctor's report, and all that the app declares."""
+    report = await doctor.examine(access.engine, deep=False)
+    return json_response({**declarations(access.engine.registry), **report.as_json()})
