@@ -4,15 +4,15 @@ Usage: killed_sale.py finish|cancel, with SEMEL_URL and SHOP set. It prints what
 """
 
 import asyncio
+import importlib
 import json
 import os
 import signal
 import sys
 from pathlib import Path
 
-import semel.plans.desk
-import semel.plans.teardown  # noqa: F401  (loaded once, not by each life)
 from examples.sale import SHOP, app
+from semel.core import attempts
 
 PLAN = Path(__file__).parents[2] / "examples" / "friday-sale.yaml"
 DEATHS, OUTCOME = SHOP / "deaths.txt", SHOP / "outcome.json"
@@ -59,6 +59,10 @@ async def one_life():
         OUTCOME.write_text(json.dumps(run))
 
 
+# To be quick: no backoff after a death, and the libraries are loaded once, not by each life.
+attempts.backoff_seconds = lambda spent: 0.0
+for library in ("semel.plans.desk", "semel.store.postgres", "ruamel.yaml", "filelock"):
+    importlib.import_module(library)
 SHOP.mkdir()
 DEATHS.touch()
 while not OUTCOME.exists():
