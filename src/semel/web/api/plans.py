@@ -11,7 +11,6 @@ from semel.core.command import as_json
 from semel.core.limits import NAME_CHARS, REASON_CHARS
 from semel.plans import controls, views
 from semel.plans.desk import PAGE_ROWS, Plans
-from semel.plans.manifest import manifest
 from semel.plans.model import Plan
 from semel.runtime import deciding
 from semel.store.session import Session
@@ -180,9 +179,3 @@ async def reconcile(access: Operator) -> Response:
 async def list_options(access: Viewer, desk: Desk, name: str) -> Response:
     found = await desk.options(name)
     return wire.json_response({"options": [choice._asdict() for choice in found]})
-
-
-@router.get("/api/manifest")
-async def get_manifest(access: Viewer) -> Response:
-    """All that the app declares, with each action's risk, cost and whether it can be undone."""
-    return wire.json_response(manifest(access.engine.registry))
