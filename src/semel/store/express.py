@@ -39,7 +39,8 @@ _ACCEPT_IF_KEY_IS_FREE = _ONE_TRANSACTION.format(f"{_INSERT} ON CONFLICT DO NOTH
 # A key that is taken meanwhile, or given twice, fails the whole statement. As in `rows.by_keys`,
 # the `|| ''` leaves the planner no index but the key's.
 _ACCEPT_IF_ALL_KEYS_ARE_FREE = _ONE_TRANSACTION.format(
-    f"{_INSERT} AND NOT EXISTS (SELECT 1 FROM batch AS b WHERE (SELECT true FROM semel_commands AS c"
+    f"{_INSERT} AND NOT EXISTS (SELECT 1 FROM batch AS b WHERE"
+    " (SELECT true FROM semel_commands AS c"
     " WHERE c.key = b.key AND c.action || '' = b.action AND c.app || '' = b.app))"
 )
 _SUCCEED_IF_UNTOUCHED = _ONE_TRANSACTION.format(

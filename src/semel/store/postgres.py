@@ -42,7 +42,8 @@ _BEGIN_WRITE = (
 )
 # A connection that is ours alone can hold the same settings for its whole life.
 _EXPRESS_SETTINGS = (
-    f"{_BY_INDEX.replace(' LOCAL', '')} SET lock_timeout=100; SET plan_cache_mode=force_generic_plan;"
+    f"{_BY_INDEX.replace(' LOCAL', '')} SET lock_timeout=100;"
+    "SET plan_cache_mode=force_generic_plan;"
     "SET default_transaction_isolation='read committed';"
     "SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')"
     " WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)"
