@@ -1,0 +1,110 @@
+"""`semel link`"""
+
+from __future__ import annotations
+
+import asyncio
+import importlib.util
+import logging
+import os
+import re
+import socket
+from collections import Counter
+from contextlib import AbstractAsyncContextManager
+
+import click
+
+from semel.cli import options
+from semel.cli.output import say
+from semel.cli.working import interrupts
+from semel.core.errors import InvalidInput, missing_extra
+from semel.link import protocol
+
+_LOOPBACK = "127.0.0.1"
+_PORT = click.IntRange(0, 65_535)
+_bridge_port_option = click.option(
+    "--bridge-port",
+    type=_PORT,
+    default=protocol.BRIDGE_PORT,
+    show_default=True,
+    help="The loopback port that the bridge dials. 0 takes any that is free.",
+)
+
+
+@click.group("link")
+def command() -> None:
+    """Command a live process, such as a game server, through its bridge."""
+
+
+@command.command("serve")
+@click.option("--host", default=_LOOPBACK, show_default=True, help="The address for HTTP.")
+@click.option(
+    "--port",
+    type=_PORT,
+    default=protocol.HTTP_PORT,
+    show_default=True,
+    help="The port for HTTP. 0 takes any that is free.",
+)
+@_bridge_port_option
+@options.duration_option("--timeout", "10s", "How long to wait for a command's reply.")
+def serve(host: str, port: int, bridge_port: int, timeout: float) -> None:
+    """Run the sidecar, behind the token in $SEMEL_LINK_TOKEN, until SIGTERM or SIGINT."""
+    if importlib.util.find_spec("aiohttp") is None:
+        raise missing_extra("semel link serve", "http")
+    from semel.link.sidecar import Sidecar
+
+    token = os.environ.get(protocol.TOKEN_VARIABLE, "").strip()
+    if not re.fullmatch("[!-~]{16,}", token):
+        raise InvalidInput(
+            f"set ${protocol.TOKEN_VARIABLE} to a secret of 16 or more ASCII characters, no spaces"
+        )
+    _require_time(timeout)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("semel.link").setLevel(logging.INFO)
+    with _listen(host, port) as http, _listen(_LOOPBACK, bridge_port) as bridges:
+        banner = f"Serving the link at http://{_place(http)}, for a bridge at {_place(bridges)}."
+        asyncio.run(_until_stopped(Sidecar(token, timeout).serving(http, bridges), banner))
+
+
+async def _until_stopped(serving: AbstractAsyncContextManager[None], banner: str) -> None:
+    with interrupts() as signals:
+        async with serving:
+            say(banner, err=True)
+            await signals.stop.wait()
+
+
+@command.command("conform")
+@_bridge_port_option
+@options.duration_option("--timeout", "30s", "How long to wait for each dial and each reply.")
+def conform(bridge_port: int, timeout: float) -> None:
+    """Stand in for the sidecar, and test the bridge that dials. Exits 1 if it breaks a rule."""
+    from semel.link.conformance import examine
+
+    _require_time(timeout)
+    verdicts: Counter[str] = Counter()
+    with _listen(_LOOPBACK, bridge_port) as listener:
+        say(f"Waiting for a bridge at {_place(listener)}.", err=True)
+        for rule, verdict, detail in examine(listener, timeout):
+            verdicts[verdict] += 1
+            say(f"{verdict:8}{rule}{f': {detail}' if detail else ''}")
+    say(", ".join(f"{verdicts[name]} {name}" for name in ("passed", "failed", "skipped")) + ".")
+    if verdicts["failed"]:
+        raise SystemExit(1)
+
+
+def _require_time(timeout: float) -> None:
+    if not 0 < timeout <= protocol.KEY_SECONDS:
+        raise InvalidInput("--timeout must be more than 0, and at most 1h")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, TypeError) as error:
+        raise InvalidInput(f"cannot listen on {host!r:.80}, port {port}: {error}") from None
+
+
+def _place(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,188 @@
+"""The connector to a sidecar. It sends once: whether to try again is the ledger's decision."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import re
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from semel.connectors.addresses import checked_url
+from semel.connectors.call import Call
+from semel.connectors.response import Response, failure_of, retry_after, summary
+from semel.connectors.wire import Wire
+from semel.core.errors import InvalidInput
+from semel.core.signals import Refused, ResultLost, Retry, Unknown
+from semel.link import protocol
+from semel.link.listening import Listening
+from semel.link.protocol import Frame
+
+if TYPE_CHECKING:
+    from semel.plans.declarations import Resource
+    from semel.plans.module import Module
+    from semel.runtime.context import Context
+
+# An aim is noted under its attempt's number, so a stale worker's late note cannot replace a newer.
+_AIM = "bootId@"
+_BUSY_WAIT_SECONDS = 1.0
+
+
+class Link:
+    """Without `token`, $SEMEL_LINK_TOKEN is read at each use."""
+
+    def __init__(
+        self, url: str = f"http://127.0.0.1:{protocol.HTTP_PORT}", *, token: str | None = None
+    ) -> None:
+        if "@" in checked_url(url, "Link: url").netloc:
+            raise InvalidInput("Link: url takes no user or password; pass token")
+        self._url = url.rstrip("/")
+        self._given_token = token
+
+    async def send(
+        self,
+        ctx: Context,
+        name: str,
+        args: Mapping[str, Any] | None = None,
+        *,
+        actor: str | None = None,
+        track: str | None = None,
+    ) -> Any:
+        """Execute a command at most once. `track` names the resource that it puts up."""
+        if ctx._record.terms.window > protocol.KEY_SECONDS:
+            why = 'not sent, as a bridge keeps keys for an hour; declare idempotent="1h"'
+            raise self._call(ctx, name, False).refused(why)
+        facts = ctx._record.facts
+        bound = bool(facts.doubts) and not facts.forced
+        boot_id = await self._aim(ctx, name, bound)
+        if track is not None:
+            await ctx.track(track, stamp=boot_id)
+        call = self._call(ctx, name, True)
+        fields = {"idempotencyKey": ctx.token, "bootId": boot_id, "actor": actor or ctx.actor}
+        response = await self._post(call, name, args, fields)
+        answer = _frame_in(response)
+        if answer.get("kind") == protocol.WRONG_BOOT and bound:
+            why = "the target restarted after an attempt that may have acted, and its keys are gone"
+            raise Unknown(call.reason(why))
+        if answer.get("kind") == protocol.UNKNOWN:  # a repeat would only be told the same
+            raise Unknown(call.reason(summary(response)))
+        if answer.get("kind") != protocol.OK:
+            raise _failure(call, response)
+        if "resultLost" in answer:
+            raise ResultLost(call.reason(f"its result was lost, as {answer['resultLost']}"))
+        return answer.get("result")
+
+    async def take_down(
+        self,
+        ctx: Context,
+        resource: Resource,
+        name: str,
+        args: Mapping[str, Any] | None = None,
+        *,
+        actor: str | None = None,
+    ) -> None:
+        """For a revert: a command that is safe to repeat, aimed at the boot that has the resource.
+
+        It has no key, or a handler that threw once would be replayed instead of tried again.
+        """
+        call = self._call(ctx, name, True)
+        fields = {"bootId": resource.stamp, "actor": actor or ctx.actor}
+        response = await self._post(call, name, args, fields)
+        if _frame_in(response).get("kind") not in (protocol.OK, protocol.WRONG_BOOT):
+            raise _failure(call, response)
+
+    async def gone(self, ctx: Context, resources: Iterable[Resource]) -> list[Resource]:
+        """For a reconcile: those of another boot. While the current boot is unknown, none."""
+        try:
+            # Asked afresh: a remembered boot may be older than the one that stamped a resource.
+            current = await self._current_boot(ctx, "status")
+        except (Retry, Refused):
+            return []
+        return [resource for resource in resources if resource.stamp not in (None, current)]
+
+    @contextlib.asynccontextmanager
+    async def listening(self, module: Module, events: Iterable[str] = ()) -> AsyncIterator[None]:
+        """For a module's service: record these events of its, and reconcile it at a new boot."""
+        listening = Listening(f"{self._url}/events", self._headers, module, frozenset(events))
+        task = asyncio.create_task(listening.run())
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _aim(self, ctx: Context, name: str, bound: bool) -> str:
+        """`bound` says that only the boot which may hold the key can safely be asked again."""
+        notes = ctx.notes
+        numbers = [int(note.removeprefix(_AIM)) for note in notes if note.startswith(_AIM)]
+        noted: str | None = notes[f"{_AIM}{max(numbers)}"] if numbers else None
+        if bound and noted is not None:  # with no note, nothing was ever sent
+            return noted
+        current = await self._current_boot(ctx, name)
+        if current != noted:
+            await ctx.note(**{f"{_AIM}{ctx.attempt}": current})
+        return current
+
+    async def _current_boot(self, ctx: Context, name: str) -> str:
+        call = self._call(ctx, name, False)
+        response = await self._exchange(call, "GET", "/status")
+        state = _frame_in(response)
+        if state.get("kind") != protocol.STATE:
+            raise _failure(call, response)
+        if not protocol.is_name(boot_id := state.get("bootId")):
+            raise call.retry(f"not sent, as {state.get('reason')}")
+        return boot_id
+
+    async def _post(
+        self, call: Call, name: str, args: Mapping[str, Any] | None, fields: Frame
+    ) -> Response:
+        try:
+            body = protocol.encode({"args": dict(args or {}), **fields})
+        except ValueError as error:
+            raise call.refused(f"not sent, as {error}") from None
+        return await self._exchange(call, "POST", f"/commands/{quote(name, safe='')}", data=body)
+
+    async def _exchange(self, call: Call, method: str, path: str, **parts: Any) -> Response:
+        try:
+            headers = self._headers()
+        except InvalidInput as error:
+            raise call.refused(f"not sent, as {error}") from None
+        wire = Wire()  # it keeps no connections, so there is nothing to share between calls
+        wire.open()
+        try:
+            return await wire.exchange(call, method, self._url + path, headers=headers, **parts)
+        finally:
+            await wire.close()
+
+    def _call(self, ctx: Context, name: str, effect: bool) -> Call:
+        return Call(ctx, f"link {name}", effect, [self._token()])
+
+    def _token(self) -> str:
+        return (self._given_token or os.environ.get(protocol.TOKEN_VARIABLE, "")).strip()
+
+    def _headers(self) -> dict[str, str]:
+        if not re.fullmatch("[!-~]+", token := self._token()):
+            raise InvalidInput(f"${protocol.TOKEN_VARIABLE} must hold the sidecar's token")
+        return {
+            "Authorization": f"Bearer {token}",
+            protocol.PROTOCOL_HEADER: str(protocol.PROTOCOL),
+        }
+
+
+def _frame_in(response: Response) -> Frame:
+    try:
+        return protocol.decode(response.body)
+    except ValueError:  # a gateway's page
+        return {}
+
+
+def _failure(call: Call, response: Response) -> Exception:
+    """Only the sidecar's own word makes a 503 mean that nothing was sent."""
+    kind = _frame_in(response).get("kind")
+    if kind == protocol.BUSY:
+        return call.in_flight(summary(response), _BUSY_WAIT_SECONDS)
+    if kind in (protocol.NOT_CONNECTED, protocol.WRONG_BOOT):
+        return call.retry(summary(response))
+    return failure_of(call, response, retry_after(response), keyed=False)
