@@ -141,7 +141,7 @@ class _Exchange:
             # After the response it is a background task's error, and changes no outcome.
             passed_on = self._reported or self._started or not isinstance(error, Exception)
             if not self._reported:
-                await self._conclude(outcomes.of_error(command, error))
+                await self._conclude(self._recording.ending_with(error))
             if passed_on:
                 raise
         else:

@@ -36,6 +36,7 @@ class Head(NamedTuple):
     status: int
     headers: list[Header]
     outcome: Outcome
+    doubt_declared: bool  # in so many words, unlike a 500 that a framework made of an error
 
 
 class Ending(NamedTuple):
@@ -48,13 +49,14 @@ def read_head(status: int, headers: Iterable[Header], release_on: Collection[int
     outcome = Outcome.UNKNOWN if status == 500 else Outcome.HAPPENED
     if status in release_on:
         outcome = Outcome.NOTHING
-    kept = []
+    kept, doubt_declared = [], False
     for header in headers:
         if header[0].lower() == _OUTCOME_HEADER:
             outcome = _OUTCOME_WORDS.get(header[1].strip().lower(), Outcome.UNKNOWN)
+            doubt_declared = outcome is Outcome.UNKNOWN
         else:
             kept.append(header)
-    return Head(status, kept, outcome)
+    return Head(status, kept, outcome, doubt_declared)
 
 
 def of_response(command: str, head: Head, body: bytes | None) -> Ending:

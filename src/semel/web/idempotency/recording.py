@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from semel.core.attempts import Outcome
+from semel.core.signals import Refused, Retry
 from semel.web.idempotency import outcomes
 from semel.web.idempotency.door import Door
 from semel.web.idempotency.outcomes import Ending, Head
@@ -44,6 +45,16 @@ class Recording:
     def take(self) -> bytes:
         held, self._parts = b"".join(self._parts), []
         return held
+
+    def ending_with(self, error: BaseException) -> Ending:
+        """A later refusal, as from a background task, does not undo the handler's own doubt."""
+        if (
+            self.head is not None
+            and self.head.doubt_declared
+            and isinstance(error, Refused | Retry)
+        ):
+            return self.ending()
+        return outcomes.of_error(self._command, error)
 
     def ending(self) -> Ending:
         """Of a response that is complete."""

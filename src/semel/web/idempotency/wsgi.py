@@ -11,7 +11,6 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from semel.app import App
 from semel.loops import block_on
-from semel.web.idempotency import outcomes
 from semel.web.idempotency.desk import Desk, Ticket
 from semel.web.idempotency.door import Door, Options, declared_length
 from semel.web.idempotency.outcomes import Ending
@@ -104,7 +103,7 @@ class _Exchange:
                 self._take(part)
             ending = self._recording.ending()
         except BaseException as error:
-            ending = outcomes.of_error(self._ticket.record.id, error)
+            ending = self._recording.ending_with(error)
             if self._write is not None or not isinstance(error, Exception):
                 self._conclude(ending)
                 _Last(b"", parts).close()
