@@ -10,7 +10,7 @@ from semel.core import attempts
 from semel.core.attempts import Outcome
 from semel.core.intake import new_record
 from semel.core.record import Record
-from semel.store import claiming
+from semel.store import claiming, rows
 from semel.store.database import Batch
 from semel.store.ops import Accept, Change, Claim, Finish, Op
 from semel.store.policy import Policy
@@ -35,7 +35,13 @@ _SUCCEED_IF_UNTOUCHED = (
 )
 
 
-async def apply(session: Session, ops: Sequence[Op]) -> None:
+class Habits:
+    """What the last batch was like. It only chooses between two ways to the same answer."""
+
+    mostly_repeats = False
+
+
+async def apply(session: Session, ops: Sequence[Op], habits: Habits | None = None) -> None:
     if finishes := [op for op in ops if type(op) is Finish]:
         await _finish(session, finishes)
     if changes := [op for op in ops if type(op) is Change]:
@@ -47,7 +53,12 @@ async def apply(session: Session, ops: Sequence[Op]) -> None:
                 op.answer = op.apply(op.record, session.now)
     if accepts := [op for op in ops if type(op) is Accept]:
         await session.flush()  # an outcome above may have paused an action
-        await _accept(session, accepts)
+        look_first = habits is not None and habits.mostly_repeats
+        if unanswered := await _answer_repeats(session, accepts) if look_first else accepts:
+            await _accept(session, unanswered)
+        if habits is not None:
+            repeats = [op for op in accepts if op.record and op.record.id != op.draft.id]
+            habits.mostly_repeats = 2 * len(repeats) > len(accepts)
     for claim in (op for op in ops if type(op) is Claim):
         await session.flush()
         await claiming.claim(session, claim)
@@ -89,6 +100,18 @@ async def _finish(session: Session, ops: list[Finish]) -> None:
             op.record = found.get(op.record.id, op.record)
 
     session.after_commit.append(mirror)
+
+
+async def _answer_repeats(session: Session, ops: list[Accept]) -> list[Accept]:
+    """Spare a replay the insert that would do nothing. Returns the ops that are left."""
+    identities = [(op.draft.app, op.draft.action, op.draft.key) for op in ops]
+    found = await rows.by_keys(session.tx, identities)
+    left = []
+    for op, identity in zip(ops, identities, strict=True):
+        op.record = record = found.get(identity)
+        if record is None or op.unsure or op.only_if or op.draft.parent:
+            left.append(op)
+    return left
 
 
 async def _accept(session: Session, ops: list[Accept]) -> None:

@@ -76,7 +76,7 @@ Work = Callable[[Tx], Coroutine[Any, Any, T]]
 
 
 class Database(ABC):
-    """Used from the store's loop only."""
+    """Used from the store's loop only, but see `commits_quickly`."""
 
     dialect: Literal["sqlite", "postgres"]
     label: str  # fit for logs and pages: no password
@@ -95,6 +95,10 @@ class Database(ABC):
     @abstractmethod
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
         """One snapshot. A `quick` one reads a few rows by index."""
+
+    def commits_quickly(self) -> bool:
+        """If so, `write` with no `lock_wait` never suspends, and may be called on any thread."""
+        return False
 
     async def express(self, work: Work[T]) -> T:
         """Where `has_express`: each statement of the work is a durable transaction by itself."""

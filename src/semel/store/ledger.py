@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 from semel.core.errors import NotFound, ShuttingDown, Unavailable
 from semel.core.record import Record
 from semel.host import Host
-from semel.loops import on_loop, settle
+from semel.loops import on_loop, post, running_loop, settle
 from semel.store import batch, express, policy, schema
+from semel.store.batch import Habits
 from semel.store.database import Blocked, Hint, StoreDown, T, Tx, Work, database_at
 from semel.store.ops import Accept, Finish, Op
 from semel.store.session import Session
@@ -41,12 +42,14 @@ class Ledger:
         self.label = self.database.label
         self.id = ""
         self.policy = policy.Policy()
-        # Each is called on the store's loop.
+        # Each is called on whichever thread made the commit, or heard the hint.
         self.on_due: list[Callable[[], object]] = []
         self.on_commit: list[Callable[[Session, int], object]] = []  # with the number of ops
         self._side = host.side_loop("semel-store")
         self.loop = self._side.loop
         self._writer = Writer(self._commit, self.loop, host, self.label)
+        self._writer.is_quick = self.database.commits_quickly
+        self._habits = Habits()
         self._express: dict[type[Op], Writer] = {}
         self._watcher = Watcher(self.peek, self.loop, host)
         self._gate_open = True
@@ -157,7 +160,9 @@ class Ledger:
         return await self._patiently(attempt, repeatable=repeatable)
 
     async def _commit(self, ops: Sequence[Op], lock_wait: float, urgent: bool) -> Sequence[Op]:
-        await self._in_session(lambda session: batch.apply(session, ops), lock_wait, urgent, ops)
+        await self._in_session(
+            lambda session: batch.apply(session, ops, self._habits), lock_wait, urgent, ops
+        )
         return ()
 
     def _express_commit(
@@ -193,7 +198,11 @@ class Ledger:
     def _spread_the_news(self, session: Session, ops: Sequence[Op]) -> None:
         for step in session.after_commit:
             step()
-        self._watcher.tell(session.written.values())
+        if self._watcher.is_watching:
+            if running_loop() is self.loop:
+                self._watcher.tell(session.written.values())
+            else:
+                post(self.loop, self._watcher.tell, list(session.written.values()))
         if session.made_due:
             self._hear("due")
             self.database.announce("due")

@@ -32,6 +32,7 @@ _DOWN = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sql
 _IDLE_CONNECTIONS = 4
 _SLOW_READS_AT_ONCE = 4
 _LOCK_WAIT_SECONDS = 1.0
+_QUICK_COMMIT_SECONDS = 0.003
 
 
 class SqliteTx(Tx):
@@ -150,6 +151,8 @@ class SqliteDatabase(Database):
         self._host = host
         self._connections = _Connections(path)
         self._file_lock: FileLock | None = None
+        self._thread_lock = threading.Lock()  # the file lock does not keep our own threads apart
+        self._commit_seconds = 0.0  # a moving average
         self._slow_reads = asyncio.Semaphore(_SLOW_READS_AT_ONCE)
 
     async def connect(self, *, create: bool) -> None:
@@ -191,18 +194,23 @@ class SqliteDatabase(Database):
             raise StoreDown(error.strerror or str(error), lasting=lasting) from error
 
     @contextlib.contextmanager
-    def _holding_the_file(self) -> Iterator[sqlite3.Connection]:
+    def _holding_the_file(self, thread_wait: float = 0.05) -> Iterator[sqlite3.Connection]:
         # Older SQLite can corrupt a file when one connection checkpoints as another writes.
         # Checkpoints happen inside COMMIT, so this lock keeps our writers clear of that.
         lock = self._file_lock
         assert lock is not None
-        if not lock.try_acquire():
-            raise _Busy("the file is locked by another semel process")
+        if not self._thread_lock.acquire(timeout=thread_wait):
+            raise _Busy("the file is locked by another thread")
         try:
-            with self._sorted_errors(), self._connections.borrow() as connection:
-                yield connection
+            if not lock.try_acquire():
+                raise _Busy("the file is locked by another semel process")
+            try:
+                with self._sorted_errors(), self._connections.borrow() as connection:
+                    yield connection
+            finally:
+                lock.release()
         finally:
-            lock.release()
+            self._thread_lock.release()
 
     async def _when_free(self, attempt: Any) -> Any:
         give_up_at = self._host.monotonic() + _LOCK_WAIT_SECONDS
@@ -217,15 +225,22 @@ class SqliteDatabase(Database):
             pause = min(pause * 1.2, 0.01)
 
     async def write(self, work: Work[T], *, lock_wait: float = 2.0, urgent: bool = False) -> T:
-        result: T = await self._when_free(lambda: self._write_now(work))
+        if not lock_wait:
+            return self._write_now(work, 0.0)
+        result: T = await self._when_free(lambda: self._write_now(work, 0.05))
         return result
 
-    def _write_now(self, work: Work[T]) -> T:
-        with self._holding_the_file() as connection:
+    def commits_quickly(self) -> bool:
+        return self._commit_seconds < _QUICK_COMMIT_SECONDS
+
+    def _write_now(self, work: Work[T], thread_wait: float) -> T:
+        with self._holding_the_file(thread_wait) as connection:
             connection.execute("BEGIN IMMEDIATE")
             result = run_inline(work(SqliteTx(connection, self._host)))
+            began = self._host.monotonic()
             with self._sorted_errors(committing=True):
                 connection.execute("COMMIT")
+            self._commit_seconds += (self._host.monotonic() - began - self._commit_seconds) / 16
             return result
 
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
@@ -247,4 +262,5 @@ class SqliteDatabase(Database):
         self._connections.closed = True
         self._connections.close_idle()
         if self._file_lock is not None:
-            self._file_lock.close()
+            with self._thread_lock:
+                self._file_lock.close()

@@ -24,7 +24,7 @@ class _Watch(NamedTuple):
 
 
 class Watcher:
-    """All but `changed` runs on the store's loop."""
+    """All but `changed` and `is_watching` runs on the store's loop."""
 
     def __init__(
         self,
@@ -36,6 +36,7 @@ class Watcher:
         self._loop = loop
         self._host = host
         self._watches: dict[str, list[_Watch]] = {}
+        self._waiting: set[asyncio.Future[Record]] = set()
         self._bell = Bell()
         self._task: asyncio.Task[None] | None = None
         self._soon: asyncio.TimerHandle | None = None
@@ -46,8 +47,16 @@ class Watcher:
         if self._closed:
             raise ShuttingDown
         watch = _Watch(version, asyncio.get_running_loop().create_future())
-        post(self._loop, self._add, command, watch)
-        return await watch.future
+        self._waiting.add(watch.future)
+        try:
+            post(self._loop, self._add, command, watch)
+            return await watch.future
+        finally:
+            self._waiting.discard(watch.future)
+
+    @property
+    def is_watching(self) -> bool:
+        return bool(self._waiting)
 
     def _add(self, command: str, watch: _Watch) -> None:
         self._watches.setdefault(command, []).append(watch)

@@ -1,12 +1,17 @@
 """Group commit: one writer takes every waiting op and commits them together.
 
 No timer delays a lone write. Batches form because ops arrive while the last commit is on its way.
+
+Where a commit takes less time than handing it to the store's thread and back, as SQLite's does on
+a fast disk, the submitting loop commits a small batch itself. It never waits for a lock to do so.
 """
 
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import logging
+import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -14,7 +19,7 @@ from typing import Any
 from semel.core.errors import ShuttingDown, Unavailable
 from semel.core.limits import QUEUED_WRITES
 from semel.host import Host
-from semel.loops import Bell, post
+from semel.loops import Bell, post, run_inline, running_loop
 from semel.store.database import Blocked, StoreDown
 from semel.store.ops import Accept, Op
 
@@ -23,6 +28,8 @@ log = logging.getLogger("semel")
 PATIENCE_SECONDS = 5.0
 _BATCH_OPS = 1_000
 _SMALLEST_HALF = 24
+_INLINE_OPS = 256
+_INLINE_BYTES = 256 * 1024
 _BATCH_BYTES = 32 * 1024 * 1024
 _LOCK_WAIT_SECONDS = 0.1
 _SPLIT_LOCK_WAIT_SECONDS = 0.005
@@ -50,7 +57,8 @@ class Writer:
         self._bell = Bell()
         self._gathering: asyncio.AbstractEventLoop | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._committing = False
+        self.is_quick: Callable[[], bool] = lambda: False  # whether to commit on the caller's loop
+        self._turn = threading.Lock()  # held from taking a batch until it is settled, for order
         self._down = False
         self._closing = False
         self._closed = False
@@ -80,18 +88,42 @@ class Writer:
 
     def _wake(self) -> None:
         self._gathering = None
-        post(self._loop, self._bell.ring)
+        try:
+            if self.is_quick() and not (self._down or self._closing):
+                self._commit_here()
+        finally:
+            if self._queue or self._closing:
+                post(self._loop, self._bell.ring)
         if self._closed:
             self._abandon_queue()
 
+    def _commit_here(self) -> None:
+        if not 0 < len(self._queue) <= _INLINE_OPS or not self._turn.acquire(blocking=False):
+            return
+        batch = self._take()
+        try:
+            if batch and sum([op.size for op in batch]) <= _INLINE_BYTES:
+                run_inline(self._try(batch, 0.0, urgent=True))
+                batch = []
+        except Exception as error:
+            log.debug("a commit is left to the store's thread: %s", error)
+        except BaseException:  # Ctrl-C, at any point
+            for op in batch:
+                op.may_have_committed()
+            raise
+        finally:
+            self._queue.extendleft(reversed(batch))
+            self._turn.release()
+
     async def _run(self) -> None:
-        while self._queue or not self._closing:
-            if not self._queue:
+        while self._queue or self._turn.locked() or not self._closing:
+            if not self._queue or not self._turn.acquire(blocking=False):
                 await self._bell.wait()
                 continue
-            batch, self._committing = self._take(), True
+            batch = self._take()
             try:
-                await self._try(batch, _LOCK_WAIT_SECONDS, urgent=True)
+                if batch:
+                    await self._try(batch, _LOCK_WAIT_SECONDS, urgent=True)
             except StoreDown as error:
                 self._queue.extendleft(reversed(batch))
                 waiting = [self._queue.popleft() for _ in range(len(self._queue))]
@@ -105,7 +137,8 @@ class Writer:
             else:
                 if self._queue:
                     await asyncio.sleep(0)  # SQLite never yields, and the lease needs its turn
-            self._committing = False
+            finally:
+                self._turn.release()
 
     def _take_over(self, ops: Sequence[Op]) -> None:
         self._queue.extend(ops)
@@ -134,9 +167,9 @@ class Writer:
             if error.unsure:
                 for op in batch:
                     op.may_have_committed()
-            if not self._down:
+            if lock_wait and not self._down:
                 log.warning("the ledger at %s does not answer: %s", self._label, error)
-            self._down = True
+                self._down = True
             raise
         except asyncio.CancelledError:
             _deliver(batch, ShuttingDown())
@@ -204,7 +237,7 @@ class Writer:
     async def flush(self, patience: float) -> None:
         give_up_at = self._host.monotonic() + patience
         self._bell.ring()
-        while self._queue or self._committing or len(self._tasks) > 1:
+        while self._queue or self._turn.locked() or len(self._tasks) > 1:
             if self._host.monotonic() >= give_up_at:
                 return
             await asyncio.sleep(0.001)
@@ -237,7 +270,10 @@ def _deliver(ops: Sequence[Op], error: Exception | None) -> None:
         op.error = error
         by_loop.setdefault(op.loop, []).append(op)
     for loop, group in by_loop.items():
-        post(loop, _call_back, group)
+        if loop is running_loop():
+            loop.call_soon(_call_back, group, context=contextvars.Context())
+        else:
+            post(loop, _call_back, group)
 
 
 def _call_back(ops: list[Op]) -> None:
