@@ -51,7 +51,8 @@ async def follow(
     while not _is_settled(told) and (left := ends_at - time.monotonic()) > 0:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None if left == math.inf else left + _LATE_SECONDS):
-                told = await transport.ask(command_path(told["id"]), wait=min(left, _POLL_SECONDS))
+                path, wait = command_path(told["id"]), min(left, _POLL_SECONDS)
+                told = await transport.ask(path, wait=wait, accepted=True)
         if not _is_settled(told):  # a server that is leaving answers at once
             await asyncio.sleep(_PAUSE_SECONDS)
     return {**told, "replayed": replayed}

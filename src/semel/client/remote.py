@@ -9,6 +9,7 @@ from typing import Any
 from semel.core.codec import Codec
 from semel.core.command import Command
 from semel.core.record import Line, Record
+from semel.core.terms import Terms
 
 
 class RemoteCommand(Command):
@@ -45,7 +46,7 @@ def _record_of(told: dict[str, Any]) -> Record:
         result=json.dumps(told["result"]) if told["resultAvailable"] else None,
         conflict=told["conflict"],
         passed=None,
-        terms_text="{}",
+        terms_text=Terms(workflow=told["workflow"]).text,
         story=story,
     )
     record.facts.notes = told["notes"]

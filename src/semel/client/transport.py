@@ -92,8 +92,12 @@ class Transport:
         query: Mapping[str, object] | None = None,
         headers: Mapping[str, str] | None = None,
         wait: float | None = None,
+        accepted: bool = False,
     ) -> Any:
-        """The answer's JSON. With a body it is a POST, which must carry its own key."""
+        """The answer's JSON. With a body it is a POST, which must carry its own key.
+
+        `accepted` says that it asks after work that the server is known to have taken.
+        """
         sent = {"Authorization": self._authorization, **(headers or {})}
         if body is not None:
             sent["Content-Type"] = "application/json"
@@ -111,21 +115,27 @@ class Transport:
             ),
         }
         connections = self._connected()
-        return await on_loop(connections.side.loop, self._insist(connections.session, options))
+        insisting = self._insist(connections.session, options, accepted)
+        return await on_loop(connections.side.loop, insisting)
 
-    async def _insist(self, session: aiohttp.ClientSession, options: dict[str, Any]) -> Any:
+    async def _insist(
+        self, session: aiohttp.ClientSession, options: dict[str, Any], may_be_accepted: bool
+    ) -> Any:
         give_up_at, pause = None, _FIRST_PAUSE_SECONDS
         while True:
             try:
-                return await self._send(session, options)
+                return await self._send(session, options, may_be_accepted)
             except (errors.Unavailable, errors.ShuttingDown):
+                may_be_accepted = may_be_accepted or options["method"] == "POST"
                 give_up_at = give_up_at or time.monotonic() + self._retry_for
                 if (left := give_up_at - time.monotonic()) <= 0:
                     raise
             await asyncio.sleep(min(left, pause * random.uniform(0.5, 1.0)))
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
-    async def _send(self, session: aiohttp.ClientSession, options: dict[str, Any]) -> Any:
+    async def _send(
+        self, session: aiohttp.ClientSession, options: dict[str, Any], may_be_accepted: bool
+    ) -> Any:
         try:
             async with session.request(**options) as response:
                 status, content = response.status, await response.read()
@@ -139,9 +149,9 @@ class Transport:
             answer = json.loads(content)
         if status in (200, 202) and isinstance(answer, dict):
             return answer
-        raise self._error(status, answer if isinstance(answer, dict) else {})
+        raise self._error(status, answer if isinstance(answer, dict) else {}, may_be_accepted)
 
-    def _error(self, status: int, problem: dict[str, Any]) -> errors.Error:
+    def _error(self, status: int, problem: dict[str, Any], may_be_accepted: bool) -> errors.Error:
         kind = str(problem.get("type")).removeprefix(TYPE_PREFIX)
         detail = str(
             problem.get("detail") or f"{self.url} answered {status}, and not as semel does"
@@ -152,6 +162,9 @@ class Transport:
             return _ERRORS[kind](detail)
         # Only a refusal shows that nothing was accepted.
         refused = 300 <= status < 500 and status not in (408, 425, 429)
+        if refused and may_be_accepted and kind != "invalid-input":
+            # A proxy's 404 during a deploy, or a revoked token, says nothing of an earlier try.
+            return errors.Unavailable(f"{detail}; it may be accepted, so repeat with the same key")
         return errors.InvalidInput(detail) if refused else errors.Unavailable(detail)
 
 

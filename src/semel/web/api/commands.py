@@ -122,7 +122,7 @@ async def get_command(access: Viewer, request: Request, id: str) -> Response:
 def _json_of(command: Command) -> dict[str, Any]:
     record, told = command._record, as_json(command)
     masked = record.result is not None and told["result"] != json.loads(record.result)
-    return {**told, "resultMasked": masked}
+    return {**told, "resultMasked": masked, "workflow": record.terms.workflow}
 
 
 def _is_settled(state: State) -> bool:

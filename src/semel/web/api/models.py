@@ -108,6 +108,7 @@ class Command(_Answer):
     replayed: bool
     lane: str | None
     parent: str | None
+    workflow: bool = Field(description="If so, what its children did stands however it ends.")
     notes: dict[str, Any]
     conflict: bool
     attempts: list[Attempt]
