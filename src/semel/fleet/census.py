@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from semel.core.durations import spoken
 from semel.fleet.findings import Finding, Status, some_of
 from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
-from semel.store import health, policy, workers
+from semel.store import health, plans, policy, workers
 from semel.store.database import Tx
 from semel.store.health import Tally
 
@@ -27,11 +27,24 @@ class Census:
         served = {(w.app, action) for w in fleet for action in w.actions if w.serves(action)}
         paused = (await policy.current(tx)).paused
         pending = await health.pending(tx, self._app)
+        unserved = [tally for tally in pending if tally[:2] not in served]
+        of_plans = [tally for tally in unserved if tally.name == plans.PLAN_ACTION]
+        due = await plans.apps_with_work_due(tx, await tx.now()) if of_plans else set()
         return [
             *_about(
-                [tally for tally in pending if tally[:2] not in served],
+                [tally for tally in unserved if tally not in of_plans],
                 ("backlog", "failed", "Pending commands that no live worker serves"),
                 "Start a worker that has these actions, or cancel the commands.",
+            ),
+            *_about(
+                [tally for tally in of_plans if tally.app in due],
+                ("backlog", "failed", "Plans with a tick or a run due, and no live worker"),
+                "Start a worker of the app.",
+            ),
+            *_about(
+                [tally for tally in of_plans if tally.app not in due],
+                ("backlog", "warning", "Plans with nothing due yet, and no live worker"),
+                "Start a worker of the app before the next tick or step is due.",
             ),
             *_about(
                 await health.undecodable(tx, self._app),

@@ -15,9 +15,8 @@ from semel.runtime.context import Context
 from semel.runtime.declaration import declare
 from semel.runtime.engine import Engine
 from semel.store import plans
+from semel.store.plans import PLAN_ACTION
 
-# One workflow plays all three parts, since each action adds to every idle worker's poll.
-PLAN_ACTION = "semel.plan"
 PLAN_DECLARATION = declare(PLAN_ACTION, {"max_attempts": 20}, workflow=True)
 
 

@@ -319,7 +319,7 @@ class _Check:
             self.problem(("budgets", name), no_such("budget", name, self.declared.budgets))
         caps = {name: stated.get(name, default) for name, default in self.declared.budgets.items()}
         for name, cap in caps.items():
-            if (name in stated or name in self.asked) and isinstance(cap, int | float):
+            if (name in stated or name in self.asked) and type(cap) in (int, float):
                 asked = costs.total(self.asked[name])
                 self.report.budgets.append(Asked(name, asked, cap))
                 if asked > cap >= 0:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -73,6 +74,8 @@ async def _gone(
         return []
     try:
         answer = await call(ctx, function, [handed(row) for row in fit])
+        if isinstance(answer, Mapping):  # its keys would name those in force as well
+            raise TypeError("return a list of the resources that are gone, not a mapping")
         said = [answer] if isinstance(answer, str | Resource) else list(answer or ())
     except Exception as error:
         cause = describe(error)
@@ -82,6 +85,14 @@ async def _gone(
         return []
     ids = {item.id for item in said if isinstance(item, Resource)}
     refs = {item for item in said if isinstance(item, str)}
+    stamps = defaultdict(set)
+    for row in fit:
+        stamps[row.ref].add(row.stamp)
+    # A restarted target may hand out a name again, and only one of its bearers be gone.
+    if unclear := {ref for ref in refs if len(stamps[ref]) > 1}:
+        advice = "reconciling %s: %d refs have several stamps and stay in force; return resources"
+        log.warning(advice, action, len(unclear))
+        refs -= unclear
     return [row for row in fit if row.id in ids or row.ref in refs]
 
 

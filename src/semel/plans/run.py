@@ -24,11 +24,11 @@ from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
 from semel.plans import costs
-from semel.plans.door import PLAN_ACTION, PLAN_DECLARATION
+from semel.plans.door import PLAN_DECLARATION
 from semel.plans.model import Plan, stored_plan
 from semel.store import plans, runs
 from semel.store.database import Tx
-from semel.store.plans import Published
+from semel.store.plans import PLAN_ACTION, Published
 from semel.store.runs import RunRow
 from semel.store.session import Session
 

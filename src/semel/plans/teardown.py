@@ -72,7 +72,10 @@ async def _revert_all(session: Session, run: Run) -> Wait | None:
             await resources.change_if_in_force(session.tx, resource, REVERTED)
             run.log(f"{named(resource)} is said to have been taken down.")
         elif revert.state in (*DID_NOT_HAPPEN, State.IN_DOUBT):
-            trouble = f"{named(resource)} could not be taken down: {revert.reason}"
+            trouble = (
+                f"{named(resource)} could not be taken down: {(revert.reason or '').rstrip('.')}. "
+                f"`semel resources --revert {resource.id}` tries again."
+            )
             run.log_once(resource.id, (revert.id, revert.attempt), trouble)
             stuck.append(revert)
         else:

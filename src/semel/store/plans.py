@@ -9,6 +9,8 @@ from semel.core.limits import cut_reason
 from semel.store.database import Batch, Tx
 
 LOG_LINES_READ = 5_000
+# One workflow plays run, teardown and tick, since each action adds to every idle worker's poll.
+PLAN_ACTION = "semel.plan"
 
 
 class Published(NamedTuple):
@@ -92,6 +94,17 @@ async def read_log(tx: Tx, subject: str) -> list[tuple[float, str]]:
         *(subject, LOG_LINES_READ),
     )
     return [(at, words) for at, words in reversed(found)]
+
+
+async def apps_with_work_due(tx: Tx, now: float) -> set[str]:
+    """Those with a tick, a run or a teardown that a worker could begin now."""
+    found = await tx.rows(
+        "SELECT DISTINCT app FROM semel_commands /*by semel_by_state*/"
+        " WHERE state <> 'succeeded' AND state <> 'running' AND state = 'pending'"
+        " AND action = ? AND due_at <= ?",
+        *(PLAN_ACTION, now),
+    )
+    return {row[0] for row in found}
 
 
 async def remember_options(tx: Tx, app: str, name: str, choices: str) -> None:

@@ -27,6 +27,12 @@ class ResourceRow(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(ResourceRow._fields)} FROM semel_resources"
+# Teardown drops a run's own. The row of any other stays, in case its command's fate changes.
+_NEVER_UP = (
+    "run IS NULL AND state = 'in_force' AND EXISTS (SELECT 1 FROM semel_commands AS c"
+    " WHERE c.id = semel_resources.command AND c.state IN ('failed', 'cancelled')"
+    " AND c.terms_text NOT LIKE '%\"workflow\":true%')"
+)
 
 
 async def track(tx: Tx, resource: ResourceRow) -> None:
@@ -53,7 +59,7 @@ async def find(tx: Tx, limit: int, after: str | None, **equal: str | None) -> li
     """In order of id. `equal` names columns, and those given as None are not looked at."""
     given = {column: value for column, value in equal.items() if value is not None}
     where = "".join(f" AND {column} = ?" for column in given)
-    sql = f"{_SELECT} WHERE id > ?{where} ORDER BY id LIMIT ?"
+    sql = f"{_SELECT} WHERE id > ?{where} AND NOT ({_NEVER_UP}) ORDER BY id LIMIT ?"
     return [ResourceRow(*row) for row in await tx.rows(sql, after or "", *given.values(), limit)]
 
 
@@ -79,3 +85,8 @@ async def set_revert_command(tx: Tx, resource: str, command: str) -> None:
 
 async def delete(tx: Tx, resource: str) -> None:
     await tx.run("DELETE FROM semel_resources WHERE id = ?", resource)
+
+
+async def delete_never_up(tx: Tx, commands: list[str]) -> None:
+    """While the ledger can still tell that these commands did not happen."""
+    await tx.run(f"DELETE FROM semel_resources WHERE command IN (?*) AND {_NEVER_UP}", commands)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
+from semel.store import resources
 from semel.store.database import Tx
 
 
@@ -93,6 +94,7 @@ async def unstopped_commands(tx: Tx, actor: str) -> list[str]:
 
 async def prune(tx: Tx, commands: list[str], *, forget: bool) -> None:
     """Follow the pruning of these commands, for the finished runs that they tore down."""
+    await resources.delete_never_up(tx, commands)
     found = await tx.rows(
         "SELECT id FROM semel_runs WHERE teardown_command IN (?*) AND teardown = 'done'", commands
     )

@@ -14,7 +14,7 @@ from semel.plans.desk import PAGE_ROWS, Plans
 from semel.plans.model import Plan
 from semel.runtime import deciding
 from semel.store.session import Session
-from semel.web.api import models, wire
+from semel.web.api import models, plan_models, wire
 from semel.web.api.access import Caller, Operator, Viewer
 from semel.web.api.failures import problem_of
 from semel.web.api.keyed import Answer, Decision, decide_once
@@ -64,25 +64,27 @@ class RunControl(_Body):
     note: str | None = Field(None, max_length=REASON_CHARS)
 
 
-@router.get("/api/plans")
+@router.get("/api/plans", response_model=plan_models.PlanList)
 async def list_plans(access: Viewer, desk: Desk) -> Response:
     return wire.json_response({"plans": await desk.list()})
 
 
-@router.get("/api/plan-schema")
+@router.get("/api/plan-schema", response_model=dict[str, Any])
 async def get_plan_schema(access: Viewer) -> Response:
     """The JSON Schema of a plan."""
     return wire.json_response(Plan.model_json_schema())
 
 
-@router.post("/api/plan-checks", openapi_extra=takes(PlanText))
+@router.post("/api/plan-checks", response_model=plan_models.DryRun, openapi_extra=takes(PlanText))
 async def check_plan(access: Viewer, desk: Desk, request: Request) -> Response:
     """The dry run. It changes nothing, and answers 200 whether or not the plan passes."""
     report = await desk.check((await wire.read_model(request, PlanText)).source)
     return wire.json_response(report.as_json())
 
 
-@router.post("/api/plans", openapi_extra=takes(Publication))
+@router.post(
+    "/api/plans", response_model=plan_models.PublishedPlan, openapi_extra=takes(Publication)
+)
 async def publish_plan(access: Operator, desk: Desk, request: Request) -> Response:
     """Store a plan that passes. Publishing the same plan again changes nothing."""
     body = await wire.read_model(request, Publication)
@@ -90,12 +92,14 @@ async def publish_plan(access: Operator, desk: Desk, request: Request) -> Respon
     return wire.json_response(plan)
 
 
-@router.get("/api/plans/{name}")
+@router.get("/api/plans/{name}", response_model=plan_models.PlanInFull)
 async def get_plan(access: Viewer, desk: Desk, name: str) -> Response:
     return wire.json_response(await desk.plan(name))
 
 
-@router.put("/api/plans/{name}/schedule", openapi_extra=takes(Hold))
+@router.put(
+    "/api/plans/{name}/schedule", response_model=plan_models.PlanInFull, openapi_extra=takes(Hold)
+)
 async def hold_schedule(access: Operator, desk: Desk, request: Request, name: str) -> Response:
     held = (await wire.read_model(request, Hold)).held
     return wire.json_response(await desk.hold(name, held, actor=access.actor))
@@ -105,7 +109,10 @@ _KEY = {"in": "header", "name": "Idempotency-Key", "required": True, "schema": {
 
 
 @router.post(
-    "/api/plans/{name}/runs", status_code=202, openapi_extra={**takes(Start), "parameters": [_KEY]}
+    "/api/plans/{name}/runs",
+    response_model=plan_models.StartedRun,
+    status_code=202,
+    openapi_extra={**takes(Start), "parameters": [_KEY]},
 )
 async def start_run(access: Caller, desk: Desk, request: Request, name: str) -> Response:
     """One run for each Idempotency-Key."""
@@ -114,7 +121,7 @@ async def start_run(access: Caller, desk: Desk, request: Request, name: str) -> 
     return wire.json_response(run, 202, {"Idempotent-Replayed": "true"} if run["replayed"] else {})
 
 
-@router.get("/api/runs")
+@router.get("/api/runs", response_model=plan_models.RunList)
 async def list_runs(
     access: Viewer, desk: Desk, plan: str | None = None, after: After = None, limit: Limit = 100
 ) -> Response:
@@ -122,12 +129,16 @@ async def list_runs(
     return wire.json_response({"runs": await desk.runs(plan, limit=limit, after=after)})
 
 
-@router.get("/api/runs/{id}")
+@router.get("/api/runs/{id}", response_model=plan_models.RunInFull)
 async def get_run(access: Viewer, desk: Desk, id: str) -> Response:
     return wire.json_response(await desk.run(id))
 
 
-@router.post("/api/runs/{id}/controls", openapi_extra=takes(RunControl))
+@router.post(
+    "/api/runs/{id}/controls",
+    response_model=plan_models.ControlledRun,
+    openapi_extra=takes(RunControl),
+)
 async def control_run(access: Operator, request: Request, id: str) -> Response:
     """Decide once. The answer is replayed exactly by `actionId`, even if it is a refusal."""
     body = await wire.read_model(request, RunControl)
@@ -149,7 +160,7 @@ async def control_run(access: Operator, request: Request, id: str) -> Response:
     return await decide_once(access.engine, decision, step)
 
 
-@router.get("/api/resources")
+@router.get("/api/resources", response_model=plan_models.ResourceList)
 async def list_resources(
     access: Viewer,
     desk: Desk,
@@ -162,20 +173,20 @@ async def list_resources(
     return wire.json_response({"resources": found})
 
 
-@router.post("/api/resources/{id}/revert", status_code=202)
+@router.post("/api/resources/{id}/revert", response_model=models.Command, status_code=202)
 async def revert_resource(access: Operator, desk: Desk, id: str) -> Response:
     """Try a failed revert again. While one is under way, asking again changes nothing."""
     return wire.json_response(as_json(await desk.revert(id, actor=access.actor)), 202)
 
 
-@router.post("/api/reconcile", status_code=202)
+@router.post("/api/reconcile", response_model=plan_models.Reconciling, status_code=202)
 async def reconcile(access: Operator) -> Response:
     """Submit one command for each action that can reconcile. Its result has the counts."""
     commands = await access.engine.registry.doors["plans"].ask_to_reconcile(None)
     return wire.json_response({"commands": [as_json(command) for command in commands]}, 202)
 
 
-@router.get("/api/options/{name:path}")
+@router.get("/api/options/{name:path}", response_model=plan_models.OptionList)
 async def list_options(access: Viewer, desk: Desk, name: str) -> Response:
     found = await desk.options(name)
     return wire.json_response({"options": [choice._asdict() for choice in found]})
