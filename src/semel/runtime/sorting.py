@@ -99,6 +99,8 @@ def _reason(attempt: Attempt, error: BaseException) -> str:
     if isinstance(error, asyncio.CancelledError | Interrupted):
         if attempt.overdue:
             return overdue_reason(attempt.action._terms.timeout)
-        if attempt.stop_reason:
+        if attempt.stop_reason and attempt.harmless_so_far:
             return attempt.stop_reason
+        if attempt.stop_reason:  # an earlier cancel's reason would claim that nothing had begun
+            return "Its worker was shutting down, and cut it off in its effect."
     return describe(error)

@@ -124,7 +124,7 @@ async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
 
 
 async def delete_locked(tx: Tx, commands: list[str]) -> None:
+    await runs.prune(tx, commands, forget=True)  # first, as it reads their states
     await tx.run("DELETE FROM semel_commands /*by semel_by_id*/ WHERE id IN (?*)", commands)
     await tx.run("DELETE FROM semel_history WHERE command IN (?*)", commands)
     await bodies.drop(tx, commands)
-    await runs.prune(tx, commands, forget=True)
