@@ -28,6 +28,8 @@ class Draft:
     parent: str | None = None
     parent_attempt: str | None = None  # accepted only while this pass of the parent is current
     door: dict[str, Any] | None = None
+    cost: dict[str, float] | None = None  # drawn from its parent's allowance
+    unaffordable: str | None = None  # set by the store, if that is why it was not accepted
 
     @property
     def is_plain(self) -> bool:

@@ -6,7 +6,9 @@ import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
 
+from semel.core.allowance import ALLOWANCE
 from semel.core.command import Command
+from semel.core.intake import Draft
 from semel.plans.declarations import RECONCILE_PREFIX, Declarations
 from semel.runtime.action import Action
 from semel.runtime.attempt import Attempt
@@ -59,6 +61,14 @@ class Door(Declarations):
         from semel.plans import events
 
         return await events.emit(await self.binding.ready(), name, payload, key, backfill)
+
+    def price(self, action: Action[..., Any], child: Draft) -> None:
+        """For the child of a workflow that spends a run's budget."""
+        from semel.plans import costs
+
+        child.cost = costs.cost_of(action, action._codec.arguments.load(child.args.text))
+        if action._terms.workflow:
+            child.door = {**(child.door or {}), ALLOWANCE: child.cost}
 
     async def track(
         self, attempt: Attempt, ref: str, stamp: str | None, payload: dict[str, Any]

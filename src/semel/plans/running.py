@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from semel.core import attempts, identity
+from semel.core.allowance import ALLOWANCE
 from semel.core.decisions import Signature
 from semel.core.durations import spoken
 from semel.core.errors import InvalidInput
@@ -198,7 +199,7 @@ class _Pass:
             return Entry(risk=risk, problem=cut_reason(problem))
         key = identity.child_key(self.workflow.action, self.workflow.key, name)
         request = action.once(key, actor=self.run.actor)._request
-        request.door = {"step": name}
+        request.door = {"step": name, ALLOWANCE: cost} if action._terms.workflow else {"step": name}
         draft = request.draft(self.engine.stored_name(action.name), payload)
         draft.parent = self.workflow.id
         (record,) = await self.session.accept([draft])

@@ -72,7 +72,7 @@ async def submit_all(
         raise
     if records is None:
         assert parent is not None
-        parent.superseded()
+        parent.refused(drafts[0])
     return [
         Command(record, action._codec, action.name, record.id != draft.id)
         for record, draft in zip(records, drafts, strict=True)
@@ -87,6 +87,8 @@ async def _accept(
         for start in range(0, len(ops), _ROWS_A_STATEMENT):
             await batch.apply(session, part := ops[start : start + _ROWS_A_STATEMENT])
             for op in part:
+                if op.draft.unaffordable:  # raised, so that the others are rolled back
+                    raise InvalidInput(op.draft.unaffordable)
                 if op.record is None:
                     return None
                 require_same_arguments(action, op.draft, op.record)

@@ -97,7 +97,7 @@ async def submit(request: Request, args: Payload) -> Command:
     record = (await engine.ledger.perform(Accept(draft))).record
     if record is None:
         assert parent is not None
-        parent.superseded()
+        parent.refused(draft)
     require_same_arguments(request.action, draft, record)
     return await reading.full_view(engine, record, replayed=record.id != draft.id)
 
@@ -144,7 +144,7 @@ async def run_until_answered(
         record = (await engine.ledger.perform(Accept(draft))).record
     if record is None:
         assert parent is not None
-        parent.superseded()
+        parent.refused(draft)
     require_same_arguments(action, draft, record)
     if record.state != "succeeded":
         record = await until_answered(engine, record, request.wait, parent)

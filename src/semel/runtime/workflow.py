@@ -7,6 +7,7 @@ from collections import Counter
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NoReturn
 
+from semel.core.allowance import ALLOWANCE
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.intake import Draft
 from semel.core.record import Record
@@ -57,9 +58,15 @@ class Pass:
             )
         child.parent, child.parent_attempt = parent.id, self.attempt.id
         child.actor = child.actor or parent.actor
+        if ALLOWANCE in parent.facts.door:
+            worker = self.attempt.worker
+            worker.registry.doors["plans"].price(worker.engine.by_stored_name[child.action], child)
         self._active_at = self.attempt.worker.host.monotonic()
 
-    def superseded(self) -> NoReturn:
+    def refused(self, child: Draft) -> NoReturn:
+        """The store did not accept this child."""
+        if child.unaffordable:
+            raise InvalidInput(child.unaffordable)
         self.attempt.request_stop("It was stopped, or has been resumed elsewhere.")
         raise Interrupted
 

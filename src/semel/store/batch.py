@@ -6,7 +6,7 @@ write what the general path through `Session` would write; a test holds the two 
 
 from collections.abc import Sequence
 
-from semel.core import attempts
+from semel.core import allowance, attempts
 from semel.core.attempts import Outcome
 from semel.core.intake import new_record
 from semel.core.record import Record
@@ -129,6 +129,11 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
         ):
             op.record = (await session.load([draft.id])).get(draft.id) if op.unsure else None
             continue
+        if parent is not None and draft.cost:
+            draft.unaffordable = allowance.charge(parent, draft)
+            if draft.unaffordable:
+                op.record = None
+                continue
         record = new_record(draft, now, parent)
         statement = _ACCEPT
         if op.worker and record.due_at == now and (draft.app, draft.action) not in paused:
