@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("semel")
 
-_FIRST_POLL_SECONDS = 0.005
+_FIRST_POLL_SECONDS = 0.02
 # While claims come back full, the agenda is only read this often.
 _AGENDA_KEEPS_SECONDS = 0.05
 # How soon to look again when another worker holds all of an action's `concurrency`.
@@ -90,9 +90,11 @@ class Dispatcher:
             return False
         if self.starved or not worker.accepting or now >= worker.lease.valid_until:
             return False
-        return await self._fill_slots([name], actions)
+        return await self._fill_slots([name], actions, expects_few=True)
 
-    async def _fill_slots(self, due: list[str], actions: dict[str, Action[..., Any]]) -> bool:
+    async def _fill_slots(
+        self, due: list[str], actions: dict[str, Action[..., Any]], *, expects_few: bool = False
+    ) -> bool:
         worker, progressed = self._worker, False
         stale_at = worker.host.monotonic() + _AGENDA_KEEPS_SECONDS
         while due and worker.accepting:
@@ -100,7 +102,7 @@ class Dispatcher:
                 self.bell.ring()
                 return progressed
             if wants := self._share_slots(due, actions):
-                begun = await self._claim(wants, actions)
+                begun = await self._claim(wants, actions, expects_few and not progressed)
                 progressed |= any(begun.values())
                 emptied = {want.action for want in wants if begun[want.action] < want.most}
                 due = [name for name in due if name not in emptied]
@@ -145,7 +147,7 @@ class Dispatcher:
         return wants
 
     async def _claim(
-        self, wants: list[Want], actions: dict[str, Action[..., Any]]
+        self, wants: list[Want], actions: dict[str, Action[..., Any]], expects_few: bool
     ) -> dict[str, int]:
         worker = self._worker
         answered: asyncio.Future[None] = worker.loop.create_future()
@@ -161,6 +163,7 @@ class Dispatcher:
             settle(answered, None, op.error)
 
         op = Claim(worker.app, worker.lease.id, worker.host.new_id(), wants)
+        op.expects_few = expects_few
         try:
             worker.ledger.submit(op, start_all)
         except Error as error:

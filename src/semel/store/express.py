@@ -10,16 +10,20 @@ from typing import Any
 
 from semel.core import attempts
 from semel.core.intake import new_record
+from semel.store import rows
 from semel.store.batch import is_plain_success
 from semel.store.database import Batch
-from semel.store.ops import Accept, Finish, Op
+from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.policy import Policy
 from semel.store.session import Session
 
-_ONE_TRANSACTION = (
+_META = (
     ", meta AS MATERIALIZED"
-    " (SELECT extract(epoch FROM clock_timestamp())::float8 AS now, policy FROM semel_meta),"
-    " written AS ({} RETURNING 1) SELECT now, policy, (SELECT count(*) FROM written) FROM meta"
+    " (SELECT extract(epoch FROM clock_timestamp())::float8 AS now, policy FROM semel_meta)"
+)
+_ONE_TRANSACTION = (
+    _META + ", written AS ({} RETURNING 1)"
+    " SELECT now, policy, (SELECT count(*) FROM written) FROM meta"
 )
 _ACCEPT_COLUMNS = (
     "id text, app text, action text, key text, actor text, args text, passed text,"
@@ -49,9 +53,25 @@ _SUCCEED_IF_UNTOUCHED = _ONE_TRANSACTION.format(
     " WHERE c.id = batch.id AND c.attempt_id = batch.attempt_id AND state = 'running'"
     " AND lines = 0 AND policy = ?"
 )
+_FEW = 4
+_DUE_NOW = (
+    "WHERE app = ? AND action = ? AND due_at <= extract(epoch FROM statement_timestamp())::float8"
+    " ORDER BY due_at, seq LIMIT ?"
+)
+_BEGIN_IF_UNTOUCHED = (
+    f"{_META}, written AS (UPDATE semel_commands AS c SET state = 'running', attempt = 1,"
+    " attempt_id = ?, worker = ?, began_at = now, changed_at = now, deadline = now + ?::float8,"
+    " terms_text = ?, live = 1, due_at = NULL, version = version + 1 FROM batch, meta"
+    " WHERE c.id = batch.id AND state || '' = 'pending' AND lines = 0 AND policy = ?"
+    " RETURNING c.id) SELECT now, policy, (SELECT array_agg(id) FROM written) FROM meta"
+)
 
 
 def takes(op: Op, policy: Policy) -> bool:
+    if type(op) is Claim:
+        want = op.wants[0]
+        limited = want.concurrency or want.rate or want.terms.approval or want.keys is not None
+        return op.expects_few and len(op.wants) == 1 and not limited
     if type(op) is Accept:
         return op.draft.is_bare and op.only_if is None
     return type(op) is Finish and is_plain_success(policy, op)
@@ -104,3 +124,36 @@ async def finish(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
         attempts.finish_first(op.record, op.news.result.text, now)
         session.written[op.record.id] = op.record
     return ()
+
+
+async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
+    """Two statements in place of five, when only a few untouched commands are due.
+
+    They are read without a lock, so that they can be decoded, and begun only if still untouched.
+    """
+    op, policy = ops[0], session.policy
+    (want,) = op.wants
+    if len(ops) > 1 or op.unsure or (op.app, want.action) in policy.paused:
+        return ops
+    due = await rows.select(session.tx, _DUE_NOW, op.app, want.action, min(want.most, _FEW) + 1)
+    if len(due) > min(want.most, _FEW) or any(r.lines or r.review_at for r in due):
+        return ops
+    try:
+        op.begun = [(record, want.decode(record.args)) for record in due]
+    except Exception:  # the general way reports it
+        return ops
+    if not due:
+        return ()
+    terms = want.terms
+    timeout = None if terms.workflow else terms.timeout
+    now, version, begun = (
+        await session.tx.rows(
+            _BEGIN_IF_UNTOUCHED,
+            *(op.attempt_id, op.worker, timeout, terms.text, policy.version),
+            batch=Batch("id text", [(record.id,) for record in due]),
+        )
+    )[0]
+    op.begun = [(record, values) for record, values in op.begun if record.id in (begun or ())]
+    for record, _ in op.begun:
+        attempts.begin_first(record, op.attempt_id, op.worker, terms, now)
+    return ops if version != policy.version else ()

@@ -19,7 +19,7 @@ from semel.loops import on_loop, post, running_loop, settle
 from semel.store import batch, express, policy, schema
 from semel.store.batch import Habits
 from semel.store.database import Blocked, Hint, StoreDown, T, Tx, Work, database_at
-from semel.store.ops import Accept, Finish, Op
+from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.session import Session
 from semel.store.watching import Watcher
 from semel.store.writer import PATIENCE_SECONDS, Commit, Writer, unavailable
@@ -80,7 +80,11 @@ class Ledger:
                 kind: Writer(
                     self._express_commit(step), self.loop, self.host, self.label, self._writer
                 )
-                for kind, step in ((Accept, express.accept), (Finish, express.finish))
+                for kind, step in (
+                    (Accept, express.accept),
+                    (Finish, express.finish),
+                    (Claim, express.claim),
+                )
             }
         for writer in self._writers():
             writer.start()

@@ -98,6 +98,8 @@ class Want(NamedTuple):
 class Claim(Op):
     """Begin due commands, for which the worker has slots ready."""
 
+    expects_few = False
+
     def __init__(self, app: str, worker: str, attempt_id: str, wants: Sequence[Want]) -> None:
         self.app = app
         self.worker = worker

@@ -13,7 +13,7 @@ from semel.loops import Bell, post, settle
 from semel.store import rows
 from semel.store.database import Work
 
-FIRST_POLL_SECONDS = 0.008
+FIRST_POLL_SECONDS = 0.01
 SLOWEST_POLL_SECONDS = 0.1
 _FEW_WATCHES = 16
 
