@@ -10,6 +10,7 @@ from pydantic import BaseModel, SecretStr
 
 import semel
 from semel.host import Host
+from semel.store import express
 from semel.store.postgres import PostgresTx
 from tests.support.waiting import eventually
 
@@ -35,6 +36,8 @@ class Clock:
         real_sql = PostgresTx.clock_sql
         moved_sql = property(lambda tx: f"({real_sql} + {self.ahead})")
         monkeypatch.setattr(PostgresTx, "clock_sql", moved_sql)
+        # The express statements read the server's own clock, which this one cannot move.
+        monkeypatch.setattr(express, "takes", lambda op, policy: False)
 
     def set(self, utc):
         self.ahead = datetime.fromisoformat(utc + "Z").timestamp() - time.time()
