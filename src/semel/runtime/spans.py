@@ -1,0 +1,102 @@
+"""OpenTelemetry spans. A command stores its submitter's context, for whichever worker runs it.
+
+Exceptions are never recorded whole, as their text may hold a secret argument.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
+from opentelemetry import context, trace
+from opentelemetry.trace import Span, SpanKind, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from semel.core.attempts import Outcome, Report
+from semel.core.intake import Draft
+from semel.core.record import TRACE, Record
+from semel.version import VERSION
+
+# Not the program's own propagators: baggage would put whatever it holds in the ledger for ever.
+_W3C = TraceContextTextMapPropagator()
+
+
+class Spans:
+    def __init__(self, provider: trace.TracerProvider) -> None:
+        self._tracer = provider.get_tracer("semel", VERSION)
+
+    # The caller's side.
+
+    def calling(
+        self, verb: str, app: str, action: str, **about: str | int
+    ) -> AbstractContextManager[Span]:
+        attributes = _named(app=app, action=action, **about)
+        name = f"{verb} {action}"
+        return _inside(self._tracer.start_span(name, kind=SpanKind.PRODUCER, attributes=attributes))
+
+    def stamp(self, draft: Draft) -> None:
+        carrier: dict[str, str] = {}
+        _W3C.inject(carrier)
+        if carrier:
+            draft.door = {**(draft.door or {}), TRACE: carrier}
+
+    def answered(self, span: Span, record: Record, *, replayed: bool) -> None:
+        span.set_attributes(_named(id=record.id, state=record.state, replayed=replayed))
+        first = trace.get_current_span(_submitter(record)).get_span_context()
+        if replayed and first.is_valid:
+            span.add_link(first)
+
+    # The worker's side.
+
+    def _start(self, verb: str, action: str, record: Record) -> Span:
+        attributes = _named(
+            app=record.app, action=action, key=record.key, id=record.id, attempt=record.attempt
+        )
+        parent = _submitter(record)
+        return self._tracer.start_span(
+            f"{verb} {action}", parent, SpanKind.CONSUMER, attributes=attributes
+        )
+
+    def begin_attempt(self, action: str, record: Record) -> Span:
+        """The span stays current for the rest of the attempt's own task."""
+        span = self._start("attempt", action, record)
+        context.attach(trace.set_span_in_context(span, context.Context()))
+        return span
+
+    def end_attempt(self, span: Span, news: Report, written: Record | None) -> None:
+        span.set_attribute("semel.outcome", news.outcome.name.lower())
+        if written is not None:
+            span.set_attribute("semel.state", written.state)
+        if news.outcome is not Outcome.HAPPENED and not news.refund:
+            span.set_status(StatusCode.ERROR, news.reason)
+        span.end()
+
+    def checking(self, action: str, record: Record) -> AbstractContextManager[Span]:
+        return _inside(self._start("check", action, record))
+
+    def gave_up(self, action: str, record: Record) -> None:
+        """A worker that was killed has exported nothing of its attempt."""
+        span = self._start("recover", action, record)
+        span.set_attribute("semel.state", record.state)
+        span.set_status(StatusCode.ERROR, record.reason)
+        span.end()
+
+
+def _named(**values: str | int) -> dict[str, str | int]:
+    return {f"semel.{name}": value for name, value in values.items()}
+
+
+def _submitter(record: Record) -> context.Context:
+    return _W3C.extract(record.facts.door.get(TRACE, {}), context.Context())
+
+
+@contextlib.contextmanager
+def _inside(span: Span) -> Iterator[Span]:
+    with trace.use_span(span, True, record_exception=False, set_status_on_exception=False):
+        try:
+            yield span
+        except Exception as error:
+            span.set_attribute("error.type", type(error).__name__)
+            span.set_status(StatusCode.ERROR)
+            raise
