@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 from collections.abc import Callable, Coroutine, Mapping
 from datetime import datetime
 from typing import (
@@ -234,7 +235,14 @@ class App:
         engine = await self._binding.ready()
         action = self._registry.require(_name_of(action))
         options = {"lane": lane, "delay": delay, "start_within": start_within, "actor": actor}
-        return await bulk.submit_all(engine, action, bulk.drafts_of(engine, action, items, options))
+        spans = self._registry.spans
+        with (
+            spans.calling("submit_many", self.name, action.name)
+            if spans
+            else contextlib.nullcontext()
+        ):
+            drafts = bulk.drafts_of(engine, action, items, options)
+            return await bulk.submit_all(engine, action, drafts)
 
     async def get(self, action: Action[..., Any] | str, key: str) -> Command | None:
         engine = await self._binding.ready()

@@ -13,6 +13,7 @@ from semel.core.rule import FINISHED, State
 from semel.core.terms import Terms, parse_terms
 
 JsonPath = list[str | int]
+TRACE = "trace"  # in `Facts.door`: the W3C trace context of the call that submitted it
 
 
 class Line(NamedTuple):

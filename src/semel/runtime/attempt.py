@@ -20,11 +20,14 @@ from semel.loops import settle
 from semel.runtime import sorting
 from semel.runtime.context import Context
 from semel.runtime.invoke import Invocation, describe
+from semel.runtime.observing import at_work_on
 from semel.runtime.sorting import Interrupted
 from semel.runtime.workflow import Pass, current_pass
 from semel.store.ops import Change, Finish
 
 if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
     from semel.runtime.action import Action
     from semel.runtime.worker import Worker
 
@@ -43,6 +46,7 @@ class Attempt:
     _task: asyncio.Task[None] | None = None  # set while an async handler can be interrupted
     timed = False  # whether the worker is watching its deadline
     _pass: Pass | None = None
+    _span: Span | None = None
 
     def __init__(
         self,
@@ -74,6 +78,9 @@ class Attempt:
     async def run(self, values: dict[str, Any]) -> None:
         worker, action = self.worker, self.action
         host = worker.host
+        at_work_on.set((action.name, self.record))
+        if worker.registry.spans is not None:
+            self._span = worker.registry.spans.begin_attempt(action.name, self.record)
         if why := self._why_not_start(host.monotonic()):
             self._report(Report(Outcome.NOTHING, why, refund=True))
             return
@@ -115,6 +122,8 @@ class Attempt:
             self._park(self._pass)
         elif error is None:
             result, why = sorting.stored_result(self.action._codec, value)
+            if log.isEnabledFor(logging.DEBUG):
+                self._log(logging.DEBUG, "happened")
             self._report(Report(Outcome.HAPPENED, why and self._scrubbed(why), result))
         elif isinstance(error, ResultLost) and self._pass is None:
             self._log(logging.WARNING, f"happened: {self._scrubbed(str(error))!r}")
@@ -180,9 +189,19 @@ class Attempt:
     def _written(self, op: Finish | Change) -> None:
         if op.error is not None and not self._abandoned:
             self._log(logging.ERROR, f"ended, but its outcome could not be recorded: {op.error}")
+        if self._span is not None:
+            parked = Report(Outcome.NOTHING, refund=True)
+            self._end_span(
+                op.news if isinstance(op, Finish) else parked, None if op.error else op.record
+            )
         self.worker.finished(self)
         if self.caller is not None:
             settle(self.caller, op.record or self.record, op.error)
+
+    def _end_span(self, news: Report, written: Record | None) -> None:
+        span, self._span = self._span, None
+        if span is not None and self.worker.registry.spans is not None:
+            self.worker.registry.spans.end_attempt(span, news, written)
 
     def release_caller(self) -> None:
         """Let the caller watch the ledger instead: the answer may now come from elsewhere."""
@@ -212,13 +231,16 @@ class Attempt:
     def abandon(self) -> None:
         """The worker is leaving without this handler's word."""
         self.timed, self._abandoned = False, True
+        reason = "Its worker shut down before it had finished."
 
         def give_up(record: Record, now: float) -> None:
-            reason = "Its worker shut down before it had finished."
             silence = Silence(reason, max(now, record.deadline or now), clean=True)
             attempts.give_up(record, self.id, silence, None, now)
 
         self.change(give_up)
+        self._end_span(
+            Report(Outcome.NOTHING if self.harmless_so_far else Outcome.UNKNOWN, reason), None
+        )
         self.release_caller()
 
     async def note(self, notes: dict[str, Any]) -> None:

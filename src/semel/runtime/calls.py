@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from semel.core import errors
@@ -67,7 +68,18 @@ class Request:
         )
         for listener in binding.registry.on_draft:
             listener(draft)
+        if binding.registry.spans is not None:
+            binding.registry.spans.stamp(draft)
         return draft
+
+
+@contextlib.contextmanager
+def _span(verb: str, request: Request) -> Iterator[Callable[[Record, bool], None]]:
+    registry = request.action._binding.registry
+    spans = registry.spans
+    assert spans is not None
+    with spans.calling(verb, registry.name, request.action.name, key=request.key) as span:
+        yield lambda record, replayed: spans.answered(span, record, replayed=replayed)
 
 
 def _pass_in(engine: Engine) -> Pass | None:
@@ -85,12 +97,18 @@ def require_same_arguments(action: Action[..., Any], draft: Draft, record: Recor
         )
 
 
-async def submit(request: Request, args: Payload) -> Command:
+async def submit(request: Request, args: Payload, traced: bool = False) -> Command:
+    binding = request.action._binding
+    if (binding.engine or binding.current()).registry.spans is not None and not traced:
+        with _span("submit", request) as answered:
+            command = await submit(request, args, traced=True)
+            answered(command._record, command.replayed)
+            return command
     if request.tx is not None:
         from semel.runtime import outbox
 
         return await outbox.submit(request, args)
-    engine = await request.action._binding.ready()
+    engine = await binding.ready()
     draft = request.draft(engine.stored_name(request.action.name), args)
     if parent := _pass_in(engine):
         parent.adopt(draft, awaited=False)
@@ -106,7 +124,12 @@ def submit_sync(request: Request, args: Payload) -> Command:
     if request.tx is not None:
         from semel.runtime import outbox
 
-        return outbox.submit_sync(request, args)
+        if request.action._binding.current().registry.spans is None:
+            return outbox.submit_sync(request, args)
+        with _span("submit", request) as answered:
+            command = outbox.submit_sync(request, args)
+            answered(command._record, command.replayed)
+            return command
     return request.action._binding.block_on(submit(request, args))
 
 
@@ -122,7 +145,7 @@ async def run(request: Request, args: Payload, values: dict[str, Any]) -> Any:
 
 
 async def run_until_answered(
-    request: Request, args: Payload, values: dict[str, Any]
+    request: Request, args: Payload, values: dict[str, Any], traced: bool = False
 ) -> tuple[Engine, Record, bool]:
     """The command once it has an answer or `wait` is over, and whether the call was a repeat."""
     if request.tx is not None:
@@ -131,9 +154,14 @@ async def run_until_answered(
     engine = action._binding.engine
     if engine is None or engine.revision != engine.registry.revision:
         engine = await action._binding.ready()
+    if engine.registry.spans is not None and not traced:
+        with _span("run", request) as answered:
+            answer = await run_until_answered(request, args, values, traced=True)
+            answered(*answer[1:])
+            return answer
     worker = engine.worker
     if worker is not None and worker.accepting and worker.loop is not running_loop():
-        return await on_loop(worker.loop, run_until_answered(request, args, values))
+        return await on_loop(worker.loop, run_until_answered(request, args, values, traced))
     draft = request.draft(engine.stored_name(action.name), args)
     if parent := _pass_in(engine):
         parent.adopt(draft, awaited=True)

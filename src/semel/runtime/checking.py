@@ -15,6 +15,7 @@ from semel.core.record import Record
 from semel.core.signals import DidNotHappen, Happened
 from semel.runtime.context import Context
 from semel.runtime.invoke import Invocation, describe, is_async
+from semel.runtime.observing import at_work_on
 from semel.runtime.sorting import stored_result
 from semel.store import claiming
 from semel.store.ops import Change
@@ -76,7 +77,14 @@ class Checker:
         ctx = Context(record, worker.deps, worker.host.monotonic() + timeout, worker.host, None)
         call = Invocation(function, ctx, action._codec.arguments.load(record.args or ""))
         threaded = not is_async(function)
-        task = worker.spawn(call.run(worker.host, worker.registry.arounds, threaded=threaded))
+
+        async def ask() -> None:
+            at_work_on.set((action.name, record))
+            spans = worker.registry.spans
+            with spans.checking(action.name, record) if spans else contextlib.nullcontext():
+                await call.run(worker.host, worker.registry.arounds, threaded=threaded)
+
+        task = worker.spawn(ask())
         try:
             await asyncio.wait([task], timeout=timeout)
         finally:

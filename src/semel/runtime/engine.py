@@ -11,6 +11,7 @@ from semel.core.command import Command
 from semel.core.record import Record
 from semel.host import Host
 from semel.loops import on_loop
+from semel.runtime.observing import spans_if_wanted
 from semel.runtime.registry import Registry
 from semel.runtime.worker import Worker
 from semel.store import policy, workers
@@ -29,6 +30,7 @@ _SHARE_FOR_LEAVING = 0.1
 class Engine:
     def __init__(self, registry: Registry, url: str, host: Host, *, create: bool = True) -> None:
         self.registry = registry
+        registry.spans = spans_if_wanted()
         self.url = url
         self.host = host
         self.ledger = Ledger(url, host)
@@ -108,6 +110,7 @@ class Engine:
         await policy.subscribe(tx, app, self._subscriptions(await policy.current(tx)))
 
     async def start_working(self, concurrency: int, lease_seconds: float, deps: Any) -> None:
+        self.registry.spans = spans_if_wanted()  # the lifespan may have set a provider
         self.worker = worker = Worker(self, concurrency, lease_seconds, deps)
 
         async def tidy(session: Session) -> None:

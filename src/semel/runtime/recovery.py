@@ -73,7 +73,10 @@ class Recovery:
         for worker in dead:
             host.forget_life_lock(ledger.life_lock(worker))
         for record in given_up:
-            about = {"action": record.action, "key": record.key, "attempt": record.attempt}
+            name = ledger.policy.shown_name(record.app, record.action)
+            if spans := self._engine.registry.spans:
+                spans.gave_up(name, record)
+            about = {"action": name, "key": record.key, "attempt": record.attempt}
             text = "%s %r attempt %d gave no answer; it is now %s"
             log.warning(text, *about.values(), record.state, extra=about)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from semel.core.intake import Draft
     from semel.runtime.action import Action
     from semel.runtime.engine import Engine
+    from semel.runtime.spans import Spans
 
 BUILT_IN_PREFIXES = (HOOK_PREFIX, INBOX_PREFIX, "semel.")
 
@@ -30,6 +31,7 @@ class Registry:
         self.arounds: list[Around] = []
         self.services: list[Service] = []
         self.on_draft: list[Callable[[Draft], object]] = []  # in the caller's context
+        self.spans: Spans | None = None  # looked for whenever the app is opened or first used
         self.doors: dict[str, Any] = {}  # each door's own declarations, by its name
         # Keys by stored action name. If set, a worker begins only these commands and hooks, and
         # runs no service: it is there for one caller's work, as under `semel run`.

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,6 +46,7 @@ class Ledger:
         # Each is called on whichever thread made the commit, or heard the hint.
         self.on_due: list[Callable[[], object]] = []
         self.on_commit: list[Callable[[Session, int], object]] = []  # with the number of ops
+        self.commits_by_size: defaultdict[int, int] = defaultdict(int)  # in ops; a job has none
         self._side = host.side_loop("semel-store")
         self.loop = self._side.loop
         self._writer = Writer(self._commit, self.loop, host, self.label)
@@ -212,6 +214,7 @@ class Ledger:
             self.database.announce("due")
         if session.written and not (ops and all(map(_concerns_only_us, ops))):
             self.database.announce("changed")
+        self.commits_by_size[len(ops)] += 1
         for listener in self.on_commit:
             listener(session, len(ops))
 

@@ -17,7 +17,7 @@ from semel.core.errors import NotFound
 from semel.core.intake import Draft, new_record
 from semel.core.limits import storable
 from semel.core.payload import Payload
-from semel.core.record import Line, Record
+from semel.core.record import TRACE, Line, Record
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.host import Host
 from semel.store import lanes, markers, rows, throttle
@@ -171,6 +171,8 @@ class Session:
         }
         key, payload = f"{about.id}/{about.version}", Payload(json.dumps(args))
         draft = Draft(self.host.new_id(), about.app, hook, key, payload, HOOK_TERMS)
+        if trace := about.facts.door.get(TRACE):
+            draft.door = {TRACE: trace}
         return new_record(draft, self.now)
 
     async def _advance_lanes(self) -> None:
