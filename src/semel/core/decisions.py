@@ -6,6 +6,7 @@ from semel.core.attempts import flag_conflict
 from semel.core.checks import clear_doubts, vouch
 from semel.core.derive import conclude
 from semel.core.errors import NotAllowed, Stale
+from semel.core.identity import INBOX_PREFIX
 from semel.core.limits import cut_reason
 from semel.core.payload import Payload
 from semel.core.record import Record
@@ -95,7 +96,7 @@ def retry(record: Record, force: bool, args: Payload | None, by: Signature, now:
     facts.forced = force and bool(facts.doubts)
     facts.refunded = record.attempt
     facts.stop = facts.start_by = facts.not_before = facts.culprit = None
-    facts.parked = False
+    facts.parked = facts.letter_dismissed = False
     record.reason = record.code = record.due_at = None
     what = "Forced" if facts.forced else "Retried with corrected arguments" if args else "Retried"
     record.log(now, "retried", by.says(what), actor=by.actor)
@@ -141,6 +142,16 @@ def approve(record: Record, by: Signature, now: float) -> None:
     record.facts.approved = True
     record.log(now, "approved", by.says("Approved"), actor=by.actor)
     conclude(record, now)
+
+
+def dismiss(record: Record, by: Signature, now: float) -> None:
+    """A dead letter asks for no more attention. It stays failed, and can still be retried."""
+    if record.state != State.FAILED or not record.action.startswith(INBOX_PREFIX):
+        raise NotAllowed(f"{_named(record)} is not a dead letter")
+    if not record.facts.letter_dismissed:
+        record.facts.letter_dismissed = True
+        record.log(now, "dismissed", by.says("Dismissed"), actor=by.actor)
+        record.version, record.changed_at = record.version + 1, now
 
 
 def _named(record: Record) -> str:

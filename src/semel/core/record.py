@@ -56,6 +56,7 @@ class Facts:
     culprit: str | None = None  # the child whose error failed this workflow
     outer_lanes: list[str] = field(default_factory=list)  # lanes that its ancestors hold
     restored: bool = False  # a workflow whose children may have run and been forgotten
+    letter_dismissed: bool = False  # a dead letter that a person has chosen to leave
     door: dict[str, Any] = field(default_factory=dict)  # kept for the door it came by
 
     def text(self) -> str | None:

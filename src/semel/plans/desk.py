@@ -11,7 +11,8 @@ from typing import Any
 from semel.core import limits
 from semel.core.codec import untyped_payload
 from semel.core.command import Command
-from semel.core.errors import Error, InvalidInput, NotAllowed, NotFound
+from semel.core.decisions import Signature
+from semel.core.errors import Error, InvalidInput, NotAllowed, NotFound, Stale
 from semel.plans import choices, controls, dry_run, events, run, schedules, views
 from semel.plans.choices import Choice
 from semel.plans.declarations import declarations_of, no_such
@@ -25,6 +26,7 @@ from semel.runtime.invoke import describe
 from semel.runtime.registry import Registry
 from semel.store import plans, resources, runs
 from semel.store.database import Tx
+from semel.store.ledger import Job
 from semel.store.plans import Published
 from semel.store.session import Session
 
@@ -78,10 +80,14 @@ class Plans:
         self, text: str, *, file: str = "plan", destructive: bool = False, actor: str | None = None
     ) -> Json:
         """Store a plan that passes as its next version. Publishing it again changes nothing."""
-        by, report = (
-            deciding.signature(actor, None, None),
-            await self._check(text, file, remember=True),
-        )
+        job = await self._publishing(text, file, destructive, deciding.signature(actor, None, None))
+        return views.plan_summary(await (await self._ready()).ledger.transact(job, repeatable=True))
+
+    async def _publishing(
+        self, text: str, file: str, destructive: bool, by: Signature
+    ) -> Job[Published]:
+        """Check the plan, and give the step that stores it. A new plan is at version 0."""
+        report = await self._check(text, file, remember=True)
         if (plan := report.plan) is None:
             raise InvalidInput("\n".join(report.problem_lines()))
         if report.destructive and not destructive:
@@ -93,6 +99,10 @@ class Plans:
             former = await plans.lock(session.tx, app, plan.name)
             if former is not None and former.definition == definition:
                 return former
+            if by.version not in (None, present := former.version if former else 0):
+                raise Stale(
+                    f"{plan.name} is at version {present}, not {by.version}; look at it again"
+                )
             ticked_at = session.now if plan.schedule else None
             if former is not None and stored_plan(former.definition).schedule == plan.schedule:
                 ticked_at = former.ticked_at
@@ -107,7 +117,7 @@ class Plans:
             await schedules.arm(session, published)
             return published
 
-        return views.plan_summary(await (await self._ready()).ledger.transact(job, repeatable=True))
+        return job
 
     async def _published(self, tx: Tx, name: str) -> Published:
         found = await plans.find(tx, self._app, limits.checked_name(name, "the plan's name"))
@@ -147,7 +157,12 @@ class Plans:
         self, name: str, *, key: str, event: Any = None, actor: str | None = None
     ) -> Json:
         """Start one run for this key. `event` stands in for the event that would trigger it."""
-        key, by = limits.checked_name(key, "the key"), deciding.signature(actor, None, None)
+        job = self._starting(name, key, event, deciding.signature(actor, None, None))
+        run_id, is_new = await (await self._ready()).ledger.transact(job, repeatable=True)
+        return {**await self.run(run_id), "replayed": not is_new}
+
+    def _starting(self, name: str, key: str, event: Any, by: Signature) -> Job[tuple[str, bool]]:
+        key = limits.checked_name(key, "the key")
         why = f"by hand{f' by {by.actor}' if by.actor else ''}, under the key {key!r}"
 
         async def job(session: Session) -> tuple[str, bool]:
@@ -158,8 +173,7 @@ class Plans:
                 payload = untyped_payload(event, "the event")
             return await run.start(session, plan, "by hand", key, why, payload)
 
-        run_id, is_new = await (await self._ready()).ledger.transact(job, repeatable=True)
-        return {**await self.run(run_id), "replayed": not is_new}
+        return job
 
     async def runs(
         self, plan: str | None = None, *, limit: int = 100, after: str | None = None

@@ -167,6 +167,12 @@ async def approve(session: Session, engine: Engine, command: str, by: Signature)
     return record
 
 
+async def dismiss(session: Session, engine: Engine, command: str, by: Signature) -> Record:
+    record = await _subject(session, engine, command, by)
+    decisions.dismiss(record, by, session.now)
+    return record
+
+
 async def pause(engine: Engine, app: str, action: str, by: Signature) -> bool:
     stored = engine.ledger.policy.stored_name(app, action)
 

@@ -79,6 +79,11 @@ CREATE INDEX semel_to_review ON semel_commands (app, review_at) WHERE review_at 
 CREATE INDEX semel_to_check ON semel_commands (app, action, check_at) WHERE check_at IS NOT NULL;
 CREATE INDEX semel_by_state ON semel_commands (state, seq)
     WHERE state <> 'succeeded' AND state <> 'running';
+-- What waits for a person. store/attention.py repeats the condition word for word.
+CREATE INDEX semel_attention ON semel_commands (app, state, seq) WHERE state = 'held'
+    OR state = 'in_doubt' AND terms_text NOT LIKE '%"ignore_doubt":true%'
+    OR state = 'failed' AND substr(action, 1, 6) = 'inbox:'
+        AND coalesce(facts_text, '') NOT LIKE '%"letter_dismissed":true%';
 CREATE INDEX semel_conflicts ON semel_commands (seq) WHERE conflict = 1;
 CREATE INDEX semel_by_parent ON semel_commands (parent, seq) WHERE parent IS NOT NULL;
 CREATE INDEX semel_by_actor ON semel_commands (actor, seq) WHERE actor IS NOT NULL;

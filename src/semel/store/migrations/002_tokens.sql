@@ -9,3 +9,13 @@ CREATE TABLE semel_tokens (
 );
 
 CREATE UNIQUE INDEX semel_token_names ON semel_tokens (name) WHERE revoked_at IS NULL;
+
+-- A browser's login to the console. It lasts only while the token that it was made with does.
+CREATE TABLE semel_logins (
+    digest text PRIMARY KEY,
+    app text NOT NULL,
+    -- NULL for a login by the link that `semel serve` prints.
+    token_digest text,
+    name text NOT NULL,
+    expires_at double precision NOT NULL
+);

@@ -46,6 +46,7 @@ CREATE INDEX semel_runs_by_plan ON semel_runs (app, plan, started_at, id);
 CREATE INDEX semel_runs_by_start ON semel_runs (started_at, id);
 CREATE INDEX semel_runs_by_teardown ON semel_runs (teardown_command);
 CREATE INDEX semel_runs_open ON semel_runs (app, plan) WHERE teardown <> 'done';
+CREATE INDEX semel_runs_paused ON semel_runs (app, started_at, id) WHERE state = 'paused';
 CREATE INDEX semel_runs_listening ON semel_runs (app, awaits) WHERE awaits IS NOT NULL;
 
 -- The subject is a run's id, or names a plan.
@@ -78,6 +79,8 @@ CREATE TABLE semel_resources (
 
 CREATE INDEX semel_resources_by_run ON semel_resources (run, ordinal) WHERE run IS NOT NULL;
 CREATE INDEX semel_resources_by_state ON semel_resources (state, id);
+CREATE INDEX semel_resources_reverting ON semel_resources (app, id)
+    WHERE state = 'in_force' AND revert_command IS NOT NULL;
 
 -- Each option source's last answer, for when it cannot be asked.
 CREATE TABLE semel_options (
