@@ -137,6 +137,7 @@ async def resource_list(tx: Tx, found: Sequence[ResourceRow]) -> list[Json]:
             "stamp": row.stamp,
             "payload": masked(row.payload, json.loads(row.secrets)),
             "state": row.state,
+            "stateVersion": row.version,
             "run": row.run,
             "command": row.command,
             "createdAt": _when(row.created_at),
