@@ -25,6 +25,6 @@ def __getattr__(name: str) -> Any:
     try:
         return getattr(importlib.import_module(_HOMES[name]), name)
     except ModuleNotFoundError as error:
-        if error.name in ("fastapi", "starlette"):
+        if error.name in ("fastapi", "starlette", "jinja2"):
             raise missing_extra(f"semel.web.{name}", "server") from None
         raise

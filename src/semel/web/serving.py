@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 import math
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import uvicorn
 
@@ -63,8 +63,8 @@ class _Uvicorn(uvicorn.Server):
 
 
 class HttpServer:
-    def __init__(self, app: App, listener: socket.socket) -> None:
-        self.api = create_api(app)
+    def __init__(self, app: App, listener: socket.socket, hosts: Iterable[str] = ()) -> None:
+        self.api = create_api(app, console_hosts=hosts)
         self.api.state.streams.lifetime = math.inf  # we end them ourselves
         self._admission: Admission = self.api.state.admission
         self._listener = listener
@@ -82,6 +82,12 @@ class HttpServer:
                 timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             )
         )
+
+    def login_link(self, actor: str) -> str:
+        """The code is in the fragment, which reaches no proxy's log and no link preview."""
+        place = address_of(self._listener)
+        place = place.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+        return f"{place}/console/login#{self.api.state.links.issue(actor)}"
 
     async def start(self) -> None:
         self._serving = asyncio.create_task(self._uvicorn.serve([self._listener]))

@@ -27,7 +27,7 @@ class Holder(NamedTuple):
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
-def _digest(token: str) -> str:
+def digest_of(token: str) -> str:
     # A token is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(token.encode(errors="backslashreplace")).hexdigest()
 
@@ -38,8 +38,12 @@ def from_environment() -> str | None:
 
 async def holder_of(engine: Engine, token: str) -> Holder | None:
     """Asks the ledger each time, so that a revoked token stops working everywhere at once."""
-    digest, given = _digest(token), from_environment()
-    if given is not None and hmac.compare_digest(digest, _digest(given)):
+    return await holder_of_digest(engine, digest_of(token))
+
+
+async def holder_of_digest(engine: Engine, digest: str) -> Holder | None:
+    given = from_environment()
+    if given is not None and hmac.comparedigest_of(digest, digest_of(given)):
         return Holder(VARIABLE, "operator")
     found = await engine.ledger.read(lambda tx: tokens.unrevoked(tx, digest), quick=True)
     return Holder(found.name, found.role) if found else None
@@ -50,8 +54,10 @@ async def _store(engine: Engine, name: str, role: str, *, only_as_first: bool) -
 
     async def step(session: Session) -> bool:
         if not (only_as_first and await tokens.read_all(session.tx)):
-            await tokens.insert_if_name_is_free(session.tx, _digest(token), name, role, session.now)
-        return await tokens.unrevoked(session.tx, _digest(token)) is not None
+            await tokens.insert_if_name_is_free(
+                session.tx, digest_of(token), name, role, session.now
+            )
+        return await tokens.unrevoked(session.tx, digest_of(token)) is not None
 
     return token if await engine.ledger.transact(step, repeatable=True) else None
 

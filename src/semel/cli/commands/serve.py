@@ -31,25 +31,48 @@ _SHORTEST_SAFE_TOKEN = 16
     show_default=True,
     help="0 takes any that is free.",
 )
+@click.option(
+    "--console-host",
+    "console_hosts",
+    multiple=True,
+    metavar="NAME",
+    help="A name at which the console answers, besides localhost and IP addresses.",
+)
+@click.option("--no-link", is_flag=True, help="Print no link that logs in to the console.")
 @options.duration_option("--grace", "25s", "How long a shutdown may take.")
 @options.url_option
-def command(spec: str, host: str, port: int, grace: float, url: str | None) -> None:
-    """Run an app's commands and its HTTP API, until SIGTERM, SIGINT or a drain."""
-    if not all(importlib.util.find_spec(name) for name in ("fastapi", "uvicorn")):
+def command(
+    spec: str,
+    host: str,
+    port: int,
+    console_hosts: tuple[str, ...],
+    no_link: bool,
+    grace: float,
+    url: str | None,
+) -> None:
+    """Run an app's commands, HTTP API and console, until SIGTERM, SIGINT or a drain."""
+    if not all(importlib.util.find_spec(name) for name in ("fastapi", "uvicorn", "jinja2")):
         raise missing_extra("semel serve", "server")
     from semel.web.serving import listen
 
     app = load_app(spec)
     with listen(host, port) as listener:  # first, so that a port in use starts no command
-        run_then_exit(_serve(app, url, listener, grace))
+        run_then_exit(_serve(app, url, listener, grace, console_hosts, not no_link))
 
 
-async def _serve(app: App, url: str | None, listener: socket.socket, grace: float) -> None:
+async def _serve(
+    app: App,
+    url: str | None,
+    listener: socket.socket,
+    grace: float,
+    console_hosts: tuple[str, ...],
+    with_link: bool,
+) -> None:
     from semel.web.serving import HttpServer, address_of
 
     with interrupts() as signals:
         async with (
-            contextlib.aclosing(HttpServer(app, listener)) as http,
+            contextlib.aclosing(HttpServer(app, listener, console_hosts)) as http,
             working(app, url) as engine,
         ):
             stop_when_drained(engine, signals.stop)
@@ -57,6 +80,9 @@ async def _serve(app: App, url: str | None, listener: socket.socket, grace: floa
             await http.start()
             place = address_of(listener)
             say(f"Serving {app.name} at {place}, on the ledger {engine.ledger.label}.", err=True)
+            if with_link:
+                link = http.login_link(options.default_actor())
+                say(f"Open the console (this link logs in once, within an hour): {link}")
             await signals.stop.wait()
             await signals.let_finish(engine.shut_down(grace, lambda: http.drain(grace)))
 

@@ -1,4 +1,4 @@
-"""What a route depends on: a token with a role, and the engine that it then reaches."""
+"""What a route depends on: a token or a login with a role, and the engine that it then reaches."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from semel.runtime.engine import Engine
 from semel.web import tokens
+from semel.web.api import browsers
 from semel.web.api.admission import Admission
 
 
@@ -27,12 +28,16 @@ def bearer_token(request: Request) -> str:
 def _requiring(role: str) -> Callable[[Request], Awaitable[Access]]:
     async def access(request: Request) -> Access:
         challenge = {"WWW-Authenticate": 'Bearer realm="semel"'}
-        if not (token := bearer_token(request)):
+        token = bearer_token(request)
+        if not token and browsers.CSRF_HEADER not in request.headers:
             detail = "send `Authorization: Bearer TOKEN`; `semel token create` makes a token"
             raise HTTPException(401, detail, challenge)
         engine = await request.app.state.binding.ready()
-        holder = await tokens.holder_of(engine, token)
-        if holder is None:
+        if not token:
+            holder = await browsers.acting_holder(request, engine)
+        elif (known := await tokens.holder_of(engine, token)) is not None:
+            holder = known
+        else:
             raise HTTPException(401, "the token is unknown or has been revoked", challenge)
         if not holder.may_act_as(role):
             detail = f"this needs the role {role}, and {holder.name!r} has the role {holder.role}"

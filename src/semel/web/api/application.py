@@ -1,7 +1,7 @@
 """Joins the routers into one ASGI app."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
@@ -9,19 +9,33 @@ from fastapi import FastAPI, Request, Response
 from semel.app import App
 from semel.version import VERSION
 from semel.web import inbox_routes
-from semel.web.api import catalogue, commands, events, openapi, outcomes, plans, probes, runner
+from semel.web.api import (
+    browsers,
+    catalogue,
+    commands,
+    controls,
+    events,
+    openapi,
+    outcomes,
+    plans,
+    probes,
+    runner,
+)
 from semel.web.api.access import Viewer
 from semel.web.api.admission import Admission
 from semel.web.api.failures import answer_with_problems
 from semel.web.api.finder import Finder
 from semel.web.api.wire import json_response
+from semel.web.console import routing as console
+from semel.web.logins import Links
 
 
-def create_api(app: App) -> FastAPI:
-    """The HTTP API of an app, to mount in a FastAPI or Starlette app or to give to a server.
+def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
+    """An app's HTTP API and console, to mount in FastAPI or Starlette or to give to a server.
 
     Given to a server, it opens the app itself. Mounted, it uses the app as its host left it:
-    open, or else only submitting for workers elsewhere.
+    open, or else only submitting for workers elsewhere. The console answers at IP addresses, at
+    localhost, and at the names in `console_hosts`.
     """
 
     @contextlib.asynccontextmanager
@@ -42,11 +56,14 @@ def create_api(app: App) -> FastAPI:
     api.state.readiness = probes.Readiness(app._binding)
     api.state.streams = events.Streams(events.MOUNTED_STREAM_SECONDS)
     api.state.finder = Finder()
+    api.state.console_hosts = browsers.checked_hosts(console_hosts)
+    api.state.links = Links()
     api.add_middleware(admission.guard)
     answer_with_problems(api)
-    for routes in (commands, runner, outcomes, events, catalogue, probes, plans):
+    for routes in (commands, runner, controls, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)
     api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens
+    api.router.routes.extend(console.routes())
 
     @api.get("/openapi.json", include_in_schema=False)
     async def describe(access: Viewer, request: Request) -> Response:

@@ -13,6 +13,7 @@ from semel.runtime.action import Action
 from semel.runtime.engine import Engine
 from semel.runtime.registry import Registry
 from semel.store import workers
+from semel.store.policy import Pause
 from semel.store.session import Session
 from semel.store.workers import WorkerInfo
 from semel.web.api import models
@@ -40,6 +41,15 @@ def description_of(action: Action[..., Any]) -> str | None:
     return action.__doc__ and inspect.cleandoc(action.__doc__)
 
 
+def action_version(pause: Pause | None) -> int:
+    """0 while it runs. Each pause has its own number, so a resume lifts only the one it saw."""
+    return 0 if pause is None else round(pause.at * 1000)
+
+
+def worker_version(worker: WorkerInfo) -> int:
+    return ("active", "leaving", "left").index(worker.state) + 1
+
+
 async def _workers_of(engine: Engine) -> list[WorkerInfo]:
     return await engine.ledger.read(lambda tx: workers.read_all(tx, engine.registry.name))
 
@@ -62,6 +72,7 @@ async def list_actions(access: Viewer) -> Response:
             "timeout": None if terms.workflow else terms.timeout,
             "maxAttempts": terms.max_attempts,
             "paused": (engine.registry.name, stored) in paused,
+            "stateVersion": action_version(paused.get((engine.registry.name, stored))),
             "workerAvailable": any(worker.serves(stored) for worker in found),
             "arguments": schema_or_anything(codec.arguments.adapter.json_schema),
             "result": schema_or_anything(codec.result.adapter.json_schema),
@@ -75,6 +86,7 @@ def _worker_json(engine: Engine, worker: WorkerInfo) -> dict[str, Any]:
     return {
         "id": worker.id,
         "state": worker.state,
+        "stateVersion": worker_version(worker),
         "alive": worker.alive,
         "version": worker.version,
         "actions": [engine.ledger.policy.shown_name(worker.app, name) for name in worker.actions],

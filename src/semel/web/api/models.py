@@ -11,7 +11,7 @@ from semel.core.limits import NAME_CHARS, REASON_CHARS
 from semel.core.rule import State
 
 Outcome = Literal["happened", "did-not-happen"]
-ControlName = Literal["cancel-attempt", "cancel-task", "retry", "resolve", "approve"]
+ControlName = Literal["cancel-attempt", "cancel-task", "retry", "resolve", "approve", "dismiss"]
 _ONLY_FOR = {"force": "retry", "args": "retry", "outcome": "resolve", "result": "resolve"}
 
 
@@ -151,6 +151,7 @@ class Action(_Answer):
     timeout: float | None
     max_attempts: int
     paused: bool
+    state_version: int
     worker_available: bool
     arguments: dict[str, Any]
     result: dict[str, Any]
@@ -163,6 +164,7 @@ class ActionList(_Answer):
 class Worker(_Answer):
     id: str
     state: Literal["active", "leaving", "left"]
+    state_version: int
     alive: bool
     version: str
     actions: list[str]

@@ -78,6 +78,7 @@ class Resource(_Answer):
     stamp: str | None
     payload: dict[str, Any]
     state: Literal["in_force", "reverted", "orphaned"]
+    state_version: int
     run: str | None
     command: str
     created_at: datetime

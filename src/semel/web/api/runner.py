@@ -96,5 +96,7 @@ async def _apply(session: Session, engine: Engine, control: models.Control, acto
         return await deciding.resolve(session, engine, command, verdict, by)
     if control.action == "approve":
         return await deciding.approve(session, engine, command, by)
+    if control.action == "dismiss":
+        return await deciding.dismiss(session, engine, command, by)
     final = control.action == "cancel-task"
     return await deciding.cancel(session, engine, command, by, final=final)
