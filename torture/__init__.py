@@ -1,0 +1,1 @@
+"""Real workers under real faults, judged by what a separate target saw. See docs/torture.md."""

@@ -1,0 +1,147 @@
+"""Brings faults about. Each kind has a loop of its own, so that they overlap."""
+
+import asyncio
+import random
+import signal
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from multiprocessing.process import BaseProcess
+
+from torture import timing
+from torture.desk import Desk
+from torture.disk import Disk
+from torture.fleet import PLACES, Fleet, send
+from torture.settings import Settings
+from torture.stores import Store
+
+# The first place's workers live longest, and so see the aftermath of the others' deaths.
+_ODDS_OF_A_KILL = (1, 5, 4)
+_SHARE_OF_MASSACRES = 0.02
+_SHARE_OF_CLEAN_STOPS = 0.05
+_LONGEST_GAP_BETWEEN_KILLS = 2.0
+# Mean seconds between one fault's end and the next of its kind.
+_FREEZE_GAP, _CUT_GAP, _OUTAGE_GAP = 3.0, 2.0, 10.0
+# Now and then one outlasts the five seconds for which semel keeps its callers waiting.
+_OUTAGE_SECONDS = (0.3, 0.5, 1.0, 1.0, 2.0, 2.0, 6.0)
+_SOAK_SLOWDOWN = 10
+
+
+class Faults:
+    def __init__(
+        self, settings: Settings, fleet: Fleet, store: Store, disk: Disk | None, desk: Desk
+    ) -> None:
+        self.counts: Counter[str] = Counter()
+        self._settings = settings
+        self._fleet, self._store, self._disk, self._desk = fleet, store, disk, desk
+        self._chance = random.Random(settings.seed)
+        self._over = asyncio.Event()
+        self._outages = {
+            **{name: self._in_thread(trouble) for name, trouble in store.outages.items()},
+            "full disks" if disk else "refused writes (a stand-in for full disks)": self._full_disk,
+        }
+        self._cuts = {name: self._in_thread(trouble) for name, trouble in store.cuts.items()}
+
+    @property
+    def each_kind_has_struck(self) -> bool:
+        return all(self.counts[kind] for kind in ("freezes", *self._outages, *self._cuts))
+
+    async def run(self) -> None:
+        """Until `stop`, and then until the faults under way have passed."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._keep_killing())
+            group.create_task(self._repeat({"freezes": self._freeze}, _FREEZE_GAP))
+            group.create_task(self._repeat(self._outages, _OUTAGE_GAP))
+            group.create_task(self._repeat(self._cuts, _CUT_GAP))
+
+    def stop(self) -> None:
+        self._over.set()
+
+    async def _pause(self, seconds: float) -> bool:
+        """Whether to go on."""
+        try:
+            await asyncio.wait_for(self._over.wait(), seconds)
+        except TimeoutError:
+            return True
+        return False
+
+    async def _repeat(
+        self, kinds: dict[str, Callable[[float], Awaitable[object]]], mean_gap: float
+    ) -> None:
+        """Each kind in turn. The first round is brisk, so that a short run meets them all."""
+        mean_gap *= _SOAK_SLOWDOWN / 3 if self._settings.soak else 1
+        while not self._desk.told and await self._pause(0.05):
+            pass
+        while kinds:
+            for name, fault in kinds.items():
+                first = not self.counts[name]
+                if not await self._pause(0.3 if first else self._chance.expovariate(1 / mean_gap)):
+                    return
+                seconds = 0.5 if first else self._chance.choice(_OUTAGE_SECONDS)
+                if await fault(seconds) is not False:
+                    self.counts[name] += 1
+
+    @staticmethod
+    def _in_thread(trouble: Callable[[float], object]) -> Callable[[float], Awaitable[object]]:
+        return lambda seconds: asyncio.to_thread(trouble, seconds)
+
+    async def _keep_killing(self) -> None:
+        """In step with the commands, so that a slow machine's workers also die at work."""
+        settings, chance = self._settings, self._chance
+        commands_a_kill = settings.commands / max(settings.kills, 1)
+        commands_a_kill *= _SOAK_SLOWDOWN if settings.soak else 1
+        longest_gap = _LONGEST_GAP_BETWEEN_KILLS * (_SOAK_SLOWDOWN if settings.soak else 1)
+        while settings.kills:
+            due = self._desk.issued + chance.expovariate(1 / commands_a_kill)
+            latest = time.monotonic() + longest_gap
+            while await self._pause(chance.uniform(0, 0.05)):
+                if self._desk.issued >= due or time.monotonic() >= latest:
+                    break
+            else:
+                return
+            self._kill()
+
+    def _kill(self) -> None:
+        luck = self._chance.random()
+        if luck < _SHARE_OF_MASSACRES and not self._settings.soak:
+            self.counts["kills of every worker at once"] += 1
+            self.counts["kills"] += sum(
+                send(worker, signal.SIGKILL) for worker in self._fleet.workers.values()
+            )
+        elif luck > 1 - _SHARE_OF_CLEAN_STOPS:
+            self.counts["clean stops"] += send(self._victim(), signal.SIGTERM)
+        else:
+            self.counts["kills"] += send(self._victim(), signal.SIGKILL)
+
+    def _victim(self) -> BaseProcess:
+        odds = (0, *_ODDS_OF_A_KILL[1:]) if self._settings.soak else _ODDS_OF_A_KILL
+        return self._fleet.workers[self._chance.choices(range(PLACES), odds)[0]]
+
+    async def _freeze(self, seconds: float) -> bool:
+        """Mostly of the long-lived, as the others are likely to be killed before they wake."""
+        worker = self._fleet.workers[self._chance.choice((0, 0, *range(PLACES)))]
+        if not send(worker, signal.SIGSTOP):
+            return False
+        try:
+            await asyncio.sleep(min(seconds * self._chance.uniform(1, 2), timing.LONGEST_FREEZE))
+        finally:
+            send(worker, signal.SIGCONT)
+        return True
+
+    async def _full_disk(self, seconds: float) -> None:
+        await asyncio.to_thread(self._keep_full, seconds)
+
+    def _keep_full(self, seconds: float) -> None:
+        if self._disk is None:
+            with self._store.refusing_writes(self._fleet):
+                time.sleep(seconds)
+            return
+        try:
+            self._disk.shrink()
+            ends_at = time.monotonic() + seconds
+            while time.monotonic() < ends_at:
+                self._disk.fill()
+                time.sleep(0.02)
+        finally:
+            self._disk.free()
+        self._store.revive()

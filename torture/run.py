@@ -1,0 +1,193 @@
+"""One run: set the stage, torture, let things settle, and judge."""
+
+import asyncio
+import contextlib
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import semel
+from torture import disk, processes, stores, target, verdict, wire
+from torture.desk import Desk
+from torture.faults import Faults
+from torture.fleet import Fleet
+from torture.logbook import Logbook
+from torture.settings import Settings
+from torture.verdict import Entry, Finding
+from torture.vitals import Trend, Vitals
+
+ERRORS = "errors and crashes in workers"
+DAMAGE = "damage to the database"
+GROWTH = "things that kept growing"
+UNFINISHED = "goals not reached in time"
+KINDS = (*verdict.KINDS, ERRORS, DAMAGE, GROWTH, UNFINISHED)
+
+_LOOK_SECONDS = 0.1
+_PROGRESS_SECONDS = 30
+_PAGE = 10_000
+_STORIES_KEPT = 50
+
+
+@dataclass
+class Outcome:
+    figures: dict[str, float] = field(default_factory=dict)
+    trends: list[Trend] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def run(settings: Settings, folder: Path) -> Outcome:
+    """Leaves in `folder` the workers' log, and the story of each command found at fault."""
+    folder.chmod(0o755)  # PostgreSQL may run as another user
+    (data := folder / "data").mkdir(mode=0o755)
+    with contextlib.ExitStack() as stack:
+        # A soak is about growth, so it gets the ordinary disk, whose commits take their real time.
+        wanted = not (settings.stand_in_disk or settings.soak)
+        own_disk = stack.enter_context(disk.mounted(data)) if wanted else None
+        store = stack.enter_context(stores.opened(settings.store, data, settings.seed))
+        logbook = Logbook(stack.enter_context((folder / "workers.log").open("w", buffering=1)))
+        stack.callback(processes.end, processes.start(target.main, folder, settings.seed))
+        return asyncio.run(_Run(settings, folder, store, own_disk, logbook).conduct())
+
+
+class _Run:
+    def __init__(
+        self,
+        settings: Settings,
+        folder: Path,
+        store: stores.Store,
+        own_disk: disk.Disk | None,
+        logbook: Logbook,
+    ) -> None:
+        self._settings, self._folder, self._store, self._logbook = settings, folder, store, logbook
+        self._desk = Desk(settings.seed, settings.rate)
+        self._fleet = Fleet(folder, store.url_for, settings.flaw)
+        self._faults = Faults(settings, self._fleet, store, own_disk, self._desk)
+        self._vitals = Vitals()
+        self._outcome = Outcome()
+
+    async def conduct(self) -> Outcome:
+        servers = [
+            await asyncio.start_unix_server(serve, self._folder / name, backlog=wire.BACKLOG)
+            for name, serve in (("desk", self._desk.serve), ("log", self._logbook.serve))
+        ]
+        async with asyncio.timeout(60):
+            while not (self._folder / "target").exists():
+                await asyncio.sleep(0.01)
+        try:
+            self._fleet.fill_places()
+            async with asyncio.TaskGroup() as group:
+                supervising = group.create_task(self._fleet.supervise())
+                await self._torture()
+                async with semel.App("torture").open(url=self._store.url, work=False) as app:
+                    await self._judge(app, await self._settle(app))
+                supervising.cancel()
+        finally:
+            self._fleet.close()
+            for server in servers:
+                server.close()
+            await asyncio.sleep(2 * _LOOK_SECONDS)  # for the desk to notice that callers have gone
+        return self._outcome
+
+    def _goals_reached(self) -> bool:
+        return (
+            self._faults.counts["kills"] >= self._settings.kills
+            and self._desk.issued >= self._settings.commands
+            and self._faults.each_kind_has_struck
+        )
+
+    async def _torture(self) -> None:
+        settings, began = self._settings, time.monotonic()
+        speak_at = began + _PROGRESS_SECONDS
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._faults.run())
+            watching = group.create_task(self._watch_vitals())
+            while (now := time.monotonic()) < began + settings.minutes * 60:
+                if not settings.soak and self._goals_reached():
+                    break
+                if now >= speak_at:
+                    speak_at += _PROGRESS_SECONDS
+                    so_far = f"{self._faults.counts['kills']:,} kills, {self._desk.issued:,}"
+                    print(f"{now - began:.0f} s: {so_far} commands", file=sys.stderr)
+                await asyncio.sleep(_LOOK_SECONDS)
+            watching.cancel()
+            self._faults.stop()
+        self._desk.open = False
+        self._outcome.figures["seconds of faults"] = time.monotonic() - began
+        if not settings.soak and not self._goals_reached():
+            self._note(UNFINISHED, [f"{settings.minutes:g} minutes were not enough"])
+
+    async def _watch_vitals(self) -> None:
+        if self._settings.soak and (process := self._fleet.workers[0].pid):
+            try:
+                await self._vitals.watch(process, self._store.wal_bytes)
+            except (OSError, KeyError):
+                self._note(ERRORS, ["the long-lived worker did not last the soak"])
+
+    async def _settle(self, app: semel.App) -> list[Entry]:
+        """The ledger, once it is at rest or the time for that is up."""
+        began = time.monotonic()
+        while time.monotonic() < began + self._settings.settle_seconds:
+            if not self._desk.owed and await _seems_at_rest(app):
+                rested_at, ledger = time.monotonic(), await _read(app)
+                if all(entry.at_rest for entry in ledger):
+                    self._outcome.figures["seconds to settle"] = rested_at - began
+                    return ledger
+            await asyncio.sleep(_LOOK_SECONDS)
+        if self._desk.owed:
+            self._note(UNFINISHED, [f"{self._desk.owed} callers never got an answer"])
+        return await _read(app)
+
+    async def _judge(self, app: semel.App, ledger: list[Entry]) -> None:
+        desk, outcome, book = self._desk, self._outcome, await target.read_book(self._folder)
+        found = verdict.judge(book, desk.told, desk.clashes, ledger)
+        await self._keep_stories(app, found, ledger, book)
+        outcome.findings += found
+        outcome.trends = self._vitals.trends()
+        self._note(ERRORS, self._fleet.crashes + self._logbook.errors)
+        self._note(DAMAGE, await asyncio.to_thread(self._store.damage))
+        self._note(GROWTH, [trend.what for trend in outcome.trends if not trend.flat])
+        states = Counter(entry.state for entry in ledger)
+        outcome.figures |= {
+            "commands called": desk.issued,
+            "repeated calls": desk.repeats,
+            "commands in the ledger": len(ledger),
+            **{f"of which {state}": count for state, count in states.most_common()},
+            "effects at the target": sum(map(len, book.values())),
+            **dict(sorted(self._faults.counts.items())),
+            **dict(sorted(self._logbook.signs.items())),
+        }
+
+    def _note(self, kind: str, details: list[str]) -> None:
+        self._outcome.findings += [Finding(kind, "", detail) for detail in details]
+
+    async def _keep_stories(
+        self, app: semel.App, findings: list[Finding], ledger: list[Entry], book: target.Book
+    ) -> None:
+        ids = {entry.key: entry.id for entry in ledger}
+        lines = []
+        for finding in findings[:_STORIES_KEPT]:
+            lines += [f"{finding.key}: {finding.detail}"]
+            lines += [f"  target: {effect}" for effect in book.get(finding.key, ())]
+            if command := await app.command(ids.get(finding.key, "")):
+                lines += [f"  {e.at.timestamp():.3f} {e}" for e in command.history]
+        (self._folder / "stories.txt").write_text("".join(f"{line}\n" for line in lines))
+
+
+def _entry(command: semel.Command) -> Entry:
+    return Entry(*(getattr(command, name) for name in Entry._fields))
+
+
+async def _seems_at_rest(app: semel.App) -> bool:
+    for state in ("pending", "held", "running"):
+        if await app.list(state=state, limit=1):
+            return False
+    return all(entry.at_rest for entry in await _read(app, "in_doubt"))
+
+
+async def _read(app: semel.App, state: str | None = None) -> list[Entry]:
+    found: list[Entry] = []
+    while page := await app.list(state=state, limit=_PAGE, after=found[-1].id if found else None):
+        found += map(_entry, page)
+    return found
