@@ -6,8 +6,10 @@ Exceptions are never recorded whole, as their text may hold a secret argument.
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from typing import Any
 
 from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
@@ -18,6 +20,8 @@ from semel.core.intake import Draft
 from semel.core.record import TRACE, Record
 from semel.version import VERSION
 
+log = logging.getLogger("semel")
+
 # Not the program's own propagators: baggage would put whatever it holds in the ledger for ever.
 _W3C = TraceContextTextMapPropagator()
 
@@ -26,6 +30,13 @@ class Spans:
     def __init__(self, provider: trace.TracerProvider) -> None:
         self._tracer = provider.get_tracer("semel", VERSION)
 
+    def _start(self, name: str, **options: Any) -> Span:
+        try:
+            return self._tracer.start_span(name, **options)
+        except Exception:  # a program's own sampler or processor must not cost it a command
+            log.exception("a span could not be started")
+            return trace.INVALID_SPAN
+
     # The caller's side.
 
     def calling(
@@ -33,7 +44,7 @@ class Spans:
     ) -> AbstractContextManager[Span]:
         attributes = _named(app=app, action=action, **about)
         name = f"{verb} {action}"
-        return _inside(self._tracer.start_span(name, kind=SpanKind.PRODUCER, attributes=attributes))
+        return _inside(self._start(name, kind=SpanKind.PRODUCER, attributes=attributes))
 
     def stamp(self, draft: Draft) -> None:
         carrier: dict[str, str] = {}
@@ -49,18 +60,18 @@ class Spans:
 
     # The worker's side.
 
-    def _start(self, verb: str, action: str, record: Record) -> Span:
+    def _start_for(self, verb: str, action: str, record: Record) -> Span:
         attributes = _named(
             app=record.app, action=action, key=record.key, id=record.id, attempt=record.attempt
         )
         parent = _submitter(record)
-        return self._tracer.start_span(
-            f"{verb} {action}", parent, SpanKind.CONSUMER, attributes=attributes
+        return self._start(
+            f"{verb} {action}", context=parent, kind=SpanKind.CONSUMER, attributes=attributes
         )
 
     def begin_attempt(self, action: str, record: Record) -> Span:
         """The span stays current for the rest of the attempt's own task."""
-        span = self._start("attempt", action, record)
+        span = self._start_for("attempt", action, record)
         context.attach(trace.set_span_in_context(span, context.Context()))
         return span
 
@@ -70,17 +81,17 @@ class Spans:
             span.set_attribute("semel.state", written.state)
         if news.outcome is not Outcome.HAPPENED and not news.refund:
             span.set_status(StatusCode.ERROR, news.reason)
-        span.end()
+        _end(span)
 
     def checking(self, action: str, record: Record) -> AbstractContextManager[Span]:
-        return _inside(self._start("check", action, record))
+        return _inside(self._start_for("check", action, record))
 
     def gave_up(self, action: str, record: Record) -> None:
         """A worker that was killed has exported nothing of its attempt."""
-        span = self._start("recover", action, record)
+        span = self._start_for("recover", action, record)
         span.set_attribute("semel.state", record.state)
         span.set_status(StatusCode.ERROR, record.reason)
-        span.end()
+        _end(span)
 
 
 def _named(**values: str | int) -> dict[str, str | int]:
@@ -93,10 +104,19 @@ def _submitter(record: Record) -> context.Context:
 
 @contextlib.contextmanager
 def _inside(span: Span) -> Iterator[Span]:
-    with trace.use_span(span, True, record_exception=False, set_status_on_exception=False):
+    with trace.use_span(span, record_exception=False, set_status_on_exception=False):
         try:
             yield span
         except Exception as error:
             span.set_attribute("error.type", type(error).__name__)
             span.set_status(StatusCode.ERROR)
             raise
+        finally:
+            _end(span)
+
+
+def _end(span: Span) -> None:
+    try:
+        span.end()
+    except Exception:
+        log.exception("a span could not be ended")

@@ -1,0 +1,1 @@
+"""Actions as MCP tools, for `semel mcp`."""

@@ -1,0 +1,133 @@
+"""The tools at work. They submit and read; no path from here leads to a decision."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+
+from semel.core import errors
+from semel.core.limits import checked_name
+from semel.core.record import Record
+from semel.core.rule import FINISHED, State
+from semel.mcp import answers, catalogue
+from semel.mcp.catalogue import STATUS, Offer
+from semel.runtime import calls, reading
+from semel.runtime.engine import Engine
+from semel.version import VERSION
+
+MOST_CALLS = 1_024
+Context = ServerRequestContext[Any, Any]
+
+
+class Tools:
+    def __init__(self, engine: Engine, offers: Mapping[str, Offer], wait: float) -> None:
+        self._engine = engine
+        self._offers = offers
+        self._wait = wait
+        self._waits: set[asyncio.Timeout] = set()
+        self._calls = 0
+        self._idle = asyncio.Event()
+
+    def server(self, actor_of: Callable[[Context], str]) -> Server[Any]:
+        tools = [offer.tool for offer in self._offers.values()]
+        tools.append(catalogue.status_tool(self._offers, self._wait))
+
+        async def list_tools(ctx: Context, params: object) -> types.ListToolsResult:
+            return types.ListToolsResult(tools=tools)
+
+        async def call(ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+            return await self._answer(params.name, dict(params.arguments or {}), actor_of(ctx))
+
+        return Server(
+            self._engine.registry.name,
+            version=VERSION,
+            instructions=catalogue.INSTRUCTIONS,
+            on_list_tools=list_tools,
+            on_call_tool=call,
+        )
+
+    async def stop_waiting(self, seconds: float) -> None:
+        """At the end of a shutdown: calls that still wait are told how their commands stand."""
+        for wait in self._waits:
+            if not wait.expired():
+                wait.reschedule(0)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._calls:
+                    self._idle.clear()
+                    await self._idle.wait()
+
+    async def _answer(self, name: str, given: dict[str, Any], actor: str) -> types.CallToolResult:
+        if name != STATUS and name not in self._offers:
+            raise MCPError(types.INVALID_PARAMS, f"there is no tool {name!r:.80}")
+        self._calls += 1
+        try:
+            if self._engine.leaving:
+                raise errors.ShuttingDown("The server is shutting down.")
+            if self._calls > MOST_CALLS:
+                raise errors.Unavailable(f"{MOST_CALLS:,} calls are already under way.")
+            return await (self._status(given) if name == STATUS else self._run(name, given, actor))
+        except errors.KeyConflict as conflict:
+            return answers.refusal(
+                conflict,
+                f"If this is the same work, do not try again under a new key: ask {STATUS} what "
+                "became of it. Only different work takes a new key.",
+            )
+        except errors.InvalidInput as fault:
+            return answers.refusal(fault, "This call did nothing. Correct it, and keep the key.")
+        except errors.Error as trouble:
+            return answers.refusal(trouble, answers.SAME_KEY)
+        finally:
+            self._calls -= 1
+            self._idle.set()
+
+    async def _run(self, name: str, given: dict[str, Any], actor: str) -> types.CallToolResult:
+        action, key, _ = self._offers[name]
+        if key not in given:
+            raise errors.InvalidInput(f"{key} is missing: it names the work, as in 'invoice-1042'")
+        request = action.once(checked_name(given.pop(key), key), actor=actor)._request
+        args, _ = action._codec.encode_json_args(json.dumps(given))
+        command = await calls.submit(request, args)
+        record = await self._follow(command._record, self._needs_no_wait)
+        return answers.outcome(name, record, replayed=command.replayed)
+
+    def _needs_no_wait(self, record: Record) -> bool:
+        waits_for_a_person = record.state == State.HELD or record.facts.parked
+        return waits_for_a_person or calls.is_answered(self._engine, record)
+
+    async def _status(self, given: dict[str, Any]) -> types.CallToolResult:
+        name, key, wait = given.pop("tool", None), given.pop("key", None), given.pop("wait", None)
+        if not isinstance(name, str) or name not in self._offers:
+            raise errors.InvalidInput(f"tool must be one of {', '.join(self._offers)}")
+        if given or not isinstance(wait, bool | None):
+            raise errors.InvalidInput(f"{STATUS} takes only tool, key and wait (true or false)")
+        record = await reading.record_by_key(self._engine, self._offers[name].action.name, key)
+        if record is None:
+            return answers.not_found(name, key)
+        # A worker that begins only what it was asked for takes up what an earlier one accepted.
+        if (asked_for := self._engine.registry.asked_for) is not None:
+            if record.state not in FINISHED:
+                asked_for.setdefault(record.action, set()).add(record.key)
+        if wait:
+            record = await self._follow(record, lambda latest: latest.state in FINISHED)
+        return answers.outcome(name, record)
+
+    async def _follow(self, record: Record, is_enough: Callable[[Record], bool]) -> Record:
+        """Cancelling this, as a client that leaves does, stops only the waiting."""
+        wait = asyncio.timeout(self._wait)
+        try:
+            async with wait:
+                self._waits.add(wait)
+                while not is_enough(record):
+                    record = await self._engine.ledger.changed(record.id, record.version)
+        except TimeoutError:
+            return await reading.record_by_id(self._engine, record.id) or record
+        finally:
+            self._waits.discard(wait)
+        return record

@@ -1,0 +1,113 @@
+"""The tools over standard input and output, and over streamable HTTP."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import socket
+import sys
+from collections.abc import AsyncIterator
+from typing import TextIO
+
+import anyio
+import uvicorn
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from semel.core.errors import Error
+from semel.mcp.tools import Context, Tools
+from semel.runtime.engine import Engine
+from semel.web import problems, tokens
+from semel.web.listening import BACKLOG, KEEP_ALIVE_SECONDS, Uvicorn
+
+PATH = "/mcp"
+_ACTOR = "semel.actor"
+
+
+def take_standard_output() -> TextIO:
+    """For the protocol alone. Whatever else is printed from now on goes to standard error."""
+    wire = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return wire
+
+
+async def serve_stdio(tools: Tools, wire: TextIO, actor: str) -> None:
+    """Until the client closes its end."""
+    server = tools.server(lambda _: actor)
+    try:
+        async with stdio_server(stdout=anyio.wrap_file(wire)) as streams:
+            await server.run(*streams, server.create_initialization_options())
+    except* (BrokenPipeError, anyio.BrokenResourceError):
+        pass
+
+
+def _holder_name(ctx: Context) -> str:
+    assert ctx.request is not None
+    name: str = ctx.request.scope[_ACTOR]
+    return name
+
+
+async def _obstacle(engine: Engine, scope: Scope) -> tuple[int, str] | None:
+    headers = Headers(scope=scope)
+    if scope["path"].rstrip("/") != PATH:
+        return 404, f"the tools are at {PATH}"
+    if "origin" in headers:
+        return 403, "requests from web pages are refused"
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        return 401, "send `Authorization: Bearer TOKEN`; `semel token create` makes a token"
+    try:
+        holder = await tokens.holder_of(engine, token.strip())
+    except Error:
+        return 503, "the ledger did not answer; repeat with the same key"
+    if holder is None:
+        return 401, "the token is unknown or has been revoked"
+    if not holder.may_act_as("caller"):
+        return 403, f"this needs the role caller, and {holder.name!r} has the role {holder.role}"
+    scope[_ACTOR] = holder.name
+    return None
+
+
+@contextlib.asynccontextmanager
+async def serving_http(
+    tools: Tools, engine: Engine, listener: socket.socket
+) -> AsyncIterator[None]:
+    """It keeps no sessions, so any server on the same ledger can take any request."""
+    sdk = StreamableHTTPSessionManager(
+        tools.server(_holder_name), json_response=True, stateless=True
+    )
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if (obstacle := await _obstacle(engine, scope)) is None:
+            await sdk.handle_request(scope, receive, send)
+            return
+        status = obstacle[0]
+        headers = {"WWW-Authenticate": 'Bearer realm="semel"'} if status == 401 else None
+        response = JSONResponse(problems.problem(*obstacle), status, headers, problems.MEDIA_TYPE)
+        await response(scope, receive, send)
+
+    server = Uvicorn(
+        uvicorn.Config(
+            guarded,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        )
+    )
+    async with sdk.run():
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            await serving

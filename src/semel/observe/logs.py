@@ -1,0 +1,75 @@
+"""Puts the action, key and attempt on any record that is logged inside a handler or a check."""
+
+import json
+import logging
+import sys
+from typing import Any
+
+from semel.core.command import moment
+from semel.core.payload import scrubbed
+from semel.runtime.observing import at_work_on
+
+FIELDS = ("action", "key", "attempt")
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+
+
+class ContextFilter(logging.Filter):
+    """For a handler. Every record gets `action`, `key` and `attempt`, which may be None."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        _add_context(record)
+        return True
+
+
+def _add_context(record: logging.LogRecord) -> None:
+    fields = vars(record)
+    work = at_work_on.get()
+    # A record that names its own action is about another command, such as a child.
+    if work is not None and "action" not in fields:
+        action, command = work
+        for name, value in zip(FIELDS, (action, command.key, command.attempt), strict=True):
+            fields.setdefault(name, value)
+    for name in FIELDS:
+        fields.setdefault(name, None)
+
+
+def without_secrets(text: str) -> str:
+    """Masks the secret arguments of the command that is being worked on, if there is one."""
+    work = at_work_on.get()
+    return text if work is None else scrubbed(text, work[1].args, work[1].facts.secret_args)
+
+
+class JsonFormatter(logging.Formatter):
+    """One JSON object a line, with the record's `extra` fields and the current trace's ids."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        _add_context(record)
+        line: dict[str, Any] = {
+            "time": moment(record.created).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": without_secrets(record.getMessage()),
+            **_trace_ids(),
+        }
+        if record.exc_info:
+            line["exception"] = without_secrets(self.formatException(record.exc_info))
+        if record.stack_info:
+            line["stack"] = record.stack_info
+        for name, value in vars(record).items():
+            if name not in _STANDARD and value is not None:
+                line.setdefault(name, _as_json(value))
+        return json.dumps(line)
+
+
+def _as_json(value: object) -> object:
+    try:
+        return json.loads(json.dumps(value, default=str, allow_nan=False))
+    except (TypeError, ValueError):  # an odd field must not cost the whole line
+        return str(value)
+
+
+def _trace_ids() -> dict[str, str]:
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace is None or not (span := trace.get_current_span().get_span_context()).is_valid:
+        return {}
+    return {"traceId": f"{span.trace_id:032x}", "spanId": f"{span.span_id:016x}"}
