@@ -30,12 +30,17 @@ _QUIET_LOOK_SECONDS = 0.02
 Observer = Callable[[Record], object]
 
 
-@contextlib.asynccontextmanager
-async def errand(app: App, url: str | None, patience: float) -> AsyncIterator[Errand]:
+def work_only_on_request(app: App) -> dict[str, set[str]]:
     asked_for: dict[str, set[str]] = {}
     app._registry.asked_for = asked_for
     # So whatever a handler or a workflow submits is this worker's to run as well.
     app._registry.on_draft.append(lambda d: asked_for.setdefault(d.action, set()).add(d.key))
+    return asked_for
+
+
+@contextlib.asynccontextmanager
+async def errand(app: App, url: str | None, patience: float) -> AsyncIterator[Errand]:
+    asked_for = work_only_on_request(app)
     async with working(app, url) as engine:
         now = await engine.ledger.read(lambda tx: tx.now(), quick=True)
         with interrupts() as signals:

@@ -1,10 +1,13 @@
 """Printing. Users' text stays text: it cannot move the cursor or be read as markup."""
 
 import json
+import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
+
+JSON_LOG = "semel.json_log"  # in click's `meta`: the handler, if the log is to be JSON
 
 
 def plain(text: object, *, lines: bool = False) -> str:
@@ -25,7 +28,11 @@ def as_text(value: Any) -> str:
 
 
 def say(text: str, *, err: bool = False) -> None:
-    click.echo(plain(text), err=err)
+    ctx = click.get_current_context(silent=True)
+    if err and ctx and (json_log := ctx.meta.get(JSON_LOG)):
+        json_log.handle(logging.LogRecord("semel", logging.INFO, "", 0, text, None, None))
+    else:
+        click.echo(plain(text), err=err)
 
 
 def print_json(value: Any) -> None:

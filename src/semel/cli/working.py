@@ -4,41 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
 import signal
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any
 
-import click
-
 from semel.app import App
 from semel.cli.loading import fault_in_app
-from semel.cli.output import plain, say
+from semel.cli.logs import logging_to_the_terminal
+from semel.cli.output import say
 from semel.core.errors import Error
 from semel.runtime.engine import Engine
-
-
-class _PlainLog(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        with contextlib.suppress(OSError):  # a closed terminal must not disturb an attempt
-            click.echo(plain(self.format(record), lines=True), err=True)
-
-
-@contextlib.contextmanager
-def _logging_to_the_terminal() -> Iterator[None]:
-    log, handler = logging.getLogger("semel"), _PlainLog()
-    if not log.hasHandlers():  # else the app has set up its own
-        log.addHandler(handler)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
 
 
 @contextlib.asynccontextmanager
 async def working(app: App, url: str | None) -> AsyncIterator[Engine]:
     async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(_logging_to_the_terminal())
+        stack.enter_context(logging_to_the_terminal())
         try:
             await stack.enter_async_context(app.open(url=url))
         except Error:

@@ -10,6 +10,7 @@ from semel.cli.arguments import Arguments
 from semel.cli.errand import errand, hasten_checks
 from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
 from semel.cli.loading import load_app
+from semel.cli.logs import log_options
 from semel.cli.output import as_text, print_json, say
 from semel.cli.story import headline, next_steps
 from semel.core import command as views
@@ -29,6 +30,7 @@ from semel.runtime.engine import open_existing
 @options.actor_option
 @options.url_option
 @options.json_option
+@log_options
 def command(
     spec: str,
     name: str,

@@ -23,6 +23,7 @@ from semel.cli.batch.validation import validate
 from semel.cli.errand import errand
 from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
 from semel.cli.loading import load_app
+from semel.cli.logs import log_options
 from semel.cli.output import counted, plain, print_json, say
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
@@ -58,6 +59,7 @@ class _Choices:
 @options.actor_option
 @options.url_option
 @options.json_option
+@log_options
 def command(spec: str, name: str, url: str | None, **given: Any) -> None:
     """Run one command for each row of a CSV or JSON Lines file.
 

@@ -5,6 +5,7 @@ import click
 from semel.app import App
 from semel.cli import options
 from semel.cli.loading import load_app
+from semel.cli.logs import log_options
 from semel.cli.output import say
 from semel.cli.stopping import run_then_exit, stop_when_drained
 from semel.cli.working import interrupts, working
@@ -14,6 +15,7 @@ from semel.cli.working import interrupts, working
 @click.argument("spec", metavar="APP")
 @options.duration_option("--grace", "25s", "How long a shutdown may take.")
 @options.url_option
+@log_options
 def command(spec: str, grace: float, url: str | None) -> None:
     """Run an app's commands until SIGTERM, SIGINT or a drain."""
     run_then_exit(_work(load_app(spec), url, grace))
