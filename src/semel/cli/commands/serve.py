@@ -11,6 +11,7 @@ import click
 from semel.app import App
 from semel.cli import options
 from semel.cli.loading import load_app
+from semel.cli.logs import log_options
 from semel.cli.output import say
 from semel.cli.stopping import run_then_exit, stop_when_drained
 from semel.cli.working import interrupts, working
@@ -41,6 +42,7 @@ _SHORTEST_SAFE_TOKEN = 16
 @click.option("--no-link", is_flag=True, help="Print no link that logs in to the console.")
 @options.duration_option("--grace", "25s", "How long a shutdown may take.")
 @options.url_option
+@log_options
 def command(
     spec: str,
     host: str,

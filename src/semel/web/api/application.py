@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 
 from semel.app import App
 from semel.version import VERSION
-from semel.web import inbox_routes
+from semel.web import inbox_routes, metrics
 from semel.web.api import (
     browsers,
     catalogue,
@@ -62,6 +62,7 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
     answer_with_problems(api)
     for routes in (commands, runner, controls, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)
+    api.include_router(metrics.router(app._binding))
     api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens
     api.router.routes.extend(console.routes())
 
