@@ -27,6 +27,7 @@ from semel.version import VERSION
 
 if TYPE_CHECKING:
     from semel.client import Client as Client
+    from semel.plans.model import Seconds
 
 __version__ = VERSION
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "Resource",
     "ResultUnavailable",
     "Retry",
+    "Seconds",
     "ShuttingDown",
     "Stale",
     "State",
@@ -63,4 +65,8 @@ def __getattr__(name: str) -> Any:
         from semel.client import Client
 
         return Client
+    if name == "Seconds":  # it loads pydantic
+        from semel.plans.model import Seconds
+
+        return Seconds
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
