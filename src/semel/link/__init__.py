@@ -4,13 +4,13 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from semel.core.errors import missing_extra
-from semel.link.bridge import Bridge as Bridge
-from semel.link.bridge import Refusal as Refusal
-from semel.link.bridge import Request as Request
-from semel.link.protocol import PROTOCOL as PROTOCOL
+from semel.link.bridge import Bridge, Refusal, Request
+from semel.link.protocol import PROTOCOL
 
 if TYPE_CHECKING:
-    from semel.link.client import Link as Link
+    from semel.link.client import Link
+
+__all__ = ["PROTOCOL", "Bridge", "Link", "Refusal", "Request"]
 
 
 def __getattr__(name: str) -> Any:

@@ -28,17 +28,15 @@ if TYPE_CHECKING:
 # An aim is noted under its attempt's number, so a stale worker's late note cannot replace a newer.
 _AIM = "bootId@"
 _BUSY_WAIT_SECONDS = 1.0
+_URL_VARIABLE = "SEMEL_LINK_URL"
+_USUAL_URL = f"http://127.0.0.1:{protocol.HTTP_PORT}"
 
 
 class Link:
-    """Without `token`, $SEMEL_LINK_TOKEN is read at each use."""
+    """Without `url` or `token`, $SEMEL_LINK_URL or $SEMEL_LINK_TOKEN is read at each use."""
 
-    def __init__(
-        self, url: str = f"http://127.0.0.1:{protocol.HTTP_PORT}", *, token: str | None = None
-    ) -> None:
-        if "@" in checked_url(url, "Link: url").netloc:
-            raise InvalidInput("Link: url takes no user or password; pass token")
-        self._url = url.rstrip("/")
+    def __init__(self, url: str | None = None, *, token: str | None = None) -> None:
+        self._given_url = None if url is None else _checked(url, "Link: url")
         self._given_token = token
 
     async def send(
@@ -105,7 +103,7 @@ class Link:
     @contextlib.asynccontextmanager
     async def listening(self, module: Module, events: Iterable[str] = ()) -> AsyncIterator[None]:
         """For a module's service: record these events of its, and reconcile it at a new boot."""
-        listening = Listening(f"{self._url}/events", self._headers, module, frozenset(events))
+        listening = Listening(self._url, self._headers, module, frozenset(events))
         task = asyncio.create_task(listening.run())
         try:
             yield
@@ -146,18 +144,22 @@ class Link:
 
     async def _exchange(self, call: Call, method: str, path: str, **parts: Any) -> Response:
         try:
-            headers = self._headers()
+            url, headers = self._url() + path, self._headers()
         except InvalidInput as error:
             raise call.refused(f"not sent, as {error}") from None
         wire = Wire()  # it keeps no connections, so there is nothing to share between calls
         wire.open()
         try:
-            return await wire.exchange(call, method, self._url + path, headers=headers, **parts)
+            return await wire.exchange(call, method, url, headers=headers, **parts)
         finally:
             await wire.close()
 
     def _call(self, ctx: Context, name: str, effect: bool) -> Call:
         return Call(ctx, f"link {name}", effect, [self._token()])
+
+    def _url(self) -> str:
+        named = os.environ.get(_URL_VARIABLE, "").strip() or _USUAL_URL
+        return self._given_url or _checked(named, f"${_URL_VARIABLE}")
 
     def _token(self) -> str:
         return (self._given_token or os.environ.get(protocol.TOKEN_VARIABLE, "")).strip()
@@ -169,6 +171,12 @@ class Link:
             "Authorization": f"Bearer {token}",
             protocol.PROTOCOL_HEADER: str(protocol.PROTOCOL),
         }
+
+
+def _checked(url: str, what: str) -> str:
+    if "@" in checked_url(url, what).netloc:
+        raise InvalidInput(f"{what} takes no user or password; the token is given apart")
+    return url.rstrip("/")
 
 
 def _frame_in(response: Response) -> Frame:

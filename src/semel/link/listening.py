@@ -28,7 +28,7 @@ _HEARTBEAT_SECONDS = 30.0
 class Listening:
     def __init__(
         self,
-        url: str,
+        url: Callable[[], str],
         headers: Callable[[], dict[str, str]],
         module: Module,
         events: frozenset[str],
@@ -62,7 +62,7 @@ class Listening:
 
     async def _listen(self, session: aiohttp.ClientSession) -> None:
         async with session.ws_connect(
-            self._url, headers=self._headers(), heartbeat=_HEARTBEAT_SECONDS
+            f"{self._url()}/events", headers=self._headers(), heartbeat=_HEARTBEAT_SECONDS
         ) as stream:
             self._wait, self._problem = _FIRST_WAIT_SECONDS, None
             async for message in stream:
