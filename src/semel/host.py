@@ -114,11 +114,19 @@ if hasattr(os, "register_at_fork"):
 
 
 class Host:
+    flushes_to_disk = True  # false only for a test's ledger, which is thrown away
+
     def time(self) -> float:
         return time.time()
 
     def monotonic(self) -> float:
         return time.monotonic()
+
+    def waiting_for(
+        self, command: str, seconds: float | None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Held while a caller waits for a command, so that a test's clock can skip the wait."""
+        return contextlib.nullcontext()
 
     def random(self) -> float:
         return _chance.random()

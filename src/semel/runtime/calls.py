@@ -219,10 +219,11 @@ async def until_answered(
     """The command once it is answered, or as it stands when `wait` is over."""
     latest = [record]
     try:
-        async with asyncio.timeout(wait):
-            if parent is not None:
-                latest[0] = await parent.wait_for(record, may_park=wait is None)
-            await _follow(engine, latest)
+        with engine.host.waiting_for(record.id, wait):
+            async with asyncio.timeout(wait):
+                if parent is not None:
+                    latest[0] = await parent.wait_for(record, may_park=wait is None)
+                await _follow(engine, latest)
     except TimeoutError:
         return await reading.record_by_id(engine, record.id) or latest[0]
     return latest[0]

@@ -67,8 +67,9 @@ class _Connections:
     every: ClassVar[weakref.WeakSet[_Connections]] = weakref.WeakSet()
     change = threading.Condition()
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, flushes: bool) -> None:
         self._uri = f"{path.as_uri()}?mode=rw"
+        self._settings = _SETTINGS if flushes else (*_SETTINGS, "PRAGMA synchronous=OFF")
         self._idle: list[sqlite3.Connection] = []
         self._in_use = 0
         self.closed = False
@@ -96,7 +97,7 @@ class _Connections:
             cached_statements=512,
         )
         try:
-            for setting in _SETTINGS:
+            for setting in self._settings:
                 connection.execute(setting)
         except sqlite3.Error:
             connection.close()
@@ -149,7 +150,7 @@ class SqliteDatabase(Database):
         self.path = path
         self.label = str(path)
         self._host = host
-        self._connections = _Connections(path)
+        self._connections = _Connections(path, flushes=host.flushes_to_disk)
         self._file_lock: FileLock | None = None
         self._thread_lock = threading.Lock()  # the file lock does not keep our own threads apart
         self._commit_seconds = 0.0  # a moving average
