@@ -1,0 +1,104 @@
+"""A context with no ledger behind it, for calling a handler or a check alone."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from semel.core.codec import untyped_payload
+from semel.core.errors import InvalidInput
+from semel.core.intake import Draft, new_record
+from semel.core.limits import checked_count, checked_name
+from semel.core.payload import Payload, masked
+from semel.core.record import Record
+from semel.host import Host
+from semel.loops import run_inline
+from semel.plans.declarations import REVERT_PREFIX, Resource
+from semel.runtime.action import Action
+from semel.runtime.attempt import Attempt
+from semel.runtime.context import Context, Irreversible
+from semel.runtime.sorting import Interrupted
+
+_MOST_ATTEMPTS = 1_000_000
+
+
+def context(
+    action: Action[..., Any],
+    key: str = "test",
+    *,
+    deps: Any = None,
+    attempt: int = 1,
+    actor: str | None = None,
+    notes: Mapping[str, Any] | None = None,
+    stop_requested: bool = False,
+    check: bool = False,
+) -> LoneContext:
+    """What `action.handler` would be given under this key, or with `check`, its check."""
+    if not isinstance(action, Action):
+        raise InvalidInput(f"context takes an action first, not {type(action).__name__}")
+    host, terms = Host(), action._terms
+    app, name = action._binding.registry.name, action._renamed_from or action.name
+    draft = Draft(host.new_id(), app, name, checked_name(key, "the key"), Payload("{}"), terms)
+    record = new_record(draft, host.time())
+    record.attempt = checked_count(attempt, "attempt", _MOST_ATTEMPTS)
+    record.actor = None if actor is None else checked_name(actor, "actor")
+    noted = untyped_payload(dict(notes or {}), "notes")
+    record.facts.notes = masked(noted.text, noted.secrets)
+    ends_at = None if terms.workflow else host.monotonic() + terms.timeout
+    lone = None if check else _LoneAttempt(action, record, stop_requested)
+    return LoneContext(record, deps, ends_at, host, lone)
+
+
+class _LoneAttempt(Attempt):
+    """Keeps the rules that an attempt sets its handler, and writes nothing."""
+
+    def __init__(self, action: Action[..., Any], record: Record, stop_requested: bool) -> None:
+        self.action, self.record = action, record
+        self.stop_reason = "The test asked it to stop." if stop_requested else None
+
+    async def note(self, notes: dict[str, Any]) -> None:
+        """The context itself remembers them."""
+
+    async def record_entry(self) -> None:
+        if self.entered or self.action._terms.workflow:
+            await super().record_entry()  # which refuses
+
+    def step_inside(self) -> None:
+        if self.action._terms.prepares and self.stop_requested:
+            raise Interrupted
+        self.entered = True
+
+
+class _LoneBlock(Irreversible):
+    def __enter__(self) -> None:
+        run_inline(self.__aenter__())
+
+
+class LoneContext(Context):
+    """`tracked` lists what the handler has given to `track`, as its revert would get it."""
+
+    def __init__(
+        self, record: Record, deps: Any, ends_at: float | None, host: Host, attempt: Attempt | None
+    ) -> None:
+        super().__init__(record, deps, ends_at, host, attempt)
+        self.tracked: list[Resource] = []
+
+    def note_sync(self, /, **facts: Any) -> None:
+        run_inline(self.note(**facts))
+
+    async def track(self, ref: str, /, *, stamp: str | None = None, **payload: Any) -> None:
+        self.track_sync(ref, stamp=stamp, **payload)
+
+    def track_sync(self, ref: str, /, *, stamp: str | None = None, **payload: Any) -> None:
+        action = self._own_attempt("track").action
+        if REVERT_PREFIX + action.name not in action._binding.registry.actions:
+            raise InvalidInput(
+                f"{action.name} tracks a resource, so it needs a function under .revert"
+            )
+        stored = json.loads(untyped_payload(payload, "a resource's payload").text)
+        ref = checked_name(ref, "a resource's ref")
+        self.tracked.append(Resource(self._host.new_id(), ref, stamp or None, stored, None))
+
+    def irreversible(self) -> Irreversible:
+        return _LoneBlock(self._own_attempt("irreversible"))

@@ -1,0 +1,140 @@
+"""Points an app at a temporary ledger and a still clock, and afterwards puts it back as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from semel.app import App
+from semel.core.errors import InvalidInput
+from semel.loops import block_on
+from semel.runtime import binding as bindings
+from semel.runtime.binding import NOT_GIVEN, Binding, Opening
+from semel.runtime.engine import Engine
+from semel.runtime.invoke import Around
+from semel.runtime.registry import Service
+from semel.store.database import sqlite_path
+from semel.testing.clock import Clock
+from semel.testing.host import StillHost, mark_as_serving
+from semel.testing.stepping import Stepper
+
+_LEASE_SECONDS = 1e11  # no move of the clock outlasts it
+_MARKING = Around(mark_as_serving)
+
+
+def sandbox(app: App, *, deps: Any = NOT_GIVEN, url: str | None = None) -> Sandbox:
+    """Open the app on a temporary ledger, under `with` or `async with`. It yields a `Clock`.
+
+    `deps` stands in for the app's lifespan. `url` names a SQLite file to use instead.
+    """
+    if not isinstance(app, App):
+        raise InvalidInput(f"a sandbox is for a semel.App, not {type(app).__name__}")
+    if url is not None and sqlite_path(url) is None:
+        raise InvalidInput("a sandbox needs a sqlite:/// URL, as PostgreSQL keeps its own time")
+    return Sandbox(app._binding, deps, url, StillHost())
+
+
+class Sandbox:
+    def __init__(self, binding: Binding, deps: Any, url: str | None, host: StillHost) -> None:
+        self._binding, self._deps, self._url, self._host = binding, deps, url, host
+        self._clock = Clock(host)
+
+    def __enter__(self) -> Clock:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._diverted())
+            opening = Opening(self._binding, self._clock, None, True, self._deps)
+            opening._manager = self._working()
+            stack.enter_context(opening)
+            self._leave = stack.pop_all()
+        return self._clock
+
+    def __exit__(self, *exception: object) -> None:
+        self._leave.close()
+
+    async def __aenter__(self) -> Clock:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.enter_context(self._diverted())
+            await stack.enter_async_context(self._working())
+            self._leave_async = stack.pop_all()
+        return self._clock
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._leave_async.aclose()
+
+    @contextlib.contextmanager
+    def _diverted(self) -> Iterator[Clock]:
+        """Inside, nothing that the app does can reach its real ledger."""
+        binding, registry = self._binding, self._binding.registry
+        if binding.is_open and not isinstance(binding.host, StillHost):
+            raise InvalidInput(
+                f"the app {registry.name!r} is open on its own ledger; close it first"
+            )
+        former = dict(vars(binding))
+        with tempfile.TemporaryDirectory(prefix="semel-test-") as folder:
+            vars(binding).update(
+                url=self._url or f"sqlite:///{folder}/ledger.db",
+                host=self._host,
+                lease_seconds=_LEASE_SECONDS,
+                engine=None,
+                is_open=False,
+                opened=self._opened_again,
+                _last_url=None,
+                _was_closed=False,
+            )
+            registry.arounds.insert(0, _MARKING)
+            try:
+                yield self._clock
+            finally:
+                registry.arounds.remove(_MARKING)
+                unopened = binding.engine
+                vars(binding).update(former)
+                if "opened" not in former:
+                    del binding.opened
+                if unopened is not None:
+                    _close(unopened)
+
+    @contextlib.asynccontextmanager
+    async def _opened_again(self, url: str | None, work: bool, deps: Any) -> AsyncIterator[Engine]:
+        """The code under test may open the app itself, as a web app's lifespan does."""
+        yield await self._binding.ready()
+
+    @contextlib.asynccontextmanager
+    async def _working(self) -> AsyncIterator[Engine]:
+        async with contextlib.AsyncExitStack() as stack:
+            with _without_pollers(self._binding):
+                self._host.on_wait = lambda: None  # a service may wait for a command as it starts
+                opened = Binding.opened(self._binding, None, True, self._deps)
+                stack.callback(self._stop_clock)
+                engine = await stack.enter_async_context(opened)
+            self._clock._stepper = stepper = Stepper(engine, self._host)
+            self._host.on_wait = stepper.hear_of_wait
+            await stack.enter_async_context(stepper.skipping_for_callers())
+            yield engine
+
+    def _stop_clock(self) -> None:
+        self._clock._stepper = self._host.on_wait = None
+
+
+@contextlib.contextmanager
+def _without_pollers(binding: Binding) -> Iterator[None]:
+    """A poller would take real messages from their source, into a ledger that is thrown away."""
+    registry = binding.registry
+    every = registry.services
+    registry.services = [service for service in every if not _is_poller(service)]
+    try:
+        yield
+    finally:
+        registry.services = every
+
+
+def _is_poller(service: Service) -> bool:
+    # By name, as importing the inbox needs an extra.
+    return getattr(service, "func", service).__module__ == "semel.inbox.polling"
+
+
+def _close(engine: Engine) -> None:
+    bindings._lazy.discard(engine)
+    block_on(engine.ledger.loop, engine.ledger.close())
+    engine.ledger.stop_thread()
