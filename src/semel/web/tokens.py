@@ -43,7 +43,7 @@ async def holder_of(engine: Engine, token: str) -> Holder | None:
 
 async def holder_of_digest(engine: Engine, digest: str) -> Holder | None:
     given = from_environment()
-    if given is not None and hmac.comparedigest_of(digest, digest_of(given)):
+    if given is not None and hmac.compare_digest(digest, digest_of(given)):
         return Holder(VARIABLE, "operator")
     found = await engine.ledger.read(lambda tx: tokens.unrevoked(tx, digest), quick=True)
     return Holder(found.name, found.role) if found else None
