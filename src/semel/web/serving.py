@@ -7,59 +7,21 @@ then tells the app. Here it keeps listening to the end, so that new requests get
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import math
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import uvicorn
 
 from semel.app import App
-from semel.core.errors import InvalidInput
 from semel.web.api.admission import Admission
 from semel.web.api.application import create_api
+from semel.web.listening import BACKLOG, KEEP_ALIVE_SECONDS, Uvicorn
+from semel.web.listening import address_of as address_of
+from semel.web.listening import listen as listen
 
 # Of the grace. Running effects go on meanwhile, so they lose nothing by it.
 SHARE_FOR_REQUESTS = 0.4
-_BACKLOG = 2_048
-_KEEP_ALIVE_SECONDS = 75  # above the 60 s of common load balancers, so that they close first
-
-
-def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except (OSError, TypeError) as error:
-        raise InvalidInput(f"cannot listen on {host!r:.80}, port {port}: {error}") from None
-    # Connections inherit this. asyncio sets it only on sockets that it made itself.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-class _Uvicorn(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config) -> None:
-        super().__init__(config)
-        self.listening = asyncio.Event()
-
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self.listening.set()
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """By now every request has been answered or aborted."""
-        for server in self.servers:
-            server.close()
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
 
 
 class HttpServer:
@@ -69,7 +31,7 @@ class HttpServer:
         self._admission: Admission = self.api.state.admission
         self._listener = listener
         self._serving: asyncio.Task[None] | None = None
-        self._uvicorn = _Uvicorn(
+        self._uvicorn = Uvicorn(
             uvicorn.Config(
                 self.api,
                 lifespan="off",
@@ -78,8 +40,8 @@ class HttpServer:
                 log_level="warning",
                 access_log=False,
                 server_header=False,
-                backlog=_BACKLOG,
-                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+                backlog=BACKLOG,
+                timeout_keep_alive=KEEP_ALIVE_SECONDS,
             )
         )
 
