@@ -1,0 +1,1 @@
+"""Runs the real worker and the real SQLite store from one seed. See docs/simulator.md."""

@@ -1,0 +1,110 @@
+"""The real SQLite store on a real file, with faults put in between it and `sqlite3`."""
+
+from __future__ import annotations
+
+import sqlite3
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from semel.store.sqlite import SqliteDatabase, _Connections
+from simulation.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from simulation.process import Process
+    from simulation.world import World
+
+
+def _io_error() -> sqlite3.Error:
+    error = sqlite3.OperationalError("disk I/O error")
+    error.sqlite_errorcode = sqlite3.SQLITE_IOERR
+    return error
+
+
+class _Connection:
+    def __init__(self, real: sqlite3.Connection, world: World, process: Process) -> None:
+        self._real, self._world, self._process = real, world, process
+        self.rollback, self.close = real.rollback, real.close
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._process.alive and self._real.in_transaction
+
+    @property
+    def total_changes(self) -> int:
+        return self._real.total_changes
+
+    def execute(self, sql: str, values: Any = ()) -> Any:
+        if sql == "COMMIT":
+            return self._commit()
+        if self._world.faults.disk_is_down():
+            raise _io_error()
+        return self._real.execute(sql, values)
+
+    def _commit(self) -> None:
+        faults = self._world.faults
+        faults.writes += 1
+        faults.at_a_write(self._process, "before")
+        if faults.strikes("lost commit", self._process):
+            raise _io_error()
+        self._real.execute("COMMIT")
+        self._world.witness.look()
+        faults.at_a_write(self._process, "after")
+        if faults.strikes("lost commit answer", self._process):
+            raise _io_error()
+
+
+class _Pool(_Connections):
+    def __init__(self, path: Path, world: World, process: Process) -> None:
+        super().__init__(path, flushes=False)  # processes crash here, but the machine never does
+        self._world, self._process = world, process
+        self.opened: list[_Connection] = []
+
+    def _connect(self) -> Any:
+        if not self._process.alive:
+            raise _io_error()
+        real = super()._connect()
+        self.opened.append(connection := _Connection(real, self._world, self._process))
+        return connection
+
+
+class _ThreadLock:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._held = False
+
+    def acquire(self, timeout: float = float("inf")) -> bool:
+        scheduler = self._scheduler
+        give_up_at = scheduler.now + timeout
+        while self._held and not scheduler.stopped:
+            if scheduler.now >= give_up_at:
+                return False
+            assert scheduler.current is not None
+            scheduler.current.sleep(0.002)
+        self._held = True
+        return True
+
+    def release(self, *exception: object) -> None:
+        self._held = False
+
+    __enter__, __exit__ = acquire, release
+
+
+class Database(SqliteDatabase):
+    _connections: _Pool
+
+    def __init__(self, world: World, process: Process) -> None:
+        super().__init__(world.path, process)
+        self._connections = _Pool(world.path, world, process)
+        self._thread_lock: Any = _ThreadLock(world.scheduler)
+        process.databases.append(self)
+
+    def drop(self) -> None:
+        """What the kernel does for a process that has died."""
+        for connection in self._connections.opened:
+            connection.close()
+        if self._file_lock is not None and not self._connections.closed:
+            self._file_lock.release()
+
+    def dispose(self) -> None:
+        if self._file_lock is not None:
+            self._file_lock.close()

@@ -1,0 +1,190 @@
+"""What a seed decides before the clock starts.
+
+Each seed leaves out some features and some faults. A run with few of them goes deeper into
+those few than a run with all of them would.
+"""
+
+from __future__ import annotations
+
+import json
+import random
+from dataclasses import dataclass
+from typing import Any
+
+BUDGET = "coins"
+EVENT = "bell"
+PLAN = "fair"
+SHAPES = ("chain", "fallback", "fan", "nest")
+
+# Each fault's chance at full strength: for a commit, a request, or a tenth of a second.
+_FAULTS = {
+    "crash at a write": 0.012,
+    "freeze at a write": 0.008,
+    "lost commit": 0.05,
+    "lost commit answer": 0.08,
+    "slow commit": 0.2,
+    "crash in a handler": 0.06,
+    "freeze in a handler": 0.06,
+    "lost request": 0.2,
+    "late request": 0.3,
+    "lost reply": 0.25,
+    "late reply": 0.2,
+    "busy target": 0.25,
+    "refusal": 0.15,
+    "garbled reply": 0.15,
+    "failed preparation": 0.3,
+    "slow preparation": 0.3,
+    "kill": 0.03,
+    "freeze": 0.03,
+    "stalled thread": 0.1,
+    "shutdown": 0.03,
+    "disk outage": 0.015,
+    "target restart": 0.04,
+    "wrong verdict": 0.3,
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """An action's declaration, which the model target lives up to."""
+
+    name: str
+    sync: bool
+    timeout: float
+    max_attempts: int
+    trust: float | None = None  # it has a check, with this `trust_absence_after`
+    window: float | None = None  # how long the target remembers a token
+    prepares: bool = False
+    approval: bool = False
+    tracks: bool = False
+    ignore_doubt: bool = False
+    concurrency: int | None = None
+    rate: int | None = None  # starts in a second
+    pause_after: int | None = None
+    risk: str = "change"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A caller's unit of work, which it repeats under one key until it is answered."""
+
+    at: float
+    action: str
+    key: str
+    args: dict[str, Any]
+    options: dict[str, Any]
+    method: str
+
+
+class Scenario:
+    def __init__(self, chance: random.Random) -> None:
+        self._chance = chance
+        pick, odds = chance.choice, self._odds
+        self.storm_seconds = pick((1.5, 2.0, 3.0, 3.0, 4.0)) if odds(0.93) else 9.0
+        self.workers = pick((1, 2, 2, 2, 3))
+        self.slots = pick((1, 2, 4, 8))
+        self.lease = pick((0.45, 0.9, 1.5))
+        self.share_locks = pick((0.0, 0.7, 1.0, 1.0))  # of processes whose death can be proven
+        self.decisions_a_second = pick((0, 2, 6, 15))
+        self.hooks = odds(0.25)
+        self.faults = {name: full * pick((0, 0, 0.4, 1, 1)) for name, full in _FAULTS.items()}
+        has_plan = odds(0.35)
+        self.kinds = {kind.name: kind for kind in self._kinds(has_plan)}
+        self.cap = chance.randint(3, 12)
+        self.scheduled = has_plan and odds(0.2)
+        self.plan = self._plan() if has_plan else None
+        self.runs = pick((1, 2, 3)) if has_plan else 0
+        self.workflows = has_plan or odds(0.5)
+        self.jobs = self._jobs(chance.randint(0, 4) if has_plan else chance.randint(4, 14))
+
+    def _odds(self, share: float) -> bool:
+        return self._chance.random() < share
+
+    def _kinds(self, has_plan: bool) -> list[Kind]:
+        pick, odds = self._chance.choice, self._odds
+        traits: dict[str, dict[str, Any]] = {
+            "plain": {},
+            "checked": {"trust": pick((0.2, 0.5, 1.0))},
+            "idempotent": {"window": 1e9},
+            "windowed": {"window": pick((1.0, 2.0, 3.0))},
+            "prepares": {"prepares": True, "trust": pick((None, 0.4))},
+            "approval": {"approval": True, "trust": pick((None, 0.4))},
+            "cheap": {"ignore_doubt": True, "risk": "notify"},
+            "both": {"window": 1e9, "trust": 0.4, "prepares": odds(0.5)},
+        }
+        names = self._chance.sample(list(traits), pick((1, 2, 3)))
+        if has_plan:
+            traits["banner"] = {**pick(list(traits.values())[:5]), "tracks": True}
+            names.append("banner")
+        return [
+            Kind(
+                name,
+                sync=odds(0.4),
+                timeout=pick((0.15, 0.3, 0.6)),
+                max_attempts=pick((1, 2, 3, 3)),
+                concurrency=pick((1, 2)) if odds(0.15) else None,
+                rate=pick((3, 6)) if odds(0.1) else None,
+                pause_after=2 if odds(0.1) else None,
+                **traits[name],
+            )
+            for name in names
+        ]
+
+    def _order(self, amount: int, shapes: tuple[str, ...] = SHAPES) -> dict[str, Any]:
+        first, second = self._chance.choices(list(self.kinds), k=2)
+        shape = self._chance.choice(shapes)
+        return {"amount": amount, "shape": shape, "first": first, "second": second}
+
+    def _jobs(self, count: int) -> list[Job]:
+        chance, pick, odds = self._chance, self._chance.choice, self._odds
+        in_lanes, bursts = pick((0, 0, 0.5, 0.9)), [self._moment() for _ in range(3)]
+        jobs = []
+        for number in range(count):
+            action, args = pick(list(self.kinds)), {"amount": 1}
+            if self.workflows and odds(0.35):
+                action, args = "order", self._order(1)
+            options = {
+                "lane": pick(("east", "west")) if odds(in_lanes) else None,
+                "delay": chance.uniform(0, 1) if odds(0.15) else None,
+                "start_within": chance.uniform(0.05, 1) if odds(0.12) else None,
+            }
+            for repeat in range(pick((1, 1, 2, 3))):
+                at = pick(bursts) if odds(0.5) else self._moment()
+                asked = {**args, "amount": 2} if repeat and odds(0.25) else args
+                waits = {**options, "wait": chance.uniform(0, 0.5) if odds(0.15) else None}
+                method = pick(("run", "run", "run", "run_sync", "submit", "submit", "submit_many"))
+                jobs.append(Job(at, action, f"k{number}", asked, waits, method))
+        return jobs
+
+    def _moment(self) -> float:
+        return self._chance.uniform(0, 0.7 * self.storm_seconds)
+
+    def _plan(self) -> str:
+        """Every cost comes from the event, so that the dry run cannot refuse it for its budget."""
+        pick, odds = self._chance.choice, self._odds
+
+        def step() -> dict[str, Any]:
+            action, args = pick([*self.kinds, "banner"]), {}
+            amount = f"${{event.{pick(('small', 'large'))}}}"
+            if odds(0.2):
+                action, args = "order", self._order(0, SHAPES[:3])
+            on_failure = pick(("skip", "skip", "pause", "abort"))
+            args["amount"] = 1 if self.scheduled else amount
+            return {"action": action, "args": args, "on_failure": on_failure}
+
+        phases = [
+            {
+                "name": f"phase{number}",
+                "parallel": odds(0.5),
+                "steps": [step() for _ in range(pick((1, 2, 3)))],
+                "until": pick((None, {"after": 0.3}, {"event": EVENT, "timeout": 0.8})),
+            }
+            for number in range(pick((1, 2)))
+        ]
+        plan = {"name": PLAN, "phases": phases, "overlap": pick(("skip", "allow"))}
+        if self.scheduled:
+            self.cap = 6
+            plan["schedule"] = {"cron": "*/2 * * * * *"}
+        else:
+            plan["trigger"] = {"event": "opening"}
+        return json.dumps({**plan, "budgets": {BUDGET: self.cap}})

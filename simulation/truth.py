@@ -1,0 +1,94 @@
+"""What really became of each command: kept outside the ledger, and lost in no crash."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from simulation.process import Process
+from simulation.scenario import Kind
+
+
+@dataclass(eq=False)
+class Try:
+    """One call of an action's handler."""
+
+    story: Story
+    kind: Kind
+    process: Process
+    number: int
+    token: str
+    actor: str | None
+    amount: int
+    deadline: float
+    sent: bool = False  # its effect was started
+    did_nothing: bool = False  # the target told it so
+    returned: bool = False
+    exited: bool = False
+    in_flight: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.story} attempt {self.number}"
+
+    @property
+    def began_at(self) -> float:
+        return self.deadline - self.kind.timeout
+
+    @property
+    def alive(self) -> bool:
+        return self.process.alive and not self.exited
+
+    @property
+    def known_alive(self) -> bool:
+        """Its handler runs, and the ledger has never had a reason to think otherwise."""
+        return self.alive and not self.process.lapsed_since(self.began_at)
+
+
+@dataclass(eq=False)
+class Order:
+    """A person's decision, from just before it is sent until it is certainly refused.
+
+    It was made after attempt `earliest` had begun, and before any after `latest`.
+    """
+
+    what: str  # absent, force, retry, correct or approve
+    args: str  # as the person saw them
+    earliest: int
+    latest: float
+
+
+@dataclass(eq=False)
+class Story:
+    action: str
+    key: str
+    tries: list[Try] = field(default_factory=list)
+    effects: list[tuple[Try, str]] = field(default_factory=list)  # each with its receipt
+    noes: list[int] = field(default_factory=list)  # the attempts about which its check said no
+    orders: list[Order] = field(default_factory=list)
+    states: list[str] = field(default_factory=list)  # as seen on disk, in order
+    arguments: list[str] = field(default_factory=list)
+    entered: set[int] = field(default_factory=set)  # attempts whose entry was seen on disk
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.key!r}"
+
+    def count(self, *whats: str) -> int:
+        return sum(order.what in whats for order in self.orders)
+
+    def ruled_out(self, number: int) -> bool:
+        """Whether a person said that this attempt did not happen, rightly or not."""
+        return any(o.what == "absent" and number <= o.latest for o in self.orders)
+
+    def ordered_again(self, earlier: int, later: int) -> bool:
+        """Whether a person, between these two attempts, took the risk of the earlier one."""
+        return any(
+            order.what in ("absent", "force") and earlier <= order.latest and order.earliest < later
+            for order in self.orders
+        )
+
+    @property
+    def undisputed_effects(self) -> list[Try]:
+        return [attempt for attempt, _ in self.effects if not self.ruled_out(attempt.number)]
+
+    @property
+    def may_yet_act(self) -> bool:
+        return any(attempt.alive or attempt.in_flight for attempt in self.tries)
