@@ -1,0 +1,185 @@
+"""Watches every attempt of one run: where a fault could strike, and what each did to the target."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from semel.core.signals import Unsettled
+from semel.runtime.action import Action
+from semel.runtime.attempt import Attempt
+from semel.runtime.context import Context
+from semel.runtime.sorting import Interrupted
+from semel.testing.tracing import CallSite, Place, Tracer, code_of
+
+Effects = Counter[str]
+LostReply = BaseException | type[BaseException]
+_ROUNDS_OF_A_LOOP = 3  # later rounds are like these
+
+
+class Killed(Interrupted):
+    """The process that ran this handler is taken to have died."""
+
+
+class Point(NamedTuple):
+    """Where a fault strikes. It is the same from run to run, so it holds no key."""
+
+    fault: Literal["crash", "lost reply", "lost request"]
+    action: str
+    command: int  # among this action's commands, in the order in which they began
+    attempt: int  # 0 in a workflow, whose passes are alike
+    where: str | Place | CallSite
+    visit: int = 1
+    error: int = 0  # which of the `lost_reply` exceptions
+
+
+class Faults:
+    """Strikes at `aim` once. With no aim, it only lists the points that it passes."""
+
+    def __init__(
+        self, count: Callable[[], Effects], errors: Sequence[LostReply], aim: Point | None
+    ) -> None:
+        self.count, self.errors, self.aim = count, errors, aim
+        self.points: dict[Point, None] = {}
+        self.effects: dict[tuple[str, int], Effects] = {}  # by command and attempt
+        self.struck = False
+        self.dead = False  # from a crash until the restart
+        self.on_crash: Callable[[], object] = lambda: None
+        self._commands: dict[str, list[str]] = {}
+        self._crashing = threading.Lock()
+
+    def watching(self, action: Action[..., Any]) -> Callable[..., Any]:
+        """A handler to put in the place of the action's own."""
+        handler, code = action.handler, code_of(action.handler)
+
+        def watched(ctx: Context, /, **values: Any) -> Any:
+            assert ctx._attempt is not None
+            begun = self._commands.setdefault(action.name, [])
+            if ctx._record.id not in begun:
+                begun.append(ctx._record.id)
+            watch = _Watch(self, ctx._attempt, begun.index(ctx._record.id) + 1)
+            return watch.run(Tracer(code, watch), handler, ctx, values)
+
+        return watched
+
+    def require_alive(self) -> None:
+        with self._crashing:
+            if self.dead:
+                raise Killed
+
+    def is_aimed_at(self, point: Point) -> bool:
+        self.points[point] = None
+        if self.struck or point != self.aim:
+            return False
+        self.struck = True
+        return True
+
+    def crash(self) -> None:
+        with self._crashing:
+            self.dead = True
+            self.on_crash()
+        raise Killed
+
+
+class _Watch:
+    """One attempt."""
+
+    def __init__(self, faults: Faults, attempt: Attempt, command: int) -> None:
+        self._faults, self._attempt = faults, attempt
+        self._is_workflow = attempt.action._terms.workflow
+        number = 0 if self._is_workflow else attempt.record.attempt
+        self._who = (attempt.action.name, command, number)
+        self._id = (attempt.record.id, attempt.record.attempt)
+        self._before = faults.count()
+        self._visits: Counter[object] = Counter()
+        self._acted = False
+        for method, what in (("note", "its note"), ("record_entry", "ctx.irreversible()")):
+            setattr(attempt, method, self._around_write(getattr(attempt, method), what))
+
+    def run(
+        self, tracer: Tracer, handler: Callable[..., Any], ctx: Context, values: dict[str, Any]
+    ) -> Any:
+        self._may_crash("before the handler starts")
+        try:
+            value = tracer.call(handler, ctx, **values)
+        except BaseException:
+            self._end()
+            raise
+        if inspect.isawaitable(value):
+            return self._follow(tracer, value)
+        self._end()
+        return value
+
+    async def _follow(self, tracer: Tracer, awaitable: Awaitable[Any]) -> Any:
+        try:
+            return await tracer.follow(awaitable)
+        finally:
+            self._end()
+
+    def _end(self) -> None:
+        if not self._is_workflow:  # whose children have run meanwhile
+            self._faults.effects[self._id] = self._faults.count() - self._before
+        self._may_crash("after the handler ends, before its outcome is recorded")
+
+    def _around_write(self, write: Callable[..., Awaitable[None]], what: str) -> Any:
+        async def watched(*args: Any) -> None:
+            self._may_crash(f"before {what} is recorded")
+            await write(*args)
+            self._may_crash(f"after {what} is recorded")
+
+        return watched
+
+    def _visit(self, where: object) -> int:
+        self._visits[where] += 1
+        return self._visits[where]
+
+    def _may_crash(self, where: str | Place) -> None:
+        self._faults.require_alive()
+        if (visit := self._visit(where)) <= _ROUNDS_OF_A_LOOP:
+            if self._faults.is_aimed_at(Point("crash", *self._who, where, visit)):
+                self._faults.crash()
+
+    def before_line(self, place: Place) -> None:
+        self._may_crash(place)
+
+    def before_call(self, site: CallSite) -> None:
+        aim = self._faults.aim
+        if aim and aim.fault == "lost request" and self._faults.count() == self._before:
+            self._may_fail(Point("lost request", *self._who, site), site)
+
+    def after_call(self, site: CallSite) -> None:
+        if self._is_workflow or self._faults.dead:
+            return
+        if not self._acted:
+            if self._faults.count() == self._before:
+                return
+            self._acted = True
+            if self._faults.aim is None:  # only now is it known which call is the effect
+                self._may_fail(Point("lost request", *self._who, site), site)
+        elif not site.may_time_out:
+            return
+        if (visit := self._visit(site)) <= _ROUNDS_OF_A_LOOP:
+            self._may_fail(Point("lost reply", *self._who, site, visit), site)
+
+    def _may_fail(self, point: Point, site: CallSite) -> None:
+        # A connector sorts its own failures, and lets none of its library's out.
+        errors = [Unsettled("no reply came")] if site.is_connector else self._faults.errors
+        for index, error in enumerate(errors):
+            if self._faults.is_aimed_at(point._replace(error=index)):
+                raise error if isinstance(error, type) else error.with_traceback(None)
+
+
+def spoken(point: Point, errors: Sequence[LostReply]) -> str:
+    who = point.action + (f" (its command no. {point.command})" if point.command > 1 else "")
+    who += f", attempt {point.attempt}" if point.attempt > 1 else ""
+    where, again = point.where, f", in round {point.visit}" if point.visit > 1 else ""
+    if not isinstance(where, CallSite):
+        when = f"just before {where}" if isinstance(where, Place) else where
+        return f"a crash in {who}, {when}{again}"
+    error = Unsettled if where.is_connector else errors[point.error]
+    name = (error if isinstance(error, type) else type(error)).__name__
+    when = "after" if point.fault == "lost reply" else "before"
+    return f"a {point.fault} in {who}: {name} {when} the effect, at {where.place}{again}"
