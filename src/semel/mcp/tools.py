@@ -12,13 +12,14 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from semel.core import errors
-from semel.core.limits import checked_name
+from semel.core.limits import PAGE_ROWS, checked_name
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
 from semel.mcp import answers, catalogue
 from semel.mcp.catalogue import STATUS, Offer
 from semel.runtime import calls, reading
 from semel.runtime.engine import Engine
+from semel.store import rows
 from semel.version import VERSION
 
 MOST_CALLS = 1_024
@@ -94,6 +95,7 @@ class Tools:
         request = action.once(checked_name(given.pop(key), key), actor=actor)._request
         args, _ = action._codec.encode_json_args(json.dumps(given))
         command = await calls.submit(request, args)
+        await self._take_up(command._record)
         record = await self._follow(command._record, self._needs_no_wait)
         return answers.outcome(name, record, replayed=command.replayed)
 
@@ -110,13 +112,21 @@ class Tools:
         record = await reading.record_by_key(self._engine, self._offers[name].action.name, key)
         if record is None:
             return answers.not_found(name, key)
-        # A worker that begins only what it was asked for takes up what an earlier one accepted.
-        if (asked_for := self._engine.registry.asked_for) is not None:
-            if record.state not in FINISHED:
-                asked_for.setdefault(record.action, set()).add(record.key)
+        await self._take_up(record)
         if wait:
             record = await self._follow(record, lambda latest: latest.state in FINISHED)
         return answers.outcome(name, record)
+
+    async def _take_up(self, record: Record) -> None:
+        """A worker that begins only what it is asked for carries on what an earlier one left."""
+        asked_for = self._engine.registry.asked_for
+        if asked_for is None or record.state in FINISHED:
+            return
+        asked_for.setdefault(record.action, set()).add(record.key)
+        if record.facts.parked:
+            search = rows.Search(parent=record.id, newest_first=True, limit=PAGE_ROWS)
+            for child in await self._engine.ledger.read(lambda tx: rows.find(tx, search)):
+                await self._take_up(child)
 
     async def _follow(self, record: Record, is_enough: Callable[[Record], bool]) -> Record:
         """Cancelling this, as a client that leaves does, stops only the waiting."""
@@ -127,7 +137,11 @@ class Tools:
                 while not is_enough(record):
                     record = await self._engine.ledger.changed(record.id, record.version)
         except TimeoutError:
-            return await reading.record_by_id(self._engine, record.id) or record
+            record = await reading.record_by_id(self._engine, record.id) or record
+        except errors.InvalidInput as error:  # pruned meanwhile, and so not this call's fault
+            raise errors.Unavailable(str(error)) from None
         finally:
             self._waits.discard(wait)
+        if record.state in FINISHED and (asked_for := self._engine.registry.asked_for):
+            asked_for.get(record.action, set()).discard(record.key)
         return record

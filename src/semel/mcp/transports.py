@@ -40,8 +40,8 @@ async def serve_stdio(tools: Tools, wire: TextIO, actor: str) -> None:
     """Until the client closes its end."""
     server = tools.server(lambda _: actor)
     try:
-        async with stdio_server(stdout=anyio.wrap_file(wire)) as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server(stdout=anyio.wrap_file(wire)) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
     except* (BrokenPipeError, anyio.BrokenResourceError):
         pass
 

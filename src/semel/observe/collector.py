@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from prometheus_client import Metric, registry
-from prometheus_client.utils import floatToGoString
 
 from semel.core.errors import InvalidInput
 from semel.core.rule import FINISHED
@@ -139,6 +138,7 @@ class Page(registry.Collector):
         self, name: str, labels: dict[str, str], buckets: Sequence[tuple[float, int]], total: float
     ) -> None:
         for bound, count in buckets:
-            self._put(name, {**labels, "le": floatToGoString(bound)}, count, "_bucket")
+            at_most = "+Inf" if bound == math.inf else str(float(bound))
+            self._put(name, {**labels, "le": at_most}, count, "_bucket")
         self._put(name, labels, buckets[-1][1], "_count")
         self._put(name, labels, total, "_sum")

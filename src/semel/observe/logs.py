@@ -63,9 +63,11 @@ class JsonFormatter(logging.Formatter):
 
 def _as_json(value: object) -> object:
     try:
-        return json.loads(json.dumps(value, default=str, allow_nan=False))
+        text = json.dumps(value, default=str, allow_nan=False)
     except (TypeError, ValueError):  # an odd field must not cost the whole line
-        return str(value)
+        return without_secrets(str(value))
+    masked = without_secrets(text)
+    return json.loads(text) if masked == text else masked.strip('"')
 
 
 def _trace_ids() -> dict[str, str]:

@@ -136,7 +136,8 @@ async def _over_http(service: _Service, listener: socket.socket) -> None:
     with interrupts() as signals:
         async with working(service.app, service.url) as engine:
             stop_when_drained(engine, signals.stop)
-            if not (tokens.from_environment() or await engine.ledger.read(read_all)):
+            made = await engine.ledger.read(read_all)
+            if not made and not tokens.from_environment():
                 say("There is no token yet: run `semel token create NAME --role caller`.", err=True)
             tools = Tools(engine, service.offers, service.wait)
             async with serving_http(tools, engine, listener):
