@@ -133,7 +133,9 @@ async def test_retry_after_is_honoured_within_bounds(sqlite_url, target, status,
     assert wait == seconds
 
 
-@pytest.mark.parametrize("value", ["soon", "-5", "nan", "²"])
+@pytest.mark.parametrize(
+    "value", ["soon", "-5", "nan", "²", "Sun, 06 Nov 2039 08:49:37 +" + "9" * 400]
+)
 async def test_a_503_with_a_senseless_retry_after_is_unknown(run, target, value):
     target.script = [answer(503, Retry_After=value)]
     assert (await run(posting(target.url))).state == "in_doubt"

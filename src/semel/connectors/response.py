@@ -72,7 +72,7 @@ def retry_after(response: Response) -> float | None:
 
 def _moment(text: str) -> float | None:
     try:
-        return mktime_tz(parts) if (parts := parsedate_tz(text)) else None
+        return float(mktime_tz(parts)) if (parts := parsedate_tz(text)) else None
     except (ValueError, OverflowError):
         return None
 
