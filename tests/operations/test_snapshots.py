@@ -241,6 +241,8 @@ async def test_an_editors_spelling_does_no_harm(cli, small, sqlite_url, other_ur
         ("semel_commands", {"colour": 1}, "line 3: the columns differ"),
         ("semel_commands", {"state": "asleep", "id": "2", "key": "2"}, "semel_state_fits"),
         ("semel_workers", {}, "line 3: a snapshot has no table 'semel_workers'"),
+        ("semel_commands", {"facts_text": "{"}, "a JSON column cannot be read"),
+        ("semel_commands", {"created_at": 10**15}, "a time or a JSON column"),
     ],
 )
 async def test_a_row_that_the_ledger_cannot_hold_is_named(cli, small, url, table, change, message):

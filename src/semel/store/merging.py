@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from semel.core.command import moment, shown_args, shown_result
 from semel.core.derive import schedule
 from semel.core.errors import InvalidInput
 from semel.core.record import Record
@@ -72,6 +73,18 @@ def _two_histories(record: Record) -> InvalidInput:
     )
 
 
+def _require_readable(entry: Entry) -> None:
+    """One row that cannot be read would break every listing, and every claim, that met it."""
+    try:
+        for column in ("at", "created_at", "changed_at", "began_at", "finished_at"):
+            moment(entry.row.get(column) or 0)
+        if entry.table == COMMANDS:
+            record = Record(**entry.row)
+            shown_args(record), shown_result(record), record.terms, dict(record.facts.notes)
+    except (ValueError, TypeError, LookupError, OverflowError, OSError, RecursionError):
+        raise InvalidInput(f"{entry.place}: a time or a JSON column cannot be read") from None
+
+
 def _length(record: Record) -> int:
     return record.lines or len(record.implied_story())
 
@@ -91,6 +104,8 @@ class _Merger:
         if table is None:
             raise InvalidInput(f"{batch[0].place}: a snapshot has no table {batch[0].table!r:.80}")
         values = [copying.checked_values(table, entry) for entry in batch]
+        for entry in batch if table.name in (COMMANDS, HISTORY) else ():
+            _require_readable(entry)
         if table.name == COMMANDS:
             named = (dict(zip(table.columns, row, strict=True)) for row in values)
             await self._take_commands([Record(**row) for row in named])
