@@ -228,6 +228,8 @@ class PostgresDatabase(Database):
             return None
         self._drop_idle()  # they are likely to be dead too
         cause = str(error).partition("\n")[0] or "no answer in time"
+        if isinstance(error, asyncpg.InternalClientError) and "switch to state" in cause:
+            cause = "the server ended the connection"  # while it was idle, which upsets asyncpg
         return StoreDown(cause, unsure=committing, lasting=code in _LASTING)
 
     def _give_back(self, connection: Connection | None) -> None:
