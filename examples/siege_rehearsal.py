@@ -88,5 +88,5 @@ async def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(KeyboardInterrupt):
         asyncio.run(asyncio.wait_for(main(scratch), PATIENCE_SECONDS))

@@ -41,7 +41,9 @@ def xml_under(folder: Path) -> list[Path]:
 def reading(path: Path, root_tag: str) -> Iterator[Element]:
     """The file's root. A ValueError raised inside is reported as a fault of the file."""
     try:
-        if path.stat().st_size > FILE_BYTES:
+        if not (size := path.stat().st_size):
+            raise ValueError("it is empty")
+        if size > FILE_BYTES:
             raise ValueError(f"it is over the limit of {FILE_BYTES:,} bytes")
         root = ElementTree.parse(path).getroot()
         if root.tag != root_tag:

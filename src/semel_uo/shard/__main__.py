@@ -37,7 +37,7 @@ def main(bridge_port: int, servuo: str | None, conformance: bool) -> None:
         raise click.BadParameter(str(error), param_hint="--servuo") from None
     # Few enough keys for the conformance test to fill the store.
     bridge = (
-        Bridge(bridge_port, conformance=True, key_capacity=1_000)
+        Bridge(bridge_port, conformance=True, key_capacity=100)
         if conformance
         else Bridge(bridge_port)
     )
