@@ -104,14 +104,13 @@ class Faults:
     def _kill(self) -> None:
         luck = self._chance.random()
         if luck < _SHARE_OF_MASSACRES and not self._settings.soak:
-            self.counts["kills of every worker at once"] += 1
-            self.counts["kills"] += sum(
-                send(worker, signal.SIGKILL) for worker in self._fleet.workers.values()
-            )
+            self.counts["times that all were killed at once"] += 1
+            for worker in self._fleet.workers.values():
+                send(worker, signal.SIGKILL)
         elif luck > 1 - _SHARE_OF_CLEAN_STOPS:
             self.counts["clean stops"] += send(self._victim(), signal.SIGTERM)
         else:
-            self.counts["kills"] += send(self._victim(), signal.SIGKILL)
+            send(self._victim(), signal.SIGKILL)
 
     def _victim(self) -> BaseProcess:
         odds = (0, *_ODDS_OF_A_KILL[1:]) if self._settings.soak else _ODDS_OF_A_KILL

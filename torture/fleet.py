@@ -20,6 +20,7 @@ _LOOK_SECONDS = 0.02
 
 class Fleet:
     def __init__(self, folder: Path, url_for: Callable[[int], str], flaw: str | None) -> None:
+        self.killed = 0  # counted from exits, as a worker can be signalled twice
         self.crashes: list[str] = []
         self.workers: dict[int, BaseProcess] = {}
         self._folder = folder
@@ -37,6 +38,7 @@ class Fleet:
             if gone := self.workers.get(place):
                 if gone.is_alive():
                     continue
+                self.killed += gone.exitcode == -signal.SIGKILL
                 if gone.exitcode not in _EXPECTED_EXITS:
                     self.crashes.append(f"worker {gone.pid} exited with {gone.exitcode}")
             machine = self._folder / "machines"

@@ -10,12 +10,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 _forking = multiprocessing.get_context("forkserver")
-_forking.set_forkserver_preload(
-    [
-        *("torture.processes", "torture.target", "torture.worker"),
-        *("filelock", "pydantic.type_adapter", "semel.store.postgres", "semel.store.sqlite"),
-    ]
-)
+_forking.set_forkserver_preload(["torture.preload"])
 
 Main = Callable[..., Coroutine[Any, Any, None]]
 

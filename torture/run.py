@@ -92,7 +92,7 @@ class _Run:
 
     def _goals_reached(self) -> bool:
         return (
-            self._faults.counts["kills"] >= self._settings.kills
+            self._fleet.killed >= self._settings.kills
             and self._desk.issued >= self._settings.commands
             and self._faults.each_kind_has_struck
         )
@@ -108,7 +108,7 @@ class _Run:
                     break
                 if now >= speak_at:
                     speak_at += _PROGRESS_SECONDS
-                    so_far = f"{self._faults.counts['kills']:,} kills, {self._desk.issued:,}"
+                    so_far = f"{self._fleet.killed:,} kills, {self._desk.issued:,}"
                     print(f"{now - began:.0f} s: {so_far} commands", file=sys.stderr)
                 await asyncio.sleep(_LOOK_SECONDS)
             watching.cancel()
@@ -155,6 +155,7 @@ class _Run:
             "commands in the ledger": len(ledger),
             **{f"of which {state}": count for state, count in states.most_common()},
             "effects at the target": sum(map(len, book.values())),
+            "kills": self._fleet.killed,
             **dict(sorted(self._faults.counts.items())),
             **dict(sorted(self._logbook.signs.items())),
         }
