@@ -44,6 +44,8 @@ def conclude(record: Record, now: float, *, ended: bool = False, happened: bool 
         record.reason = "Not started in time: start_within has passed."
         record.log(now, "expired", record.reason)
         state = state_of(evidence._replace(stop=Stop.EXPIRED))
+    if (record.state, state) == (State.FAILED, State.CANCELLED):
+        state = State.FAILED  # its run has made it final since, and callers have had their answer
     if state != record.state:
         record.state = state.value
         record.finished_at = now if state in FINISHED else None
