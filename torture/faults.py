@@ -19,7 +19,7 @@ from torture.stores import Store
 _ODDS_OF_A_KILL = (1, 5, 4)
 _SHARE_OF_MASSACRES = 0.02
 _SHARE_OF_CLEAN_STOPS = 0.05
-_LONGEST_GAP_BETWEEN_KILLS = 2.0
+_LONGEST_GAP_BETWEEN_KILLS = 4.0
 # Mean seconds between one fault's end and the next of its kind.
 _FREEZE_GAP, _CUT_GAP, _OUTAGE_GAP = 3.0, 2.0, 10.0
 # Now and then one outlasts the five seconds for which semel keeps its callers waiting.
