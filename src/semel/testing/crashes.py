@@ -147,7 +147,9 @@ class _CrashTest:
             return CrashReport((_NO_FAULT,), ())
         normal, faults = await self._trial(None)
         self._require_a_baseline(first, normal, len(faults.points))
-        tried, in_doubt, missed = [], [], []
+        tried: list[str] = []
+        missed: list[str] = []
+        in_doubt: list[str] = []
         for point in faults.points:
             run, trial = await self._trial(point)
             name = spoken(point, self._errors)

@@ -65,7 +65,7 @@ def findings(run: Outcome, normal: Outcome | None) -> list[Finding]:
     """`normal` is a run that no fault struck. It is None while that run itself is judged."""
     expected = {_name(c, normal): _effects_of(c, normal) for c in normal.commands} if normal else {}
     done = {_name(c, normal) for c in normal.commands if _has_succeeded(c)} if normal else set()
-    found = []
+    found: list[Finding] = []
     for command in run.commands:
         name = _name(command, run)
         found += _of_command(command, run, expected[name] if name in done else None)
@@ -73,7 +73,7 @@ def findings(run: Outcome, normal: Outcome | None) -> list[Finding]:
 
 
 def _name(command: Command, run: Outcome) -> tuple[str, str]:
-    return command.action, command.key.replace(run.key, "")
+    return command.action, command.key.replace(run.key, "\0")
 
 
 def _has_succeeded(command: Command) -> bool:

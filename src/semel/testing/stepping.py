@@ -48,6 +48,8 @@ class Stepper:
         self._committed = Bell()
         self._caller_waits = Bell()
         engine.ledger.on_commit.append(self._hear_of_commit)
+        # A caller that begins its own command waits on the attempt, where the host cannot see it.
+        self.worker.reserve_for_caller = lambda action: False  # type: ignore[method-assign]
 
     def _hear_of_commit(self, session: Session, ops: int) -> None:
         if ops or session.written:
