@@ -71,7 +71,7 @@ class Desk:
             if self.open and now >= self._next_at:
                 self._next_at = max(self._next_at, now - _IDLE_SECONDS) + self._gap
                 return self._draw()
-            await asyncio.sleep(self._chance.uniform(1, 3) * _IDLE_SECONDS)
+            await asyncio.sleep(self._chance.uniform(1, 6) * _IDLE_SECONDS)
         return None
 
     def _draw(self) -> Errand:

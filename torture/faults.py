@@ -19,9 +19,9 @@ from torture.stores import Store
 _ODDS_OF_A_KILL = (1, 5, 4)
 _SHARE_OF_MASSACRES = 0.02
 _SHARE_OF_CLEAN_STOPS = 0.05
-_LONGEST_GAP_BETWEEN_KILLS = 4.0
-# Mean seconds between one fault's end and the next of its kind.
-_FREEZE_GAP, _CUT_GAP, _OUTAGE_GAP = 3.0, 2.0, 10.0
+# Gaps are counted in commands, so that a slow machine gets the same run and not a worse one.
+_FREEZE_GAP, _CUT_GAP, _OUTAGE_GAP = 500, 400, 2_000
+_FEWEST_COMMANDS_A_SECOND = 10  # at which a gap is taken to pass while everything is stuck
 # Now and then one outlasts the five seconds for which semel keeps its callers waiting.
 _OUTAGE_SECONDS = (0.3, 0.5, 1.0, 1.0, 2.0, 2.0, 6.0)
 _SOAK_SLOWDOWN = 10
@@ -65,17 +65,26 @@ class Faults:
             return True
         return False
 
+    async def _gap(self, mean_commands: float) -> bool:
+        """Whether to go on."""
+        commands = self._chance.expovariate(1 / mean_commands)
+        due = self._desk.issued + commands
+        latest = time.monotonic() + commands / _FEWEST_COMMANDS_A_SECOND
+        while await self._pause(self._chance.uniform(0, 0.1)):
+            if self._desk.issued >= due or time.monotonic() >= latest:
+                return True
+        return False
+
     async def _repeat(
         self, kinds: dict[str, Callable[[float], Awaitable[object]]], mean_gap: float
     ) -> None:
         """Each kind in turn. The first round is brisk, so that a short run meets them all."""
-        mean_gap *= _SOAK_SLOWDOWN / 3 if self._settings.soak else 1
         while not self._desk.told and await self._pause(0.05):
             pass
         while kinds:
             for name, fault in kinds.items():
                 first = not self.counts[name]
-                if not await self._pause(0.3 if first else self._chance.expovariate(1 / mean_gap)):
+                if not await (self._pause(0.3) if first else self._gap(mean_gap)):
                     return
                 seconds = 0.5 if first else self._chance.choice(_OUTAGE_SECONDS)
                 if await fault(seconds) is not False:
@@ -86,19 +95,9 @@ class Faults:
         return lambda seconds: asyncio.to_thread(trouble, seconds)
 
     async def _keep_killing(self) -> None:
-        """In step with the commands, so that a slow machine's workers also die at work."""
-        settings, chance = self._settings, self._chance
-        commands_a_kill = settings.commands / max(settings.kills, 1)
-        commands_a_kill *= _SOAK_SLOWDOWN if settings.soak else 1
-        longest_gap = _LONGEST_GAP_BETWEEN_KILLS * (_SOAK_SLOWDOWN if settings.soak else 1)
-        while settings.kills:
-            due = self._desk.issued + chance.expovariate(1 / commands_a_kill)
-            latest = time.monotonic() + longest_gap
-            while await self._pause(chance.uniform(0, 0.05)):
-                if self._desk.issued >= due or time.monotonic() >= latest:
-                    break
-            else:
-                return
+        settings = self._settings
+        gap = settings.commands / max(settings.kills, 1) * (_SOAK_SLOWDOWN if settings.soak else 1)
+        while settings.kills and await self._gap(gap):
             self._kill()
 
     def _kill(self) -> None:

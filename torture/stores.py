@@ -86,7 +86,7 @@ class PostgresStore:
         }
 
     def url_for(self, place: int) -> str:
-        return self._proxy.url if place % 2 == 0 else self.url
+        return self._proxy.url if place == 0 else self.url
 
     def _restart(self, seconds: float) -> None:
         self._server.stop()

@@ -13,7 +13,7 @@ import semel
 from torture import wire, workload
 from torture.desk import NO_ANSWER, Answer, Errand
 
-_CALLERS = 32
+_CALLERS = 64
 _PAUSE_SECONDS = 0.1
 _SHORT_WAIT_SECONDS = 0.5
 

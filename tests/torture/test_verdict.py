@@ -1,0 +1,85 @@
+"""The judge, on made-up accounts: it finds each kind of fault, and nothing in a sound run."""
+
+import pytest
+
+from torture import verdict
+from torture.desk import Answer
+from torture.target import Effect
+from torture.verdict import Entry
+from torture.vitals import trend
+
+
+class Accounts:
+    def __init__(self):
+        self.ledger = {
+            entry.key: entry
+            for entry in [
+                Entry("a", "ordered", "job-0", "succeeded", "receipt-1", lane="lane"),
+                Entry("b", "ordered", "job-1", "succeeded", "receipt-2", lane="lane"),
+                Entry("c", "plain", "job-2", "in_doubt"),
+                Entry("d", "checked", "job-3", "failed"),
+                Entry("e", "pair", "job-4", "succeeded", "receipt-3 receipt-4"),
+                Entry("f", "checked", "first", "succeeded", "receipt-3", parent="e"),
+                Entry("g", "checked", "second", "succeeded", "receipt-4", parent="e"),
+                Entry("h", "hooked", "job-5", "succeeded", "receipt-5"),
+                Entry("i", "hook:announce", "h/3", "succeeded"),
+            ]
+        }
+        acted = ["job-0", "job-1", "first", "second", "job-5", "job-5 announced", "job-2"]
+        self.book = {key: [Effect(n, 1, 1, 0.0)] for n, key in enumerate(acted, 1)}
+        self.told = {
+            0: {Answer("pending", "a"), Answer("succeeded", result="receipt-1")},
+            2: {Answer("in_doubt", "c")},
+            3: {Answer("failed", "d")},
+        }
+        self.clashes = [(0, Answer("refused"))]
+
+    def act(self, key):
+        self.book.setdefault(key, []).append(Effect(99, 1, 2, 0.0))
+
+    def change(self, key, **fields):
+        self.ledger[key] = self.ledger[key]._replace(**fields)
+
+    def move_last(self, key):
+        self.ledger[key] = self.ledger.pop(key)
+
+    def kinds(self):
+        found = verdict.judge(self.book, self.told, self.clashes, list(self.ledger.values()))
+        return {finding.kind for finding in found}
+
+
+def test_a_sound_run_has_no_findings():
+    assert Accounts().kinds() == set()
+
+
+@pytest.mark.parametrize(
+    ("kind", "spoil"),
+    [
+        (verdict.DUPLICATE, lambda run: run.act("job-2")),
+        (verdict.DUPLICATE, lambda run: run.act("job-5 announced")),
+        (verdict.LOST, lambda run: run.ledger.pop("job-3")),
+        (verdict.LOST, lambda run: run.change("job-3", id="accepted anew")),
+        (verdict.LOST, lambda run: run.change("job-2", state="running")),
+        (verdict.LOST, lambda run: run.act("a key that the ledger lacks")),
+        (verdict.LOST, lambda run: run.book.pop("job-5 announced")),
+        (verdict.FALSE_FAILURE, lambda run: run.act("job-3")),
+        (verdict.FALSE_FAILURE, lambda run: run.change("job-2", state="cancelled")),
+        (verdict.FALSE_FAILURE, lambda run: run.change("job-4", state="failed")),
+        (verdict.FALSE_SUCCESS, lambda run: run.book.pop("job-1")),
+        (verdict.FALSE_SUCCESS, lambda run: run.change("job-1", result="receipt-1")),
+        (verdict.FALSE_SUCCESS, lambda run: run.change("job-4", result="receipt-3")),
+        (verdict.LEFT_IN_DOUBT, lambda run: run.change("job-2", action="checked")),
+        (verdict.CHANGED_ANSWER, lambda run: run.told[0].add(Answer("failed", "a"))),
+        (verdict.CHANGED_ANSWER, lambda run: run.clashes.append((0, Answer("pending", "a")))),
+        (verdict.OUT_OF_ORDER, lambda run: run.move_last("job-0")),
+        (verdict.CONFLICT, lambda run: run.change("job-0", conflict=True)),
+    ],
+)
+def test_each_fault_is_found_and_named(kind, spoil):
+    spoil(run := Accounts())
+    assert run.kinds() == {kind}
+
+
+def test_a_leak_is_growth_but_warming_up_and_spikes_are_not():
+    assert not trend("open files", [20 + n // 4 for n in range(100)]).flat
+    assert trend("open files", [min(5 * n, 60) + 50 * (n % 9 == 0) for n in range(100)]).flat
