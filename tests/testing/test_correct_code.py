@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import sys
 import threading
 from collections import Counter
@@ -35,6 +36,18 @@ async def test_a_plain_action_is_left_in_doubt_by_every_fault(app, bank):
     assert faults == {"a crash": 3, "a lost reply": 2, "a lost request": 2}
     # Two runs with no fault, a crash after the handler, and the two lost replies.
     assert bank.count() == len(set(bank.transfers)) == 5
+
+
+@pytest.mark.filterwarnings("error")
+async def test_a_coroutine_that_a_fault_left_unawaited_is_no_cause_for_a_warning(app, bank):
+    @app.action
+    async def payout(ctx):
+        sending = bank.send(ctx.token)
+        await asyncio.wait_for(sending, 60)
+
+    report = await crash_test(payout, effects=bank.count, lost_reply=[TimeoutError])
+    gc.collect()
+    assert len(report.points) == 6
 
 
 async def test_a_check_settles_every_fault(app, bank):

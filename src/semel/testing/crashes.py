@@ -70,7 +70,7 @@ async def crash_test(
     """
     __tracebackhide__ = True
     test = _CrashTest(action, {} if args is None else args, effects, reset, deps, key, lost_reply)
-    with _unlogged():
+    with _hushed():
         report = await test.run()
     if test.mistakes:
         raise AssertionError("\n".join(test.explain(report)))
@@ -103,7 +103,7 @@ async def _caught(test: Awaitable[CrashReport]) -> CrashReport | AssertionError:
 
 
 @contextlib.contextmanager
-def _unlogged() -> Iterator[None]:
+def _hushed() -> Iterator[None]:
     """Each run would warn of a new ledger and of the very fault that was put in."""
 
     def drop(record: logging.LogRecord) -> bool:
@@ -111,7 +111,9 @@ def _unlogged() -> Iterator[None]:
 
     logging.getLogger("semel").addFilter(drop)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
+            yield
     finally:
         logging.getLogger("semel").removeFilter(drop)
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 import threading
+import traceback
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from semel.core.signals import Unsettled
 from semel.runtime.action import Action
@@ -46,6 +47,7 @@ class Faults:
         self.points: dict[Point, None] = {}
         self.effects: dict[tuple[str, int], Effects] = {}  # by command and attempt
         self.struck = False
+        self._raised: BaseException | None = None
         self.dead = False  # from a crash until the restart
         self.on_crash: Callable[[], object] = lambda: None
         self._commands: dict[str, list[str]] = {}
@@ -81,7 +83,16 @@ class Faults:
         with self._crashing:
             self.dead = True
             self.on_crash()
-        raise Killed
+        self.throw(Killed)
+
+    def throw(self, error: LostReply) -> NoReturn:
+        self._raised = error() if isinstance(error, type) else error.with_traceback(None)
+        raise self._raised
+
+    def clear_away(self) -> None:
+        """Drop now what the struck frames held, such as a coroutine that was yet to be awaited."""
+        if self._raised is not None:
+            traceback.clear_frames(self._raised.__traceback__)
 
 
 class _Watch:
@@ -169,7 +180,7 @@ class _Watch:
         errors = [Unsettled("no reply came")] if site.is_connector else self._faults.errors
         for index, error in enumerate(errors):
             if self._faults.is_aimed_at(point._replace(error=index)):
-                raise error if isinstance(error, type) else error.with_traceback(None)
+                self._faults.throw(error)
 
 
 def spoken(point: Point, errors: Sequence[LostReply]) -> str:

@@ -72,6 +72,7 @@ class Trial:
                 faults.dead = False
                 async with self._opened(second) as clock:
                     commands = await self._play_out(clock._at_work())
+        faults.clear_away()
         return Outcome(key, commands, faults.count() - before, faults.effects)
 
     def _opened(self, ledger: Path) -> Sandbox:
