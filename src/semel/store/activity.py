@@ -24,14 +24,16 @@ _FEWEST_IN_A_PERIOD = 16
 _RUN_ROWS = 4  # neighbours share a page, so they cost one read
 _GOLDEN = 0.618_033_988_75  # its multiples fall in step with no regular workload
 _UNUSUAL = (State.FAILED, State.IN_DOUBT, State.CANCELLED, State.HELD, State.PENDING)
-_COLUMNS = "seq, app, action, state, created_at, finished_at - began_at"
+# One that was settled after a doubt took as long as somebody took to look.
+_SECONDS = "CASE WHEN state = 'succeeded' AND unknowns = 0 THEN finished_at - began_at END"
+_COLUMNS = f"seq, app, action, state, created_at, {_SECONDS}"
 
 
 class Seen(NamedTuple):
     action: str
     state: str
     created_at: float
-    seconds: float | None  # that its last attempt took
+    seconds: float | None  # that the attempt which succeeded took
     weight: float  # how many commands it stands for
 
 

@@ -126,3 +126,9 @@ async def _by_key(tx: Tx, prefix: str, after: int | None, effort: int) -> tuple[
         return walk, None
     seq, *end = last[0]
     return Walk(f"{source} AND ({_KEY_ORDER}) <= (?, ?, ?)", (*start, *end)), seq
+
+
+async def with_id(tx: Tx, app: str, command: str) -> list[Listed]:
+    source = "semel_commands /*by semel_by_id*/ WHERE id = ? AND app || '' = ?"
+    found = await tx.rows(f"SELECT {', '.join(Listed._fields)} FROM {source}", command, app)
+    return [Listed(*row) for row in found]

@@ -36,16 +36,16 @@ def json_response(
     return Response(json.dumps(body, separators=(",", ":")), status, headers, media_type)
 
 
-async def read_body(request: Request) -> bytes:
-    """Called only once the token has been checked, and never holds more than the limit."""
-    too_large = HTTPException(413, f"the body is over the limit of {BODY_BYTES:,} bytes")
-    if int(request.headers.get("content-length", 0)) > BODY_BYTES:
+async def read_body(request: Request, most_bytes: int = BODY_BYTES) -> bytes:
+    """It never holds more than the limit. Check the token first, or give a small one."""
+    too_large = HTTPException(413, f"the body is over the limit of {most_bytes:,} bytes")
+    if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large
     body = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
-                if len(body) + len(chunk) > BODY_BYTES:
+                if len(body) + len(chunk) > most_bytes:
                     raise too_large
                 body += chunk
     except TimeoutError:
@@ -53,9 +53,9 @@ async def read_body(request: Request) -> bytes:
     return bytes(body).removeprefix(b"\xef\xbb\xbf")  # a file saved on Windows may begin so
 
 
-async def read_model(request: Request, model: type[Model]) -> Model:
+async def read_model(request: Request, model: type[Model], most_bytes: int = BODY_BYTES) -> Model:
     try:
-        return model.model_validate_json(await read_body(request))
+        return model.model_validate_json(await read_body(request, most_bytes))
     except ValidationError as error:
         raise InvalidInput(f"the body: {explain(error)}") from None
 

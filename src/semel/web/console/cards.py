@@ -1,0 +1,82 @@
+"""What is known about one command, in the words that its card and its page use."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from semel.core.command import shown_args
+from semel.core.record import Record
+from semel.core.rule import State
+from semel.web.console import buttons, wording
+from semel.web.console.rendering import Visit
+
+_MEANINGS: dict[str, str] = {
+    State.PENDING: "It waits for a worker, or for its turn.",
+    State.HELD: "It will not run until somebody approves it.",
+    State.RUNNING: "An attempt is under way.",
+    State.SUCCEEDED: "Its effect happened.",
+    State.FAILED: "Its effect did not happen.",
+    State.CANCELLED: "Its effect did not happen.",
+}
+
+
+class Card(NamedTuple):
+    record: Record
+    action: str
+    args: Any  # with secrets masked
+    known: str
+    words: str | None  # of the target, or of the handler
+    buttons: list[buttons.Button]
+
+
+def card_of(visit: Visit, record: Record) -> Card:
+    """The record must have its story."""
+    conflicts = [line.text for line in record.story or () if line.event == "conflict"]
+    return Card(
+        record,
+        visit.shown_name(record.action),
+        shown_args(record),
+        _known(visit, record),
+        conflicts[-1] if record.conflict and conflicts else record.reason,
+        buttons.for_command(visit.engine, record),
+    )
+
+
+def _known(visit: Visit, record: Record) -> str:
+    if record.conflict:
+        return "Later evidence contradicts a decision, so it may have happened twice."
+    if record.state == State.IN_DOUBT:
+        return _doubt(visit, record)
+    if record.terms.workflow and record.state in (State.FAILED, State.CANCELLED):
+        return "It did not finish. What its children did stands."
+    if record.state == State.PENDING:
+        return _wait(visit, record)
+    return _MEANINGS[record.state]
+
+
+def _doubt(visit: Visit, record: Record) -> str:
+    doubts, action = record.facts.doubts, visit.engine.action_of(record)
+    which = f"Attempt {doubts[0]}" if len(doubts) == 1 else f"{len(doubts)} attempts"
+    known = [f"{which} may or may not have acted."]
+    if record.live:
+        known.append("Its handler may still be running.")
+    checks = [line.text for line in record.story or () if line.event == "checked" and line.text]
+    if action is not None and action._check is None:
+        known.append("This action has no check.")
+    elif action is not None:
+        known.append(checks[-1] if checks else "The check has not answered yet.")
+        if record.check_at is not None and record.check_at > visit.now:
+            known.append(f"It is asked again {wording.relative(record.check_at, visit.now)}.")
+    return " ".join(known)
+
+
+def _wait(visit: Visit, record: Record) -> str:
+    if record.lane_role == "queued":
+        return "It waits for its turn in its lane."
+    if record.facts.parked:
+        return "It is parked until what it waits for is settled."
+    if (record.app, record.action) in visit.engine.ledger.policy.paused:
+        return "Its action is paused."
+    if record.due_at is not None and record.due_at > visit.now:
+        return f"It is due {wording.relative(record.due_at, visit.now)}."
+    return "It is due, and waits for a worker."

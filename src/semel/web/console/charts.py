@@ -1,0 +1,96 @@
+"""The geometry of the charts, in percent, so that they stretch with the page."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from semel.store.activity import Seen
+
+# From the bottom of a bar to its top.
+OUTCOMES = ("succeeded", "failed", "in_doubt", "cancelled", "unfinished")
+_LEAST_HEIGHT = 1.5  # so that one doubt among thousands can be seen
+
+
+@dataclass
+class Tally:
+    """Of some commands: those of a period, of an action, or all."""
+
+    weights: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0.0))
+    latencies: list[tuple[float, float]] = field(default_factory=list)
+    estimated: set[str] = field(default_factory=set)
+
+    def add(self, seen: Seen) -> None:
+        outcome = seen.state if seen.state in self.weights else "unfinished"
+        self.weights[outcome] += seen.weight
+        if seen.weight != 1:
+            self.estimated.add(outcome)
+        if seen.seconds is not None:
+            self.latencies.append((max(seen.seconds, 0.0), seen.weight))
+
+    def count(self, outcome: str) -> int:
+        return round(self.weights[outcome])
+
+    @property
+    def total(self) -> int:
+        return sum(map(self.count, OUTCOMES))
+
+    def told(self, outcome: str | None = None) -> str:
+        """A count. An estimate is marked, and claims no more digits than it has."""
+        count = self.total if outcome is None else self.count(outcome)
+        if outcome in self.estimated or (outcome is None and self.estimated):
+            return f"≈{float(f'{count:.3g}'):,.0f}"
+        return f"{count:,}"
+
+    def latency(self, share: float) -> float | None:
+        self.latencies.sort()
+        left = share * sum(weight for _, weight in self.latencies)
+        for seconds, weight in self.latencies:
+            if (left := left - weight) <= 0:
+                return seconds
+        return None
+
+
+class Piece(NamedTuple):
+    outcome: str
+    y: float
+    height: float
+
+
+def ceiling(most: float) -> float:
+    """A round number for the top of an axis, whose half is round too."""
+    power = 10.0 ** math.floor(math.log10(most))
+    return next(power * step for step in (1, 2, 3, 4, 6, 8, 10) if power * step >= most)
+
+
+def stack(tally: Tally, top: float) -> list[Piece]:
+    pieces, y = [], 100.0
+    for outcome in (outcome for outcome in OUTCOMES if tally.count(outcome)):
+        height = max(tally.count(outcome) / top * 100, _LEAST_HEIGHT)
+        y -= height
+        pieces.append(Piece(outcome, round(y, 2), round(height, 2)))
+    return pieces
+
+
+def line(values: Sequence[float | None], top: float) -> str:
+    """An SVG path in a box of 100 by 100. It breaks where there is no value."""
+    steps = []
+    for index, value in enumerate(values):
+        if value is not None:
+            point = f"{(index + 0.5) / len(values) * 100:.2f} {100 - value / top * 100:.2f}"
+            joins = index > 0 and values[index - 1] is not None
+            steps.append(f"L{point}" if joins else f"M{point}h0")
+    return "".join(steps)
+
+
+def spark(counts: Counter[int], periods: int) -> str:
+    """An SVG path of thin bars, in a box that is one unit wide for each period and 100 high."""
+    top = max(counts.values(), default=1)
+    return "".join(
+        f"M{index} 100h.7v-{max(counts[index] / top * 100, 8):.0f}h-.7z"
+        for index in range(periods)
+        if counts[index]
+    )

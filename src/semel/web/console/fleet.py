@@ -1,0 +1,99 @@
+"""Workers, inbox sources and peers, and the doctor's report."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from typing import Any
+
+from semel.core.identity import INBOX_PREFIX
+from semel.fleet import doctor
+from semel.fleet import workers as fleet
+from semel.fleet.findings import Report
+from semel.inbox.source import Webhook
+from semel.store import attention, browsing, markers
+from semel.store.browsing import Filters
+from semel.store.database import Tx
+from semel.web.console.rendering import Page, Visit
+
+RECENT_MESSAGES = 20
+FRESH_SECONDS = 300.0
+_WORTH_WAITING_SECONDS = 0.5
+
+
+async def workers(visit: Visit) -> Page:
+    found = sorted(await fleet.roster(visit.engine), key=lambda w: (not w.alive, -w.started_at))
+    own = visit.engine.worker
+    facts = {
+        "workers": [(worker, fleet.state_of(worker)) for worker in found],
+        "own": own and own.lease.id,
+        "unserved": [
+            name
+            for name in visit.engine.registry.public()
+            if not any(worker.serves(visit.engine.stored_name(name)) for worker in found)
+        ],
+    }
+    return Page("workers.html", "Workers", facts)
+
+
+async def inbox(visit: Visit) -> Page:
+    engine, app = visit.engine, visit.app
+    standing = engine.ledger.policy.standing
+
+    async def source(tx: Tx, name: str, inbox: Any) -> dict[str, Any]:
+        filters = Filters(app, action=engine.stored_name(INBOX_PREFIX + name))
+        found = await browsing.find(tx, filters, None, RECENT_MESSAGES, 10 * RECENT_MESSAGES)
+        return {
+            "name": name,
+            "action": INBOX_PREFIX + name,
+            "kind": type(inbox.source).__name__,
+            "is_webhook": isinstance(inbox.source, Webhook),
+            "recent": found.commands,
+        }
+
+    async def peer(tx: Tx, name: str) -> dict[str, Any]:
+        head = await attention.lane_head(tx, app, markers.lane(name))
+        queued = await attention.queued_in(tx, app, markers.lane(name))
+        return {"unsent": queued + (head is not None), "oldest": head}
+
+    async def read(tx: Tx) -> dict[str, Any]:
+        declared = engine.registry.doors.get("inbox", {})
+        peers = standing.peers if standing.app == app else ()
+        return {
+            "sources": [await source(tx, *named) for named in declared.items()],
+            "peers": [(each, await peer(tx, each.name)) for each in peers],
+        }
+
+    return Page("inbox.html", "Inbox", {**await visit.read(read), "standing": standing})
+
+
+class Doctor:
+    """The census reads every command, so it is taken beside the page, one at a time, and kept."""
+
+    def __init__(self) -> None:
+        self._taking: asyncio.Task[None] | None = None
+        self._census: tuple[float, Report] | None = None
+
+    async def _take(self, visit: Visit) -> None:
+        self._census = visit.now, await doctor.examine(visit.engine)
+
+    async def page(self, visit: Visit) -> Page:
+        # A live page asks again every few seconds, and must not keep the ledger busy for ever.
+        older_than = visit.asked_number("since") or 0
+        if "x-refresh" not in visit.request.headers:
+            older_than = max(older_than, int(visit.now - FRESH_SECONDS))
+        is_old = self._census is None or self._census[0] < min(older_than, visit.now)
+        if is_old and (self._taking is None or self._taking.done()):
+            self._taking = asyncio.create_task(self._take(visit))
+            if visit.asked("since"):
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(asyncio.shield(self._taking), _WORTH_WAITING_SECONDS)
+        present = (await doctor.examine(visit.engine, deep=False)).findings
+        taken_at, census = self._census or (None, Report([]))
+        topics = {finding.topic for finding in present}
+        facts = {
+            "report": Report([*present, *(f for f in census.findings if f.topic not in topics)]),
+            "taken_at": taken_at,
+            "is_taking": self._taking is not None and not self._taking.done(),
+        }
+        return Page("doctor.html", "Doctor", facts)

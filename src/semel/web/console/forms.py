@@ -1,0 +1,140 @@
+"""The form for a whole draft: the plan's own fields, its phases, and each step's arguments."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, NamedTuple
+
+from semel.core.errors import InvalidInput
+from semel.plans.declarations import Declarations, declarations_of
+from semel.web.api.catalogue import schema_or_anything
+from semel.web.console import fields
+from semel.web.console.fields import ABSENT, Arguments, Field, Json, Reading, choice, plain
+from semel.web.console.plans import desk_of
+from semel.web.console.rendering import Visit
+
+
+class StepForm(NamedTuple):
+    action: str | None
+    head: list[Field]
+    arguments: list[Field]
+    tail: list[Field]
+    references: list[str]
+
+
+async def form_of(visit: Visit, draft: Json) -> Json:
+    registry = visit.engine.registry
+    declared, phases = declarations_of(registry), draft.get("phases", [])
+    used = {str(step.get("action")) for phase in phases for step in phase.get("steps", [])}
+    schemas = {
+        name: schema_or_anything(action._codec.arguments.adapter.json_schema)
+        for name, action in registry.public().items()
+        if name in used
+    }
+    offered = {}
+    for source in set(fields.sources_in(list(schemas.values()))):
+        with contextlib.suppress(InvalidInput):  # the dry run says why
+            offered[source] = await desk_of(visit)._options(source, remember=False)
+    known, shown = _event_references(declared, "event", draft.get("trigger")), []
+    for p, phase in enumerate(phases):
+        steps, results = [], []
+        for s, step in enumerate(phase.get("steps", [])):
+            form = Arguments(schemas.get(str(step.get("action")), {}), offered, list(known))
+            steps.append(_step_form(declared, ("phases", p, "steps", s), step, form))
+            results += [f"${{steps.{step['name']}}}"] if step.get("name") else []
+            known += [] if phase.get("parallel") else [r for r in results if r not in known]
+        known += [result for result in results if result not in known]
+        known += _event_references(declared, f"phases.{phase.get('name')}", phase.get("until"))
+        shown.append({**_phase_fields(declared, ("phases", p), phase), "steps": steps})
+    return {"draft": draft, **_plan_fields(declared, draft), "phases": shown}
+
+
+def _event_references(declared: Declarations, root: str, part: Json | None) -> list[str]:
+    event = str((part or {}).get("event"))
+    names = declared.event_fields(event) if event in declared.events else None
+    return [f"${{{root}.{name}}}" for name in names or ()]
+
+
+class _Part(NamedTuple):
+    """Makes the fields of one mapping in the draft."""
+
+    path: fields.Path
+    values: Json
+
+    def inner(self, name: str) -> _Part:
+        return _Part((*self.path, name), self.values.get(name) or {})
+
+    def _value(self, name: str) -> Any:
+        value = self.values.get(name)
+        return ABSENT if value is None or value is False else value
+
+    def line(
+        self, name: str, label: str, hint: str, reading: Reading = "text", **more: Any
+    ) -> Field:
+        path = (*self.path, name)
+        return plain(path, label, self._value(name), reading, placeholder=hint, **more)
+
+    def pick(self, name: str, label: str, hint: str, offered: Any, **more: Any) -> Field:
+        pairs = offered.items() if isinstance(offered, dict) else [(n, n) for n in offered]
+        path = (*self.path, name)
+        return choice(path, label, self._value(name), list(pairs), placeholder=hint, **more)
+
+
+def _plan_fields(declared: Declarations, draft: Json) -> Json:
+    plan = _Part((), draft)
+    schedule, trigger, budgets = map(plan.inner, ("schedule", "trigger", "budgets"))
+    return {
+        "head": [
+            plan.line("name", "Name", "friday-sale", required=True),
+            plan.line("description", "Description", "What it is for", widget="text"),
+        ],
+        "starts": [
+            schedule.line("cron", "Schedule", "0 20 * * FRI"),
+            schedule.line("timezone", "Time zone", "UTC"),
+            schedule.line("grace", "A tick is missed after", "5m", "value"),
+            schedule.pick("missed", "Missed ticks", "Skip them", {"run_once": "Run once"}),
+            trigger.pick("event", "On the event", "None", sorted(declared.events)),
+            trigger.line("where", "Where", '{"field": "value"}', "value"),
+            plan.pick(
+                "overlap", "While a run is under way", "Start nothing", {"allow": "Start too"}
+            ),
+        ],
+        "budgets": [
+            budgets.line(name, name, f"{declared.budgets.get(name, 0):g}", "value")
+            for name in {**declared.budgets, **budgets.values}
+        ],
+    }
+
+
+def _phase_fields(declared: Declarations, path: fields.Path, values: Json) -> Json:
+    phase = _Part(path, values)
+    until = phase.inner("until")
+    return {
+        "head": [
+            phase.line("name", "Phase", "open", required=True),
+            phase.pick("parallel", "Steps run", "One after another", {True: "All together"}),
+        ],
+        "until": [
+            until.line("after", "For", "10m", "value"),
+            until.pick("event", "Or for the event", "None", sorted(declared.events)),
+            until.line("where", "Where", '{"field": "value"}', "value"),
+            until.line("timeout", "At most", "2h", "value"),
+        ],
+    }
+
+
+def _step_form(
+    declared: Declarations, path: fields.Path, values: Json, form: Arguments
+) -> StepForm:
+    step, actions = _Part(path, values), sorted(declared.registry.public())
+    on_failure = {"skip": "Skip it", "pause": "Pause the run", "abort": "Abort the run"}
+    return StepForm(
+        values["action"] if values.get("action") in actions else None,
+        [step.pick("action", "Action", "Choose an action", actions, required=True)],
+        form.fields((*path, "args"), values.get("args") or {}),
+        [
+            step.line("name", "Step name", "To use its result later"),
+            step.pick("on_failure", "If it fails", "As its risk says", on_failure),
+        ],
+        list(form.references),
+    )

@@ -1,0 +1,95 @@
+"""What ran, how long it took, and what is waiting."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+
+from semel.core.command import moment
+from semel.core.errors import NotFound
+from semel.store import activity
+from semel.store.activity import Seen
+from semel.store.database import Tx
+from semel.web.console import charts
+from semel.web.console.charts import Tally
+from semel.web.console.rendering import Page, Visit
+
+_OURS = "semel."
+
+
+class Window(NamedTuple):
+    name: str
+    periods: int
+    period_seconds: int
+    tick_seconds: int
+    tick_format: str
+
+
+WINDOWS = {
+    "1h": Window("hour", 60, 60, 900, "%H:%M"),
+    "24h": Window("24 hours", 48, 1_800, 21_600, "%H:%M"),
+    "7d": Window("7 days", 56, 10_800, 86_400, "%a"),
+    "30d": Window("30 days", 60, 43_200, 604_800, "%d %b"),
+}
+
+
+async def page(visit: Visit) -> Page:
+    chosen, only = visit.asked("window") or "24h", visit.asked("action")
+    if (window := WINDOWS.get(chosen)) is None:
+        raise NotFound(f"there is no window {chosen!r:.80}; there is: {', '.join(WINDOWS)}")
+    engine, app, step = visit.engine, visit.app, window.period_seconds
+    starts = [(visit.now // step - back) * step for back in reversed(range(window.periods))]
+    declared = [name for name in engine.by_stored_name if not name.startswith(_OURS)]
+    stored = only and engine.stored_name(only)
+
+    async def read(tx: Tx) -> dict[str, Any]:
+        waiting = await activity.backlog(tx, app, visit.now)
+        seen = await activity.sample(tx, app, starts, declared, stored)
+        return {
+            **_drawn([s for s in seen if only or not s.action.startswith(_OURS)], starts, window),
+            "backlog": [row for row in waiting if stored in (None, row.action)],
+            "queued": await activity.queued_in_lanes(tx, app),
+            "running": await activity.running(tx, app),
+        }
+
+    facts = await visit.read(read)
+    for name in [stored] if stored else declared:
+        facts["by_action"].setdefault(name, (Tally(), ""))
+    names = sorted({*map(visit.shown_name, declared), *filter(None, [only])})
+    choices = {"windows": WINDOWS, "chosen": chosen, "only": only, "names": names}
+    limits = {"most_waiting": activity.MOST_COUNTED, "rare": activity.RARE_ROWS}
+    return Page("overview.html", "Overview", {**facts, **choices, **limits})
+
+
+def _drawn(found: list[Seen], starts: list[float], window: Window) -> dict[str, Any]:
+    whole, periods = Tally(), [Tally() for _ in starts]
+    by_action: dict[str, Tally] = defaultdict(Tally)
+    rhythm: dict[str, Counter[int]] = defaultdict(Counter)
+    for seen in found:
+        index = min(int((seen.created_at - starts[0]) // window.period_seconds), len(starts) - 1)
+        for tally in (whole, periods[index], by_action[seen.action]):
+            tally.add(seen)
+        rhythm[seen.action][index] += round(seen.weight)
+    top = charts.ceiling(max(4, *(tally.total for tally in periods)))
+    medians, tails = ([tally.latency(share) for tally in periods] for share in (0.5, 0.95))
+    slowest = charts.ceiling(max([0.002, *filter(None, tails)]))
+    busiest_first = sorted(by_action.items(), key=lambda item: -item[1].total)
+    return {
+        "whole": whole,
+        "outcomes": charts.OUTCOMES,
+        "top": top,
+        "slowest": slowest,
+        "periods": [
+            (f"{moment(start):%a %d %b %H:%M}", tally, charts.stack(tally, top), median, tail)
+            for start, tally, median, tail in zip(starts, periods, medians, tails, strict=True)
+        ],
+        "lines": {"tail": charts.line(tails, slowest), "median": charts.line(medians, slowest)},
+        "ticks": [
+            (index / len(starts) * 100, moment(start).strftime(window.tick_format))
+            for index, start in enumerate(starts)
+            if start % window.tick_seconds == 0 and 1 < index < len(starts) - 1
+        ],
+        "by_action": {
+            name: (tally, charts.spark(rhythm[name], len(starts))) for name, tally in busiest_first
+        },
+    }

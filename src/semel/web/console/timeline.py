@@ -1,0 +1,91 @@
+"""Lays a command's attempts, evidence and children along one line of time."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from semel.core.command import Command, Event
+from semel.core.rule import State
+from semel.store.browsing import Listed
+
+MOST_TRACKS = 25  # of attempts, and again of children
+_QUICK_SECONDS = 0.05
+_ATTEMPT_EVENTS = {
+    "began": "began",
+    "entered": "reached its irreversible step",
+    "happened": "took effect",
+    "nothing": "did nothing",
+    "unknown": "ended with no answer",
+    "exited": "is over at last",
+    "noted": "left a note",
+    "checked": "was checked",
+}
+_TONES = {
+    "happened": "succeeded",
+    "nothing": "cancelled",
+    "unknown": "in_doubt",
+    "conflict": "failed",
+    "began": "running",
+    "entered": "running",
+    **dict.fromkeys(("approved", "resolved", "retried", "dismissed"), "held"),
+}
+
+
+class Entry(NamedTuple):
+    at: float
+    tone: str
+    heading: str
+    actor: str | None
+    text: str | None
+
+
+class Track(NamedTuple):
+    name: str
+    child: str | None  # its id, for a link
+    tone: str
+    outcome: str
+    began_at: float
+    ended_at: float
+
+
+class Timeline(NamedTuple):
+    entries: list[Entry]
+    tracks: list[Track]
+    places: dict[float, float]  # of each moment, in percent
+
+
+def _entry(event: Event) -> Entry:
+    heading = event.event.capitalize()
+    if event.attempt is not None and event.event in _ATTEMPT_EVENTS:
+        heading = f"Attempt {event.attempt} {_ATTEMPT_EVENTS[event.event]}"
+    text = None if event.text == f"{heading} by {event.actor}." else event.text
+    text = text and text.removeprefix(f"{heading} by {event.actor}: ")
+    tone = _TONES.get(event.event, "pending")
+    return Entry(event.at.timestamp(), tone, heading, event.actor, text)
+
+
+def timeline_of(command: Command, children: Sequence[Listed], now: float) -> Timeline:
+    tracks = []
+    for attempt in command.attempts[-MOST_TRACKS:]:
+        tone, outcome = _TONES[attempt.outcome], attempt.outcome.capitalize()
+        if attempt.ended_at is None and command.state == State.RUNNING:
+            tone, outcome = "running", "Under way"
+        began_at = attempt.began_at.timestamp()
+        ended_at = attempt.ended_at.timestamp() if attempt.ended_at else max(now, began_at)
+        tracks.append(Track(f"Attempt {attempt.number}", None, tone, outcome, began_at, ended_at))
+    for child in children[:MOST_TRACKS]:
+        span = (child.created_at, child.finished_at or max(now, child.created_at))
+        tracks.append(Track(child.action, child.id, child.state, child.state, *span))
+    entries = [_entry(event) for event in command.history]
+    moments = {entry.at for entry in entries} | {at for track in tracks for at in track[-2:]}
+    return Timeline(entries, tracks, _places(sorted(moments)))
+
+
+def _places(moments: list[float]) -> dict[float, float]:
+    """Gaps are drawn by their logarithms, or a night's doubt would hide a second's attempts."""
+    gaps = [0.5 + math.log1p((b - a) / _QUICK_SECONDS) for a, b in itertools.pairwise(moments)]
+    whole, reached = sum(gaps) or 1.0, itertools.accumulate(gaps, initial=0.0)
+    return {at: round(1.5 + 97 * way / whole, 2) for at, way in zip(moments, reached, strict=False)}
