@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from simulation.judge import AT_MOST_ONCE, NO_GUESSING, NOTHING_LOST, SAME_ANSWER
 from simulation.program import HOOKED
 from simulation.scenario import Kind
-from simulation.truth import Story
+from simulation.truth import BY_HAND, Story
 from simulation.witness import DID_NOT_HAPPEN, FINISHED, Row
 
 if TYPE_CHECKING:
@@ -132,14 +132,14 @@ class Auditor:
     def _check_state(self, kind: Kind, row: Row) -> None:
         story = self._story(row)
         if row.state == "succeeded":
-            if row.result not in [json.dumps(receipt) for _, receipt in story.effects]:
+            result = json.loads(row.result or '""').removesuffix(BY_HAND)
+            if result not in [receipt for _, receipt in story.effects]:
                 self._fail(NO_GUESSING, f"{row} succeeded with {row.result}: no receipt of its own")
         elif row.state in DID_NOT_HAPPEN:
             for attempt in story.undisputed_effects:
                 self._fail(NO_GUESSING, f"{row} is {row.state}, and {attempt} took effect")
             for attempt in story.tries:
-                cleared = max(story.noes, default=0) >= attempt.number
-                if attempt.sent and not (attempt.did_nothing or cleared):
+                if attempt.sent and not (attempt.did_nothing or attempt.cleared_by_check()):
                     if not story.ruled_out(attempt.number):
                         self._fail(NO_GUESSING, f"{row} is {row.state}, and {attempt} is unknown")
 

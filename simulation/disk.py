@@ -36,7 +36,8 @@ class _Connection:
     def execute(self, sql: str, values: Any = ()) -> Any:
         if sql == "COMMIT":
             return self._commit()
-        if self._world.faults.disk_is_down():
+        faults = self._world.faults
+        if faults.disk_is_down() or faults.strikes("failed statement", self._process):
             raise _io_error()
         return self._real.execute(sql, values)
 

@@ -58,13 +58,16 @@ class Judge:
             earlier, later = sorted((other, attempt), key=lambda t: t.number)
             if other.sent and not self._may_follow(earlier, later):
                 self._fail(AT_MOST_ONCE, f"{later} began, and attempt {earlier.number} is unknown")
+            doubted = earlier.sent and not earlier.did_nothing
+            if doubted and earlier.token != later.token and len(story.arguments) == 1:
+                self._fail(AT_MOST_ONCE, f"{later} has a new token, and the old one was in doubt")
         attempt.sent = True
 
     def _may_follow(self, earlier: Try, later: Try) -> bool:
         story, window = earlier.story, earlier.kind.window
         return (
             earlier.did_nothing
-            or any(earlier.number <= asked < later.number for asked in story.noes)
+            or earlier.cleared_by_check(before=later.number)
             or story.ordered_again(earlier.number, later.number)
             or (
                 window is not None

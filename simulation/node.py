@@ -48,6 +48,7 @@ class Node:
                 self.is_open = True
                 world.note("is open", process)
                 grace = await self._told_to_leave
+                process.leaving = True
                 if grace is not None:
                     await self.app._binding.current().shut_down(grace)
         self.is_open = False

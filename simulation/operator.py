@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import semel
 from simulation.node import Node
 from simulation.scenario import PLAN
-from simulation.truth import Order, Story
+from simulation.truth import BY_HAND, Order, Story
 from simulation.witness import DID_NOT_HAPPEN, FINISHED, Row, RunRow
 
 if TYPE_CHECKING:
@@ -59,12 +59,19 @@ class Operator:
 
     def _order(self, what: str, row: Row, decision: Decision, *, versioned: bool = True) -> None:
         order = Order(what, row.args, row.attempt, row.attempt if versioned else math.inf)
-        self._decide(f"{what} {row}", decision, self._world.story(row.action, row.key), order)
+
+        async def send(app: semel.App) -> None:
+            stale = versioned and self._witness.rows[row.id].version != row.version
+            await decision(app)
+            if stale:
+                self._world.fail("versions", f"{what} {row} was taken, though its version was old")
+
+        self._decide(f"{what} {row}", send, self._world.story(row.action, row.key), order)
 
     def _resolve(self, row: Row, *, carelessly: bool = False) -> None:
         story = self._world.story(row.action, row.key)
         if story.effects and not carelessly:
-            happened = semel.Happened(story.effects[-1][1])
+            happened = semel.Happened(story.effects[-1][1] + BY_HAND)
             self._order("happened", row, lambda a: a.resolve(row.id, happened, version=row.version))
         elif carelessly or not story.may_yet_act:
             absent = semel.DidNotHappen()

@@ -72,6 +72,9 @@ class PlanAuditor:
             and step.state not in DID_NOT_HAPPEN
             and not world.story(step.action, step.key).count("absent")
         )
+        if (parent := world.witness.rows[row.parent or ""]).action == "order":
+            if len(world.witness.children(parent)) > json.loads(parent.args)["amount"]:
+                self._fail("budgets", f"{parent} has more children than its cost pays for")
         if reserved > self._cap:
             self._fail("budgets", f"with {row}, {reserved} may be spent of {self._cap}")
 

@@ -31,6 +31,8 @@ class Process(Host):
     def __init__(self, world: World, name: str) -> None:
         self.name = name
         self.alive = True
+        self.died_at = math.inf
+        self.leaving = False
         self.databases: list[Database] = []
         self.loops: list[Loop] = []
         self.threads: list[Thread] = []
@@ -97,7 +99,7 @@ class Process(Host):
     def kill(self) -> None:
         """No `finally` runs. The kernel drops its locks, and its open transaction is lost."""
         if self.alive:
-            self.alive = False
+            self.alive, self.died_at = False, self._scheduler.now
             for database in self.databases:
                 database.drop()
             self._world.on_death(self)
@@ -109,8 +111,8 @@ class Process(Host):
         self.lease_until = until
 
     def lapsed_since(self, moment: float) -> bool:
-        """Whether others may have taken it for dead at some time since then."""
-        return self._lapsed_at >= moment or self.lease_until <= self._scheduler.now
+        """Whether its handlers may have been given up for gone at some time since then."""
+        return self.leaving or self._lapsed_at >= moment or self.lease_until <= self._scheduler.now
 
 
 def block_on(loop: Loop, work: Coroutine[Any, Any, Any]) -> Any:

@@ -155,7 +155,7 @@ class _Handlers:
             yield attempt
             attempt.returned = True
         finally:
-            attempt.exited = True
+            attempt.exited_at = self._world.scheduler.now
             self._world.note(f"{attempt} {'returns' if attempt.returned else 'raises'}")
 
     async def _call(self, ctx: semel.Context, method: str, *args: Any, **named: Any) -> None:
@@ -195,12 +195,13 @@ class _Handlers:
         return reply.receipt
 
     async def _check(self, ctx: semel.Context, amount: int) -> Any:
+        asked_at = self._world.scheduler.now
         receipt = await self._ask(lambda: self._target.receipts.get(ctx.token, ""))
         story = self._world.story(self._kind.name, ctx.key)
         self._world.note(f"{story} attempt {ctx.attempt}: the check finds {receipt or 'nothing'}")
         if receipt:
             return semel.Happened(receipt)
-        story.noes.append(ctx.attempt)
+        story.noes.append((ctx.attempt, asked_at))
         return semel.DidNotHappen()
 
     async def _revert(self, ctx: semel.Context, banner: semel.Resource) -> None:

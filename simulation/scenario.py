@@ -16,12 +16,13 @@ EVENT = "bell"
 PLAN = "fair"
 SHAPES = ("chain", "fallback", "fan", "nest")
 
-# Each fault's chance at full strength: for a commit, a request, or a tenth of a second.
-_FAULTS = {
+# Chances at full strength: for each statement, commit, request or tenth of a second.
+FAULTS = {
     "crash at a write": 0.012,
     "freeze at a write": 0.008,
     "lost commit": 0.05,
     "lost commit answer": 0.08,
+    "failed statement": 0.003,
     "slow commit": 0.2,
     "crash in a handler": 0.06,
     "freeze in a handler": 0.06,
@@ -87,7 +88,7 @@ class Scenario:
         self.share_locks = pick((0.0, 0.7, 1.0, 1.0))  # of processes whose death can be proven
         self.decisions_a_second = pick((0, 2, 6, 15))
         self.hooks = odds(0.25)
-        self.faults = {name: full * pick((0, 0, 0.4, 1, 1)) for name, full in _FAULTS.items()}
+        self.faults = {name: full * pick((0, 0, 0.4, 1, 1)) for name, full in FAULTS.items()}
         has_plan = odds(0.35)
         self.kinds = {kind.name: kind for kind in self._kinds(has_plan)}
         self.cap = chance.randint(3, 12)
@@ -106,7 +107,7 @@ class Scenario:
             "plain": {},
             "checked": {"trust": pick((0.2, 0.5, 1.0))},
             "idempotent": {"window": 1e9},
-            "windowed": {"window": pick((1.0, 2.0, 3.0))},
+            "windowed": {"window": pick((0.7, 1.0, 2.0))},
             "prepares": {"prepares": True, "trust": pick((None, 0.4))},
             "approval": {"approval": True, "trust": pick((None, 0.4))},
             "cheap": {"ignore_doubt": True, "risk": "notify"},
@@ -121,7 +122,7 @@ class Scenario:
                 name,
                 sync=odds(0.4),
                 timeout=pick((0.15, 0.3, 0.6)),
-                max_attempts=pick((1, 2, 3, 3)),
+                max_attempts=pick((1, 2, 3, 4)),
                 concurrency=pick((1, 2)) if odds(0.15) else None,
                 rate=pick((3, 6)) if odds(0.1) else None,
                 pause_after=2 if odds(0.1) else None,

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 from simulation.process import Process
 from simulation.scenario import Kind
+
+BY_HAND = " by hand"  # ends the result that a person gives, so that it differs from the handler's
 
 
 @dataclass(eq=False)
@@ -23,7 +26,7 @@ class Try:
     sent: bool = False  # its effect was started
     did_nothing: bool = False  # the target told it so
     returned: bool = False
-    exited: bool = False
+    exited_at: float = math.inf
     in_flight: bool = False
 
     def __str__(self) -> str:
@@ -35,12 +38,22 @@ class Try:
 
     @property
     def alive(self) -> bool:
-        return self.process.alive and not self.exited
+        return self.process.alive and self.exited_at == math.inf
 
     @property
     def known_alive(self) -> bool:
         """Its handler runs, and the ledger has never had a reason to think otherwise."""
         return self.alive and not self.process.lapsed_since(self.began_at)
+
+    def cleared_by_check(self, before: float = math.inf) -> bool:
+        """Whether, before that attempt, its check said no when it had waited long enough."""
+        gone_at = min(self.exited_at, self.process.died_at)
+        if self.process.lapsed_since(self.began_at):
+            gone_at = min(gone_at, self.deadline)
+        return any(
+            self.number <= about < before and asked_at >= gone_at + (self.kind.trust or 0) - 1e-5
+            for about, asked_at in self.story.noes
+        )
 
 
 @dataclass(eq=False)
@@ -62,7 +75,7 @@ class Story:
     key: str
     tries: list[Try] = field(default_factory=list)
     effects: list[tuple[Try, str]] = field(default_factory=list)  # each with its receipt
-    noes: list[int] = field(default_factory=list)  # the attempts about which its check said no
+    noes: list[tuple[int, float]] = field(default_factory=list)  # by its check: attempt, when asked
     orders: list[Order] = field(default_factory=list)
     states: list[str] = field(default_factory=list)  # as seen on disk, in order
     arguments: list[str] = field(default_factory=list)
