@@ -49,12 +49,12 @@ def logged(bank, pattern):
 
 
 @contextlib.contextmanager
-def by_hand(bank, key):
+def by_hand(bank, key, *more):
     """A slow call from a client whose pipes and signals the test controls."""
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
     hello["clientInfo"] = {"name": "test", "version": "1"}
     slow = {"name": "payout", "arguments": {"key": key, "account": "slow"}}
-    with process(bank, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+    with process(bank, *more, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
         for message in (
             {"id": 1, "method": "initialize", "params": hello},
             {"method": "notifications/initialized"},
@@ -103,6 +103,16 @@ async def test_an_effect_finishes_when_the_client_closes_its_pipes_and_then_sign
         command = await bank.app.get("payout", "k")
     assert (command.state, command.actor, bank.effects) == ("succeeded", "mcp", {"k": 1})
     assert "Traceback" not in (bank.folder / "log").read_text()
+
+
+async def test_a_signal_ends_stdio_though_its_client_stays_and_the_call_is_answered(bank):
+    with by_hand(bank, "k", "--grace", "0.2") as server:
+        await bank.has_begun("k")
+        server.terminate()
+        assert server.wait(PATIENCE_SECONDS) == 0
+        answer = json.loads(server.stdout.readlines()[-1])["result"]
+    assert not answer["isError"]
+    assert answer["structuredContent"]["state"] in ("in_doubt", "running")
 
 
 async def test_http_answers_a_call_under_way_before_it_exits(bank):

@@ -8,7 +8,7 @@ import os
 import socket
 import sys
 from collections.abc import AsyncIterator
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import anyio
 import uvicorn
@@ -19,6 +19,8 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from semel.core.errors import Error
+from semel.host import Host
+from semel.loops import in_thread
 from semel.mcp.tools import Context, Tools
 from semel.runtime.engine import Engine
 from semel.web import problems, tokens
@@ -28,19 +30,39 @@ PATH = "/mcp"
 _ACTOR = "semel.actor"
 
 
-def take_standard_output() -> TextIO:
-    """For the protocol alone. Whatever else is printed from now on goes to standard error."""
-    wire = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
+class Wire(NamedTuple):
+    incoming: TextIO
+    outgoing: TextIO
+
+
+def take_standard_streams() -> Wire:
+    """For the protocol alone. From now on the app reads nothing, and prints to standard error."""
+    wire = Wire(
+        os.fdopen(os.dup(0), encoding="utf-8", errors="replace", closefd=False),
+        os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8", newline="\n"),
+    )
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     return wire
 
 
-async def serve_stdio(tools: Tools, wire: TextIO, actor: str) -> None:
+class _Incoming(anyio.AsyncFile[str]):
+    """Reads on a daemon thread. The SDK's would hold up the exit until the client hung up."""
+
+    _host = Host()
+
+    async def readline(self) -> str:
+        return await in_thread(self._host, self.wrapped.readline)
+
+
+async def serve_stdio(tools: Tools, wire: Wire, actor: str) -> None:
     """Until the client closes its end."""
     server = tools.server(lambda _: actor)
     try:
-        async with stdio_server(stdout=anyio.wrap_file(wire)) as (incoming, outgoing):
+        async with stdio_server(_Incoming(wire.incoming), anyio.wrap_file(wire.outgoing)) as pipes:
+            incoming, outgoing = pipes
             await server.run(incoming, outgoing, server.create_initialization_options())
     except* (BrokenPipeError, anyio.BrokenResourceError):
         pass

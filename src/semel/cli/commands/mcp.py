@@ -6,7 +6,7 @@ import asyncio
 import importlib.util
 import socket
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 from click.core import ParameterSource
@@ -29,8 +29,9 @@ from semel.web import tokens
 if TYPE_CHECKING:
     from semel.mcp.catalogue import Offer
     from semel.mcp.tools import Tools
+    from semel.mcp.transports import Wire
 
-_LAST_ANSWERS_SECONDS = 1.0
+_LAST_ANSWERS_SECONDS = 3.0
 _SENDING_SECONDS = 0.1
 
 
@@ -84,7 +85,7 @@ def command(
     from semel.mcp import catalogue, transports
     from semel.web.listening import listen
 
-    wire = None if http else transports.take_standard_output()  # the app may print as it loads
+    wire = None if http else transports.take_standard_streams()  # the app may print as it loads
     app = load_app(spec)
     service = _Service(app, catalogue.offers(_chosen(app, names, everything)), url, wait, grace)
     if wire is not None:
@@ -109,7 +110,7 @@ def _chosen(app: App, names: tuple[str, ...], everything: bool) -> list[Action[.
     return [public[name] for name in names or public]
 
 
-async def _over_stdio(service: _Service, wire: TextIO, actor: str) -> None:
+async def _over_stdio(service: _Service, wire: Wire, actor: str) -> None:
     from semel.mcp.tools import Tools
     from semel.mcp.transports import serve_stdio
 
