@@ -23,6 +23,14 @@ def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args
         loop.call_soon_threadsafe(callback, *args)
 
 
+def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
+    """At once if that loop is the running one, and otherwise as `post` does."""
+    if loop is running_loop():
+        callback(*args)
+    else:
+        post(loop, callback, *args)
+
+
 def settle(future: asyncio.Future[Any], result: Any, error: BaseException | None = None) -> None:
     if future.done():
         return

@@ -15,7 +15,7 @@ from semel.core.intake import Draft
 from semel.core.limits import WORKFLOWS_IN_MEMORY
 from semel.core.record import Record
 from semel.core.rule import Stop
-from semel.loops import Bell, post, settle
+from semel.loops import Bell, call_on, post, settle
 from semel.runtime.attempt import Attempt
 from semel.runtime.checking import Checker
 from semel.runtime.dispatch import Dispatcher
@@ -68,7 +68,7 @@ class Worker:
         self.lease.after_beat = recovery.run_pass
         self.lease.on_drain = lambda: post(self.loop, on_drain)
         self.lease.on_revival = lambda: post(self.loop, self._say_still_alive)
-        self.ledger.on_due.append(lambda: post(self.loop, self._dispatcher.hint))
+        self.ledger.on_due.append(lambda: call_on(self.loop, self._dispatcher.hint))
         self.ledger.on_commit.append(self._look_for_stops)
         await self.lease.start()
         self.ledger.listen()

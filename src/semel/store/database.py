@@ -76,7 +76,7 @@ Work = Callable[[Tx], Coroutine[Any, Any, T]]
 
 
 class Database(ABC):
-    """Used from the store's loop only, but see `commits_quickly`."""
+    """Used from the store's loop only, but for hints, `express` and `commits_quickly`."""
 
     dialect: Literal["sqlite", "postgres"]
     label: str  # fit for logs and pages: no password
@@ -101,11 +101,14 @@ class Database(ABC):
         return False
 
     async def express(self, work: Work[T]) -> T:
-        """Where `has_express`: each statement of the work is a durable transaction by itself."""
+        """Where `has_express`: from any loop, and each statement is a durable transaction."""
         return await self.write(work, urgent=True)
 
     @abstractmethod
     def life_lock_folder(self, ledger_id: str) -> Path: ...
+
+    def pass_hints_here(self) -> None:  # noqa: B027
+        """Send and hear hints on the running loop, which saves each a change of thread."""
 
     def listen(self, on_hint: Callable[[Hint], None]) -> None:  # noqa: B027
         """Hear other processes' hints, where the database can carry them."""

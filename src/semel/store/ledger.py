@@ -1,6 +1,6 @@
 """An open ledger: the one way in to the store, from any loop.
 
-It has a thread of its own, so a handler that blocks its event loop delays no commit and no lease.
+It has a thread of its own, so a handler that blocks its loop holds no lock and delays no lease.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import logging
+import threading
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
@@ -16,14 +17,15 @@ from typing import Any, TypeVar
 from semel.core.errors import NotFound, ShuttingDown, Unavailable
 from semel.core.record import Record
 from semel.host import Host
-from semel.loops import on_loop, post, running_loop, settle
+from semel.loops import call_on, on_loop, running_loop, settle
 from semel.store import batch, express, policy, schema
 from semel.store.batch import Habits
 from semel.store.database import Blocked, Hint, StoreDown, T, Tx, Work, database_at
 from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.session import Session
+from semel.store.shortcut import Shortcut, Statement
 from semel.store.watching import Watcher
-from semel.store.writer import PATIENCE_SECONDS, Commit, Writer, unavailable
+from semel.store.writer import PATIENCE_SECONDS, Writer, unavailable
 
 log = logging.getLogger("semel")
 
@@ -52,8 +54,9 @@ class Ledger:
         self._writer = Writer(self._commit, self.loop, host, self.label)
         self._writer.is_quick = self.database.commits_quickly
         self._habits = Habits()
-        self._express: dict[type[Op], Writer] = {}
+        self._shortcuts: dict[asyncio.AbstractEventLoop, dict[type[Op], Shortcut]] = {}
         self._watcher = Watcher(self.peek, self.loop, host)
+        self._bulk_turns = threading.Semaphore(2)
         self._gate_open = True
         self._settlement: Settlement | None = None
         self._listening = False
@@ -77,23 +80,20 @@ class Ledger:
                 log.warning("created a new ledger at %s; it remembers no earlier keys", self.label)
         self.policy = await database.read(policy.current, quick=True)
         self.id = meta.ledger_id
-        if database.has_express:
-            self._express = {
-                kind: Writer(
-                    self._express_commit(step), self.loop, self.host, self.label, self._writer
-                )
-                for kind, step in (
-                    (Accept, express.accept),
-                    (Finish, express.finish),
-                    (Claim, express.claim),
-                )
-            }
-        for writer in self._writers():
-            writer.start()
+        self._writer.start()
+        self.add_shortcuts()
 
-    def _writers(self) -> list[Writer]:
-        """The general one last, as the others hand ops on to it."""
-        return [*self._express.values(), self._writer]
+    def add_shortcuts(self) -> None:
+        """For the running loop, which must go on running until it calls `close`."""
+        self.database.pass_hints_here()
+        if self.database.has_express:
+            loop = asyncio.get_running_loop()
+            steps = {Accept: express.accept, Finish: express.finish, Claim: express.claim}
+            added: dict[type[Op], Shortcut] = {
+                kind: Shortcut(self._statement(step), loop, self.host, self._writer)
+                for kind, step in steps.items()
+            }
+            self._shortcuts = {loop: added} | self._shortcuts
 
     def life_lock(self, worker: str) -> Path:
         return self.database.life_lock_folder(self.id) / f"{Path(worker).name}.lock"
@@ -122,8 +122,10 @@ class Ledger:
         self, op: AnOp, done: Callable[[AnOp], object], settlement: Settlement | None = None
     ) -> None:
         self.pass_gate(settlement)
-        if self._express and express.takes(op, self.policy):
-            self._express[type(op)].submit(op, done)
+        shortcuts = self._shortcuts
+        if shortcuts and not self._writer.is_down and express.takes(op, self.policy):
+            nearest = shortcuts.get(asyncio.get_running_loop()) or shortcuts[self.loop]
+            nearest[type(op)].submit(op, done)
         else:
             self._writer.submit(op, done)
 
@@ -136,20 +138,33 @@ class Ledger:
     async def accept_if_all_new(self, ops: Sequence[Accept]) -> bool:
         """A short cut for bulk intake. On False, accept the same ops the general way."""
         self.pass_gate()
-        if not self._express or not all(express.takes(op, self.policy) for op in ops):
+        if not self._shortcuts or not all(express.takes(op, self.policy) for op in ops):
             return False
-        commit = self._express_commit(functools.partial(express.accept, all_or_none=True))
+        accept = self._statement(functools.partial(express.accept, all_or_none=True))
+        if not self._bulk_turns.acquire(blocking=False):  # each takes a connection
+            return False
         try:
-            return not await self._patiently(lambda: commit(ops, 0.0, True), repeatable=False)
+            if running_loop() in self._shortcuts:
+                return not await accept(ops)
+            return not await self._patiently(lambda: accept(ops), repeatable=False)
         except Exception as error:
             log.debug("bulk intake goes the general way: %s", error)
             return False
+        finally:
+            self._bulk_turns.release()
 
     async def flush(self, patience: float) -> None:
         """Wait a while for the ops that have been submitted to be committed."""
-        ends_at = self.host.monotonic() + patience
-        for writer in self._writers():
-            await on_loop(self.loop, writer.flush(ends_at - self.host.monotonic()))
+        self._writer.hurry()
+        await self._until_idle([*self._every_shortcut(), self._writer], patience)
+
+    def _every_shortcut(self) -> list[Shortcut]:
+        return [shortcut for of_loop in self._shortcuts.values() for shortcut in of_loop.values()]
+
+    async def _until_idle(self, writers: Sequence[Shortcut | Writer], patience: float) -> None:
+        give_up_at = self.host.monotonic() + patience
+        while any(writer.is_busy for writer in writers) and self.host.monotonic() < give_up_at:
+            await asyncio.sleep(0.001)
 
     async def transact(
         self, job: Job[T], *, settlement: Settlement | None = None, repeatable: bool = False
@@ -165,16 +180,15 @@ class Ledger:
 
         return await self._patiently(attempt, repeatable=repeatable)
 
-    async def _commit(self, ops: Sequence[Op], lock_wait: float, urgent: bool) -> Sequence[Op]:
+    async def _commit(self, ops: Sequence[Op], lock_wait: float, urgent: bool) -> None:
         await self._in_session(
             lambda session: batch.apply(session, ops, self._habits), lock_wait, urgent, ops
         )
-        return ()
 
-    def _express_commit(
+    def _statement(
         self, step: Callable[[Session, Sequence[Op]], Awaitable[Sequence[Op]]]
-    ) -> Commit:
-        async def commit(ops: Sequence[Op], lock_wait: float, urgent: bool) -> Sequence[Op]:
+    ) -> Statement:
+        async def commit(ops: Sequence[Op]) -> Sequence[Op]:
             async def work(tx: Tx) -> Sequence[Op]:
                 session = Session(tx, 0.0, self.policy, self.host)  # the statement reads the clock
                 if not (undone := await step(session, ops)):
@@ -205,10 +219,7 @@ class Ledger:
         for step in session.after_commit:
             step()
         if self._watcher.is_watching:
-            if running_loop() is self.loop:
-                self._watcher.tell(session.written.values())
-            else:
-                post(self.loop, self._watcher.tell, list(session.written.values()))
+            call_on(self.loop, self._watcher.tell, list(session.written.values()))
         if session.made_due:
             self._hear("due")
             self.database.announce("due")
@@ -242,11 +253,12 @@ class Ledger:
     def listen(self) -> None:
         if not self._listening and not self._closed:
             self._listening = True
-            self.loop.call_soon_threadsafe(self.database.listen, self._hear)
+            self.database.listen(self._hear)
 
     def _hear(self, hint: Hint) -> None:
         if hint == "changed":
-            self._watcher.look_now()
+            if self._watcher.is_watching:
+                call_on(self.loop, self._watcher.look_now)
         else:
             for listener in self.on_due:
                 listener()
@@ -293,8 +305,12 @@ class Ledger:
 
     async def _close(self, patience: float) -> None:
         ends_at = self.host.monotonic() + patience
-        for writer in self._writers():
-            await writer.close(ends_at - self.host.monotonic())
+        shortcuts, self._shortcuts = self._every_shortcut(), {}
+        await self._until_idle(shortcuts, patience / 2)
+        for shortcut in shortcuts:
+            shortcut.close()
+        await self._until_idle(shortcuts, patience / 4)
+        await self._writer.close(ends_at - self.host.monotonic())
         await self._watcher.close()
         self._closed = True
         if calls := self._calls - {asyncio.current_task()}:

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import asyncpg
 
 from semel.core.errors import InvalidInput
+from semel.loops import call_on
 from semel.store.database import Batch, Blocked, Database, Hint, Row, StoreDown, T, Tx, Work
 from semel.store.dialects import postgres_statement
 from semel.store.postgres_hints import Hints
@@ -110,9 +111,9 @@ class PostgresDatabase(Database):
         self.pooled: bool | None = None  # whether a pooler such as PgBouncer stands in between
         self._url = url
         self._idle: list[Connection] = []
-        self._idle_express: list[Connection] = []
+        self._idle_express: dict[asyncio.AbstractEventLoop, list[Connection]] = {}
         self._shared = asyncio.Semaphore(_SHARED_CONNECTIONS)
-        self._sockets: list[Any] = []
+        self._sockets: set[Any] = set()
         self._closed = False
         self._hints = Hints(self._new_connection)
 
@@ -123,8 +124,8 @@ class PostgresDatabase(Database):
             statement_cache_size=256 if self.pooled is False else 0,
             max_cached_statement_lifetime=0,
         )
-        self._sockets = [socket for socket in self._sockets if socket.fileno() >= 0]
-        self._sockets.append(cast(Any, connection)._transport.get_extra_info("socket"))
+        self._sockets -= {socket for socket in self._sockets.copy() if socket.fileno() < 0}
+        self._sockets.add(cast(Any, connection)._transport.get_extra_info("socket"))
         return connection
 
     def drop_inherited(self) -> None:
@@ -140,6 +141,7 @@ class PostgresDatabase(Database):
             greeted_as = cast(PostgresTx, tx)._connection.get_server_pid()
             return bool(await tx.value("SELECT pg_backend_pid()") != greeted_as)
 
+        self._loop = asyncio.get_running_loop()
         try:
             self.pooled = await self.read(is_pooled)
         except ValueError:
@@ -149,12 +151,10 @@ class PostgresDatabase(Database):
 
     async def express(self, work: Work[T]) -> T:
         connection: Connection | None = None
+        idle = self._idle_express.setdefault(asyncio.get_running_loop(), [])
         try:
             async with asyncio.timeout(_SHORT_TRANSACTION_SECONDS):
-                if self._idle_express:
-                    connection = self._idle_express.pop()
-                else:
-                    connection = await self._new_express_connection()
+                connection = idle.pop() if idle else await self._new_express_connection()
                 result = await work(PostgresTx(connection))
         except (asyncpg.PostgresError, *_BROKEN) as error:
             if isinstance(error, ValueError) or not (known := self._sorted(error, False)):
@@ -164,7 +164,7 @@ class PostgresDatabase(Database):
             raise known from error
         else:
             if not self._closed:
-                self._idle_express.append(connection)
+                idle.append(connection)
                 connection = None
             return result
         finally:
@@ -243,13 +243,15 @@ class PostgresDatabase(Database):
             self._idle.append(connection)
 
     def _drop_idle(self) -> None:
-        for idle in (self._idle, self._idle_express):
-            while idle:
-                idle.pop().terminate()
+        for loop, idle in [(self._loop, self._idle), *self._idle_express.copy().items()]:
+            call_on(loop, _terminate, idle)
 
     def life_lock_folder(self, ledger_id: str) -> Path:
         user = os.getuid() if hasattr(os, "getuid") else 0
         return Path(tempfile.gettempdir(), f"semel-workers-{user}")
+
+    def pass_hints_here(self) -> None:
+        self._hints.live_here()
 
     def listen(self, on_hint: Callable[[Hint], None]) -> None:
         if not self.pooled:
@@ -261,8 +263,14 @@ class PostgresDatabase(Database):
     async def close(self) -> None:
         self._closed = True
         await self._hints.close()
-        self._idle += self._idle_express
-        self._idle_express = []
+        self._idle += self._idle_express.pop(asyncio.get_running_loop(), [])
+        for loop, idle in self._idle_express.copy().items():
+            call_on(loop, _terminate, idle)
         while self._idle:
             with contextlib.suppress(asyncpg.PostgresError, *_BROKEN):
                 await self._idle.pop().close(timeout=1.0)
+
+
+def _terminate(connections: list[Connection]) -> None:
+    while connections:
+        connections.pop().terminate()

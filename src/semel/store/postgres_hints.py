@@ -7,14 +7,16 @@ most once every few milliseconds. A lost hint costs time and nothing else.
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import logging
 import secrets
+import threading
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, cast
 
 import asyncpg
 
-from semel.loops import Bell
+from semel.loops import Bell, call_on
 from semel.store.database import Hint
 
 if TYPE_CHECKING:
@@ -30,26 +32,42 @@ _FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Inter
 
 
 class Hints:
+    """Its methods may be called from any thread."""
+
     def __init__(self, connect: Callable[[], Awaitable[Connection]]) -> None:
         self._connect = connect
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._sender = secrets.token_hex(4)
         self._on_hint: Callable[[Hint], None] | None = None
         self._unsent: set[Hint] = set()
         self._bell = Bell()
         self._task: asyncio.Task[None] | None = None
-        self._closed = False
+        self._moving = threading.Lock()
+        self._begun = self._closed = False
+
+    def live_here(self) -> None:
+        """On the running loop, unless hints have already begun on another."""
+        with self._moving:
+            if not self._begun:
+                self._loop = asyncio.get_running_loop()
 
     def listen(self, on_hint: Callable[[Hint], None]) -> None:
         self._on_hint = on_hint
-        self._wake()
+        self._at_home(self._wake)
 
     def announce(self, hint: Hint) -> None:
-        self._unsent.add(hint)
-        self._wake()
+        self._at_home(self._wake, hint)
 
-    def _wake(self) -> None:
+    def _at_home(self, step: Callable[..., object], *args: object) -> None:
+        with self._moving:
+            self._begun = True
+        if self._loop is not None:
+            call_on(self._loop, step, *args)
+
+    def _wake(self, *hints: Hint) -> None:
+        self._unsent.update(hints)
         if self._task is None and not self._closed:
-            self._task = asyncio.create_task(self._stay_connected())
+            self._task = asyncio.create_task(self._stay_connected(), context=contextvars.Context())
         self._bell.ring()
 
     async def _stay_connected(self) -> None:
@@ -92,5 +110,6 @@ class Hints:
     async def close(self) -> None:
         self._closed = True
         if self._task is not None:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+            self._at_home(self._task.cancel)
+            if self._loop is asyncio.get_running_loop():
+                await asyncio.wait([self._task])

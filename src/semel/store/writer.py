@@ -9,6 +9,7 @@ a fast disk, the submitting loop commits a small batch itself. It never waits fo
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 import threading
@@ -21,13 +22,12 @@ from semel.core.limits import QUEUED_WRITES
 from semel.host import Host
 from semel.loops import Bell, post, run_inline, running_loop
 from semel.store.database import Blocked, StoreDown
-from semel.store.ops import Accept, Op
+from semel.store.ops import Op
 
 log = logging.getLogger("semel")
 
 PATIENCE_SECONDS = 5.0
-_BATCH_OPS = 1_000
-_SMALLEST_HALF = 24
+BATCH_OPS = 1_000
 _INLINE_OPS = 256
 _INLINE_BYTES = 256 * 1024
 _BATCH_BYTES = 32 * 1024 * 1024
@@ -35,20 +35,14 @@ _LOCK_WAIT_SECONDS = 0.1
 _SPLIT_LOCK_WAIT_SECONDS = 0.005
 _RETRY_SECONDS = 0.05
 
-# Takes ops, a lock wait and whether it is urgent. Returns the ops that it left undone.
-Commit = Callable[[Sequence[Op], float, bool], Awaitable[Sequence[Op]]]
+# Takes ops, a lock wait and whether it is urgent.
+Commit = Callable[[Sequence[Op], float, bool], Awaitable[object]]
 
 
 class Writer:
     def __init__(
-        self,
-        commit: Commit,
-        loop: asyncio.AbstractEventLoop,
-        host: Host,
-        label: str,
-        general: Writer | None = None,
+        self, commit: Commit, loop: asyncio.AbstractEventLoop, host: Host, label: str
     ) -> None:
-        self._general = general  # takes over what this writer's narrow statement cannot do
         self._commit = commit
         self._loop = loop
         self._host = host
@@ -59,7 +53,7 @@ class Writer:
         self._tasks: set[asyncio.Task[None]] = set()
         self.is_quick: Callable[[], bool] = lambda: False  # whether to commit on the caller's loop
         self._turn = threading.Lock()  # held from taking a batch until it is settled, for order
-        self._down = False
+        self.is_down = False
         self._closing = False
         self._closed = False
 
@@ -71,17 +65,20 @@ class Writer:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def submit(self, op: Op, done: Callable[[Any], object]) -> None:
-        """From any running loop, on which `done(op)` is later called exactly once."""
+    def admit(self, op: Op, done: Callable[[Any], object], waiting_elsewhere: int = 0) -> None:
         if self._closed:
             raise ShuttingDown
-        if len(self._queue) >= QUEUED_WRITES and not op.persistent:
+        if len(self._queue) + waiting_elsewhere >= QUEUED_WRITES and not op.persistent:
             raise Unavailable(f"{QUEUED_WRITES:,} writes are already waiting for the ledger")
-        op.loop = loop = asyncio.get_running_loop()
+        op.loop = asyncio.get_running_loop()
         op.done = done
         op.give_up_at = self._host.monotonic() + PATIENCE_SECONDS
+
+    def submit(self, op: Op, done: Callable[[Any], object]) -> None:
+        """From any running loop, on which `done(op)` is later called exactly once."""
+        self.admit(op, done)
         self._queue.append(op)
-        if self._gathering is not loop:
+        if self._gathering is not (loop := op.loop):
             # Callers that are ready to run get their turn first, and so join this commit.
             self._gathering = loop
             loop.call_soon(self._wake)
@@ -89,7 +86,7 @@ class Writer:
     def _wake(self) -> None:
         self._gathering = None
         try:
-            if self.is_quick() and not (self._down or self._closing):
+            if self.is_quick() and not (self.is_down or self._closing):
                 self._commit_here()
         finally:
             if self._queue or self._closing:
@@ -100,7 +97,7 @@ class Writer:
     def _commit_here(self) -> None:
         if not 0 < len(self._queue) <= _INLINE_OPS or not self._turn.acquire(blocking=False):
             return
-        batch = self._take()
+        batch = take(self._queue)
         try:
             if batch and sum([op.size for op in batch]) <= _INLINE_BYTES:
                 run_inline(self._try(batch, 0.0, urgent=True))
@@ -120,7 +117,7 @@ class Writer:
             if not self._queue or not self._turn.acquire(blocking=False):
                 await self._bell.wait()
                 continue
-            batch = self._take()
+            batch = take(self._queue)
             try:
                 if batch:
                     await self._try(batch, _LOCK_WAIT_SECONDS, urgent=True)
@@ -130,31 +127,19 @@ class Writer:
                 self._queue.extendleft(reversed(self._still_wanted(waiting, error)))
                 await asyncio.sleep(_RETRY_SECONDS)
             except Exception:
-                if self._general is None:
-                    self._spawn(self._isolate(batch))
-                else:
-                    self._general._take_over(batch)
+                self._spawn(self._isolate(batch))
             else:
                 if self._queue:
                     await asyncio.sleep(0)  # SQLite never yields, and the lease needs its turn
             finally:
                 self._turn.release()
 
-    def _take_over(self, ops: Sequence[Op]) -> None:
+    def take_over(self, ops: Sequence[Op]) -> None:
+        """Ops that have been admitted. From any thread."""
         self._queue.extend(ops)
-        self._bell.ring()
-
-    def _take(self) -> list[Op]:
-        batch: list[Op] = []
-        size, most = 0, _BATCH_OPS
-        if self._general is not None and type(self._queue[0]) is Accept:
-            # In halves, so that the server works on one while this process works on the other.
-            if len(self._queue) >= 2 * _SMALLEST_HALF:
-                most = min(most, len(self._queue) // 2)
-        while self._queue and len(batch) < most and size < _BATCH_BYTES:
-            batch.append(op := self._queue.popleft())
-            size += op.size
-        return batch
+        post(self._loop, self._bell.ring)
+        if self._closed:
+            self._abandon_queue()
 
     async def _try(self, batch: list[Op], lock_wait: float, *, urgent: bool) -> None:
         tried_at = self._host.monotonic()
@@ -162,25 +147,22 @@ class Writer:
             if not op.unsure:  # the earliest try that may have counted sets the deadline
                 op.tried_at = tried_at
         try:
-            undone = await self._commit(batch, lock_wait, urgent)
+            await self._commit(batch, lock_wait, urgent)
         except StoreDown as error:
             if error.unsure:
                 for op in batch:
                     op.may_have_committed()
-            if lock_wait and not self._down:
+            if lock_wait and not self.is_down:
                 log.warning("the ledger at %s does not answer: %s", self._label, error)
-                self._down = True
+                self.is_down = True
             raise
         except asyncio.CancelledError:
-            _deliver(batch, ShuttingDown())
+            deliver(batch, ShuttingDown())
             raise
-        if self._down:
+        if self.is_down:
             log.warning("the ledger at %s answers again", self._label)
-            self._down = False
-        if undone and self._general is not None:
-            self._general._take_over(undone)
-            batch = [op for op in batch if op not in undone]
-        _deliver(batch, None)
+            self.is_down = False
+        deliver(batch, None)
 
     async def _isolate(self, batch: list[Op]) -> None:
         """Find the bad or blocked op by halves, off the main path, so that the rest go through."""
@@ -194,7 +176,7 @@ class Writer:
             try:
                 await self._isolate(batch[:middle])
             except asyncio.CancelledError:
-                _deliver(batch[middle:], ShuttingDown())
+                deliver(batch[middle:], ShuttingDown())
                 raise
             await self._isolate(batch[middle:])
 
@@ -207,12 +189,12 @@ class Writer:
                 batch = self._still_wanted(batch, error)
             except Exception as error:
                 log.exception("the ledger refused a write")
-                _deliver(batch, Unavailable(f"the ledger refused the write: {error}"))
+                deliver(batch, Unavailable(f"the ledger refused the write: {error}"))
                 return
             try:
                 await asyncio.sleep(_RETRY_SECONDS)
             except asyncio.CancelledError:
-                _deliver(batch, ShuttingDown())
+                deliver(batch, ShuttingDown())
                 raise
 
     def _still_wanted(self, ops: list[Op], cause: Exception) -> list[Op]:
@@ -222,7 +204,7 @@ class Writer:
             if now < op.give_up_at:
                 kept.append(op)
             elif not op.persistent:
-                _deliver([op], unavailable(self._label, cause))
+                deliver([op], unavailable(self._label, cause))
             else:
                 kept.append(op)
                 if op.overdue is not None:
@@ -232,15 +214,15 @@ class Writer:
 
     def _abandon_queue(self) -> None:
         while self._queue:
-            _deliver(self._take(), ShuttingDown())
+            deliver(take(self._queue), ShuttingDown())
 
-    async def flush(self, patience: float) -> None:
-        give_up_at = self._host.monotonic() + patience
-        self._bell.ring()
-        while self._queue or self._turn.locked() or len(self._tasks) > 1:
-            if self._host.monotonic() >= give_up_at:
-                return
-            await asyncio.sleep(0.001)
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._queue) or self._turn.locked() or len(self._tasks) > 1
+
+    def hurry(self) -> None:
+        """Commit what waits, even if the loop that submitted it is no longer running."""
+        post(self._loop, self._bell.ring)
 
     async def close(self, patience: float) -> None:
         """Commit what has been submitted, if the database answers in time."""
@@ -257,6 +239,16 @@ class Writer:
         self._abandon_queue()
 
 
+def take(queue: deque[Op], most: int = BATCH_OPS) -> list[Op]:
+    batch: list[Op] = []
+    size = 0
+    with contextlib.suppress(IndexError):  # at closing, another thread may empty the queue
+        while queue and len(batch) < most and size < _BATCH_BYTES:
+            batch.append(op := queue.popleft())
+            size += op.size
+    return batch
+
+
 def unavailable(label: str, cause: Exception) -> Unavailable:
     trouble = (
         "cannot be used" if isinstance(cause, StoreDown) and cause.lasting else "did not answer"
@@ -264,7 +256,7 @@ def unavailable(label: str, cause: Exception) -> Unavailable:
     return Unavailable(f"the ledger at {label} {trouble}: {cause}")
 
 
-def _deliver(ops: Sequence[Op], error: Exception | None) -> None:
+def deliver(ops: Sequence[Op], error: Exception | None) -> None:
     by_loop: dict[asyncio.AbstractEventLoop, list[Op]] = {}
     for op in ops:
         op.error = error
