@@ -20,7 +20,7 @@ WITH RECURSIVE numbers(n) AS (
         CAST(n AS double precision) / {count} AS way FROM numbers
 ), timed AS (
     SELECT n, dice, luck < 10 AS fails,
-        {start} + {seconds} * (way + sin(way * 6.283) * 0.1 + sin(way * 37.7) * 0.005) AS at,
+        {start} + {seconds} * (way + sin(way * 6.283) * 0.07 + sin(way * 37.7) * 0.002) AS at,
         (0.05 + dice / 5000.0) * (1 + luck * luck * luck / 5e8) * (1.3 + sin(way * 9) / 4) AS took
     FROM rolled
 )
@@ -29,7 +29,7 @@ SELECT {id}, 'shop',
         WHEN dice < 970 THEN 'payout' ELSE 'refund' END,
     CASE WHEN dice < 760 THEN 'order-' ELSE 'invoice-' END || (100000 + n), at,
     CASE WHEN dice < 760 THEN 'checkout' ELSE 'billing' END,
-    CASE WHEN dice BETWEEN 760 AND 969 THEN 'seller/A-' || n % 20 END, '{{}}', at + took,
+    CASE WHEN dice BETWEEN 760 AND 969 THEN 'seller/A-' || (n % 20) END, '{{}}', at + took,
     CASE WHEN fails THEN 'failed' ELSE 'succeeded' END, 3, 1, {id}, 'web-1', at, 0, at + took,
     CASE WHEN fails THEN '422 Unprocessable: no such address' END,
     CASE WHEN fails THEN '{{"stop":"refused"}}' END, '{{}}', CASE WHEN NOT fails THEN 'null' END

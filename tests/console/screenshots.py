@@ -6,7 +6,6 @@ The picture in the docs was taken with Debian's fonts-inter and fonts-jetbrains-
 """
 
 import asyncio
-import itertools
 import logging
 import sys
 import tempfile
@@ -14,41 +13,53 @@ from pathlib import Path
 
 from playwright.async_api import async_playwright
 
+from semel.web import tokens
 from tests.console.history import add_history
 from tests.console.scene import Shop, served
 from tests.support.scripted import sql
 from tests.support.servers import find_program
 
 PICTURE = Path(__file__).parents[2] / "docs" / "images" / "console.png"
-SIZES = {"desktop": {"width": 1360, "height": 860}, "phone": {"width": 390, "height": 800}}
+SIZES = {"phone": {"width": 390, "height": 800}, "desktop": {"width": 1360, "height": 790}}
 # So that the trouble looks like a night's, and not like this second's.
 _MINUTES_AGO = {"invoice-20417": 192, "fulfil/order-88213/courier": 47, "ticket-5512": 26}
 _MINUTES_AGO |= {"invoice-20388": 410, "evt_1Qx09Lk2": 75}
+_MINUTES_AGO |= {"order-88213": 47, "fulfil/order-88213/receipt": 47}
 
 
 def _age(url):
     for key, minutes in _MINUTES_AGO.items():
-        earlier = ", ".join(f"{c} = {c} - {minutes * 60}" for c in ("created_at", "began_at"))
+        times = ("created_at", "began_at", "finished_at")
+        earlier = ", ".join(f"{name} = {name} - {minutes * 60}" for name in times)
         sql(url, f"UPDATE semel_commands SET {earlier} WHERE key = '{key}'")
         command = f"(SELECT id FROM semel_commands WHERE key = '{key}')"
         sql(url, f"UPDATE semel_history SET at = at - {minutes * 60} WHERE command = {command}")
 
 
-async def _shoot(browser, server, pages, folder, *, size, scheme):
-    context = await browser.new_context(viewport=SIZES[size], color_scheme=scheme)
-    page = await context.new_page()
+async def _in_both_schemes(page, folder, name):
+    for scheme in ("dark", "light"):
+        await page.emulate_media(color_scheme=scheme)
+        await page.screenshot(path=folder / f"{name}-{scheme}.png", full_page=True)
+
+
+async def _shoot(browser, server, pages, folder, size):
+    page = await browser.new_page(viewport=SIZES[size])
+    page.set_default_timeout(120_000)
     await page.goto(f"{server.url}/console/login")
     if folder:
-        await page.screenshot(path=folder / f"login-{size}-{scheme}.png")
+        await _in_both_schemes(page, folder, f"login-{size}")
     await page.get_by_label("Token").fill(server.tokens["operator"])
     await page.keyboard.press("Enter")
     await page.wait_for_url("**/console/")
-    if not folder:
+    if size == "desktop":
         await page.screenshot(path=PICTURE)
-    for name, path in pages.items():
+    for name, path in pages.items() if folder else ():
         await page.goto(f"{server.url}/console/{path}")
-        await page.screenshot(path=folder / f"{name}-{size}-{scheme}.png", full_page=True)
-    await context.close()
+        await _in_both_schemes(page, folder, f"{name}-{size}")
+        if name == "command":
+            await page.get_by_role("button", name="Force a retry").click()
+            await _in_both_schemes(page, folder, f"dialog-{size}")
+    await page.close()
 
 
 async def main(url, folder):
@@ -59,10 +70,10 @@ async def main(url, folder):
         pages = await shop.stage_everything()
         await shop.add_peer("standby-1", server.url)
         _age(url)
+        server.tokens["operator"] = await tokens.create(server.engine, "on-call", "operator")
         browser = await playwright.chromium.launch(executable_path=find_program("chromium"))
-        await _shoot(browser, server, {}, None, size="desktop", scheme="light")
-        for size, scheme in itertools.product(SIZES, ("light", "dark")) if folder else ():
-            await _shoot(browser, server, pages, folder, size=size, scheme=scheme)
+        for size in SIZES if folder else ["desktop"]:
+            await _shoot(browser, server, pages, folder, size)
         await browser.close()
 
 

@@ -17,7 +17,7 @@ from semel.store.browsing import Walk, walk_of
 from semel.store.database import Batch, Row, Tx
 
 SAMPLE_ROWS = 3_000
-RARE_ROWS = 300
+RARE_ROWS = {"state": 1_000, "action": 300}
 MOST_COUNTED = 10_000
 _MOST_ACTIONS = 200
 _FEWEST_IN_A_PERIOD = 16
@@ -37,18 +37,27 @@ class Seen(NamedTuple):
     weight: float  # how many commands it stands for
 
 
+class Sample(NamedTuple):
+    seen: list[Seen]
+    read_whole: set[tuple[str, str]] | None  # such as ("state", "failed"); None if all was read
+
+    def is_exact(self, action: str | None, state: str) -> bool:
+        kinds = {("action", action), ("state", state)}
+        return self.read_whole is None or not kinds.isdisjoint(self.read_whole)
+
+
 async def sample(
     tx: Tx, app: str, starts: Sequence[float], actions: Sequence[str], only: str | None
-) -> list[Seen]:
+) -> Sample:
     """Commands accepted since the first of `starts`, at each of which a period begins."""
     bounds = await _bounds(tx, starts)
     whole: dict[int, Row] = {}
     read_whole: set[tuple[str, str]] = set()
-    if bounds[-1] - bounds[0] > SAMPLE_ROWS:
+    if are_many := bounds[-1] - bounds[0] > SAMPLE_ROWS:
         kinds = [("state", state.value) for state in _UNUSUAL]
         kinds += [("action", name) for name in ([only] if only else actions[:_MOST_ACTIONS])]
         for kind in kinds:
-            most = SAMPLE_ROWS if kind == ("action", only) else RARE_ROWS
+            most = SAMPLE_ROWS if kind == ("action", only) else RARE_ROWS[kind[0]]
             if (found := await _all_if_few(tx, walk_of(*kind), bounds[0], most)) is not None:
                 read_whole.add(kind)
                 whole.update((row[0], row) for row in found)
@@ -61,11 +70,12 @@ async def sample(
         ),
     )
     rows = [*((*row, 1.0) for row in whole.values()), *(r for r in sampled if r[0] not in whole)]
-    return [
+    seen = [
         Seen(*row[2:])
         for row in rows
         if row[1] == app and row[4] >= starts[0] and only in (None, row[2])
     ]
+    return Sample(seen, read_whole if are_many else None)
 
 
 async def _bounds(tx: Tx, starts: Sequence[float]) -> list[int]:

@@ -155,6 +155,8 @@ async def _revert(session: Session, engine: Engine, body: TargetControl, by: Sig
         seen = await resources.get(tx, seen.id, lock=True) or seen
         _require_version(f"the resource {seen.ref!r}", seen.version, by)
     command = await order_revert(session, engine.scope, body.target, by)
+    if not command.live:  # a revert under way records its end against the version that it read
+        await resources.set_revert_command(tx, body.target, command.id)
     resource = await resources.get(tx, body.target)
     return {"stateVersion": resource.version if resource else 0, "command": command.id}
 

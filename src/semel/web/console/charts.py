@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from semel.store.activity import Seen
+from semel.store.activity import Sample, Seen
 
 # From the bottom of a bar to its top.
 OUTCOMES = ("succeeded", "failed", "in_doubt", "cancelled", "unfinished")
@@ -19,15 +19,12 @@ _LEAST_HEIGHT = 1.5  # so that one doubt among thousands can be seen
 class Tally:
     """Of some commands: those of a period, of an action, or all."""
 
+    estimated: frozenset[str]  # the outcomes that are known only from a sample
     weights: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0.0))
     latencies: list[tuple[float, float]] = field(default_factory=list)
-    estimated: set[str] = field(default_factory=set)
 
     def add(self, seen: Seen) -> None:
-        outcome = seen.state if seen.state in self.weights else "unfinished"
-        self.weights[outcome] += seen.weight
-        if seen.weight != 1:
-            self.estimated.add(outcome)
+        self.weights[seen.state if seen.state in self.weights else "unfinished"] += seen.weight
         if seen.seconds is not None:
             self.latencies.append((max(seen.seconds, 0.0), seen.weight))
 
@@ -52,6 +49,11 @@ class Tally:
             if (left := left - weight) <= 0:
                 return seconds
         return None
+
+
+def empty_tally(sample: Sample, action: str | None) -> Tally:
+    states = {name: "pending" if name == "unfinished" else name for name in OUTCOMES}
+    return Tally(frozenset(name for name in states if not sample.is_exact(action, states[name])))
 
 
 class Piece(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from semel.core.errors import InvalidInput
 from semel.plans.declarations import Declarations, declarations_of
+from semel.plans.model import ON_FAILURE_BY_RISK
 from semel.web.api.catalogue import schema_or_anything
 from semel.web.console import fields
 from semel.web.console.fields import ABSENT, Arguments, Field, Json, Reading, choice, plain
@@ -85,11 +86,11 @@ def _plan_fields(declared: Declarations, draft: Json) -> Json:
     schedule, trigger, budgets = map(plan.inner, ("schedule", "trigger", "budgets"))
     return {
         "head": [
-            plan.line("name", "Name", "friday-sale", required=True),
+            plan.line("name", "Name", "Such as friday-sale", required=True),
             plan.line("description", "Description", "What it is for", widget="text"),
         ],
         "starts": [
-            schedule.line("cron", "Schedule", "0 20 * * FRI"),
+            schedule.line("cron", "Schedule", "Such as 0 20 * * FRI"),
             schedule.line("timezone", "Time zone", "UTC"),
             schedule.line("grace", "A tick is missed after", "5m", "value"),
             schedule.pick("missed", "Missed ticks", "Skip them", {"run_once": "Run once"}),
@@ -111,14 +112,14 @@ def _phase_fields(declared: Declarations, path: fields.Path, values: Json) -> Js
     until = phase.inner("until")
     return {
         "head": [
-            phase.line("name", "Phase", "open", required=True),
+            phase.line("name", "Phase", "Such as open", required=True),
             phase.pick("parallel", "Steps run", "One after another", {True: "All together"}),
         ],
         "until": [
-            until.line("after", "For", "10m", "value"),
+            until.line("after", "For", "Such as 10m", "value"),
             until.pick("event", "Or for the event", "None", sorted(declared.events)),
             until.line("where", "Where", '{"field": "value"}', "value"),
-            until.line("timeout", "At most", "2h", "value"),
+            until.line("timeout", "At most", "Such as 2h", "value"),
         ],
     }
 
@@ -128,13 +129,15 @@ def _step_form(
 ) -> StepForm:
     step, actions = _Part(path, values), sorted(declared.registry.public())
     on_failure = {"skip": "Skip it", "pause": "Pause the run", "abort": "Abort the run"}
+    name = values["action"] if values.get("action") in actions else None
+    usual = ON_FAILURE_BY_RISK[declared.registry.actions[name]._declared.risk if name else "change"]
     return StepForm(
-        values["action"] if values.get("action") in actions else None,
+        name,
         [step.pick("action", "Action", "Choose an action", actions, required=True)],
         form.fields((*path, "args"), values.get("args") or {}),
         [
             step.line("name", "Step name", "To use its result later"),
-            step.pick("on_failure", "If it fails", "As its risk says", on_failure),
+            step.pick("on_failure", "If it fails", f"{on_failure[usual]}, by default", on_failure),
         ],
         list(form.references),
     )

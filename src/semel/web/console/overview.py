@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from semel.core.command import moment
 from semel.core.errors import NotFound
 from semel.store import activity
-from semel.store.activity import Seen
+from semel.store.activity import Sample
 from semel.store.database import Tx
 from semel.web.console import charts
-from semel.web.console.charts import Tally
 from semel.web.console.rendering import Page, Visit
 
 _OURS = "semel."
@@ -44,26 +43,28 @@ async def page(visit: Visit) -> Page:
 
     async def read(tx: Tx) -> dict[str, Any]:
         waiting = await activity.backlog(tx, app, visit.now)
-        seen = await activity.sample(tx, app, starts, declared, stored)
+        sample = await activity.sample(tx, app, starts, declared, stored)
         return {
-            **_drawn([s for s in seen if only or not s.action.startswith(_OURS)], starts, window),
+            **_drawn(sample, starts, window, stored, [stored] if stored else declared),
             "backlog": [row for row in waiting if stored in (None, row.action)],
             "queued": await activity.queued_in_lanes(tx, app),
             "running": await activity.running(tx, app),
         }
 
     facts = await visit.read(read)
-    for name in [stored] if stored else declared:
-        facts["by_action"].setdefault(name, (Tally(), ""))
     names = sorted({*map(visit.shown_name, declared), *filter(None, [only])})
     choices = {"windows": WINDOWS, "chosen": chosen, "only": only, "names": names}
     limits = {"most_waiting": activity.MOST_COUNTED, "rare": activity.RARE_ROWS}
     return Page("overview.html", "Overview", {**facts, **choices, **limits})
 
 
-def _drawn(found: list[Seen], starts: list[float], window: Window) -> dict[str, Any]:
-    whole, periods = Tally(), [Tally() for _ in starts]
-    by_action: dict[str, Tally] = defaultdict(Tally)
+def _drawn(
+    sample: Sample, starts: list[float], window: Window, only: str | None, listed: list[str]
+) -> dict[str, Any]:
+    found = [seen for seen in sample.seen if only or not seen.action.startswith(_OURS)]
+    whole, *periods = (charts.empty_tally(sample, only) for _ in range(len(starts) + 1))
+    names = sorted({*listed, *(seen.action for seen in found)})
+    by_action = {name: charts.empty_tally(sample, name) for name in names}
     rhythm: dict[str, Counter[int]] = defaultdict(Counter)
     for seen in found:
         index = min(int((seen.created_at - starts[0]) // window.period_seconds), len(starts) - 1)

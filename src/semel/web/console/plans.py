@@ -7,7 +7,7 @@ from typing import Any
 from semel.plans import views
 from semel.plans.declarations import REVERT_PREFIX
 from semel.plans.desk import Plans
-from semel.plans.model import ON_FAILURE_BY_RISK, Plan
+from semel.plans.model import Plan
 from semel.runtime.registry import Registry
 from semel.store import runs
 from semel.store.database import Tx
@@ -30,7 +30,6 @@ def traits(registry: Registry) -> dict[str, dict[str, Any]]:
             "risk": action._declared.risk,
             "undoable": REVERT_PREFIX + name in registry.actions,
             "approval": action._terms.approval,
-            "on_failure": ON_FAILURE_BY_RISK[action._declared.risk],
             "summary": (action.__doc__ or "").strip().partition("\n")[0],
         }
         for name, action in registry.public().items()

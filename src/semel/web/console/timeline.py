@@ -23,6 +23,8 @@ _ATTEMPT_EVENTS = {
     "noted": "left a note",
     "checked": "was checked",
 }
+# A workflow has no effect of its own, and "did nothing" would seem to speak of its children.
+_PASS_EVENTS = {**_ATTEMPT_EVENTS, "happened": "finished", "nothing": "ended"}
 _TONES = {
     "happened": "succeeded",
     "nothing": "cancelled",
@@ -57,10 +59,10 @@ class Timeline(NamedTuple):
     places: dict[float, float]  # of each moment, in percent
 
 
-def _entry(event: Event) -> Entry:
+def _entry(event: Event, noun: str, verbs: dict[str, str]) -> Entry:
     heading = event.event.capitalize()
-    if event.attempt is not None and event.event in _ATTEMPT_EVENTS:
-        heading = f"Attempt {event.attempt} {_ATTEMPT_EVENTS[event.event]}"
+    if event.attempt is not None and event.event in verbs:
+        heading = f"{noun} {event.attempt} {verbs[event.event]}"
     text = None if event.text == f"{heading} by {event.actor}." else event.text
     text = text and text.removeprefix(f"{heading} by {event.actor}: ")
     tone = _TONES.get(event.event, "pending")
@@ -68,18 +70,22 @@ def _entry(event: Event) -> Entry:
 
 
 def timeline_of(command: Command, children: Sequence[Listed], now: float) -> Timeline:
-    tracks = []
+    is_workflow, tracks = command._record.terms.workflow, []
+    noun, verbs = ("Pass", _PASS_EVENTS) if is_workflow else ("Attempt", _ATTEMPT_EVENTS)
     for attempt in command.attempts[-MOST_TRACKS:]:
-        tone, outcome = _TONES[attempt.outcome], attempt.outcome.capitalize()
+        tone, outcome = (
+            _TONES[attempt.outcome],
+            verbs[attempt.outcome] if is_workflow else attempt.outcome,
+        )
         if attempt.ended_at is None and command.state == State.RUNNING:
             tone, outcome = "running", "Under way"
         began_at = attempt.began_at.timestamp()
         ended_at = attempt.ended_at.timestamp() if attempt.ended_at else max(now, began_at)
-        tracks.append(Track(f"Attempt {attempt.number}", None, tone, outcome, began_at, ended_at))
+        tracks.append(Track(f"{noun} {attempt.number}", None, tone, outcome, began_at, ended_at))
     for child in children[:MOST_TRACKS]:
         span = (child.created_at, child.finished_at or max(now, child.created_at))
         tracks.append(Track(child.action, child.id, child.state, child.state, *span))
-    entries = [_entry(event) for event in command.history]
+    entries = [_entry(event, noun, verbs) for event in command.history]
     moments = {entry.at for entry in entries} | {at for track in tracks for at in track[-2:]}
     return Timeline(entries, tracks, _places(sorted(moments)))
 

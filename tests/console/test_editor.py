@@ -1,0 +1,88 @@
+import html
+import json
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from semel.plans.source import Source
+from semel.web.console import drafts, fields
+from tests.console.scene import SALE, Shop
+from tests.console.visiting import buttons, operating, text_of
+
+TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12)
+TRICKY = st.sampled_from(["no", "1e3", "0o7", "null", "1:30", "2026-01-01", "<<", "=", " a", "a\n"])
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | TEXT | TRICKY,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=150)
+@given(VALUES, st.sampled_from(["text", "value", "lines"]))
+def test_a_value_comes_back_unchanged_from_its_field_and_from_yaml(value, reading):
+    field = fields.plain(("a",), "a", value, reading)
+    assert json.dumps(fields.read(field.reading, field.text)) == json.dumps(value)
+    draft = {"phases": [{"steps": [{"args": {"a": value}}]}]}
+    assert json.dumps(Source(drafts.as_yaml(draft)).data) == json.dumps(draft)
+
+
+def test_a_step_moves_on_into_the_next_phase():
+    draft = {"phases": [{"steps": [{"name": "a"}, {"name": "b"}]}, {}]}
+    assert drafts.rearrange(draft, "down", (0, 0)) == (0, 1)
+    assert drafts.rearrange(draft, "down", (0, 1)) == (1, 0)
+    assert drafts.rearrange(draft, "down", (1, 0)) == (1, 0)
+    assert drafts.rearrange(draft, "copy", (1, 0)) == (1, 1)
+    assert draft == {"phases": [{"steps": [{"name": "b"}]}, {"steps": [{"name": "a"}, {}]}]}
+
+
+async def test_the_form_follows_the_schema_and_changes_only_what_was_edited(sqlite_url):
+    shop = Shop(sqlite_url)
+    async with operating(shop.app, work=False) as operator:
+
+        async def edit(status=200, **body):
+            response = await operator.post("/console/editor", body)
+            assert response.status_code == status, response.text
+            return response.text
+
+        await shop.app.plans.publish(SALE)
+        page = await operator.page("editor?plan=friday-sale")
+        draft = html.unescape(re.search(r'data-draft="([^"]+)"', page)[1])
+        (untouched,) = buttons(await edit(draft=draft, plan="friday-sale", version=1), "publish")
+        assert (await operator.press(untouched, "a")).json()["stateVersion"] == 1
+
+        step = ["phases", 1, "steps", 0]
+        changes = [
+            [[*step, "action"], "value", '"book_courier"'],
+            [[*step, "args", "to", "street"], "text", "12"],
+            [[*step, "args", "to", "floor"], "value", str(2**60 + 1)],
+            [[*step, "args", "tags"], "lines", "fragile\n\nheavy"],
+            [["schedule", "cron"], "text", ""],
+            [["schedule", "timezone"], "text", ""],
+        ]
+        page = await edit(draft=draft, changes=changes)
+        assert "to.street required" in text_of(page) and "express false Yes No" in text_of(page)
+        plan = Source(buttons(page, "publish")[0][1]["source"]).data
+        assert "schedule" not in plan and plan["phases"][0] == Source(SALE).data["phases"][0]
+        assert plan["phases"][1]["steps"][0]["args"] == {
+            "to": {"street": "12", "floor": 2**60 + 1},
+            "tags": ["fragile", "heavy"],
+        }
+
+        page = await edit(draft=draft, changes=[[[*step, "action"], "value", '"send_receipt"']])
+        assert "A secret cannot stand in a plan" in page and not buttons(page, "publish")
+        assert "Phase 2, step 1 send_receipt: to: Field required" in text_of(page)
+
+        for source in ("phases: 3", "{", "phases: [{steps: [{args: 1}]}]", "trigger: [1]"):
+            assert "The form cannot show this plan" in await edit(source=source)
+        for source in ("a: 1", "{name: [], phases: [{name: {}, steps: [{action: {}, name: 1}]}]}"):
+            assert "data-draft" in await edit(source=source)
+        for wrong in (
+            {"draft": "[]"},
+            {"draft": '{"phases": 1}'},
+            {"draft": draft, "move": "remove", "at": [0, 9]},
+            {"draft": draft, "changes": [[["phases"], "value", "1"]]},
+            {"draft": draft, "changes": [[["phases", 7, "name"], "text", "a"]]},
+        ):
+            await edit(400, **wrong)
