@@ -39,6 +39,8 @@ class Desk:
         self.issued = 0
         self.repeats = 0
         self.told: dict[int, set[Answer]] = defaultdict(set)
+        # How many commands had been handed out when each was first known to be accepted.
+        self.accepted_by: dict[int, int] = {}
         self.clashes: list[tuple[int, Answer]] = []
         self._chance = random.Random(seed)
         self._gap = 1 / rate
@@ -92,3 +94,4 @@ class Desk:
             self.clashes.append((errand.number, answer))
         else:
             self.told[errand.number].add(answer)
+            self.accepted_by.setdefault(errand.number, self.issued)

@@ -7,8 +7,8 @@ import pydantic
 
 for module in (
     *("torture.processes", "torture.target", "torture.worker"),
-    *("filelock", "semel.store.postgres", "semel.store.sqlite"),
+    *("filelock", "pydantic.fields", "semel.store.postgres", "semel.store.sqlite"),
 ):
     importlib.import_module(module)
-pydantic.TypeAdapter(int)  # the first one looks for plugins
+pydantic.create_model("First", number=(int, ...))  # which loads the rest, and looks for plugins
 gc.freeze()

@@ -141,7 +141,7 @@ class _Run:
 
     async def _judge(self, app: semel.App, ledger: list[Entry]) -> None:
         desk, outcome, book = self._desk, self._outcome, await target.read_book(self._folder)
-        found = verdict.judge(book, desk.told, desk.clashes, ledger)
+        found = verdict.judge(book, desk.told, desk.clashes, desk.accepted_by, ledger)
         await self._keep_stories(app, found, ledger, book)
         outcome.findings += found
         outcome.trends = self._vitals.trends()
@@ -172,7 +172,9 @@ class _Run:
             lines += [f"{finding.key}: {finding.detail}"]
             lines += [f"  target: {effect}" for effect in book.get(finding.key, ())]
             if command := await app.command(ids.get(finding.key, "")):
-                lines += [f"  {e.at.timestamp():.3f} {e}" for e in command.history]
+                for line in command.history:
+                    when = f"{line.at.timestamp():.3f}"
+                    lines += [f"  {when} {line.event} {line.attempt} {line.actor}: {line.text}"]
         (self._folder / "stories.txt").write_text("".join(f"{line}\n" for line in lines))
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import combinations
 from typing import NamedTuple
 
 from torture import workload
@@ -53,9 +53,10 @@ def judge(
     book: Book,
     told: Mapping[int, Iterable[Answer]],
     clashes: Iterable[tuple[int, Answer]],
+    accepted_by: Mapping[int, int],
     ledger: Sequence[Entry],
 ) -> list[Finding]:
-    """`ledger` is in order of acceptance."""
+    """The middle three are the desk's. `ledger` is in the order of `app.list`."""
     by_key = {entry.key: entry for entry in ledger}
     return [
         *_of_effects(book, by_key),
@@ -66,8 +67,8 @@ def judge(
             for number, answer in clashes
             if answer.state != "refused"
         ),
-        *_of_workflows(ledger),
-        *_of_order(ledger, book),
+        *_of_workflows(ledger, book),
+        *_of_lanes(accepted_by, by_key, book),
     ]
 
 
@@ -114,7 +115,7 @@ def _of_answers(
                     yield Finding(CHANGED_ANSWER, key, f"a caller was told {answer}, not {entry}")
 
 
-def _of_workflows(ledger: Sequence[Entry]) -> Iterator[Finding]:
+def _of_workflows(ledger: Sequence[Entry], book: Book) -> Iterator[Finding]:
     children = defaultdict(list)
     for entry in ledger:
         if entry.parent is not None:
@@ -122,6 +123,9 @@ def _of_workflows(ledger: Sequence[Entry]) -> Iterator[Finding]:
     for entry in ledger:
         if entry.action == "pair":
             own = children[entry.id]
+            acted = [book[child.key][0].serial for child in own if child.key in book]
+            if acted != sorted(acted):
+                yield Finding(OUT_OF_ORDER, entry.key, "its second child acted before its first")
             states = [child.state for child in own]
             if entry.state == "failed" and "failed" not in states:
                 yield Finding(FALSE_FAILURE, entry.key, f"its children are {states}")
@@ -132,13 +136,16 @@ def _of_workflows(ledger: Sequence[Entry]) -> Iterator[Finding]:
                 yield Finding(FALSE_SUCCESS, entry.key, f"{entry.result} came of {own}")
 
 
-def _of_order(ledger: Sequence[Entry], book: Book) -> Iterator[Finding]:
-    """A lane's commands act in order of acceptance, and so do a workflow's children."""
-    queues = defaultdict(list)
-    for entry in ledger:
-        if entry.key in book and (queue := entry.lane or entry.parent):
-            queues[queue].append(entry.key)
-    for keys in queues.values():
-        for earlier, later in pairwise(keys):
-            if book[earlier][0].serial > book[later][0].serial:
+def _of_lanes(
+    accepted_by: Mapping[int, int], by_key: Mapping[str, Entry], book: Book
+) -> Iterator[Finding]:
+    """Calls that overlap have no order. One that was answered before another was made has."""
+    lanes = defaultdict(list)
+    for number in sorted(accepted_by):
+        key = workload.key_of(number)
+        if key in book and key in by_key and by_key[key].lane:
+            lanes[by_key[key].lane].append((number, key, book[key][0].serial))
+    for lane in lanes.values():
+        for (first, earlier, acted), (second, later, acted_too) in combinations(lane, 2):
+            if accepted_by[first] <= second and acted > acted_too:
                 yield Finding(OUT_OF_ORDER, later, f"it acted before {earlier}")

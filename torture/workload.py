@@ -13,7 +13,8 @@ _MIX = (
     *("plain", "checked", "idempotent", "threaded", "prepared", "ordered") * 3,
     *("checked", "plain", "hooked", "limited", "approved", "cancellable", "pair"),
 )
-_NUMBERS_A_LANE = 100
+# Four lanes at a time, each in use for a while, so that many of its calls do not overlap.
+_LANES, _NUMBERS_A_LANE = 4, 400
 CHILDREN = ("first", "second")
 
 # Mistakes that a user could make, to show that the verdict can fail.
@@ -34,7 +35,8 @@ def key_of(number: int) -> str:
 
 
 def lane_of(number: int) -> str | None:
-    return f"lane-{number // _NUMBERS_A_LANE}" if action_of(number) == "ordered" else None
+    lane = f"lane-{number // _NUMBERS_A_LANE}-{number % _LANES}"
+    return lane if action_of(number) == "ordered" else None
 
 
 def hook_key(key: str) -> str:

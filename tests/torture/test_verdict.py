@@ -33,6 +33,7 @@ class Accounts:
             3: {Answer("failed", "d")},
         }
         self.clashes = [(0, Answer("refused"))]
+        self.accepted_by = {0: 1, 1: 2}
 
     def act(self, key):
         self.book.setdefault(key, []).append(Effect(99, 1, 2, 0.0))
@@ -40,11 +41,15 @@ class Accounts:
     def change(self, key, **fields):
         self.ledger[key] = self.ledger[key]._replace(**fields)
 
-    def move_last(self, key):
-        self.ledger[key] = self.ledger.pop(key)
+    def act_late(self, key):
+        del self.book[key]
+        self.act(key)
+        self.change(key, result="receipt-99")
+        self.told.clear()
 
     def kinds(self):
-        found = verdict.judge(self.book, self.told, self.clashes, list(self.ledger.values()))
+        ledger = list(self.ledger.values())
+        found = verdict.judge(self.book, self.told, self.clashes, self.accepted_by, ledger)
         return {finding.kind for finding in found}
 
 
@@ -71,13 +76,23 @@ def test_a_sound_run_has_no_findings():
         (verdict.LEFT_IN_DOUBT, lambda run: run.change("job-2", action="checked")),
         (verdict.CHANGED_ANSWER, lambda run: run.told[0].add(Answer("failed", "a"))),
         (verdict.CHANGED_ANSWER, lambda run: run.clashes.append((0, Answer("pending", "a")))),
-        (verdict.OUT_OF_ORDER, lambda run: run.move_last("job-0")),
+        (verdict.OUT_OF_ORDER, lambda run: run.act_late("job-0")),
+        (
+            verdict.OUT_OF_ORDER,
+            lambda run: (run.act_late("first"), run.change("job-4", result="receipt-99 receipt-4")),
+        ),
         (verdict.CONFLICT, lambda run: run.change("job-0", conflict=True)),
     ],
 )
 def test_each_fault_is_found_and_named(kind, spoil):
     spoil(run := Accounts())
     assert run.kinds() == {kind}
+
+
+def test_a_lanes_calls_that_overlapped_may_act_in_either_order():
+    (run := Accounts()).act_late("job-0")
+    run.accepted_by[0] = 2
+    assert run.kinds() == set()
 
 
 def test_a_leak_is_growth_but_warming_up_and_spikes_are_not():
