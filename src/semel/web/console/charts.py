@@ -65,7 +65,7 @@ class Piece(NamedTuple):
 def ceiling(most: float) -> float:
     """A round number for the top of an axis, whose half is round too."""
     power = 10.0 ** math.floor(math.log10(most))
-    return next(power * step for step in (1, 2, 3, 4, 6, 8, 10) if power * step >= most)
+    return next(power * step for step in (1, 1.2, 1.6, 2, 3, 4, 6, 8, 10) if power * step >= most)
 
 
 def stack(tally: Tally, top: float) -> list[Piece]:

@@ -113,7 +113,7 @@ def _phase_fields(declared: Declarations, path: fields.Path, values: Json) -> Js
     return {
         "head": [
             phase.line("name", "Phase", "Such as open", required=True),
-            phase.pick("parallel", "Steps run", "One after another", {True: "All together"}),
+            phase.pick("parallel", "Steps run", "In order", {True: "Together"}),
         ],
         "until": [
             until.line("after", "For", "Such as 10m", "value"),

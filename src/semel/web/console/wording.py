@@ -38,7 +38,7 @@ def relative(when: When, now: float) -> str:
     seconds = now - instant(when).timestamp()
     if abs(seconds) < 5:
         return "just now" if seconds > -1 else "in a moment"
-    return f"{span(seconds)} ago" if seconds > 0 else f"in {span(-seconds)}"
+    return f"{span(round(seconds))} ago" if seconds > 0 else f"in {span(round(-seconds))}"
 
 
 def number(amount: float, most: int | None = None) -> str:

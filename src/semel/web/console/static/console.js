@@ -56,6 +56,4 @@ on("click", "[data-copy]", async (button) => {
 on("click", "[data-keys]", () => document.getElementById("keys").showModal());
 on("change", "[data-submit-on-change] :is(select, [type=checkbox])", (field) => field.form.requestSubmit());
 
-const here = document.querySelector("#nav [aria-current]");
-if (here) here.parentElement.scrollLeft = here.offsetLeft - innerWidth / 3; // on a phone
 if ("live" in document.body.dataset) keepUpToDate();

@@ -164,6 +164,9 @@ if (dialog) {
     countTicks();
   });
   on("click", "#ask [data-close]", () => asking.busy || dialog.close());
+  // The rest of the double click, or of the held key, that opened the dialog must not confirm it.
+  on("click", "#ask [type=submit]", (_, event) => event.detail > 1 && event.preventDefault());
+  on("keydown", "#ask", (_, event) => event.repeat && event.key === "Enter" && event.preventDefault());
   dialog.addEventListener("cancel", (event) => asking.busy && event.preventDefault());
   on("submit", "#ask form", (_, event) => {
     event.preventDefault();
