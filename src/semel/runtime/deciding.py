@@ -18,7 +18,7 @@ from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import reading, recovery
-from semel.store import policy, rows, workers
+from semel.store import policy, resources, rows, workers
 from semel.store.database import Tx
 from semel.store.ledger import Job
 from semel.store.session import Session
@@ -87,9 +87,19 @@ async def retry(
     if corrected is not None and "step" in record.facts.door:
         raise NotAllowed("a plan's step keeps the arguments that its cost was reserved for")
     culprit = record.facts.culprit
-    decisions.retry(record, force, corrected, by, session.now)
+    await _retry_one(session, record, force, corrected, by)
     await _retry_children(session, record, culprit, Signature(by.actor, by.note))
     return record
+
+
+async def _retry_one(
+    session: Session, record: Record, force: bool, args: Payload | None, by: Signature
+) -> None:
+    generation = record.generation
+    decisions.retry(record, force, args, by, session.now)
+    # What it tracked was never put up, and a new token or new arguments may give another ref.
+    if record.generation != generation and not record.terms.workflow:
+        await resources.delete_of_command(session.tx, record.id)
 
 
 def _corrected(engine: Engine, record: Record, args: Mapping[str, Any]) -> Payload | None:
@@ -139,7 +149,7 @@ async def _retry_children(
         if child.id == culprit or stopped or not moved_on:
             with contextlib.suppress(NotAllowed):
                 its_culprit = child.facts.culprit
-                decisions.retry(child, False, None, by, session.now)
+                await _retry_one(session, child, False, None, by)
                 await _retry_children(session, child, its_culprit, by)
 
 

@@ -87,6 +87,12 @@ async def delete(tx: Tx, resource: str) -> None:
     await tx.run("DELETE FROM semel_resources WHERE id = ?", resource)
 
 
+async def delete_of_command(tx: Tx, command: str) -> None:
+    """Those in force. Their ids are the command's and some hex digits, which spares an index."""
+    sql = "DELETE FROM semel_resources WHERE id > ? AND id < ? AND command = ? AND state = ?"
+    await tx.run(sql, command, command + "g", command, IN_FORCE)
+
+
 async def delete_never_up(tx: Tx, commands: list[str]) -> None:
     """While the ledger can still tell that these commands did not happen."""
     await tx.run(f"DELETE FROM semel_resources WHERE command IN (?*) AND {_NEVER_UP}", commands)
