@@ -46,7 +46,7 @@ async def test_every_problem_is_reported_at_once_with_its_line(closed, tmp_path)
         (15, "timeout: it must be seconds"),
         (15, "did you mean 'item'"),
     ]
-    lines = report.problem_lines()
+    lines = report._problem_lines()
     for number, words in expected:
         assert any(line.startswith(f"sale.yaml:{number}: ") and words in line for line in lines)
     assert len(lines) == len(expected)
@@ -93,7 +93,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
 )
 async def test_a_bad_file_gets_a_message(closed, text, words):
     report = await closed.plans.check(text)
-    assert report.plan is None and words in "\n".join(report.problem_lines())
+    assert report._plan is None and words in "\n".join(report._problem_lines())
 
 
 async def test_aliases_merges_and_dates_read_as_people_mean_them(closed):
@@ -106,7 +106,7 @@ async def test_aliases_merges_and_dates_read_as_people_mean_them(closed):
           - {<<: *first, on_failure: abort}
         until: {after: 10m}
     """
-    checked = (await closed.plans.check(text)).plan
+    checked = (await closed.plans.check(text))._plan
     assert [step.args for step in checked.phases[0].steps] == [{"text": "2030-01-01"}] * 2
     jsonschema.validate(YAML(typ="safe").load(text), Plan.model_json_schema())
 
@@ -120,4 +120,4 @@ async def test_options_are_limited_and_outlast_their_target(url):
         with pytest.raises(semel.InvalidInput, match="limit of 2,000"):
             await shop.plans.options("pages")
         shop.pages = lambda: 1 / 0
-        assert (await shop.plans.check(plan(phase(step("banner", text="a", page="7"))))).plan
+        assert (await shop.plans.check(plan(phase(step("banner", text="a", page="7")))))._plan

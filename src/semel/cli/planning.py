@@ -16,7 +16,7 @@ from semel.runtime.registry import Registry
 if TYPE_CHECKING:
     from semel.app import App
     from semel.plans.desk import Plans
-    from semel.plans.dry_run import Report
+    from semel.plans.report import Report
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -70,12 +70,12 @@ def print_report(report: Report) -> None:
         say(f"Budget {budget}: {asked} asked, cap {cap}.")
     for step in report.steps:
         if step.cost is None:
-            say(f"{report.file}:{step.line}: the cost of {step.action} is known only in a run.")
+            say(f"{report._file}:{step.line}: the cost of {step.action} is known only in a run.")
     if report.fire_times:
         say(f"Next fire times: {', '.join(report.fire_times)}")
     if report.destructive:
         say(f"Destructive: {', '.join(report.destructive)}")
-    for line in report.problem_lines():
+    for line in report._problem_lines():
         say(line, err=True)
 
 

@@ -16,8 +16,9 @@ from semel.core.errors import Error, InvalidInput, NotAllowed, NotFound, Stale
 from semel.plans import choices, controls, dry_run, events, run, schedules, views
 from semel.plans.choices import Choice
 from semel.plans.declarations import declarations_of, no_such
-from semel.plans.dry_run import Report
+from semel.plans.door import door_of
 from semel.plans.model import stored_plan
+from semel.plans.report import Report
 from semel.plans.resources import order_revert
 from semel.plans.views import Json
 from semel.runtime import deciding
@@ -70,7 +71,7 @@ class Plans:
         return await self._check(text, file, remember=False)
 
     async def _check(self, text: str, file: str, *, remember: bool) -> Report:
-        door = self._registry.doors["plans"]
+        door = door_of(self._registry)
         now = door.binding.host.time()
         return await dry_run.check(
             door, lambda n: self._options(n, remember=remember), text, file, now
@@ -88,8 +89,8 @@ class Plans:
     ) -> Job[Published]:
         """Check the plan, and give the step that stores it. A new plan is at version 0."""
         report = await self._check(text, file, remember=True)
-        if (plan := report.plan) is None:
-            raise InvalidInput("\n".join(report.problem_lines()))
+        if (plan := report._plan) is None:
+            raise InvalidInput("\n".join(report._problem_lines()))
         if report.destructive and not destructive:
             listed = ", ".join(report.destructive)
             raise NotAllowed(f"{plan.name} has destructive steps ({listed}); confirm to publish it")

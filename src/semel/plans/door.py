@@ -16,6 +16,7 @@ from semel.runtime.binding import Binding
 from semel.runtime.context import Context
 from semel.runtime.declaration import declare
 from semel.runtime.engine import Engine
+from semel.runtime.registry import Registry
 from semel.store import plans
 from semel.store.plans import PLAN_ACTION
 
@@ -76,3 +77,9 @@ class Door(Declarations):
         from semel.plans import resources
 
         await resources.track(attempt, ref, stamp, payload)
+
+
+def door_of(registry: Registry) -> Door:
+    """Of an app's registry. A module's own has only declarations."""
+    door: Door = registry.doors["plans"]
+    return door

@@ -7,8 +7,7 @@ import json
 import typing
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -17,6 +16,7 @@ from semel.plans import costs, cron, model
 from semel.plans.choices import Choice
 from semel.plans.declarations import REVERT_PREFIX, Declarations, Options, no_such
 from semel.plans.model import Phase, Plan, Schedule, Step, Trigger, Until
+from semel.plans.report import Asked, Problem, Report, StepFacts
 from semel.plans.source import Path, Source, Unreadable
 from semel.plans.substitution import references, substituted
 from semel.runtime.action import Action
@@ -34,52 +34,6 @@ _PARTS: dict[str | int, type[BaseModel]] = {
     "schedule": Schedule,
     "trigger": Trigger,
 }
-
-
-class Problem(NamedTuple):
-    line: int
-    text: str
-
-
-class Asked(NamedTuple):
-    budget: str
-    asked: float
-    cap: float
-
-
-class StepFacts(NamedTuple):
-    line: int
-    action: str
-    risk: str
-    undoable: bool
-    cost: dict[str, float] | None  # None if it depends on values that only a run has
-
-
-@dataclass
-class Report:
-    file: str
-    plan: Plan | None = None  # only if there is no problem
-    problems: list[Problem] = field(default_factory=list)
-    steps: list[StepFacts] = field(default_factory=list)
-    budgets: list[Asked] = field(default_factory=list)
-    fire_times: list[str] = field(default_factory=list)
-
-    @property
-    def destructive(self) -> list[str]:
-        return sorted({step.action for step in self.steps if step.risk == "destructive"})
-
-    def problem_lines(self) -> list[str]:
-        return [f"{self.file}:{line}: {text}" for line, text in self.problems]
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "ok": not self.problems,
-            "problems": [problem._asdict() for problem in self.problems],
-            "steps": [step._asdict() for step in self.steps],
-            "budgets": [budget._asdict() for budget in self.budgets],
-            "fireTimes": self.fire_times,
-            "destructive": self.destructive,
-        }
 
 
 class _Enough(Exception):
@@ -117,11 +71,11 @@ def _listed(raw: Any, name: str) -> list[Any]:
     return items if isinstance(items, list) else []
 
 
-def option_ties(hint: Any, value: Any) -> Iterator[tuple[str, Any]]:
+def _option_ties(hint: Any, value: Any) -> Iterator[tuple[str, Any]]:
     """Each source that an argument is tied to, with each value that must come from it."""
     for inner in typing.get_args(hint):
         if not isinstance(inner, Options):
-            yield from option_ties(inner, value)
+            yield from _option_ties(inner, value)
         elif value is not None:
             yield from ((inner.source, v) for v in (value if isinstance(value, list) else [value]))
 
@@ -159,7 +113,7 @@ class _Check:
             await self.phase(("phases", index), phase)
         caps = self.budgets(data.get("budgets"))
         if plan is not None and not self.report.problems:
-            self.report.plan = plan.model_copy(update={"budgets": caps})
+            self.report._plan = plan.model_copy(update={"budgets": caps})
 
     def shape(self) -> Plan | None:
         try:
@@ -246,7 +200,7 @@ class _Check:
         fixed = {n: substituted(value, {}) for n, value in step.args.items() if n not in later}
         values = self.arguments((*path, "args"), action, step.args | fixed, later)
         for name, hint in action._codec.annotations.items():
-            for source, value in option_ties(hint, fixed.get(name)):
+            for source, value in _option_ties(hint, fixed.get(name)):
                 await self.option((*path, "args", name), source, value)
         cost = None
         if values is not None or not callable(action._declared.cost):

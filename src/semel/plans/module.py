@@ -11,7 +11,7 @@ from semel.core.command import Command
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.plans.declarations import Declarations, no_such
-from semel.plans.door import Door
+from semel.plans.door import Door, door_of
 from semel.runtime.action import Action
 from semel.runtime.binding import Binding
 from semel.runtime.declaration import ActionOptions, declare
@@ -53,7 +53,7 @@ class Module:
         if not isinstance(api, str) or not re.fullmatch(r"[0-9]{1,4}\.[0-9]{1,4}", api):
             raise InvalidInput(f'{name}: api must look like "1.0", not {api!r:.80}')
         self.name = name
-        self.api = api
+        self._api = api
         self._registry = Registry(name)
         self._declared = Declarations(self._registry)
         self._borrowed = _Borrowed(self._registry)
@@ -112,8 +112,7 @@ class Module:
         return await self._door().ask_to_reconcile(self.name)
 
     def _door(self) -> Door:
-        door: Door = self._borrowed.current().registry.doors["plans"]
-        return door
+        return door_of(self._borrowed.current().registry)
 
 
 def include(door: Door, given: Module | str) -> Module:
@@ -130,17 +129,17 @@ def include(door: Door, given: Module | str) -> Module:
     registry.services += own.services
     for kind, table in module._declared.tables().items():
         door.tables()[kind].update(table)
-    door.modules[module.name] = module.api
+    door.modules[module.name] = module._api
     module._borrowed.latest = door.binding
     return module
 
 
 def _require_fit(door: Door, module: Module) -> None:
-    major, minor = map(int, module.api.split("."))
+    major, minor = map(int, module._api.split("."))
     if major != API[0] or minor > API[1]:
         advice = "upgrade semel" if (major, minor) > API else "upgrade the module"
         raise InvalidInput(
-            f"the module {module.name!r} needs the module API {module.api}, "
+            f"the module {module.name!r} needs the module API {module._api}, "
             f"and this semel has {API[0]}.{API[1]}; {advice}"
         )
 

@@ -42,8 +42,8 @@ def check(app: str, file: str, url: str | None, as_json: bool) -> None:
         print_json(report.as_json())
     else:
         planning.print_report(report)
-        if report.plan is not None:
-            say(f"{report.plan.name} passes.")
+        if report._plan is not None:
+            say(f"{report._plan.name} passes.")
     if report.problems:
         raise click.exceptions.Exit(2)
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Json
 from pydantic import Field as Limit
 
 from semel.core.errors import InvalidInput, missing_extra
-from semel.plans.dry_run import Report
+from semel.plans.report import Report
 from semel.plans.source import DEEPEST, Source, Unreadable
 from semel.web.api import wire
 from semel.web.console import buttons, drafts, fields
@@ -103,11 +103,11 @@ async def _editor(visit: Visit, asked: Edit) -> Page:
 
 
 def _publish_button(asked: Edit, report: Report, source: str) -> buttons.Button | None:
-    if report.plan is None:
+    if report._plan is None:
         return None
     # Under another name it is a new plan, and must not replace one that has that name already.
-    version = asked.version if report.plan.name == asked.plan else 0
-    return buttons.to_publish(report.plan.name, version, source, report.destructive)
+    version = asked.version if report._plan.name == asked.plan else 0
+    return buttons.to_publish(report._plan.name, version, source, report.destructive)
 
 
 def _placed(

@@ -1,0 +1,54 @@
+"""What a dry run found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from semel.plans.model import Plan
+
+
+class Problem(NamedTuple):
+    line: int
+    text: str
+
+
+class Asked(NamedTuple):
+    budget: str
+    asked: float
+    cap: float
+
+
+class StepFacts(NamedTuple):
+    line: int
+    action: str
+    risk: str
+    undoable: bool
+    cost: dict[str, float] | None  # None if it depends on values that only a run has
+
+
+@dataclass
+class Report:
+    _file: str
+    _plan: Plan | None = None  # only if there is no problem
+    problems: list[Problem] = field(default_factory=list)
+    steps: list[StepFacts] = field(default_factory=list)
+    budgets: list[Asked] = field(default_factory=list)
+    fire_times: list[str] = field(default_factory=list)
+
+    @property
+    def destructive(self) -> list[str]:
+        return sorted({step.action for step in self.steps if step.risk == "destructive"})
+
+    def _problem_lines(self) -> list[str]:
+        return [f"{self._file}:{line}: {text}" for line, text in self.problems]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "ok": not self.problems,
+            "problems": [problem._asdict() for problem in self.problems],
+            "steps": [step._asdict() for step in self.steps],
+            "budgets": [budget._asdict() for budget in self.budgets],
+            "fireTimes": self.fire_times,
+            "destructive": self.destructive,
+        }
