@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
-from semel.core.errors import InvalidInput
+from semel.core.errors import Error, InvalidInput, NotFound
 from semel.host import Host
 from semel.loops import in_thread
+from semel.plans.declarations import declarations_of, no_such
+from semel.runtime.engine import Engine
+from semel.runtime.invoke import describe
+from semel.runtime.registry import Registry
+from semel.store import plans
 
 MOST_CHOICES = 2_000
 
@@ -19,11 +26,35 @@ class Choice(NamedTuple):
     label: str
 
 
-class Unfit(InvalidInput):
+class _Unfit(InvalidInput):
     """The source answered, but not with something that can be offered."""
 
 
-async def ask(name: str, source: Callable[[], Any]) -> list[Choice]:
+async def offered(
+    registry: Registry, ready: Callable[[], Awaitable[Engine]], name: str, *, remember: bool
+) -> list[Choice]:
+    """While the source cannot answer, the values that the ledger last remembered."""
+    app, sources = registry.name, declarations_of(registry).sources
+    if name not in sources:
+        raise NotFound(no_such("option source", name, sources))
+    try:
+        found = await _ask(name, sources[name])
+    except _Unfit:
+        raise
+    except Exception as error:
+        with contextlib.suppress(Error):
+            ledger = (await ready()).ledger
+            if kept := await ledger.read(lambda tx: plans.recall_options(tx, app, name)):
+                return [Choice(*pair) for pair in json.loads(kept)]
+        raise InvalidInput(f"the option source {name!r} failed: {describe(error)}") from None
+    if remember:
+        ledger, text = (await ready()).ledger, json.dumps(found)
+        if await ledger.read(lambda tx: plans.recall_options(tx, app, name)) != text:
+            await ledger.transact(lambda s: plans.remember_options(s.tx, app, name, text))
+    return found
+
+
+async def _ask(name: str, source: Callable[[], Any]) -> list[Choice]:
     """It gives values, pairs of a value and a label, or a mapping from values to labels."""
     given = await in_thread(Host(), source)
     given = await given if inspect.isawaitable(given) else given
@@ -32,10 +63,10 @@ async def ask(name: str, source: Callable[[], Any]) -> list[Choice]:
     for item in itertools.islice(items, MOST_CHOICES + 1):
         value, label = item if isinstance(item, tuple | list) and len(item) == 2 else (item, item)
         if not isinstance(value, str | int):
-            raise Unfit(f"the option source {name!r} gave {value!r:.80}, not text or an integer")
+            raise _Unfit(f"the option source {name!r} gave {value!r:.80}, not text or an integer")
         choices.append(Choice(value, str(label)))
     if len(choices) > MOST_CHOICES:
-        raise Unfit(
+        raise _Unfit(
             f"the option source {name!r} has more than the limit of {MOST_CHOICES:,} values"
         )
     return choices

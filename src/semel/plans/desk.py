@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
-import json
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from semel.core import limits
-from semel.core.codec import untyped_payload
 from semel.core.command import Command
 from semel.core.decisions import Signature
-from semel.core.errors import Error, InvalidInput, NotAllowed, NotFound, Stale
-from semel.plans import choices, controls, dry_run, events, run, schedules, views
+from semel.core.errors import InvalidInput, NotAllowed
+from semel.plans import catalogue, choices, controls, dry_run, views
 from semel.plans.choices import Choice
-from semel.plans.declarations import declarations_of, no_such
+from semel.plans.declarations import no_such
 from semel.plans.door import door_of
-from semel.plans.model import stored_plan
 from semel.plans.report import Report
 from semel.plans.resources import order_revert
 from semel.plans.views import Json
 from semel.runtime import deciding
 from semel.runtime.engine import Engine
-from semel.runtime.invoke import describe
 from semel.runtime.registry import Registry
 from semel.store import plans, resources, runs
 from semel.store.database import Tx
@@ -44,27 +40,7 @@ class Plans:
 
     async def options(self, name: str) -> builtins.list[Choice]:
         """A source's values. While it cannot answer, those that it last gave."""
-        return await self._options(name, remember=True)
-
-    async def _options(self, name: str, *, remember: bool) -> builtins.list[Choice]:
-        app, sources = self._registry.name, declarations_of(self._registry).sources
-        if name not in sources:
-            raise NotFound(no_such("option source", name, sources))
-        try:
-            found = await choices.ask(name, sources[name])
-        except choices.Unfit:
-            raise
-        except Exception as error:
-            with contextlib.suppress(Error):
-                ledger = (await self._ready()).ledger
-                if kept := await ledger.read(lambda tx: plans.recall_options(tx, app, name)):
-                    return [Choice(*pair) for pair in json.loads(kept)]
-            raise InvalidInput(f"the option source {name!r} failed: {describe(error)}") from None
-        if remember:
-            ledger, text = (await self._ready()).ledger, json.dumps(found)
-            if await ledger.read(lambda tx: plans.recall_options(tx, app, name)) != text:
-                await ledger.transact(lambda s: plans.remember_options(s.tx, app, name, text))
-        return found
+        return await choices.offered(self._registry, self._ready, name, remember=True)
 
     async def check(self, text: str, *, file: str = "plan") -> Report:
         """The dry run. It calls no handler and writes nothing."""
@@ -72,10 +48,8 @@ class Plans:
 
     async def _check(self, text: str, file: str, *, remember: bool) -> Report:
         door = door_of(self._registry)
-        now = door.binding.host.time()
-        return await dry_run.check(
-            door, lambda n: self._options(n, remember=remember), text, file, now
-        )
+        lookup = partial(choices.offered, self._registry, self._ready, remember=remember)
+        return await dry_run.check(door, lookup, text, file, door.binding.host.time())
 
     async def publish(
         self, text: str, *, file: str = "plan", destructive: bool = False, actor: str | None = None
@@ -87,48 +61,14 @@ class Plans:
     async def _publishing(
         self, text: str, file: str, destructive: bool, by: Signature
     ) -> Job[Published]:
-        """Check the plan, and give the step that stores it. A new plan is at version 0."""
+        """Check the plan, and give the step that stores it."""
         report = await self._check(text, file, remember=True)
         if (plan := report._plan) is None:
             raise InvalidInput("\n".join(report._problem_lines()))
         if report.destructive and not destructive:
             listed = ", ".join(report.destructive)
             raise NotAllowed(f"{plan.name} has destructive steps ({listed}); confirm to publish it")
-        app, definition = self._registry.name, plan.model_dump_json()
-
-        async def job(session: Session) -> Published:
-            former = await plans.lock(session.tx, app, plan.name)
-            if former is not None and former.definition == definition:
-                return former
-            if by.version not in (None, present := former.version if former else 0):
-                raise Stale(
-                    f"{plan.name} is at version {present}, not {by.version}; look at it again"
-                )
-            ticked_at = session.now if plan.schedule else None
-            if former is not None and stored_plan(former.definition).schedule == plan.schedule:
-                ticked_at = former.ticked_at
-            version, held = (former.version + 1, former.held) if former else (1, 0)
-            event = plan.trigger.event if plan.trigger else None
-            held = held if plan.schedule else 0
-            published = Published(app, plan.name, version, event, ticked_at, held, definition)
-            await plans.add_version(session.tx, published, text)
-            await plans.save(session.tx, published)
-            line = by.says(f"Version {version} was published")
-            await plans.write_log(session.tx, published.subject, session.now, [line])
-            await schedules.arm(session, published)
-            return published
-
-        return job
-
-    async def _published(self, tx: Tx, name: str) -> Published:
-        found = await plans.find(tx, self._app, limits.checked_name(name, "the plan's name"))
-        if not found:
-            known = [plan.name for plan in await plans.find(tx, self._app)]
-            raise NotFound(no_such("published plan", name, known))
-        if len(found) > 1:
-            apps = ", ".join(plan.app for plan in found)
-            raise InvalidInput(f"several apps have a plan {name!r} ({apps}); name one with --app")
-        return found[0]
+        return lambda session: catalogue.publish(session, self._registry.name, plan, text, by)
 
     async def list(self) -> builtins.list[Json]:
         found = await (await self._ready()).ledger.read(lambda tx: plans.find(tx, self._app))
@@ -136,20 +76,17 @@ class Plans:
 
     async def plan(self, name: str) -> Json:
         async def read(tx: Tx) -> Json:
-            return await views.plan_in_full(tx, await self._published(tx, name))
+            return await views.plan_in_full(tx, await catalogue.find(tx, self._app, name))
 
         return await (await self._ready()).ledger.read(read)
 
     async def hold(self, name: str, held: bool = True, *, actor: str | None = None) -> Json:
         """Stop a plan's schedule from firing, or let it fire again."""
-        line = deciding.signature(actor, None, None).says("Held" if held else "Released")
+        by = deciding.signature(actor, None, None)
 
         async def job(session: Session) -> None:
-            seen = await self._published(session.tx, name)
-            plan = await plans.lock(session.tx, seen.app, name) or seen
-            if plan.ticked_at is None:
-                raise NotAllowed(f"{name} has no schedule")
-            await schedules.set_held(session, plan, held, line)
+            plan = await catalogue.lock(session.tx, self._app, name)
+            await catalogue.hold(session, plan, held, by)
 
         await (await self._ready()).ledger.transact(job, repeatable=True)
         return await self.plan(name)
@@ -158,23 +95,14 @@ class Plans:
         self, name: str, *, key: str, event: Any = None, actor: str | None = None
     ) -> Json:
         """Start one run for this key. `event` stands in for the event that would trigger it."""
-        job = self._starting(name, key, event, deciding.signature(actor, None, None))
-        run_id, is_new = await (await self._ready()).ledger.transact(job, repeatable=True)
-        return {**await self.run(run_id), "replayed": not is_new}
-
-    def _starting(self, name: str, key: str, event: Any, by: Signature) -> Job[tuple[str, bool]]:
-        key = limits.checked_name(key, "the key")
-        why = f"by hand{f' by {by.actor}' if by.actor else ''}, under the key {key!r}"
+        by, key = deciding.signature(actor, None, None), limits.checked_name(key, "the key")
 
         async def job(session: Session) -> tuple[str, bool]:
-            plan, payload = await self._published(session.tx, name), None
-            if event is not None and plan.starts_on and "plans" in self._registry.doors:
-                payload = events.encoded(self._registry, plan.starts_on, event)
-            elif event is not None:
-                payload = untyped_payload(event, "the event")
-            return await run.start(session, plan, "by hand", key, why, payload)
+            plan = await catalogue.find(session.tx, self._app, name)
+            return await catalogue.start_by_hand(session, self._registry, plan, key, event, by)
 
-        return job
+        run_id, is_new = await (await self._ready()).ledger.transact(job, repeatable=True)
+        return {**await self.run(run_id), "replayed": not is_new}
 
     async def runs(
         self, plan: str | None = None, *, limit: int = 100, after: str | None = None
@@ -183,7 +111,7 @@ class Plans:
         limits.checked_count(limit, "limit", PAGE_ROWS)
 
         async def read(tx: Tx) -> builtins.list[Json]:
-            app = self._app if plan is None else (await self._published(tx, plan)).app
+            app = self._app if plan is None else (await catalogue.find(tx, self._app, plan)).app
             found = await runs.newest(tx, app, plan, after and limits.storable(after), limit)
             return [views.run_summary(row) for row in found]
 

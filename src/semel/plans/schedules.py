@@ -34,13 +34,17 @@ def next_fire_time(plan: Published) -> float | None:
     return next(cron.fire_times(schedule, plan.ticked_at), None)
 
 
+async def _lock_scheduled(session: Session, app: str | None) -> list[Published]:
+    scheduled = [seen for seen in await plans.find(session.tx, app) if seen.ticked_at is not None]
+    return [plan for seen in scheduled if (plan := await plans.lock(session.tx, *seen[:2]))]
+
+
 async def arm_all(engine: Engine) -> None:
     """A tick that failed, say for want of the extra, must not end its schedule."""
 
     async def job(session: Session) -> None:
-        for seen in await plans.find(session.tx, engine.registry.name):
-            if seen.ticked_at is not None and (plan := await plans.lock(session.tx, *seen[:2])):
-                await _catch_up(session, plan)
+        for plan in await _lock_scheduled(session, engine.registry.name):
+            await _catch_up(session, plan)
 
     await engine.ledger.transact(job, repeatable=True)
 
@@ -96,10 +100,9 @@ async def set_held(session: Session, plan: Published, held: bool, line: str) -> 
 async def hold_all(session: Session, actor: str) -> str | None:
     """After a restore: ticks may have fired in the time that the ledger has lost."""
     names, line = [], f"Held by {actor}, as the ledger was restored."
-    for seen in await plans.find(session.tx, None):
-        if seen.ticked_at is not None and (plan := await plans.lock(session.tx, *seen[:2])):
-            await set_held(session, plan, True, line)
-            names.append(plan.name)
+    for plan in await _lock_scheduled(session, None):
+        await set_held(session, plan, True, line)
+        names.append(plan.name)
     if not names:
         return None
     return f"Schedules held until `semel plan release NAME`: {', '.join(names)}."

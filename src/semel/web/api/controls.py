@@ -10,13 +10,13 @@ from pydantic_core import PydanticCustomError
 from semel.core import errors
 from semel.core.decisions import Signature
 from semel.core.limits import NAME_CHARS, REASON_CHARS, checked_name
-from semel.plans import schedules
+from semel.plans import catalogue
 from semel.plans.desk import Plans
 from semel.plans.resources import order_revert
 from semel.plans.source import Source
 from semel.runtime import deciding
 from semel.runtime.engine import Engine
-from semel.store import plans, policy, resources, runs, workers
+from semel.store import policy, resources, runs, workers
 from semel.store.ledger import Job
 from semel.store.policy import Pause
 from semel.store.session import Session
@@ -112,7 +112,7 @@ async def _job_or_refusal(
 
         return refuse
     if body.action in ("start", "hold", "release"):
-        return lambda session: _on_plan(session, desk, body, by)
+        return lambda session: _on_plan(session, engine, body, by)
     step = {"drain": _drain, "revert": _revert}.get(body.action, _set_paused)
     return lambda session: step(session, engine, body, by)
 
@@ -173,17 +173,15 @@ async def _publishing(desk: Plans, body: TargetControl, by: Signature) -> Job[Fa
     return job
 
 
-async def _on_plan(session: Session, desk: Plans, body: TargetControl, by: Signature) -> Facts:
-    seen = await desk._published(session.tx, body.target)
-    plan = await plans.lock(session.tx, seen.app, seen.name) or seen
+async def _on_plan(session: Session, engine: Engine, body: TargetControl, by: Signature) -> Facts:
+    plan = await catalogue.lock(session.tx, engine.scope, body.target)
     _require_version(f"the plan {plan.name}", plan.version, by)
     if body.action == "start":
-        run_id, _ = await desk._starting(plan.name, body.action_id, body.event, by)(session)
-        return {"stateVersion": plan.version, "run": run_id}
+        key = checked_name(body.action_id, "the key")
+        run, _ = await catalogue.start_by_hand(session, engine.registry, plan, key, body.event, by)
+        return {"stateVersion": plan.version, "run": run}
     held = body.action == "hold"
-    if plan.ticked_at is None:
-        raise errors.NotAllowed(f"{plan.name} has no schedule")
-    if plan.held == held:
+    if plan.ticked_at is not None and plan.held == held:
         raise errors.NotAllowed(f"its schedule is {'already' if held else 'not'} held")
-    await schedules.set_held(session, plan, held, by.says("Held" if held else "Released"))
+    await catalogue.hold(session, plan, held, by)
     return {"stateVersion": plan.version}
