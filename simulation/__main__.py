@@ -8,11 +8,13 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from random import Random
 
 import click
 
 from simulation import planting
 from simulation.faults import Crash
+from simulation.scenario import FEATURES, Scenario
 from simulation.world import Result, simulate, with_a_crash_at_every_write
 
 _REPORT_EVERY_SECONDS = 60
@@ -35,7 +37,8 @@ def _crash(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option("--seed", type=click.IntRange(0), help="Replay this one seed, and print its trace.")
 @click.option("--crash", callback=_crash, metavar="SIDE:N", help="With --seed: crash at write N.")
 @click.option("--every-write", is_flag=True, help="Rerun each seed with a crash at each write.")
-@click.option("--plant", metavar="NAME|all", help="Plant a fault in a copy, and try to catch it.")
+@click.option("--plant", metavar="NAME,...|all", help="Plant faults in a copy, and hunt for them.")
+@click.option("--having", type=click.Choice(FEATURES), multiple=True, help="Skip other seeds.")
 @click.option("--keep-going", is_flag=True, help=f"Stop at {_MOST_FAILURES} failures, not at one.")
 def main(
     seeds: int | None,
@@ -45,6 +48,7 @@ def main(
     crash: Crash | None,
     every_write: bool,
     plant: str | None,
+    having: tuple[str, ...],
     keep_going: bool,
 ) -> None:
     """Run the real worker and store under faults. Exits 1 if a promise is broken."""
@@ -58,8 +62,8 @@ def main(
         result = simulate(seed, crash)
         click.echo("\n".join([*result.trace, str(result)]))
         sys.exit(result.rule is not None)
-    numbers = itertools.islice(itertools.count(first), seeds or (None if minutes else 1000))
-    results = _results(numbers, every_write)
+    wanted = (n for n in itertools.count(first) if all(map(Scenario(Random(n)).has, having)))
+    results = _results(itertools.islice(wanted, seeds or (None if minutes else 1000)), every_write)
     sys.exit(_report(results, 60 * (minutes or math.inf), _MOST_FAILURES if keep_going else 1))
 
 

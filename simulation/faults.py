@@ -47,7 +47,7 @@ class Faults:
     def _a_while(self) -> float:
         """From less than a timeout to more than the ledger's patience."""
         longest = self._chance.choice((0.3, 0.3, 1.0, 1.0, 2.5))
-        if self._world.scenario.storm_seconds > 6 and self._chance.random() < 0.3:
+        if self._world.scenario.has("long") and self._chance.random() < 0.3:
             return self._chance.uniform(5, 7)
         return self._chance.uniform(0.01, longest)
 

@@ -8,6 +8,7 @@ class Fault(NamedTuple):
     file: str  # under src/semel
     right: str
     wrong: str
+    needs: str = ""  # features without which a seed is not worth running
 
 
 PLANTED = (
@@ -25,31 +26,39 @@ PLANTED = (
     ),
     Fault("endless-attempts", "core/rule.py", "safe and evidence.attempts_remain and", "safe and"),
     Fault(
-        "approval-skipped", "core/derive.py", "facts.needs_approval and not facts.approved", "False"
+        "approval-skipped",
+        "core/derive.py",
+        "facts.needs_approval and not facts.approved",
+        "False",
+        "approval",
     ),
     Fault(
         "window-never-closes",
         "core/derive.py",
         "USABLE_SHARE_OF_WINDOW = 0.9",
         "USABLE_SHARE_OF_WINDOW = 900",
+        "windowed",
     ),
     Fault(
         "window-from-latest-attempt",
         "core/attempts.py",
         "facts.token_since or record.began_at",
         "record.began_at",
+        "windowed",
     ),
     Fault(
         "started-beside-live-thread",
         "core/attempts.py",
         "    if silence.gone_at is not None:\n        record.live = 0",
         "    record.live = 0\n    if silence.gone_at is not None:",
+        "sync",
     ),
     Fault(
         "silence-means-nothing",
         "core/attempts.py",
         "(terms.prepares and not record.facts.entered)",
         "terms.prepares",
+        "prepares",
     ),
     Fault(
         "late-result-dropped",
@@ -68,54 +77,63 @@ PLANTED = (
         "core/attempts.py",
         "        facts.forced = False\n        record.known_outcome",
         "        record.known_outcome",
+        "operator",
     ),
     Fault(
         "enters-after-cancel",
         "core/attempts.py",
         "or not in_time or record.facts.stop:",
         "or not in_time:",
+        "prepares operator",
     ),
     Fault(
         "absence-trusted-at-once",
         "core/checks.py",
         "record.facts.absent_from + trust_after",
         "record.facts.absent_from",
+        "check",
     ),
     Fault(
         "absence-trusted-while-alive",
         "core/checks.py",
         "trust_after is None or asking.handler_alive or record.live",
         "trust_after is None",
+        "check",
     ),
     Fault(
         "absence-counted-from-answer",
         "core/checks.py",
         "elif asking.at < (trusted_at",
         "elif now < (trusted_at",
+        "check",
     ),
     Fault(
         "stale-decision-taken",
         "core/decisions.py",
         "by.version is not None and by.version != record.version",
         "False",
+        "operator",
     ),
     Fault(
         "token-changes-in-doubt",
         "core/decisions.py",
         "facts.stop == Stop.REFUSED and not facts.token_doubted",
         "facts.stop == Stop.REFUSED",
+        "operator",
     ),
     Fault(
         "approval-outlives-arguments",
         "core/decisions.py",
         "facts.approved, facts.notes = False, {}",
         "facts.notes = {}",
+        "approval operator",
     ),
     Fault(
         "child-not-charged",
         "core/allowance.py",
         "door[_CHARGED] = {**charged, name: child.cost}",
         "pass",
+        "plan",
     ),
     Fault(
         "key-not-unique",
@@ -147,57 +165,69 @@ PLANTED = (
         "with self._sorted_errors(committing=True):",
         "with contextlib.suppress(sqlite3.Error):",
     ),
-    Fault("outcome-given-up", "store/writer.py", "elif not op.persistent:", "elif True:"),
+    Fault("outcome-given-up", "store/writer.py", "elif not op.persistent:", "elif True:", "long"),
     Fault(
-        "lane-newest-first", "store/lanes.py", "c.lane, c.seq LIMIT 1", "c.lane, c.seq DESC LIMIT 1"
+        "lane-newest-first",
+        "store/lanes.py",
+        "c.lane, c.seq LIMIT 1",
+        "c.lane, c.seq DESC LIMIT 1",
+        "lanes",
     ),
     Fault(
         "lane-passes-doubt",
         "core/record.py",
         "(self.state == State.IN_DOUBT and self.terms.ignore_doubt)",
         "self.state == State.IN_DOUBT",
+        "lanes",
     ),
     Fault(
         "parked-never-woken",
         "store/session.py",
         "self._waiters.update(record.facts.waiters)",
         "pass",
+        "workflows",
     ),
     Fault(
         "hook-lost-on-short-path",
         "store/batch.py",
         'and not policy.hooks(record.app, record.action, "succeeded")',
         "",
+        "hooks",
     ),
     Fault(
         "child-of-stopped-workflow",
         "store/batch.py",
         "attempts.is_current(parent, attempt_id) and not parent.facts.stop",
         "True",
+        "workflows",
     ),
     Fault(
         "concurrency-not-counted",
         "store/throttle.py",
         "self._concurrency - running",
         "self._concurrency",
+        "concurrency",
     ),
     Fault(
         "stale-resource-orphaned",
         "store/resources.py",
         "WHERE id = ? AND version = ? AND",
         "WHERE id = ? AND version >= ? AND",
+        "plan",
     ),
     Fault(
         "lapsed-lease-is-death",
         "runtime/recovery.py",
         "max(lease_end, live.deadline or lease_end)",
         "lease_end",
+        "check",
     ),
     Fault(
         "retry-after-block-believed",
         "runtime/sorting.py",
         "attempt.block_completed or isinstance",
         "isinstance",
+        "prepares",
     ),
     Fault(
         "other-arguments-taken",
@@ -210,14 +240,20 @@ PLANTED = (
         "plans/run.py",
         "record.state not in DID_NOT_HAPPEN:",
         "record.state not in (*DID_NOT_HAPPEN, State.IN_DOUBT):",
+        "plan",
     ),
     Fault(
         "teardown-does-not-wait",
         "plans/teardown.py",
         "if record.live or record.state in WAITING]",
         "if record.state in WAITING]",
+        "plan",
     ),
     Fault(
-        "teardown-oldest-first", "store/resources.py", "ORDER BY ordinal DESC", "ORDER BY ordinal"
+        "teardown-oldest-first",
+        "store/resources.py",
+        "ORDER BY ordinal DESC",
+        "ORDER BY ordinal",
+        "plan",
     ),
 )

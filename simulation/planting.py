@@ -34,7 +34,8 @@ def hunt(fault: Fault, first: int, seeds: int) -> tuple[int, str] | None:
         copy = shutil.copytree(SOURCE, Path(folder, "semel"))
         (copy / fault.file).write_text(with_fault(fault))
         done = subprocess.run(
-            [sys.executable, "-m", "simulation", f"--first={first}", f"--seeds={seeds}"],
+            [sys.executable, "-m", "simulation", f"--first={first}", f"--seeds={seeds}"]
+            + [f"--having={feature}" for feature in fault.needs.split()],
             cwd=Path(__file__).parent.parent,
             env={**os.environ, "PYTHONPATH": folder},
             capture_output=True,
@@ -47,12 +48,13 @@ def hunt(fault: Fault, first: int, seeds: int) -> tuple[int, str] | None:
     return None
 
 
-def try_to_catch(name: str, first: int, seeds: int) -> bool:
+def try_to_catch(names: str, first: int, seeds: int) -> bool:
     """Whether any was missed."""
-    faults = [fault for fault in PLANTED if name in ("all", fault.name)]
-    if not faults:
-        known = ", ".join(fault.name for fault in PLANTED)
-        raise click.BadParameter(f"there is no fault {name!r}; there is: all, {known}")
+    known = {fault.name: fault for fault in PLANTED}
+    try:
+        faults = PLANTED if names == "all" else [known[name] for name in names.split(",")]
+    except KeyError as name:
+        raise click.UsageError(f"there is no fault {name}; there is: {', '.join(known)}") from None
     caught = 0
     for fault in faults:
         found = hunt(fault, first, seeds)

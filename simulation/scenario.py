@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ EVENT = "bell"
 PLAN = "fair"
 SHAPES = ("chain", "fallback", "fan", "nest")
 
-# Chances at full strength: for each statement, commit, request or tenth of a second.
+# The usual chances: for each statement, commit, request or tenth of a second.
 FAULTS = {
     "crash at a write": 0.012,
     "freeze at a write": 0.008,
@@ -42,6 +43,21 @@ FAULTS = {
     "disk outage": 0.015,
     "target restart": 0.04,
     "wrong verdict": 0.3,
+}
+
+FEATURES: dict[str, Callable[[Scenario], object]] = {
+    "approval": lambda s: "approval" in s.kinds,
+    "check": lambda s: any(kind.trust for kind in s.kinds.values()),
+    "concurrency": lambda s: any(kind.concurrency for kind in s.kinds.values()),
+    "hooks": lambda s: s.hooks,
+    "lanes": lambda s: any(job.options["lane"] for job in s.jobs),
+    "long": lambda s: s.storm_seconds > 6,  # a fault may outlast the ledger's patience
+    "operator": lambda s: s.decisions_a_second,
+    "plan": lambda s: s.plan,
+    "prepares": lambda s: any(kind.prepares for kind in s.kinds.values()),
+    "sync": lambda s: any(kind.sync for kind in s.kinds.values()),
+    "windowed": lambda s: "windowed" in s.kinds,
+    "workflows": lambda s: s.workflows,
 }
 
 
@@ -88,7 +104,9 @@ class Scenario:
         self.share_locks = pick((0.0, 0.7, 1.0, 1.0))  # of processes whose death can be proven
         self.decisions_a_second = pick((0, 2, 6, 15))
         self.hooks = odds(0.25)
-        self.faults = {name: full * pick((0, 0, 0.4, 1, 1)) for name, full in FAULTS.items()}
+        self.faults = {
+            name: usual * pick((0, 0, 0, 0.4, 1, 1, 2.5)) for name, usual in FAULTS.items()
+        }
         has_plan = odds(0.35)
         self.kinds = {kind.name: kind for kind in self._kinds(has_plan)}
         self.cap = chance.randint(3, 12)
@@ -98,16 +116,20 @@ class Scenario:
         self.workflows = has_plan or odds(0.5)
         self.jobs = self._jobs(chance.randint(0, 4) if has_plan else chance.randint(4, 14))
 
+    def has(self, feature: str) -> bool:
+        return bool(FEATURES[feature](self))
+
     def _odds(self, share: float) -> bool:
         return self._chance.random() < share
 
     def _kinds(self, has_plan: bool) -> list[Kind]:
         pick, odds = self._chance.choice, self._odds
+        timeout = pick((0.15, 0.3, 0.6))
         traits: dict[str, dict[str, Any]] = {
             "plain": {},
             "checked": {"trust": pick((0.2, 0.5, 1.0))},
             "idempotent": {"window": 1e9},
-            "windowed": {"window": pick((0.7, 1.0, 2.0))},
+            "windowed": {"window": timeout * pick((3, 3, 6))},
             "prepares": {"prepares": True, "trust": pick((None, 0.4))},
             "approval": {"approval": True, "trust": pick((None, 0.4))},
             "cheap": {"ignore_doubt": True, "risk": "notify"},
@@ -121,7 +143,7 @@ class Scenario:
             Kind(
                 name,
                 sync=odds(0.4),
-                timeout=pick((0.15, 0.3, 0.6)),
+                timeout=timeout if name == "windowed" else pick((0.15, 0.3, 0.6)),
                 max_attempts=pick((1, 2, 3, 4)),
                 concurrency=pick((1, 2)) if odds(0.15) else None,
                 rate=pick((3, 6)) if odds(0.1) else None,
