@@ -26,7 +26,7 @@ from semel.runtime.context import Context
 from semel.version import VERSION
 
 if TYPE_CHECKING:
-    from semel.client import Client as Client
+    from semel.client.client import Client as Client
     from semel.plans.model import Seconds
 
 __version__ = VERSION
@@ -62,7 +62,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Left out of `__all__`, so that `from semel import *` needs no extra.
     if name == "Client":
-        from semel.client import Client
+        from semel.client.client import Client
 
         return Client
     if name == "Seconds":  # it loads pydantic

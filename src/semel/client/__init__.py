@@ -1,5 +1,1 @@
-"""The Python client of `semel serve`."""
-
-from semel.client.client import Client
-
-__all__ = ["Client"]
+"""`semel.Client`, the Python client of `semel serve`."""

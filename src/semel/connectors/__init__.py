@@ -1,37 +1,30 @@
 """Clients for use inside actions, which sort every failure into *nothing* or *unknown*."""
 
-import importlib
-import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from semel.core.errors import missing_extra
-from semel.core.signals import Unsettled as Unsettled
+from semel import extras
+from semel.core.signals import Unsettled
 
 if TYPE_CHECKING:
-    from semel.connectors.http import Http as Http
-    from semel.connectors.mcp import Mcp as Mcp
-    from semel.connectors.proxy import Proxy as Proxy
-    from semel.connectors.response import Response as Response
-    from semel.connectors.smtp import Delivery as Delivery
-    from semel.connectors.smtp import Smtp as Smtp
-    from semel.connectors.telegram import Telegram as Telegram
+    from semel.connectors.http import Http
+    from semel.connectors.mcp import Mcp
+    from semel.connectors.proxy import Proxy
+    from semel.connectors.response import Response
+    from semel.connectors.smtp import Delivery, Smtp
+    from semel.connectors.telegram import Telegram
 
-# Each name's module, the library that it needs, and the extra that brings it.
+__all__ = ["Delivery", "Http", "Mcp", "Proxy", "Response", "Smtp", "Telegram", "Unsettled"]
+
 _HOMES = {
-    "Http": ("http", "aiohttp", "http"),
-    "Response": ("response", None, ""),
-    "Smtp": ("smtp", "aiosmtplib", "smtp"),
-    "Delivery": ("smtp", "aiosmtplib", "smtp"),
+    "Delivery": ("smtp", "smtp", "aiosmtplib"),
+    "Http": ("http", "http", "aiohttp"),
     "Mcp": ("mcp", "mcp", "mcp"),
-    "Proxy": ("proxy", None, ""),
-    "Telegram": ("telegram", "aiohttp", "http"),
+    "Proxy": ("proxy",),
+    "Response": ("response",),
+    "Smtp": ("smtp", "smtp", "aiosmtplib"),
+    "Telegram": ("telegram", "http", "aiohttp"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module, library, extra = _HOMES[name]
-    if library and importlib.util.find_spec(library) is None:
-        raise missing_extra(f"semel.connectors.{name}", extra)
-    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    return extras.load(__name__, name, _HOMES)

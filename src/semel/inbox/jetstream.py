@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from semel.core.errors import missing_extra
+from semel import extras
 from semel.core.limits import checked_count, checked_name
 from semel.inbox.message import Message
 from semel.inbox.source import Poller, Store, Topic
@@ -43,8 +42,7 @@ class JetStream(Poller):
         connect: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(topic=topic, max_bytes=max_bytes)
-        if importlib.util.find_spec("nats") is None:
-            raise missing_extra("JetStream", "nats")
+        extras.require("JetStream", "nats", "nats")
         self._servers = servers
         self._subject = checked_name(subject, "JetStream: subject")
         self._durable = checked_name(durable, "JetStream: durable")

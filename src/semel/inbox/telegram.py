@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import importlib.util
 import json
 import re
 from typing import TYPE_CHECKING, Any
 
-from semel.core.errors import InvalidInput, missing_extra
+from semel import extras
+from semel.core.errors import InvalidInput
 from semel.core.payload import MASK
 from semel.inbox.message import Message, dig
 from semel.inbox.source import Headers, Poller, Store, Topic, Webhook
@@ -51,8 +51,7 @@ class TelegramPolling(Poller):
         super().__init__(topic=topic, max_bytes=max_bytes)
         if not isinstance(token, str) or not re.fullmatch(r"[\w:-]+", token.strip(), re.ASCII):
             raise InvalidInput("TelegramPolling: the token must be one word, such as 123:ABC")
-        if importlib.util.find_spec("aiohttp") is None:
-            raise missing_extra("TelegramPolling", "inbox")
+        extras.require("TelegramPolling", "inbox", "aiohttp")
         if not isinstance(base_url, str) or not base_url.startswith(("http://", "https://")):
             raise InvalidInput("TelegramPolling: base_url must begin with http:// or https://")
         self._secret = token.strip().rpartition(":")[2]

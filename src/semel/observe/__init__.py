@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from semel.core.errors import missing_extra
+from semel import extras
 from semel.observe.logs import ContextFilter, JsonFormatter
 
 if TYPE_CHECKING:
@@ -10,12 +10,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Collector", "ContextFilter", "JsonFormatter"]
 
+_HOMES = {"Collector": ("collector", "server", "prometheus_client")}
+
 
 def __getattr__(name: str) -> Any:
-    if name != "Collector":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    try:
-        from semel.observe.collector import Collector
-    except ModuleNotFoundError:
-        raise missing_extra("semel.observe.Collector", "server") from None
-    return Collector
+    return extras.load(__name__, name, _HOMES)

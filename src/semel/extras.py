@@ -1,0 +1,23 @@
+"""Optional libraries: one that is missing is named by its extra, and none loads before its use."""
+
+import importlib
+import importlib.util
+from collections.abc import Mapping
+from typing import Any
+
+from semel.core.errors import missing_extra
+
+
+def require(feature: str, extra: str, *libraries: str) -> None:
+    if any(importlib.util.find_spec(library) is None for library in libraries):
+        raise missing_extra(feature, extra)
+
+
+def load(package: str, name: str, homes: Mapping[str, tuple[str, ...]]) -> Any:
+    """For a package's `__getattr__`. A home is a module, then any extra and its libraries."""
+    if name not in homes:
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+    module, *needs = homes[name]
+    if needs:
+        require(f"{package}.{name}", *needs)
+    return getattr(importlib.import_module(f"{package}.{module}"), name)
