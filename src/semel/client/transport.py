@@ -12,8 +12,8 @@ import time
 import weakref
 from collections.abc import Coroutine, Mapping
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
+from semel.connectors.addresses import http_url
 from semel.core import errors
 from semel.host import SideLoop
 from semel.loops import block_on, on_loop, running_loop
@@ -169,11 +169,8 @@ class Transport:
 
 
 def _checked_url(url: str) -> str:
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(url)
-        plain = not (parts.query or parts.fragment or parts.username or parts.port == 0)
-        if parts.scheme in ("http", "https") and parts.hostname and plain:
-            return url.rstrip("/")
+    if (parts := http_url(url)) and not (parts.query or parts.fragment or parts.username):
+        return url.rstrip("/")
     raise errors.InvalidInput(
         "the server's URL must look like http://host:port or https://host/path"
     )

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any, Self
 
-from semel.connectors.addresses import checked_url
+from semel.connectors.addresses import TELEGRAM, bot_api
 from semel.connectors.call import Call
 from semel.connectors.response import Response, failure_of, retry_after, summary
 from semel.connectors.wire import Wire
-from semel.core.errors import InvalidInput
 from semel.core.signals import Unsettled
 
 if TYPE_CHECKING:
@@ -17,13 +15,10 @@ if TYPE_CHECKING:
 
 
 class Telegram:
-    def __init__(self, token: str, *, base_url: str = "https://api.telegram.org") -> None:
-        if not isinstance(token, str) or not re.fullmatch(r"[\w:-]+", token.strip(), re.ASCII):
-            raise InvalidInput("Telegram: the token must be one word, such as 123:ABC")
-        checked_url(base_url, "Telegram: base_url")
-        token = token.strip()
-        self._url = f"{base_url.rstrip('/')}/bot{token}/sendMessage"
-        self._secrets = [token, token.rpartition(":")[2]]
+    def __init__(self, token: str, *, base_url: str = TELEGRAM) -> None:
+        url, secret = bot_api(token, base_url, "Telegram")
+        self._url = f"{url}/sendMessage"
+        self._secrets = [token.strip(), secret]
         self._wire = Wire()
 
     async def __aenter__(self) -> Self:

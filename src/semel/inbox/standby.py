@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
-from urllib.parse import urlsplit
 
+from semel.connectors.addresses import http_url
 from semel.core import decisions
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotFound
@@ -64,12 +64,8 @@ async def init(engine: Engine, app: str) -> str:
 
 
 def _checked_address(address: str) -> str:
-    try:
-        parts = urlsplit(address)
-        fits = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        fits = False
-    if not fits or len(address) > 1_000 or any(c in "@?# " or not c.isprintable() for c in address):
+    is_odd = any(c in "@?# " or not c.isprintable() for c in address)
+    if is_odd or len(address) > 1_000 or http_url(address) is None:
         raise InvalidInput(
             "a peer's address is the URL of its server, with no password or query, "
             "such as http://10.0.0.2:8000"

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import json
-import re
 from typing import TYPE_CHECKING, Any
 
 from semel import extras
-from semel.core.errors import InvalidInput
+from semel.connectors.addresses import TELEGRAM, bot_api
 from semel.core.payload import MASK
 from semel.inbox.message import Message, dig
 from semel.inbox.source import Headers, Poller, Store, Topic, Webhook
@@ -44,18 +43,14 @@ class TelegramPolling(Poller):
         self,
         token: str,
         *,
-        base_url: str = "https://api.telegram.org",
+        base_url: str = TELEGRAM,
         topic: Topic | None = None,
         max_bytes: int | None = None,
     ) -> None:
         super().__init__(topic=topic, max_bytes=max_bytes)
-        if not isinstance(token, str) or not re.fullmatch(r"[\w:-]+", token.strip(), re.ASCII):
-            raise InvalidInput("TelegramPolling: the token must be one word, such as 123:ABC")
+        url, self._secret = bot_api(token, base_url, "TelegramPolling")
+        self._url = f"{url}/getUpdates"
         extras.require("TelegramPolling", "inbox", "aiohttp")
-        if not isinstance(base_url, str) or not base_url.startswith(("http://", "https://")):
-            raise InvalidInput("TelegramPolling: base_url must begin with http:// or https://")
-        self._secret = token.strip().rpartition(":")[2]
-        self._url = f"{base_url.rstrip('/')}/bot{token.strip()}/getUpdates"
 
     async def poll(self, store: Store) -> None:
         import aiohttp

@@ -10,6 +10,7 @@ from binascii import a2b_base64, b2a_base64
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from semel.connectors.addresses import HTTP_TOKEN
 from semel.core.payload import Payload
 from semel.web.problems import MEDIA_TYPE, problem_body
 
@@ -22,7 +23,6 @@ _NEVER_STORED = frozenset(
     {"set-cookie", "date", "connection", "keep-alive", "transfer-encoding", "trailer", "upgrade"}
     | {"idempotent-replayed"}
 )
-_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _encode_json = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -85,7 +85,7 @@ def _composed(status: int, given: dict[str, Any], content: Any) -> Response:
         body = (content if is_text else _encode_json(content)).encode()
         headers["content-type"] = "text/plain; charset=utf-8" if is_text else "application/json"
     for name, value in given.items():
-        fits = _HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(str(value))
+        fits = HTTP_TOKEN.fullmatch(name) and _HEADER_VALUE.fullmatch(str(value))
         if fits and name.lower() not in _NEVER_STORED:
             headers[name.lower()] = str(value).strip()
     headers["content-length"] = str(len(body))
