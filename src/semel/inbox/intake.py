@@ -80,7 +80,7 @@ class Inbox:
     def _accept(self, engine: Engine, message: Message) -> tuple[Accept, list[str]]:
         if (key := as_name(message.id)) is None:
             raise InvalidInput("the message has no id")
-        if self.source.topic is not None:
+        if self.source._topic is not None:
             message = self._with_chosen_topic(message)
         action, topic = engine.stored_name(self.action.name), as_name(message.topic)
         request = self.action.once(key, lane=topic and as_name(f"{action}/{topic}"))._request
@@ -91,9 +91,9 @@ class Inbox:
         return op, bodies.in_parts(message.body) if kept == "apart" else []
 
     def _with_chosen_topic(self, message: Message) -> Message:
-        assert self.source.topic is not None
+        assert self.source._topic is not None
         try:
-            return dataclasses.replace(message, topic=as_name(self.source.topic(message)))
+            return dataclasses.replace(message, topic=as_name(self.source._topic(message)))
         except Exception:  # refusing the message for this could lose it
             log.exception("inbox %s: topic= failed for %r, so is ignored", self.name, message.id)
             return message
@@ -104,9 +104,9 @@ def _is_new(op: Accept) -> bool:
 
 
 def _opened(source: Webhook, headers: Headers, body: bytes) -> Message | Handshake:
-    if greeting := source.greet(headers):
+    if greeting := source._greet(headers):
         return greeting
-    if not any(_is_signed(source, headers, body, secret) for secret in source.secrets):
+    if not any(_is_signed(source, headers, body, secret) for secret in source._secrets):
         raise Unverified
     try:
         return source.read(headers, body)

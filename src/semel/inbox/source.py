@@ -29,12 +29,12 @@ class Source:
     """`topic` replaces the source's own idea of which messages must be handled in order."""
 
     max_bytes = 1024 * 1024
-    topic: Topic | None = None
+    _topic: Topic | None = None
 
     def __init__(self, *, topic: Topic | None = None, max_bytes: int | None = None) -> None:
         if topic is not None and not callable(topic):
             raise InvalidInput(f"{type(self).__name__}: topic must be a function of the message")
-        self.topic = topic
+        self._topic = topic
         if max_bytes is not None:
             self.max_bytes = checked_count(max_bytes, "max_bytes", MOST_BYTES)
 
@@ -53,13 +53,13 @@ class Webhook(Source, ABC):
         secrets = [*(secret if isinstance(secret, list | tuple) else [secret]), *more_secrets]
         if not secrets or not all(isinstance(each, str) and each.strip() for each in secrets):
             raise InvalidInput(f"{type(self).__name__}: a secret must be text that is not empty")
-        self.secrets = [str(each).strip() for each in secrets]
+        self._secrets = [str(each).strip() for each in secrets]
         self._load_secrets()
 
     def _load_secrets(self) -> None:
         """For secrets that have a format, so that a bad one is reported at the start."""
 
-    def greet(self, headers: Headers) -> Handshake | None:
+    def _greet(self, headers: Headers) -> Handshake | None:
         """Answer a handshake that the provider does not sign."""
         return None
 

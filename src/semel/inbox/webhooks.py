@@ -44,14 +44,14 @@ class StandardWebhooks(Webhook):
             raise missing_extra("StandardWebhooks", "inbox") from None
         self._mismatch = webhooks.WebhookVerificationError
         try:
-            self._keys = {each: webhooks.Webhook(each) for each in self.secrets}
+            self._keys = {each: webhooks.Webhook(each) for each in self._secrets}
         except (ValueError, webhooks.EmptyWebhookSecretError):
             raise InvalidInput("StandardWebhooks: a secret is whsec_ and then base64") from None
 
-    def greet(self, headers: Headers) -> Handshake | None:
+    def _greet(self, headers: Headers) -> Handshake | None:
         if not (challenge := headers.get("webhook-challenge")):
             return None
-        response = self._keys[self.secrets[0]].endpoint_verification_response(challenge)
+        response = self._keys[self._secrets[0]].endpoint_verification_response(challenge)
         return Handshake(headers={"webhook-challenge-response": response})
 
     def verify(self, headers: Headers, body: bytes, secret: str) -> bool:

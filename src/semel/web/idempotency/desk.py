@@ -22,19 +22,16 @@ from semel.runtime.engine import Engine
 from semel.runtime.lease import Lease, Load
 from semel.runtime.recovery import Recovery
 from semel.runtime.registry import Registry
-from semel.store import expiry, workers
 from semel.store.ops import Accept, Change, Finish
-from semel.store.session import Session
 from semel.web.idempotency import outcomes
 from semel.web.idempotency.outcomes import ACTION, TERMS, Ending, unavailable
 from semel.web.idempotency.requests import Request
 from semel.web.idempotency.responses import Response
+from semel.web.idempotency.sweeping import keep_sweeping
 
 log = logging.getLogger("semel")
 
 _LEAVING_SECONDS = 2.0
-_SWEEP_SECONDS = (0.1, 60.0)  # between sweeps: a tenth of `keep`, within these bounds
-_BETWEEN_BATCHES_SECONDS = 0.005  # other processes need their turn at a SQLite file
 _NO_LEDGER = "The ledger did not answer, so the handler was not called."
 
 
@@ -83,27 +80,8 @@ class Desk:
         except Error:
             self._lease.release_lock()
             raise
-        self._sweeping = asyncio.create_task(self._keep_sweeping())
+        self._sweeping = asyncio.create_task(keep_sweeping(self.ledger, self._app, self._keep))
         self.is_open = True
-
-    async def _keep_sweeping(self) -> None:
-        shortest, longest = _SWEEP_SECONDS
-        while True:
-            try:
-                after: int | None = 0
-                while after is not None:
-                    batch = partial(self._forget_old, after)
-                    after = await self.ledger.transact(batch, repeatable=True)
-                    await asyncio.sleep(_BETWEEN_BATCHES_SECONDS)
-            except Exception as error:
-                log.warning("old keys could not be pruned: %s", error)
-            await asyncio.sleep(min(max(self._keep() / 10, shortest), longest))
-
-    async def _forget_old(self, after: int, session: Session) -> int | None:
-        if not after:
-            await workers.forget_departed(session.tx, session.now)
-        before = session.now - self._keep()
-        return await expiry.forget_batch(session.tx, self._app, ACTION, before, after)
 
     async def admit(self, request: Request, busy_status: int) -> Ticket | Response:
         try:
