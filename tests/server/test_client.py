@@ -9,6 +9,7 @@ from pydantic import SecretStr
 
 import semel
 from semel.core.command import as_json
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -144,6 +145,17 @@ async def test_a_backend_reports_from_code_without_an_event_loop(api, shop):
     with pytest.raises(semel.InvalidInput, match="role operator"):
         await client.retry(command.id)
     client.close()
+
+
+async def test_closing_leaves_other_callers_their_answers(client, shop):
+    waiting = asyncio.create_task(client.once("slow", "k").run())
+    blocked = asyncio.create_task(asyncio.to_thread(client.once("slow", "j").run_sync))
+    await eventually(lambda: len(shop.effects) == 2)
+    side = client._transport._connections.side
+    client.close()
+    shop.release.set()
+    assert (await waiting, await blocked) == (1, 1)
+    await eventually(side.loop.is_closed)
 
 
 async def test_a_server_that_is_leaving_or_gone_is_said_to_be(api):

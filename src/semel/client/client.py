@@ -46,7 +46,7 @@ class Client:
         return SyncClient(self)
 
     def close(self) -> None:
-        """Close idle connections. A later call opens new ones."""
+        """Close the connections, once calls under way have ended. A later call opens new ones."""
         self._transport.close()
 
     def __enter__(self) -> Self:

@@ -10,7 +10,7 @@ import random
 import threading
 import time
 import weakref
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
 from typing import Any, TypeVar
 
 from semel.connectors.addresses import http_url
@@ -43,16 +43,18 @@ _ERRORS: dict[str, type[errors.Error]] = {
 class _Connections:
     """They live on a loop of their own, and so serve any caller's loop or thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: Transport) -> None:
         self.process = os.getpid()
+        self.callers = 0
         self.side = SideLoop("semel-client")
         self.session = block_on(self.side.loop, self._open())
+        self.close = weakref.finalize(owner, self._close)
 
     async def _open(self) -> aiohttp.ClientSession:
         pool = aiohttp.TCPConnector(limit=_MOST_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS)
         return aiohttp.ClientSession(connector=pool, cookie_jar=aiohttp.DummyCookieJar())
 
-    def close(self) -> None:
+    def _close(self) -> None:
         # A forked child must leave its parent's sockets alone.
         if self.process == os.getpid():
             if running_loop() is not self.side.loop:  # as when the collector runs on that thread
@@ -65,24 +67,38 @@ class Transport:
         self.url = _checked_url(url)
         self._authorization = f"Bearer {token}"
         self._retry_for = retry_for
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the collector may end an abandoned call at any point
         self._connections: _Connections | None = None
 
-    def _connected(self) -> _Connections:
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[_Connections]:
         with self._lock:
             if self._connections is None or self._connections.process != os.getpid():
-                self._connections = _Connections()
-                self._close = weakref.finalize(self, self._connections.close)
-            return self._connections
+                self._connections = _Connections(self)
+            connections = self._connections
+            connections.callers += 1
+        try:
+            yield connections
+        finally:
+            with self._lock:
+                connections.callers -= 1
+            self._close_if_done(connections)
 
     def close(self) -> None:
+        """Connections that are in use are closed by the last call to leave them."""
         with self._lock:
-            if self._connections is not None:
-                self._connections = None
-                self._close()
+            connections, self._connections = self._connections, None
+        if connections is not None:
+            self._close_if_done(connections)
+
+    def _close_if_done(self, connections: _Connections) -> None:
+        # Not under the lock: closing waits for the loop, where a sync call may want the lock.
+        if connections is not self._connections and not connections.callers:
+            connections.close()
 
     def block_on(self, work: Coroutine[Any, Any, T]) -> T:
-        return block_on(self._connected().side.loop, work)
+        with self._connected() as connections:
+            return block_on(connections.side.loop, work)
 
     async def ask(
         self,
@@ -114,9 +130,9 @@ class Transport:
                 sock_connect=_CONNECT_SECONDS, sock_read=(wait or 0) + _ANSWER_SECONDS
             ),
         }
-        connections = self._connected()
-        insisting = self._insist(connections.session, options, accepted)
-        return await on_loop(connections.side.loop, insisting)
+        with self._connected() as connections:
+            insisting = self._insist(connections.session, options, accepted)
+            return await on_loop(connections.side.loop, insisting)
 
     async def _insist(
         self, session: aiohttp.ClientSession, options: dict[str, Any], may_be_accepted: bool
