@@ -6,12 +6,12 @@ import contextlib
 from typing import Any, NamedTuple
 
 from semel.core.errors import InvalidInput
+from semel.plans import choices
 from semel.plans.declarations import Declarations, declarations_of
 from semel.plans.model import ON_FAILURE_BY_RISK
 from semel.web.api.catalogue import schema_or_anything
 from semel.web.console import fields
 from semel.web.console.fields import ABSENT, Arguments, Field, Json, Reading, choice, plain
-from semel.web.console.plans import desk_of
 from semel.web.console.rendering import Visit
 
 
@@ -24,7 +24,7 @@ class StepForm(NamedTuple):
 
 
 async def form_of(visit: Visit, draft: Json) -> Json:
-    registry = visit.engine.registry
+    registry, ready = visit.engine.registry, visit.request.app.state.binding.ready
     declared, phases = declarations_of(registry), draft.get("phases", [])
     used = {str(step.get("action")) for phase in phases for step in phase.get("steps", [])}
     schemas = {
@@ -35,7 +35,7 @@ async def form_of(visit: Visit, draft: Json) -> Json:
     offered = {}
     for source in set(fields.sources_in(list(schemas.values()))):
         with contextlib.suppress(InvalidInput):  # the dry run says why
-            offered[source] = await desk_of(visit)._options(source, remember=False)
+            offered[source] = await choices.offered(registry, ready, source, remember=False)
     known, shown = _event_references(declared, "event", draft.get("trigger")), []
     for p, phase in enumerate(phases):
         steps, results = [], []
