@@ -11,7 +11,6 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple, TextIO
 
 import anyio
-import uvicorn
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import Headers
@@ -24,7 +23,7 @@ from semel.loops import in_thread
 from semel.mcp.tools import Context, Tools
 from semel.runtime.engine import Engine
 from semel.web import problems, tokens
-from semel.web.listening import BACKLOG, KEEP_ALIVE_SECONDS, Uvicorn
+from semel.web.listening import Uvicorn
 
 PATH = "/mcp"
 _ACTOR = "semel.actor"
@@ -80,17 +79,16 @@ async def _obstacle(engine: Engine, scope: Scope) -> tuple[int, str] | None:
         return 404, f"the tools are at {PATH}"
     if "origin" in headers:
         return 403, "requests from web pages are refused"
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        return 401, "send `Authorization: Bearer TOKEN`; `semel token create` makes a token"
+    if not (token := tokens.in_header(headers.get("authorization", ""))):
+        return 401, tokens.MISSING
     try:
-        holder = await tokens.holder_of(engine, token.strip())
+        holder = await tokens.holder_of(engine, token)
     except Error:
         return 503, "the ledger did not answer; repeat with the same key"
     if holder is None:
-        return 401, "the token is unknown or has been revoked"
+        return 401, tokens.UNKNOWN
     if not holder.may_act_as("caller"):
-        return 403, f"this needs the role caller, and {holder.name!r} has the role {holder.role}"
+        return 403, holder.lacks("caller")
     scope[_ACTOR] = holder.name
     return None
 
@@ -109,23 +107,11 @@ async def serving_http(
             await sdk.handle_request(scope, receive, send)
             return
         status = obstacle[0]
-        headers = {"WWW-Authenticate": 'Bearer realm="semel"'} if status == 401 else None
+        headers = tokens.CHALLENGE if status == 401 else None
         response = JSONResponse(problems.problem(*obstacle), status, headers, problems.MEDIA_TYPE)
         await response(scope, receive, send)
 
-    server = Uvicorn(
-        uvicorn.Config(
-            guarded,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            log_level="warning",
-            access_log=False,
-            server_header=False,
-            backlog=BACKLOG,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        )
-    )
+    server = Uvicorn(guarded)
     async with sdk.run():
         serving = asyncio.create_task(server.serve([listener]))
         try:

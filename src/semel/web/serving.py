@@ -11,12 +11,10 @@ import math
 import socket
 from collections.abc import Iterable
 
-import uvicorn
-
 from semel.app import App
 from semel.web.api.admission import Admission
 from semel.web.api.application import create_api
-from semel.web.listening import BACKLOG, KEEP_ALIVE_SECONDS, Uvicorn
+from semel.web.listening import Uvicorn
 from semel.web.listening import address_of as address_of
 from semel.web.listening import listen as listen
 
@@ -31,19 +29,7 @@ class HttpServer:
         self._admission: Admission = self.api.state.admission
         self._listener = listener
         self._serving: asyncio.Task[None] | None = None
-        self._uvicorn = Uvicorn(
-            uvicorn.Config(
-                self.api,
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                log_level="warning",
-                access_log=False,
-                server_header=False,
-                backlog=BACKLOG,
-                timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            )
-        )
+        self._uvicorn = Uvicorn(self.api)
 
     def login_link(self, actor: str) -> str:
         """The code is in the fragment, which reaches no proxy's log and no link preview."""

@@ -17,6 +17,9 @@ from semel.store.session import Session
 ROLES = ("viewer", "caller", "operator")  # each may do all that those before it may
 VARIABLE = "SEMEL_TOKEN"  # also the name of the token that it holds
 FIRST_NAME = "admin"
+CHALLENGE = {"WWW-Authenticate": 'Bearer realm="semel"'}
+MISSING = "send `Authorization: Bearer TOKEN`; `semel token create` makes a token"
+UNKNOWN = "the token is unknown or has been revoked"
 
 
 class Holder(NamedTuple):
@@ -25,6 +28,14 @@ class Holder(NamedTuple):
 
     def may_act_as(self, role: str) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
+
+    def lacks(self, role: str) -> str:
+        return f"this needs the role {role}, and {self.name!r} has the role {self.role}"
+
+
+def in_header(authorization: str) -> str:
+    scheme, _, token = authorization.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def digest_of(token: str) -> str:

@@ -21,27 +21,23 @@ class Access(NamedTuple):
 
 
 def bearer_token(request: Request) -> str:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
+    return tokens.in_header(request.headers.get("authorization", ""))
 
 
 def _requiring(role: str) -> Callable[[Request], Awaitable[Access]]:
     async def access(request: Request) -> Access:
-        challenge = {"WWW-Authenticate": 'Bearer realm="semel"'}
         token = bearer_token(request)
         if not token and browsers.CSRF_HEADER not in request.headers:
-            detail = "send `Authorization: Bearer TOKEN`; `semel token create` makes a token"
-            raise HTTPException(401, detail, challenge)
+            raise HTTPException(401, tokens.MISSING, tokens.CHALLENGE)
         engine = await request.app.state.binding.ready()
         if not token:
             holder = await browsers.acting_holder(request, engine)
         elif (known := await tokens.holder_of(engine, token)) is not None:
             holder = known
         else:
-            raise HTTPException(401, "the token is unknown or has been revoked", challenge)
+            raise HTTPException(401, tokens.UNKNOWN, tokens.CHALLENGE)
         if not holder.may_act_as(role):
-            detail = f"this needs the role {role}, and {holder.name!r} has the role {holder.role}"
-            raise HTTPException(403, detail)
+            raise HTTPException(403, holder.lacks(role))
         return Access(engine, request.app.state.admission, holder.name)
 
     return access
