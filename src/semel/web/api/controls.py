@@ -23,11 +23,9 @@ from semel.store.session import Session
 from semel.web.api import models, wire
 from semel.web.api.access import Operator
 from semel.web.api.catalogue import action_version, worker_version
-from semel.web.api.failures import problem_of
-from semel.web.api.keyed import Answer, Decision, decide_once
+from semel.web.api.keyed import control_once
 from semel.web.api.openapi import takes
 from semel.web.api.plans import Desk
-from semel.web.api.runner import CONTROL_ACTION
 
 router = APIRouter(tags=["controls"])
 
@@ -79,20 +77,14 @@ async def control_target(access: Operator, desk: Desk, request: Request) -> Resp
     by = deciding.signature(access.actor, body.note, body.state_version)
     job = await _job_or_refusal(engine, desk, body, by)
 
-    async def step(session: Session) -> Answer:
-        try:
-            facts = await job(session)
-        except (errors.InvalidInput, errors.Stale) as refusal:  # the target is untouched
-            problem = problem_of(refusal, actionId=body.action_id)
-            return Answer(problem["status"], problem)
-        echo = {"action": body.action, "target": body.target, "actionId": body.action_id}
-        return Answer(200, {**echo, **facts})
+    async def step(session: Session) -> Facts:
+        return {"action": body.action, "target": body.target, **await job(session)}
 
     asked = body.model_dump(by_alias=True, exclude_defaults=True)
     shown = {name: asked[name] for name in asked if name not in ("source", "event")}
-    reused = f"the actionId {body.action_id!r} was already used for another request"
-    decision = Decision(CONTROL_ACTION, body.action_id, access.actor, asked, shown, reused)
-    return await decide_once(engine, decision, step)
+    return await control_once(
+        engine, access.actor, body.action_id, step, request=asked, shown=shown
+    )
 
 
 async def _job_or_refusal(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 
 from semel.core import attempts
-from semel.core.errors import KeyConflict
+from semel.core.errors import InvalidInput, KeyConflict, Stale
 from semel.core.intake import Draft, new_record
 from semel.core.payload import Payload
 from semel.core.record import Record
@@ -18,9 +18,10 @@ from semel.core.terms import Terms
 from semel.runtime.engine import Engine
 from semel.store import rows
 from semel.store.session import Session
-from semel.web.api.failures import AnswerPruned, problem_response
+from semel.web.api.failures import AnswerPruned, problem_of, problem_response
 from semel.web.api.wire import json_response
 
+CONTROL_ACTION = "semel.control"
 _TERMS = Terms(max_attempts=1)
 
 
@@ -77,3 +78,26 @@ async def decide_once(
     status, body = Answer(**json.loads(record.result))
     headers = {} if record.id == own_id else {"Idempotent-Replayed": "true"}
     return json_response(body, status, headers) if status < 400 else problem_response(body, headers)
+
+
+async def control_once(
+    engine: Engine,
+    actor: str,
+    action_id: str,
+    step: Callable[[Session], Awaitable[dict[str, Any]]],
+    *,
+    request: dict[str, Any],
+    shown: dict[str, Any],
+) -> Response:
+    """An operator's control. A refusal is its answer too, so a step refuses before it writes."""
+
+    async def answer(session: Session) -> Answer:
+        try:
+            return Answer(200, {**await step(session), "actionId": action_id})
+        except (InvalidInput, Stale) as refusal:
+            problem = problem_of(refusal, actionId=action_id)
+            return Answer(problem["status"], problem)
+
+    reused = f"the actionId {action_id!r} was already used for another request; nothing was changed"
+    decision = Decision(CONTROL_ACTION, action_id, actor, request, shown, reused)
+    return await decide_once(engine, decision, answer)

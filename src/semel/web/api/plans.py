@@ -6,7 +6,6 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from semel.core import errors
 from semel.core.command import as_json
 from semel.core.limits import NAME_CHARS, REASON_CHARS
 from semel.plans import controls, views
@@ -16,11 +15,9 @@ from semel.runtime import deciding
 from semel.store.session import Session
 from semel.web.api import models, plan_models, wire
 from semel.web.api.access import Caller, Operator, Viewer
-from semel.web.api.failures import problem_of
-from semel.web.api.keyed import Answer, Decision, decide_once
+from semel.web.api.keyed import control_once
 from semel.web.api.keys import key_of
 from semel.web.api.openapi import takes
-from semel.web.api.runner import CONTROL_ACTION
 
 router = APIRouter(tags=["plans"])
 
@@ -144,20 +141,16 @@ async def control_run(access: Operator, request: Request, id: str) -> Response:
     body = await wire.read_model(request, RunControl)
     by = deciding.signature(access.actor, body.note, body.state_version)
 
-    async def step(session: Session) -> Answer:
-        try:
-            row = await controls.apply(
-                session, access.engine, id, body.action, by, step=body.step, force=body.force
-            )
-        except (errors.InvalidInput, errors.Stale) as refusal:  # the run is untouched
-            problem = problem_of(refusal, actionId=body.action_id)
-            return Answer(problem["status"], problem)
-        return Answer(200, {**views.run_summary(row), "actionId": body.action_id})
+    async def step(session: Session) -> dict[str, Any]:
+        row = await controls.apply(
+            session, access.engine, id, body.action, by, step=body.step, force=body.force
+        )
+        return views.run_summary(row)
 
     asked = {"run": id[:NAME_CHARS], **body.model_dump(by_alias=True, exclude_defaults=True)}
-    reused = f"the actionId {body.action_id!r} was already used for another request"
-    decision = Decision(CONTROL_ACTION, body.action_id, access.actor, asked, asked, reused)
-    return await decide_once(access.engine, decision, step)
+    return await control_once(
+        access.engine, access.actor, body.action_id, step, request=asked, shown=asked
+    )
 
 
 @router.get("/api/resources", response_model=plan_models.ResourceList)

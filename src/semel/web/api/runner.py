@@ -1,10 +1,11 @@
 """An operator's controls on one command, and the state that they are decided on."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from semel.core import decisions, errors
+from semel.core import decisions
 from semel.core.record import Record
 from semel.core.rule import State, Stop
 from semel.core.signals import DidNotHappen, Happened
@@ -14,13 +15,10 @@ from semel.store import workers
 from semel.store.session import Session
 from semel.web.api import models, wire
 from semel.web.api.access import Operator, Viewer
-from semel.web.api.failures import problem_of
-from semel.web.api.keyed import Answer, Decision, decide_once
+from semel.web.api.keyed import control_once
 from semel.web.api.openapi import takes
 
 router = APIRouter(tags=["controls"])
-
-CONTROL_ACTION = "semel.control"
 
 
 def runner_state(record: Record) -> dict[str, Any]:
@@ -52,38 +50,26 @@ async def get_runner_state(
 async def apply_control(access: Operator, request: Request) -> Response:
     """Decide once. The answer is replayed exactly by `actionId`, even if it is a refusal."""
     control = await wire.read_model(request, models.Control)
-    decision = Decision(
-        CONTROL_ACTION,
-        control.action_id,
-        access.actor,
-        request=control.model_dump(by_alias=True, exclude_defaults=True),
-        shown=control.model_dump(by_alias=True, exclude_defaults=True, exclude={"args", "result"}),
-        if_reused=f"the actionId {control.action_id!r} was already used for another request; "
-        "nothing was changed",
-    )
-    return await decide_once(
-        access.engine, decision, lambda s: _answer(s, access.engine, control, access.actor)
+    asked = control.model_dump(by_alias=True, exclude_defaults=True)
+    shown = {name: asked[name] for name in asked if name not in ("args", "result")}
+    step = partial(_answer, access.engine, control, access.actor)
+    return await control_once(
+        access.engine, access.actor, control.action_id, step, request=asked, shown=shown
     )
 
 
-async def _answer(session: Session, engine: Engine, control: models.Control, actor: str) -> Answer:
-    try:
-        record = await _apply(session, engine, control, actor)
-    except (errors.InvalidInput, errors.Stale) as refusal:  # the command is untouched
-        problem = problem_of(refusal, actionId=control.action_id)
-        return Answer(problem["status"], problem)
+async def _answer(
+    engine: Engine, control: models.Control, actor: str, session: Session
+) -> dict[str, Any]:
+    record = await _apply(session, engine, control, actor)
     served = any(w.serves(record.action) for w in await workers.read_all(session.tx, record.app))
     warning = f"No live worker serves {engine.view(record).action}; nothing runs until one does."
-    return Answer(
-        200,
-        {
-            "action": control.action,
-            "actionId": control.action_id,
-            **runner_state(record),
-            "workerAvailable": served,
-            "warning": None if served else warning,
-        },
-    )
+    return {
+        "action": control.action,
+        **runner_state(record),
+        "workerAvailable": served,
+        "warning": None if served else warning,
+    }
 
 
 async def _apply(session: Session, engine: Engine, control: models.Control, actor: str) -> Record:
