@@ -65,6 +65,15 @@ def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record
     return record
 
 
+def finished_record(draft: Draft, worker: str, result: str, now: float) -> Record:
+    """A command whose whole effect is the transaction that inserts it. It fires no hooks."""
+    record = new_record(draft, now)
+    record.facts.silent = True
+    attempts.begin_first(record, draft.id, worker, draft.terms, now)
+    attempts.finish_first(record, result, now)
+    return record
+
+
 def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) -> None:
     facts = record.facts
     facts.secret_args = list(draft.args.secrets)

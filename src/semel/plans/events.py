@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from semel.core import attempts
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, KeyConflict, NotFound
-from semel.core.intake import Draft, new_record
+from semel.core.intake import Draft, finished_record
 from semel.core.limits import NOTES_BYTES, checked_name
 from semel.core.payload import Payload, checked_text, digests
 from semel.core.record import Record
@@ -43,16 +42,12 @@ async def emit(engine: Engine, name: str, value: Any, key: str, backfill: bool) 
     key, own_id = checked_name(key, "the key"), engine.host.new_id()
 
     async def job(session: Session) -> Record:
-        record = new_record(
-            Draft(own_id, app, EVENT_PREFIX + name, key, payload, _TERMS), session.now
-        )
-        record.facts.silent = True
         # After a commit whose answer was lost, our own id is there and has acted already.
         if earlier := await session.load([own_id]):
             return earlier[own_id]
-        attempts.begin_first(record, own_id, "emit", _TERMS, session.now)
-        attempts.finish_first(record, json.dumps({"backfill": bool(backfill)}), session.now)
-        (holder,) = await session.insert([record])
+        draft = Draft(own_id, app, EVENT_PREFIX + name, key, payload, _TERMS)
+        result = json.dumps({"backfill": bool(backfill)})
+        (holder,) = await session.insert([finished_record(draft, "emit", result, session.now)])
         if holder.id == own_id and not backfill:
             await _start_runs(session, app, name, key, payload)
             await _advance_runs(session, app, name, key, payload)

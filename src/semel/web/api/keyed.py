@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
-from semel.core import attempts
 from semel.core.errors import InvalidInput, KeyConflict, Stale
-from semel.core.intake import Draft, new_record
+from semel.core.intake import Draft, finished_record
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.terms import Terms
@@ -64,10 +63,7 @@ async def decide_once(
             decision.actor,
             door={"request": fingerprint},
         )
-        record = new_record(draft, session.now)
-        record.facts.silent = True
-        attempts.begin_first(record, own_id, decision.actor, _TERMS, session.now)
-        attempts.finish_first(record, json.dumps(answer._asdict()), session.now)
+        record = finished_record(draft, decision.actor, json.dumps(answer._asdict()), session.now)
         return (await session.insert([record]))[0]
 
     record = await engine.ledger.transact(job, repeatable=True)
