@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import functools
-import inspect
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -21,7 +20,7 @@ from semel.runtime.action import Action
 from semel.runtime.binding import Binding
 from semel.runtime.context import Context
 from semel.runtime.declaration import declare
-from semel.runtime.invoke import is_async
+from semel.runtime.invoke import is_async, require_ctx_and
 from semel.runtime.registry import Registry
 from semel.runtime.workflow import current_pass
 from semel.store import bodies
@@ -58,7 +57,7 @@ def declarer(
     def register(function: Callable[..., Any]) -> Action[..., Any]:
         if not is_async(function):
             raise InvalidInput(f"{action_name}: the handler is a workflow, so it must be async")
-        _require_context_and_message(function, action_name)
+        require_ctx_and("message", function, f"{action_name}: the handler")
         registry = binding.registry
         handler = _handler(binding, function)
         action: Action[..., Any] = Action(binding, handler, action_name, declaration, former)
@@ -72,13 +71,6 @@ def declarer(
         return action
 
     return register
-
-
-def _require_context_and_message(function: Callable[..., Any], action: str) -> None:
-    try:
-        inspect.signature(function).bind(None, None)
-    except TypeError as error:
-        raise InvalidInput(f"{action}: the handler must take (ctx, message): {error}") from None
 
 
 def _inherit_origin(draft: Draft) -> None:

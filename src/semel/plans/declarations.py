@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from semel.core.limits import checked_name
 from semel.runtime.action import Action
 from semel.runtime.context import Context
 from semel.runtime.declaration import declare
+from semel.runtime.invoke import require_ctx_and
 from semel.runtime.registry import Registry
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class Declarations:
         return register
 
     def revert(self, action: Action[..., Any], function: F, options: Mapping[str, Any]) -> F:
-        _require_two_parameters(function, "resource", f"the revert of {action.name}")
+        require_ctx_and("resource", function, f"the revert of {action.name}")
 
         async def revert(ctx: Context, resource: str, ref: str) -> str:
             from semel.plans import resources
@@ -110,8 +110,7 @@ class Declarations:
         return function
 
     def reconcile(self, action: Action[..., Any], function: F, options: Mapping[str, Any]) -> F:
-        what = f"the reconcile of {action.name}"
-        _require_two_parameters(function, "resources", what)
+        require_ctx_and("resources", function, f"the reconcile of {action.name}")
 
         async def reconcile(ctx: Context) -> dict[str, int]:
             from semel.plans import reconciling
@@ -135,13 +134,6 @@ class Declarations:
         declaration = declare(name, {**inherited, **options, "idempotent": True})
         former = action._renamed_from and prefix + action._renamed_from
         self.registry.add(Action(action._binding, handler, name, declaration, former))
-
-
-def _require_two_parameters(function: Callable[..., Any], name: str, what: str) -> None:
-    try:
-        inspect.signature(function).bind(None, None)
-    except TypeError as error:
-        raise InvalidInput(f"{what} must take (ctx, {name}): {error}") from None
 
 
 def declarations_of(registry: Registry) -> Declarations:

@@ -20,6 +20,13 @@ def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(call)
 
 
+def require_ctx_and(name: str, function: Callable[..., Any], what: str) -> None:
+    try:
+        inspect.signature(function).bind(None, None)
+    except TypeError as error:
+        raise InvalidInput(f"{what} must take (ctx, {name}): {error}") from None
+
+
 def as_context_manager(function: Callable[..., Any], what: str) -> Callable[[Any], Any]:
     """A generator or a maker of context managers, with or without its one argument."""
     if is_async(function):
