@@ -27,13 +27,6 @@ Lookup = Callable[[str], Awaitable[list[Choice]]]
 FIRE_TIMES_SHOWN = 5
 # Looking for the nearest match takes time, so a file full of faults is not followed to its end.
 MOST_PROBLEMS = 200
-_PARTS: dict[str | int, type[BaseModel]] = {
-    "phases": Phase,
-    "steps": Step,
-    "until": Until,
-    "schedule": Schedule,
-    "trigger": Trigger,
-}
 
 
 class _Enough(Exception):
@@ -123,7 +116,7 @@ class _Check:
                 path = fault["loc"]
                 *outer, name = (step for step in path if isinstance(step, str))
                 if fault["type"] == "extra_forbidden":
-                    part = _PARTS[outer[-1]] if outer else Plan
+                    part = model.PARTS[outer[-1]] if outer else Plan
                     self.problem(path, no_such("field", name, part.model_fields))
                 elif fault["type"] == "string_pattern_mismatch":
                     self.problem(path, f"{name}: use letters, digits, spaces, - and _")

@@ -88,6 +88,16 @@ class Plan(Part):
     phases: list[Phase] = Field(min_length=1, max_length=MOST_PHASES)
 
 
+# The fields that hold a part, or a list of them.
+PARTS: dict[str, type[Part]] = {
+    "phases": Phase,
+    "steps": Step,
+    "until": Until,
+    "schedule": Schedule,
+    "trigger": Trigger,
+}
+
+
 @lru_cache(maxsize=256)
 def stored_plan(definition: str) -> Plan:
     return Plan.model_validate_json(definition)

@@ -8,13 +8,12 @@ import itertools
 from typing import Any, Literal
 
 from semel.core.errors import InvalidInput
-from semel.plans.model import Phase, Plan, Schedule, Step, Trigger, Until
+from semel.plans.model import PARTS, Plan
 from semel.web.console.fields import ABSENT, Json, Path
 
 Move = Literal["add-phase", "add-step", "up", "down", "copy", "remove"]
 
 MOST_STEPS_IN_A_FORM = 100
-_ORDER = {"phases": Phase, "steps": Step, "until": Until, "schedule": Schedule, "trigger": Trigger}
 
 
 def blank() -> Json:
@@ -104,7 +103,7 @@ def _ordered(node: Any, kind: Any) -> Any:
     if not isinstance(node, dict):
         return node
     names = [*(name for name in kind.model_fields if name in node), *node]
-    return {n: _ordered(node[n], _ORDER[n]) if n in _ORDER else node[n] for n in names}
+    return {n: _ordered(node[n], PARTS[n]) if n in PARTS else node[n] for n in names}
 
 
 def as_yaml(draft: Json) -> str:

@@ -15,7 +15,7 @@ from starlette.routing import Route
 from semel.core import errors
 from semel.store import attention
 from semel.store.database import Tx
-from semel.web import logins
+from semel.web import logins, tokens
 from semel.web.api import browsers, wire
 from semel.web.api.failures import problem_of
 from semel.web.console import commands, editor, fleet, needs, overview, plans
@@ -143,7 +143,7 @@ async def _log_in(request: Request) -> Response:
     secret = (await wire.read_model(request, _Credentials, _LOGIN_BYTES)).secret.strip()
     engine = await request.app.state.binding.ready()
     if (cookie := await logins.log_in(engine, request.app.state.links, secret)) is None:
-        raise HTTPException(401, "the token is unknown or has been revoked")
+        raise HTTPException(401, tokens.UNKNOWN)
     response = Response(None, 204, HEADERS)
     response.set_cookie(
         browsers.cookie_name(engine),
