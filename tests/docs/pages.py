@@ -1,0 +1,32 @@
+"""Reads the manual's pages."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+
+
+class Block(NamedTuple):
+    line: int
+    text: str
+
+
+def blocks(page, *languages):
+    text = page.read_text()
+    return [
+        Block(text.count("\n", 0, fence.start(2)) + 1, fence[2])
+        for fence in FENCE.finditer(text)
+        if fence[1] in languages
+    ]
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text())
+
+
+def block_with(name, words, language):
+    (found,) = (b.text for b in blocks(ROOT / "docs" / name, language) if words in b.text)
+    return found
