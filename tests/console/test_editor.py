@@ -11,7 +11,9 @@ from tests.console.scene import SALE, Shop
 from tests.console.visiting import buttons, operating, text_of
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12)
-TRICKY = st.sampled_from(["no", "1e3", "0o7", "null", "1:30", "2026-01-01", "<<", "=", " a", "a\n"])
+TRICKY = st.sampled_from(
+    ["no", "1e3", "0o7", "null", "1:30", "2026-01-01", "<<", "\x85", " a", "a\n"]
+)
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | TEXT | TRICKY,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from semel.core.errors import InvalidInput
 from semel.plans.model import PARTS, Plan
 from semel.web.console.fields import ABSENT, Json, Path
+from semel.web.console.wording import as_json
 
 Move = Literal["add-phase", "add-step", "up", "down", "copy", "remove"]
 
@@ -112,6 +113,7 @@ def as_yaml(draft: Json) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width = False, 1_000_000
     yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.allow_unicode = "\x85" not in as_json(draft)  # unescaped, it is read back as a space
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.dump(_ordered(draft, Plan), text)
     return text.getvalue()
