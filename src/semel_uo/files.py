@@ -18,7 +18,7 @@ REGIONS = "Data/Regions.xml"
 
 
 def shard_folder(folder: Folder) -> Path:
-    path = Path(folder).expanduser()
+    path = Path(os.path.expanduser(folder))
     if not os.path.isfile(path / REGIONS):
         raise InvalidInput(f"{path} is no ServUO folder: it has no {REGIONS}")
     return path

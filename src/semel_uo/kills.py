@@ -29,7 +29,10 @@ def _without_blanks(fields: Any) -> Any:
     """A plan would put a null into its text, and players would hear "slain by null"."""
     if not isinstance(fields, dict):
         return fields
-    return {name: value for name, value in fields.items() if value not in (None, "")}
+    stated = {name: value for name, value in fields.items() if value not in (None, "")}
+    if isinstance(table := stated.get("damage"), list):  # one nameless row must not lose the kill
+        stated["damage"] = [row for row in table if not isinstance(row, dict) or row.get("player")]
+    return stated
 
 
 BossKilled = Annotated[Kill, BeforeValidator(_without_blanks)]

@@ -1,12 +1,16 @@
 """The connector inside real actions. Effects are counted behind the bridge."""
 
+import asyncio
 import json
 from dataclasses import dataclass
 
 import pytest
+from aiohttp import web
 
 import semel
-from semel.link import Link
+from semel.core import attempts
+from semel.link import Link, sidecar
+from semel.store.ops import Change
 from tests.link.support import TOKEN
 from tests.support.waiting import eventually, reaches
 
@@ -48,7 +52,7 @@ class Town:
         module, log = self.module, self.log
 
         class Watched:
-            name = module.name
+            name, _declared = module.name, module._declared
 
             async def emit(self, kind, data, **options):
                 await module.emit(kind, data, **options)
@@ -107,6 +111,52 @@ async def test_a_new_boot_after_an_unknown_attempt_is_doubt_until_forced(rig, to
     rig.trouble = ["cut"]  # and the repeat of the forced attempt keeps to the new boot
     await town.app.retry(command.id, force=True, version=command.version)
     assert (await town.say.once("k").run(), rig.heard) == (2, ["hail", "hail"])
+
+
+async def test_a_worker_that_wakes_after_a_takeover_does_not_aim_at_a_new_boot(rig, sqlite_url):
+    link, frozen, thaw, woke = Link(rig.url, token=TOKEN), [], asyncio.Event(), asyncio.Event()
+
+    async def say(ctx) -> None:
+        if ctx.attempt == 1:
+            frozen.append(ctx._attempt)
+            await thaw.wait()
+        try:
+            await link.send(ctx, "say", {"text": "hail"})
+        finally:
+            if ctx.attempt == 1:
+                woke.set()
+
+    def take_for_dead(record, now):
+        attempts.give_up(record, frozen[0].id, attempts.Silence("lapsed", now), None, now)
+        record.due_at, record.facts.not_before = now, None
+
+    first, second = semel.App("site", url=sqlite_url), semel.App("site", url=sqlite_url)
+    one, other = (app.action(idempotent="1h", timeout=300)(say) for app in (first, second))
+    boot_id = await rig.boot()
+    async with first:
+        command = await one.once("k").submit()
+        await eventually(lambda: frozen)
+        await frozen[0].ledger.perform(Change(command.id, take_for_dead))
+        async with second:
+            await other.once("k").run()
+        await rig.boot()
+        thaw.set()
+        await woke.wait()
+        assert rig.heard == ["hail"]
+        assert (await first.get("say", "k")).notes == {"bootId@2": boot_id}
+
+
+async def test_a_gateways_503_is_no_word_that_nothing_was_sent(rig, sqlite_url, monkeypatch):
+    def gateway(answer):
+        return web.Response(status=503, headers={"Retry-After": "1"}, text="Try later")
+
+    monkeypatch.setattr(sidecar, "_response", gateway)
+    town = Town(rig, sqlite_url, attempts=1)
+    await rig.boot()
+    async with town.app:
+        with pytest.raises(semel.InDoubt, match="503"):
+            await town.say.once("k", wait=30).run()
+    assert rig.heard == ["hail"]
 
 
 async def test_a_new_boot_after_an_attempt_that_did_nothing_is_aimed_at(rig, sqlite_url):
@@ -181,7 +231,8 @@ async def test_backfill_fires_nothing_and_a_live_boot_is_recorded_then_reconcile
     new_boot = [("server.hello", False), "reconcile"]
     async with town.listening():
         await eventually(lambda: "reconcile" in town.log)
-        assert town.log == history + new_boot  # the current boot is news to this listener
+        # The current boot is news to this listener, though it was not seen to begin.
+        assert town.log == [*history, ("server.hello", True), "reconcile"]
         town.log.clear()
         for listener in rig.sidecar.feed.listeners:
             listener.drop()
@@ -221,3 +272,27 @@ async def test_a_modules_service_hears_events_and_outlives_a_bad_one(rig, sqlite
         await eventually(lambda: app.get("semel.event.town.dawn", f"{boot_id}/2"))
     assert "could not record the event" in caplog.text
     await eventually(lambda: not rig.sidecar.feed.listeners)
+
+
+async def test_a_boot_that_began_before_the_listener_starts_no_plan(rig, town):
+    plan = {"name": "greet", "trigger": {"event": "town.server.hello"}}
+    phases = [{"name": "a", "steps": [{"action": "town.say"}]}]
+    await town.app.plans.publish(json.dumps(plan | {"phases": phases}))
+    await rig.boot()
+    rig.sidecar.feed._recent.clear()  # later events have pushed its hello out of the backfill
+    async with town.listening():
+        await eventually(lambda: "reconcile" in town.log)
+        assert await town.app.plans.runs() == []
+        await rig.boot()
+        await eventually(town.app.plans.runs)
+
+
+@pytest.mark.parametrize(
+    ("events", "cause"), [("dawn", "a list of names"), (["town.dawn"], "no event 'town.dawn'")]
+)
+async def test_listening_for_what_could_never_be_heard_is_refused(events, cause):
+    module = semel.Module("town")
+    module.event("dawn")
+    with pytest.raises(semel.InvalidInput, match=cause):
+        async with Link(token=TOKEN).listening(module, events):
+            pass

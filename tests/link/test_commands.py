@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import semel
 from semel.cli.commands.link import command
-from semel.link import Bridge, conformance, keys
+from semel.link import Bridge, conformance, dialer, keys, protocol
 from tests.link.support import TOKEN, bearer, listen, port_of, ticking
 from tests.support.waiting import PATIENCE_SECONDS, eventually
 
@@ -46,6 +46,9 @@ async def test_serve_forwards_a_command_and_stops_on_sigterm():
             await eventually(lambda: bridge.connected)
             async with session.post("/commands/echo", json={"args": {"n": 1}}) as response:
                 assert (await response.json())["result"] == {"n": 1}
+            garbled = {"data": b"{}" * 9, "headers": {"Content-Encoding": "gzip"}}
+            async with session.post("/commands/echo", **garbled) as response:
+                assert (response.status, (await response.json())["kind"]) == (400, "link.invalid")
             process.terminate()
             _, errors = await process.communicate()
         bridge.close()
@@ -64,7 +67,7 @@ async def test_our_own_bridge_conforms():
         async with ticking(bridge.poll):
             output, _ = await process.communicate()
         bridge.close()
-    assert (process.returncode, output.splitlines()[-1]) == (0, b"12 passed, 0 failed, 0 skipped.")
+    assert (process.returncode, output.splitlines()[-1]) == (0, b"13 passed, 0 failed, 0 skipped.")
 
 
 def test_conform_fails_when_no_bridge_dials():
@@ -76,15 +79,35 @@ def releases_a_thrown_key(store, key, reply, answer=keys.Keys.answer):
     return store.replies.pop(key) if b"unknown" in reply else answer(store, key, reply)
 
 
+def releases_keys_in_flight_when_cut_off(bridge, poll=Bridge.poll):
+    poll(bridge)
+    if not bridge.connected:
+        bridge._keys.replies = {key: reply for key, reply in bridge._keys.replies.items() if reply}
+
+
+def takes_null_for_a_key(connection, receive=dialer.Dialer.receive):
+    if (frame := receive(connection)) and frame.get("idempotencyKey", "") is None:
+        frame["idempotencyKey"] = "null"
+    return frame
+
+
 @pytest.mark.parametrize(
-    ("name", "fault", "rule"),
+    ("where", "name", "fault", "rule"),
     [
-        ("answer", releases_a_thrown_key, "keeps the key of a handler that threw"),
-        ("full", False, "refuses new keys when full, and keeps the old"),
+        (keys.Keys, "answer", releases_a_thrown_key, "keeps the key of a handler that threw"),
+        (keys.Keys, "full", False, "refuses new keys when full, and keeps the old"),
+        (
+            Bridge,
+            "poll",
+            releases_keys_in_flight_when_cut_off,
+            "reconnects with the same bootId and keys",
+        ),
+        (dialer.Dialer, "receive", takes_null_for_a_key, "executes every command that has no key"),
+        (protocol, "fault_in_command", lambda frame: None, "refuses a malformed command"),
     ],
 )
-async def test_conform_finds_a_fault_and_only_that(monkeypatch, name, fault, rule):
-    monkeypatch.setattr(keys.Keys, name, fault)
+async def test_conform_finds_a_fault_and_only_that(monkeypatch, where, name, fault, rule):
+    monkeypatch.setattr(where, name, fault)
     with listen() as listener:
         bridge = Bridge(port_of(listener), conformance=True, key_capacity=20)
         async with ticking(bridge.poll):

@@ -76,6 +76,8 @@ def test_another_folder_an_empty_file_and_a_huge_one_are_refused(servuo, monkeyp
         Atlas.load(servuo)
     with pytest.raises(semel.InvalidInput, match="Data is no ServUO folder"):
         Atlas.load(servuo / "Data")
+    with pytest.raises(semel.InvalidInput, match="~mistyped-ServUO is no ServUO folder"):
+        Atlas.load("~mistyped-ServUO")
     monkeypatch.setattr(files, "FILE_BYTES", 100)
     with pytest.raises(semel.InvalidInput, match="over the limit of 100 bytes"):
         Atlas.load(servuo)

@@ -98,6 +98,17 @@ async def test_a_post_is_a_resource_of_this_boot_under_its_token(site):
     assert site.town.articles == {ref: "Fair: At dusk"}
 
 
+async def test_a_refused_post_that_is_retried_is_one_resource(site):
+    site.type("writes off")
+    with pytest.raises(semel.Failed) as refusal:
+        await semel_uo.news_post.once("k").run("Fair", "At noon")
+    site.type("writes on")
+    await site.app.retry(refusal.value.command.id)  # which gives it a new token
+    ref = await semel_uo.news_post.once("k").run("Fair", "At noon")
+    assert [found["ref"] for found in await site.app.plans.resources()] == [ref]
+    assert list(site.town.articles) == [ref]
+
+
 async def test_teardown_of_a_line_that_has_expired_succeeds(site):
     post = ("uo.towncrier.post", {"lines": ["Hear ye"], "duration": "1m30s"})
     await site.publish(post, until={"after": "1h"})
@@ -127,6 +138,7 @@ async def test_only_a_kill_starts_a_plan_and_it_names_where_the_boss_fell(site):
 async def test_what_a_kill_lacks_stays_absent(site):
     site.type("spawn Ogre", "move Felucca 5 5", "kill")
     table = [{"player": "a", "amount": 1, "guild": "x"}, {"player": "b", "amount": 2}]
+    table += [{"player": None, "amount": 9}, {"amount": 8}]
     for data in ({"region": None, "killer": "", "damage": None, "later": 1}, {"damage": table}):
         site.rig.bridge.emit("champ.boss.killed", {"boss": "Ogre"} | data)
     assert await site.kills(3) == [

@@ -12,20 +12,23 @@ from urllib.parse import quote
 
 from semel.connectors.addresses import checked_url
 from semel.connectors.call import Call
-from semel.connectors.response import Response, failure_of, retry_after, summary
+from semel.connectors.response import Response, failure_of, summary
 from semel.connectors.wire import Wire
+from semel.core import attempts
 from semel.core.errors import InvalidInput
 from semel.core.signals import Refused, ResultLost, Retry, Unknown
 from semel.link import protocol
 from semel.link.listening import Listening
 from semel.link.protocol import Frame
+from semel.store.ops import Change
 
 if TYPE_CHECKING:
+    from semel.core.record import Record
     from semel.plans.declarations import Resource
     from semel.plans.module import Module
     from semel.runtime.context import Context
 
-# An aim is noted under its attempt's number, so a stale worker's late note cannot replace a newer.
+# An aim is noted under its attempt's number, so that an operator can see every boot that was asked.
 _AIM = "bootId@"
 _BUSY_WAIT_SECONDS = 1.0
 _URL_VARIABLE = "SEMEL_LINK_URL"
@@ -103,7 +106,7 @@ class Link:
     @contextlib.asynccontextmanager
     async def listening(self, module: Module, events: Iterable[str] = ()) -> AsyncIterator[None]:
         """For a module's service: record these events of its, and reconcile it at a new boot."""
-        listening = Listening(self._url, self._headers, module, frozenset(events))
+        listening = Listening(self._url, self._headers, module, _declared(module, events))
         task = asyncio.create_task(listening.run())
         try:
             yield
@@ -119,8 +122,8 @@ class Link:
         if bound and noted is not None:  # with no note, nothing was ever sent
             return noted
         current = await self._current_boot(ctx, name)
-        if current != noted:
-            await ctx.note(**{f"{_AIM}{ctx.attempt}": current})
+        if current != noted and not await _note_if_current(ctx, {f"{_AIM}{ctx.attempt}": current}):
+            raise self._call(ctx, name, False).retry("not sent, as this attempt was given up")
         return current
 
     async def _current_boot(self, ctx: Context, name: str) -> str:
@@ -173,6 +176,33 @@ class Link:
         }
 
 
+async def _note_if_current(ctx: Context, notes: dict[str, str]) -> bool:
+    """A later attempt may have acted at another boot, whose key would not stop this one."""
+    attempt = ctx._own_attempt("note")
+
+    def note(record: Record, now: float) -> bool:
+        if current := attempts.is_current(record, attempt.id):
+            attempts.note(record, attempt.id, notes, now)
+        return current
+
+    change = await attempt.ledger.perform(Change(ctx._record.id, note), attempt.worker.settlement)
+    if change.answer:
+        ctx._notes = ctx.notes | notes
+    return bool(change.answer)
+
+
+def _declared(module: Module, events: Iterable[str]) -> frozenset[str]:
+    if isinstance(events, str):
+        raise InvalidInput(f"listening takes a list of names, such as [{events!r:.80}]")
+    for name in (names := frozenset(events)):
+        if f"{module.name}.{name}" not in module._declared.events:
+            raise InvalidInput(
+                f"the module {module.name!r} declares no event {name!r:.80}; "
+                "name it as in module.event"
+            )
+    return names
+
+
 def _checked(url: str, what: str) -> str:
     if "@" in checked_url(url, what).netloc:
         raise InvalidInput(f"{what} takes no user or password; the token is given apart")
@@ -193,4 +223,4 @@ def _failure(call: Call, response: Response) -> Exception:
         return call.in_flight(summary(response), _BUSY_WAIT_SECONDS)
     if kind in (protocol.NOT_CONNECTED, protocol.WRONG_BOOT):
         return call.retry(summary(response))
-    return failure_of(call, response, retry_after(response), keyed=False)
+    return failure_of(call, response, None, keyed=False)

@@ -47,7 +47,7 @@ class _Peer:
         self.events: list[Frame] = []
         self.connection: socket.socket | None = None
         self._listener = listener
-        self._seconds = seconds
+        self.seconds = seconds
         self._replies: dict[str, Frame] = {}
         self._received = b""
 
@@ -58,13 +58,13 @@ class _Peer:
 
     def pair(self, version: int = protocol.PROTOCOL) -> None:
         self.hang_up()
-        self._listener.settimeout(self._seconds)
+        self._listener.settimeout(self.seconds)
         try:
             self.connection, _ = self._listener.accept()
         except TimeoutError:
-            raise _Broken(f"no bridge dialled within {self._seconds:g} s") from None
+            raise _Broken(f"no bridge dialled within {self.seconds:g} s") from None
         self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.hello = self._read(time.monotonic() + self._seconds)
+        self.hello = self._read(time.monotonic() + self.seconds)
         _require(self.hello.get("kind") == protocol.HELLO, "the first frame is no server.hello")
         why = protocol.mismatch("test", "bridge", self.hello.get("protocol"))
         _require(why is None, str(why))
@@ -85,7 +85,7 @@ class _Peer:
         return correlation_id
 
     def reply(self, correlation_id: str, *kinds: str) -> Frame:
-        deadline = time.monotonic() + self._seconds
+        deadline = time.monotonic() + self.seconds
         while correlation_id not in self._replies:
             frame = self._read(deadline)
             if protocol.is_event(frame.get("kind")):
@@ -136,9 +136,20 @@ class _Peer:
 
 
 def _keyless(peer: _Peer) -> None:
-    with peer.executing(2):
-        peer.ask(protocol.OK, _COUNT)
-        peer.ask(protocol.OK, _COUNT)
+    nulls = dict.fromkeys(("idempotencyKey", "bootId", "actor"))
+    with peer.executing(4):
+        for fields in ({}, {}, nulls, nulls):
+            peer.ask(protocol.OK, _COUNT, **fields)
+
+
+def _minds_the_fields(peer: _Peer) -> None:
+    """To take a bad key for no key, or to cut a long one, would end at-most-once unseen."""
+    keys = ("", 7, "k" * (protocol.NAME_CHARS + 1))
+    malformed: list[Frame] = [*({"idempotencyKey": key} for key in keys), {"args": []}]
+    with peer.executing(0):
+        for fields in malformed:
+            refusal = peer.ask(protocol.REFUSED, _COUNT, **fields)
+            _require(refusal.get("status") == 400, f"the status for {fields!r:.60} is not 400")
 
 
 def _framing(peer: _Peer) -> None:
@@ -202,13 +213,30 @@ def _aims(peer: _Peer) -> None:
 
 
 def _reconnects(peer: _Peer) -> None:
-    key, boot_id = _new(), peer.hello["bootId"]
-    with peer.executing(1):
+    key, held, boot_id = _new(), _new(), peer.hello["bootId"]
+    with peer.executing(2):
         original = peer.ask(protocol.OK, _COUNT, key)
+        peer.send("conform.hold", held)
+        peer.ask(protocol.BUSY, _COUNT, held)
         peer.write(peer.line(_COUNT)[1].rstrip())  # no line end, so no command
         peer.pair()
         _require(peer.hello["bootId"] == boot_id, "the bootId changed without a restart")
         peer.require_replay(original, _COUNT, key)
+        # The key in flight outlives its connection, and gets the reply that nobody waits for.
+        peer.ask(protocol.BUSY, _COUNT, held)
+        peer.ask(protocol.OK, "conform.release")
+        _require(_once_answered(peer, held).get("replayed") is True, "a key in flight was released")
+
+
+def _once_answered(peer: _Peer, key: str) -> Frame:
+    """A held command may return a few ticks after its release."""
+    deadline = time.monotonic() + peer.seconds
+    while time.monotonic() < deadline:
+        reply = peer.reply(peer.send(_COUNT, key), protocol.OK, protocol.BUSY)
+        if reply["kind"] == protocol.OK:
+            return reply
+        time.sleep(0.01)
+    raise _Broken("a key stayed in flight after its release")
 
 
 def _minds_the_version(peer: _Peer) -> None:
@@ -237,6 +265,7 @@ _RULES: dict[str, Callable[[_Peer], None]] = {
     "greets with its protocol and bootId": _Peer.pair,
     "executes every command that has no key": _keyless,
     "reads split, joined and long lines, and ignores what it does not know": _framing,
+    "refuses a malformed command": _minds_the_fields,
     "answers a repeat with the original reply, under the repeat's id": _replays,
     "sends an audit frame once": _audits_once,
     "keeps the key of a handler that threw": _throws,

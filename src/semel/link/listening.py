@@ -82,7 +82,9 @@ class Listening:
         if kind not in (protocol.HELLO, protocol.STATE):
             await self._record(kind, frame["data"], f"{boot_id}/{frame['seq']}", backfill)
         elif boot_id is not None and (backfill or boot_id != self._reconciled_boot):
-            await self._record(protocol.HELLO, {"bootId": boot_id}, boot_id, backfill)
+            # A state frame shows a boot that began before we listened, perhaps days before.
+            history = backfill or kind == protocol.STATE
+            await self._record(protocol.HELLO, {"bootId": boot_id}, boot_id, history)
             if not backfill:
                 await self._module.reconcile()
                 self._reconciled_boot = boot_id

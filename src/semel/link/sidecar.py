@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import hmac
+import logging
 import socket
 from collections.abc import AsyncIterator
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from semel.link import protocol
@@ -30,6 +32,19 @@ _STATUSES = {
 }
 _FIELDS = ("args", "idempotencyKey", "bootId", "actor")
 HEARTBEAT_SECONDS = 30.0
+
+
+def _in_one_line(record: logging.LogRecord) -> bool:
+    """A caller's broken HTTP is no bug of ours, and aiohttp's account may quote its token."""
+    error = record.exc_info[1] if record.exc_info else None
+    if isinstance(error, HttpProcessingError | web.RequestPayloadError):
+        record.msg, record.args = "a request was not valid HTTP: %s", (type(error).__name__,)
+        record.exc_info = None
+    return True
+
+
+_http_log = logging.getLogger("semel.link.http")
+_http_log.addFilter(_in_one_line)
 
 
 def _response(answer: Frame) -> web.Response:
@@ -55,7 +70,7 @@ class Sidecar:
         app.router.add_get("/status", self._status)
         app.router.add_get("/events", self._events)
         app.router.add_post("/commands/{name}", self._command)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1.0)
+        runner = web.AppRunner(app, access_log=None, logger=_http_log, shutdown_timeout=1.0)
         await runner.setup()
         server = await asyncio.start_server(
             self.pairing.accept, sock=bridges, limit=protocol.FRAME_BYTES
@@ -92,6 +107,8 @@ class Sidecar:
             body = protocol.decode(await request.read() or b"{}")
         except web.HTTPRequestEntityTooLarge:
             return _invalid(f"the body is over the limit of {protocol.FRAME_BYTES:,} bytes")
+        except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+            return _invalid("the body was not sent, as it was cut short or wrongly encoded")
         except ValueError as error:
             return _invalid(f"the body was not sent, as {error}")
         # A misspelt or misplaced key would quietly turn at-most-once off.
