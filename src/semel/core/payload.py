@@ -6,12 +6,14 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import quote, quote_plus
 
 from semel.core.errors import InvalidInput
 from semel.core.limits import NESTING, PAYLOAD_BYTES
 from semel.core.record import JsonPath
 
 MASK = "**********"
+_SHORTEST_PART = 4  # of a secret list or mapping; shorter ones would mask ordinary words
 
 
 class Payload(NamedTuple):
@@ -43,14 +45,23 @@ def masked(text: str, secrets: Sequence[JsonPath]) -> Any:
 def scrubbed(message: str, text: str | None, secrets: Sequence[JsonPath]) -> str:
     """The message without the payload's secrets, which exceptions like to quote."""
     if text is not None and secrets:
-        for holder, step in _places([json.loads(text)], secrets):
-            secret = str(holder[step])
-            spellings = [secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]]
-            with contextlib.suppress(ValueError):  # secret bytes are stored as base64
-                spellings.append(repr(base64.b64decode(secret, b"-_", validate=True))[2:-1])
-            for spelling in spellings:
-                message = message.replace(spelling, MASK) if spelling else message
+        found = (holder[step] for holder, step in _places([json.loads(text)], secrets))
+        spellings = {spelling for secret in found for spelling in _spellings(secret) if spelling}
+        for spelling in sorted(spellings, key=len, reverse=True):  # one may be part of another
+            message = message.replace(spelling, MASK)
     return message
+
+
+def _spellings(value: Any) -> Iterator[str]:
+    secret = str(value)
+    yield from (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1])
+    yield from (quote(secret), quote(secret, safe=""), quote_plus(secret))
+    with contextlib.suppress(ValueError):  # secret bytes are stored as base64
+        yield repr(base64.b64decode(secret, b"-_", validate=True))[2:-1]
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            if not isinstance(part, bool | None) and len(str(part)) >= _SHORTEST_PART:
+                yield from _spellings(part)
 
 
 def _places(root: list[Any], paths: Sequence[JsonPath]) -> Iterator[tuple[Any, str | int]]:

@@ -13,6 +13,7 @@ from semel.core import attempts
 from semel.core.attempts import Outcome, Report, Silence
 from semel.core.durations import backoff_seconds
 from semel.core.errors import InvalidInput, ShuttingDown
+from semel.core.limits import NAME_CHARS
 from semel.core.payload import scrubbed
 from semel.core.record import Record
 from semel.core.signals import ResultLost
@@ -140,6 +141,7 @@ class Attempt:
             reason = f"Before the handler started: {describe(error)}"
             news = Report(Outcome.NOTHING, reason, delay=self.backoff())
         news.reason = news.reason and self._scrubbed(news.reason)
+        news.code = news.code and self._scrubbed(news.code)[:NAME_CHARS]
         expected = not isinstance(error, Exception) or type(error).__module__.startswith("semel.")
         level = logging.INFO if expected and news.outcome is Outcome.NOTHING else logging.WARNING
         if level == logging.INFO and self.record.facts.silent:  # its handler speaks for itself
@@ -214,6 +216,7 @@ class Attempt:
         if self._task is not None:
             self._task.cancel()
         else:  # a thread cannot be stopped, so it keeps its slot
+            self._log(logging.WARNING, "is past its timeout, and its thread keeps a slot")
             silence = Silence(sorting.overdue_reason(self.action._terms.timeout))
             self.change(lambda r, now: attempts.give_up(r, self.id, silence, None, now))
 

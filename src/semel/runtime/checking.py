@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,8 @@ from semel.store.ops import Change
 if TYPE_CHECKING:
     from semel.runtime.action import Action
     from semel.runtime.worker import Worker
+
+log = logging.getLogger("semel")
 
 Answer = Callable[[Record, float], None]
 
@@ -65,8 +68,12 @@ class Checker:
         try:
             answer = _answer(action, record, asking, await self._call(action, record))
         except Exception as error:
-            why = f"The check could not tell: {describe(error)}"
-            answer = _cannot_tell(asking, scrubbed(why, record.args, record.facts.secret_args))
+            cause = scrubbed(describe(error), record.args, record.facts.secret_args)
+            answer = _cannot_tell(asking, f"The check could not tell: {cause}")
+            about = {"action": action.name, "key": record.key, "attempt": record.attempt}
+            log.warning(
+                "%s %r attempt %d: its check failed: %r", *about.values(), cause, extra=about
+            )
         with contextlib.suppress(Error):  # it will be asked again
             await self._worker.ledger.perform(Change(record.id, answer), self._worker.settlement)
 
@@ -81,8 +88,10 @@ class Checker:
         async def ask() -> None:
             at_work_on.set((action.name, record))
             spans = worker.registry.spans
-            with spans.checking(action.name, record) if spans else contextlib.nullcontext():
+            with spans.checking(action.name, record) if spans else contextlib.nullcontext() as span:
                 await call.run(worker.host, worker.registry.arounds, threaded=threaded)
+                if spans and span and call.error is not None:
+                    spans.failed(span, call.error)
 
         task = worker.spawn(ask())
         try:

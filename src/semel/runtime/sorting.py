@@ -9,7 +9,7 @@ from semel.core import errors
 from semel.core.attempts import Outcome, Report
 from semel.core.codec import Codec
 from semel.core.durations import spoken
-from semel.core.limits import NAME_CHARS, storable
+from semel.core.limits import storable
 from semel.core.payload import Payload
 from semel.core.rule import Stop
 from semel.core.signals import Refused, Retry, Unknown, Unsettled
@@ -48,7 +48,7 @@ def of_error(attempt: Attempt, error: BaseException) -> Report:
     if isinstance(error, Retry) and error.after is not None:
         return Report(Outcome.NOTHING, reason, delay=error.after, refund=True)
     if isinstance(error, Refused):
-        code = error.code and storable(error.code)[:NAME_CHARS]
+        code = error.code and storable(error.code)
         return Report(Outcome.NOTHING, reason, code=code, stop=Stop.REFUSED)
     if not isinstance(error, Retry) and _is_refusal(error, declared.refuse_on, declared.retry_on):
         return Report(Outcome.NOTHING, reason, stop=Stop.REFUSED)

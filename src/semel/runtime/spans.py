@@ -86,6 +86,11 @@ class Spans:
     def checking(self, action: str, record: Record) -> AbstractContextManager[Span]:
         return _inside(self._start_for("check", action, record))
 
+    @staticmethod
+    def failed(span: Span, error: BaseException) -> None:
+        span.set_attribute("error.type", type(error).__name__)
+        span.set_status(StatusCode.ERROR)
+
     def gave_up(self, action: str, record: Record) -> None:
         """A worker that was killed has exported nothing of its attempt."""
         span = self._start_for("recover", action, record)
@@ -108,8 +113,7 @@ def _inside(span: Span) -> Iterator[Span]:
         try:
             yield span
         except Exception as error:
-            span.set_attribute("error.type", type(error).__name__)
-            span.set_status(StatusCode.ERROR)
+            Spans.failed(span, error)
             raise
         finally:
             _end(span)
