@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import inspect
 import json
 import typing
@@ -108,6 +109,16 @@ def explain(error: Exception) -> str:
     )
 
 
+def _default(hint: Any, default: Any) -> Any:
+    """Validated here: amid JSON, pydantic would take neither a secret nor a path as a default."""
+    from pydantic import Field, TypeAdapter
+
+    if default is not None:
+        with contextlib.suppress(Exception):  # a faulty default is reported when a call needs it
+            return Field(default=TypeAdapter(hint).validate_python(default))
+    return Field(default=default, validate_default=True)
+
+
 class Codec:
     """The parameters and result of one handler. Pydantic is loaded when they are first used."""
 
@@ -138,7 +149,6 @@ class Codec:
     @cached_property
     def annotations(self) -> dict[str, Any]:
         """Each parameter's type, with its default attached."""
-        from pydantic import Field
         from pydantic.fields import FieldInfo
 
         found = {}
@@ -148,7 +158,7 @@ class Codec:
                 hint = Annotated[hint, default]
             elif default is not parameter.empty:
                 hint = hint | None if default is None and isinstance(hint, type) else hint
-                hint = Annotated[hint, Field(default=default, validate_default=True)]
+                hint = Annotated[hint, _default(hint, default)]
             found[name] = hint
         return found
 
