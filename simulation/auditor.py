@@ -184,6 +184,13 @@ class Auditor:
             hooks = [r for r in world.witness.rows.values() if r.key.startswith(f"{command}/")]
             if all(hook.state == "succeeded" for hook in hooks):
                 self._fail("hooks", f"no hook heard that {world.witness.rows[command]} was {state}")
+        for command, events in world.witness.history().items():
+            row = world.witness.rows[command]
+            told = events.count("began"), "happened" in events
+            if told != (row.attempt, row.state == "succeeded"):
+                self._fail(
+                    "history", f"{row} is {row.state} after {row.attempt} attempts: {events}"
+                )
         for row in world.witness.rows.values():
             for attempt in self._story(row).tries:
                 if attempt.returned and attempt.process.alive and row.state != "succeeded":

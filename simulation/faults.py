@@ -74,6 +74,8 @@ class Faults:
             self._disk_down_until = world.scheduler.now + self._a_while()
         if self.strikes("target restart"):
             world.target.restart()
+            if world.scenario.plan:
+                world.scheduler.after(self._chance.uniform(0, 0.6), world.operator.reconcile)
         if not world.nodes:
             return
         process = (node := pick(world.nodes)).process

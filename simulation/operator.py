@@ -29,6 +29,7 @@ class Operator:
         self._chance = world.chance
         self._witness = world.witness
         self._kinds = world.scenario.kinds
+        self._ours = (*self._kinds, "order")
 
     def _decide(
         self, name: str, decision: Decision, story: Story | None = None, order: Order | None = None
@@ -88,7 +89,7 @@ class Operator:
             return
         pause = self._chance.expovariate(world.scenario.decisions_a_second)
         world.scheduler.after(pause, self.meddle)
-        ours = [r for r in self._witness.rows.values() if r.action in (*self._kinds, "order")]
+        ours = [r for r in self._witness.rows.values() if r.action in self._ours]
         open_rows = [row for row in ours if row.state != "succeeded"]
         luck = self._chance.random()
         if luck < 0.04:
@@ -100,13 +101,23 @@ class Operator:
         elif ours:
             self._meddle_with(pick(open_rows if open_rows and luck < 0.95 else ours))
 
+    def see_change(self, row: Row) -> None:
+        """Races are just after a change, so that is when many decisions are made."""
+        world = self._world
+        if world.faults.storm and row.state != "succeeded" and row.action in self._ours:
+            if self._chance.random() < world.scenario.pouncing:
+                world.scheduler.after(self._chance.uniform(0, 0.03), lambda: self._meddle_with(row))
+
+    def reconcile(self) -> None:
+        self._decide("reconcile", lambda app: app.reconcile())
+
     def _meddle_with(self, row: Row) -> None:
         likely = {
             "in_doubt": ("resolve", "resolve", "resolve", "force"),
             "held": ("approve",) * 8,
             "failed": ("retry", "retry", "correct"),
             "cancelled": ("retry",),
-        }.get(row.state, ("watch",) * 6)
+        }.get(row.state, ("watch", "watch", "watch", "cancel"))
         anything = ("resolve", "force", "retry", "correct", "approve", "cancel", "cancel")
         what = self._chance.choice(likely if self._chance.random() < 0.65 else anything)
         if what == "resolve":
@@ -127,7 +138,7 @@ class Operator:
         pick = self._chance.choice
         what = pick(("pause", "resume", "resume", "cancel", "skip", "retry", "force", "reconcile"))
         if what == "reconcile":
-            self._decide(what, lambda app: app.reconcile())
+            self.reconcile()
         elif what in ("pause", "resume", "cancel"):
             self._control(run, what)
         elif run.open_steps:

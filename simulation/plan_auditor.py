@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import semel
 from simulation.auditor import Change
 from simulation.judge import SAME_ANSWER
 from simulation.truth import Try
@@ -21,10 +22,15 @@ class PlanAuditor:
         self._fail = world.fail
         self._cap = world.scenario.cap
         self._run_ids: dict[str, str] = {}
+        self._asked: set[tuple[str, int]] = set()  # resources, each at a version
 
     def told_run(self, key: str, run: str) -> None:
         if self._run_ids.setdefault(key, run) != run or run not in self._world.witness.runs:
             self._fail(SAME_ANSWER, f"starting a run under {key!r} gave {run}")
+
+    def asked_about(self, banners: list[semel.Resource]) -> None:
+        known = self._world.witness.resources
+        self._asked.update((b.id, known[b.id].version) for b in banners if b.id in known)
 
     def effect(self, attempt: Try) -> None:
         if attempt.actor is None:
@@ -48,6 +54,8 @@ class PlanAuditor:
         for run in witness.runs.values():
             if run != runs.get(run.id):
                 self._world.note(f"on disk: run {run.id} is {run.state}, teardown {run.teardown}")
+                if run.teardown in ("reverting", "done"):
+                    self._check_steps_have_stopped(run)
                 if run.teardown == "done":
                     self._world.counts["teardowns"] += 1
                     self._check_nothing_left(run)
@@ -56,6 +64,8 @@ class PlanAuditor:
                 self._world.counts["orphans"] += 1
                 if resource.ref in self._world.target.banners:
                     self._fail("teardown", f"{resource.ref} is called orphaned, and is up")
+                if (resource.id, resources[resource.id].version) not in self._asked:
+                    self._fail("teardown", f"{resource.ref} is called orphaned on a stale answer")
 
     def _check_step(self, before: Row | None, row: Row, run: RunRow) -> None:
         if row.attempt > (before.attempt if before else 0) and run.teardown in (
@@ -89,6 +99,12 @@ class PlanAuditor:
             newer = other.run == resource.run and other.ordinal > resource.ordinal
             if newer and other.state == "in_force" and other.revert_command is None:
                 self._fail("teardown", f"{resource.ref} was reverted before the newer {other.ref}")
+
+    def _check_steps_have_stopped(self, run: RunRow) -> None:
+        for story in self._world.stories.values():
+            for attempt in story.tries:
+                if attempt.actor == f"run:{run.id}" and attempt.known_alive:
+                    self._fail("teardown", f"teardown has begun, and {attempt} is still running")
 
     def _check_nothing_left(self, run: RunRow) -> None:
         """Teardown waits for handlers, but not for a request that is still on its way."""

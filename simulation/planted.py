@@ -154,12 +154,6 @@ PLANTED = (
         "self.maybe_begun = []",
     ),
     Fault(
-        "lost-claim-assumed",
-        "store/claiming.py",
-        "and op.attempt_id in (found[record.id].attempt_id, *found[record.id].facts.unheard)",
-        'and found[record.id].state == "running"',
-    ),
-    Fault(
         "failed-commit-ignored",
         "store/sqlite.py",
         "with self._sorted_errors(committing=True):",

@@ -212,5 +212,6 @@ class _Handlers:
         await self._ask(take_down)
 
     async def _reconcile(self, ctx: semel.Context, banners: list[semel.Resource]) -> Any:
+        self._world.plan_auditor.asked_about(banners)
         boot = await self._ask(lambda: str(self._target.boot))
         return [banner for banner in banners if banner.stamp != boot]

@@ -102,14 +102,15 @@ class Scenario:
         self.slots = pick((1, 2, 4, 8))
         self.lease = pick((0.45, 0.9, 1.5))
         self.share_locks = pick((0.0, 0.7, 1.0, 1.0))  # of processes whose death can be proven
-        self.decisions_a_second = pick((0, 2, 6, 15))
+        self.decisions_a_second = pick((0, 2, 2, 6, 12))
+        self.pouncing = pick((0.0, 0.15, 0.4)) if self.decisions_a_second else 0.0
         self.hooks = odds(0.25)
         self.faults = {
             name: usual * pick((0, 0, 0, 0.4, 1, 1, 2.5)) for name, usual in FAULTS.items()
         }
         has_plan = odds(0.35)
         self.kinds = {kind.name: kind for kind in self._kinds(has_plan)}
-        self.cap = chance.randint(3, 12)
+        self.cap = pick((2, 4, 5, 6, 9))
         self.scheduled = has_plan and odds(0.2)
         self.plan = self._plan() if has_plan else None
         self.runs = pick((1, 2, 3)) if has_plan else 0
@@ -127,12 +128,12 @@ class Scenario:
         timeout = pick((0.15, 0.3, 0.6))
         traits: dict[str, dict[str, Any]] = {
             "plain": {},
-            "checked": {"trust": pick((0.2, 0.5, 1.0))},
+            "checked": {"trust": pick((0.05, 0.2, 1.0))},
             "idempotent": {"window": 1e9},
             "windowed": {"window": timeout * pick((3, 3, 6))},
-            "prepares": {"prepares": True, "trust": pick((None, 0.4))},
-            "approval": {"approval": True, "trust": pick((None, 0.4))},
-            "cheap": {"ignore_doubt": True, "risk": "notify"},
+            "prepares": {"prepares": True, "trust": pick((None, None, 0.05, 0.4))},
+            "approval": {"approval": True, "trust": pick((None, None, 0.05, 0.4))},
+            "cheap": {"ignore_doubt": True},
             "both": {"window": 1e9, "trust": 0.4, "prepares": odds(0.5)},
         }
         names = self._chance.sample(list(traits), pick((1, 2, 3)))
@@ -143,10 +144,11 @@ class Scenario:
             Kind(
                 name,
                 sync=odds(0.4),
-                timeout=timeout if name == "windowed" else pick((0.15, 0.3, 0.6)),
+                timeout=timeout if name == "windowed" else pick((0.15, 0.3, 0.6, 1.2)),
                 max_attempts=pick((1, 2, 3, 4)),
                 concurrency=pick((1, 2)) if odds(0.15) else None,
                 rate=pick((3, 6)) if odds(0.1) else None,
+                risk=pick(("notify", "change")),
                 pause_after=2 if odds(0.1) else None,
                 **traits[name],
             )

@@ -64,6 +64,7 @@ class ResourceRow(NamedTuple):
     command: str
     ordinal: int
     state: str
+    version: int
     revert_command: str | None
 
 
@@ -97,6 +98,8 @@ class Witness:
         paused = self._select(("action",), "semel_actions WHERE paused_at IS NOT NULL")
         self.paused = [action for (action,) in paused]
         world.auditor.commit(changes, was_paused)
+        for _, row in changes:
+            world.operator.see_change(row)
         if world.scenario.plan:
             runs, resources = self.runs, self.resources
             self.runs = self._by_id(RunRow, "semel_runs")
@@ -110,6 +113,13 @@ class Witness:
         """By the names that their workflow gave them."""
         found = [row for row in self.rows.values() if row.parent == parent.id]
         return {row.key.rpartition("/")[2]: row for row in found}
+
+    def history(self) -> dict[str, list[str]]:
+        """The events of each command that has any written out."""
+        events: dict[str, list[str]] = {}
+        for command, event in self._select(("command", "event"), "semel_history"):
+            events.setdefault(command, []).append(event)
+        return events
 
     def close(self) -> None:
         if self._connection is not None:
