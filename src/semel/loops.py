@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeVar
 
 from semel.host import Host
@@ -69,6 +69,19 @@ def in_thread(host: Host, work: Callable[[], T]) -> asyncio.Future[T]:
 
     host.run_in_thread(job)
     return future
+
+
+@contextlib.asynccontextmanager
+async def in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    """Run it beside the block, and have it ended before the block is left."""
+    task = asyncio.create_task(work)
+    try:
+        yield
+    finally:
+        # A cancellation that arrives together with a library's own timeout can be lost.
+        while not task.done():
+            task.cancel()
+            await asyncio.wait([task], timeout=1.0)
 
 
 def run_inline(work: Coroutine[Any, Any, T]) -> T:

@@ -12,6 +12,7 @@ from semel.core.errors import Error, ShuttingDown
 from semel.inbox.intake import Inbox, OnStandby
 from semel.inbox.message import Message
 from semel.inbox.source import Poller
+from semel.loops import in_background
 from semel.runtime.engine import Engine
 from semel.runtime.invoke import describe
 
@@ -23,28 +24,16 @@ _LONGEST_PAUSE_SECONDS = 15.0
 
 @contextlib.asynccontextmanager
 async def service(inbox: Inbox, source: Poller, engine: Engine) -> AsyncIterator[None]:
-    task = asyncio.create_task(_poll_in_our_turn(inbox, source, engine))
-    try:
+    async with in_background(_poll_in_our_turn(inbox, source, engine)):
         yield
-    finally:
-        await _end(task)
-
-
-async def _end(task: asyncio.Task[None]) -> None:
-    # A cancellation that arrives together with a library's own timeout can be lost.
-    while not task.done():
-        task.cancel()
-        await asyncio.wait([task], timeout=1.0)
 
 
 async def _poll_in_our_turn(inbox: Inbox, source: Poller, engine: Engine) -> None:
     while True:
         await _until_turn_is(engine, ours=True)
-        task = asyncio.create_task(_keep_polling(inbox, source, engine))
-        try:
+        # A poll left open past our turn would take messages from the next machine.
+        async with in_background(_keep_polling(inbox, source, engine)):
             await _until_turn_is(engine, ours=False)
-        finally:
-            await _end(task)  # an open poll would take messages from the next machine
 
 
 async def _until_turn_is(engine: Engine, *, ours: bool) -> None:

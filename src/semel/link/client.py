@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import os
 import re
@@ -20,6 +19,7 @@ from semel.core.signals import Refused, ResultLost, Retry, Unknown
 from semel.link import protocol
 from semel.link.listening import Listening
 from semel.link.protocol import Frame
+from semel.loops import in_background
 from semel.store.ops import Change
 
 if TYPE_CHECKING:
@@ -107,12 +107,8 @@ class Link:
     async def listening(self, module: Module, events: Iterable[str] = ()) -> AsyncIterator[None]:
         """For a module's service: record these events of its, and reconcile it at a new boot."""
         listening = Listening(self._url, self._headers, module, _declared(module, events))
-        task = asyncio.create_task(listening.run())
-        try:
+        async with in_background(listening.run()):
             yield
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
 
     async def _aim(self, ctx: Context, name: str, bound: bool) -> str:
         """`bound` says that only the boot which may hold the key can safely be asked again."""
