@@ -2,11 +2,15 @@
 
 import asyncio
 import contextlib
+import io
+from pathlib import Path
+from typing import Annotated
 
 import httpx
 import jsonschema
 import mcp
 import pytest
+from pydantic import AfterValidator, SecretStr
 
 import semel
 from semel.mcp import catalogue, tools, transports
@@ -125,6 +129,31 @@ async def test_bad_arguments_name_their_fault_and_leave_the_key_free(bank):
         sent = await call(agent, "mail_send", work_key="k", key="hunter2", to={"street": "x"})
     assert (sent["state"], bank.effects) == ("succeeded", {"k": 1})
     assert "hunter2" not in str(sent)
+
+
+async def test_defaults_apply_unseen_and_a_validators_fault_is_a_refusal(bank):
+    @bank.app.action
+    def sign(
+        ctx,
+        who: Annotated[str, AfterValidator(lambda name: {"me": "me"}[name])],
+        pin: SecretStr = SecretStr("hunter1"),  # noqa: B008
+        word: SecretStr = "hunter2",
+        file: Path = Path("f"),
+    ) -> str:
+        return f"{pin.get_secret_value()[-1]}{word.get_secret_value()[-1]}{file.name}"
+
+    async with served(bank, only=["sign"]) as agent:
+        schema = str((await agent.list_tools()).tools[0].input_schema)
+        assert "hunter" not in schema and "***" not in schema
+        assert "raised KeyError" in await call(agent, "sign", key="k", who="you", is_error=True)
+        assert (await call(agent, "sign", key="k", who="me"))["result"] == "12f"
+
+
+async def test_a_message_that_is_too_long_is_dropped_whole(monkeypatch, caplog):
+    monkeypatch.setattr(transports, "MESSAGE_CHARS", 4)
+    incoming = transports._Incoming(io.StringIO("long\n" + "x" * 20 + "\nfit\n" + "x" * 20))
+    assert [line async for line in incoming] == ["fit\n"]
+    assert caplog.text.count("was dropped") == 3
 
 
 async def test_a_client_that_disconnects_in_mid_call_stops_nothing(bank):

@@ -4,12 +4,15 @@ import json
 import logging
 import subprocess
 import sys
+import threading
 from pathlib import Path
+from urllib.parse import quote_plus
 
 import pytest
-from pydantic import SecretStr
+from pydantic import Secret, SecretStr
 
 import semel
+import semel.testing
 from semel.observe import ContextFilter, JsonFormatter
 
 log = logging.getLogger("tests.shop")
@@ -77,6 +80,44 @@ async def test_json_is_one_line_without_secrets_whatever_is_logged(sqlite_url, h
     assert line["message"].startswith("two\nlines \x1b")
     assert "ValueError" in line["exception"]
     assert (line["nan"], line["by"]) == ("nan", "{(1, 2): 3}")
+
+
+async def test_a_secret_is_masked_in_any_shape_and_the_fields_keep_theirs(
+    sqlite_url, handler, monkeypatch
+):
+    handler.setFormatter(JsonFormatter())
+    monkeypatch.setattr(log, "propagate", False)  # pytest's own handler raises on a faulty call
+    app, word = semel.App("shop", url=sqlite_url), "1 hunter/2"
+
+    @app.action
+    async def pay(ctx, pin: Secret[int], long: SecretStr, login: Secret[dict[str, str]]) -> None:
+        log.warning("%s ?p=%s %s", word, quote_plus(word), "hunter3", extra={"sent": {"p": [word]}})
+        log.warning("%d", word)
+        raise semel.Refused("no", code=f"bad {word}")
+
+    async with app:
+        with pytest.raises(semel.Failed) as failed:
+            await pay.once("k1").run(1, word, {"password": "hunter3"})
+    assert "hunter" not in str([handler.lines(), failed.value.command.code])
+    first, faulty = map(json.loads, handler.lines())
+    assert (first["key"], first["attempt"], first["sent"]) == ("k1", 1, {"p": ["*" * 10]})
+    assert "does not fit its arguments" in faulty["message"]
+
+
+async def test_an_overdue_thread_and_a_faulty_check_are_logged(sqlite_url, caplog):
+    app, release = semel.App("shop", url=sqlite_url), threading.Event()
+    pay = app.action(name="pay", timeout="1h")(lambda ctx: began.set() or release.wait())
+    pay.check(lambda ctx: {}["receipt"])
+    began = threading.Event()
+    async with semel.testing.sandbox(app) as clock:
+        await pay.once("k").submit()
+        await asyncio.to_thread(began.wait)
+        clock.jump("1h")
+        await clock.advance(0)
+        release.set()
+    told = [r.getMessage() for r in caplog.records if getattr(r, "key", None) == "k"]
+    assert "past its timeout" in told[0]
+    assert "its check failed: \"KeyError: 'receipt'" in told[1]
 
 
 def test_the_terminal_names_the_command_on_a_handlers_own_lines(sqlite_url, tmp_path):

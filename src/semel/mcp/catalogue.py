@@ -12,6 +12,7 @@ from pydantic import PydanticUserError
 
 from semel.core.errors import InvalidInput
 from semel.core.limits import NAME_CHARS
+from semel.core.payload import MASK
 from semel.mcp.answers import SCHEMA
 from semel.runtime.action import Action
 
@@ -82,6 +83,11 @@ def _input_schema(action: Action[..., Any], key: str) -> dict[str, Any]:
     except PydanticUserError as error:
         cause = error.message.splitlines()[0]
         raise InvalidInput(f"the arguments of {action.name} have no JSON Schema: {cause}") from None
+    for holder in (schema, *schema.get("$defs", {}).values()):
+        for field in holder.get("properties", {}).values():
+            # A model would send the mask back as the secret.
+            if field.get("writeOnly") or MASK in str(field.get("default")):
+                field.pop("default", None)
     about = "Names this unit of work. The same on every retry; new only for new work."
     return {
         **schema,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 import os
 import socket
 import sys
@@ -25,7 +26,10 @@ from semel.runtime.engine import Engine
 from semel.web import problems, tokens
 from semel.web.listening import Uvicorn
 
+log = logging.getLogger("semel")
+
 PATH = "/mcp"
+MESSAGE_CHARS = 64 * 1024 * 1024  # over stdio; a shorter one can still be told of its fault
 _ACTOR = "semel.actor"
 
 
@@ -53,7 +57,14 @@ class _Incoming(anyio.AsyncFile[str]):
     _host = Host()
 
     async def readline(self) -> str:
-        return await in_thread(self._host, self.wrapped.readline)
+        return await in_thread(self._host, self._next_message)
+
+    def _next_message(self) -> str:
+        while len(line := self.wrapped.readline(MESSAGE_CHARS + 1)) > MESSAGE_CHARS:
+            log.warning("a message of over %s characters was dropped", f"{MESSAGE_CHARS:,}")
+            while line and not line.endswith("\n"):
+                line = self.wrapped.readline(MESSAGE_CHARS)
+        return line
 
 
 async def serve_stdio(tools: Tools, wire: Wire, actor: str) -> None:

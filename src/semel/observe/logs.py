@@ -21,13 +21,18 @@ class ContextFilter(logging.Filter):
         return True
 
 
+def _context() -> dict[str, str | int]:
+    if (work := at_work_on.get()) is None:
+        return {}
+    action, command = work
+    return {"action": action, "key": command.key, "attempt": command.attempt}
+
+
 def _add_context(record: logging.LogRecord) -> None:
     fields = vars(record)
-    work = at_work_on.get()
     # A record that names its own action is about another command, such as a child.
-    if work is not None and "action" not in fields:
-        action, command = work
-        for name, value in zip(FIELDS, (action, command.key, command.attempt), strict=True):
+    if "action" not in fields:
+        for name, value in _context().items():
             fields.setdefault(name, value)
     for name in FIELDS:
         fields.setdefault(name, None)
@@ -39,6 +44,14 @@ def without_secrets(text: str) -> str:
     return text if work is None else scrubbed(text, work[1].args, work[1].facts.secret_args)
 
 
+def message_of(record: logging.LogRecord) -> str:
+    """Left to `logging`, a faulty call's arguments would be printed with no mask."""
+    try:
+        return record.getMessage()
+    except (TypeError, ValueError, KeyError) as error:
+        return f"{record.msg!r} does not fit its arguments {record.args!r}: {error}"
+
+
 class JsonFormatter(logging.Formatter):
     """One JSON object a line, with the record's `extra` fields and the current trace's ids."""
 
@@ -48,16 +61,17 @@ class JsonFormatter(logging.Formatter):
             "time": moment(record.created).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": without_secrets(record.getMessage()),
+            "message": without_secrets(message_of(record)),
             **_trace_ids(),
         }
         if record.exc_info:
             line["exception"] = without_secrets(self.formatException(record.exc_info))
         if record.stack_info:
             line["stack"] = record.stack_info
+        own = _context().items()  # a short secret must not mask these
         for name, value in vars(record).items():
             if name not in _STANDARD and value is not None:
-                line.setdefault(name, _as_json(value))
+                line.setdefault(name, value if (name, value) in own else _as_json(value))
         return json.dumps(line)
 
 
@@ -66,8 +80,16 @@ def _as_json(value: object) -> object:
         text = json.dumps(value, default=str, allow_nan=False)
     except (TypeError, ValueError):  # an odd field must not cost the whole line
         return without_secrets(str(value))
-    masked = without_secrets(text)
-    return json.loads(text) if masked == text else masked.strip('"')
+    return _masked(json.loads(text)) if without_secrets(text) != text else json.loads(text)
+
+
+def _masked(value: object) -> object:
+    if isinstance(value, dict):
+        return {without_secrets(name): _masked(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_masked(inner) for inner in value]
+    masked = without_secrets(str(value))
+    return value if masked == str(value) else masked
 
 
 def _trace_ids() -> dict[str, str]:
