@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from semel.cli.output import JSON_LOG, plain
-from semel.observe.logs import ContextFilter, JsonFormatter, without_secrets
+from semel.observe.logs import ContextFilter, JsonFormatter, message_of, without_secrets
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -47,6 +48,8 @@ def log_options(command: F) -> F:
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
+        record = copy.copy(record)
+        record.msg, record.args = message_of(record), None
         text = without_secrets(super().format(record))
         fields = vars(record)
         if fields["attempt"] is not None and record.name.partition(".")[0] != "semel":
