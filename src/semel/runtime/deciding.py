@@ -128,8 +128,7 @@ def _corrected(engine: Engine, record: Record, args: Mapping[str, Any]) -> Paylo
 async def _children(session: Session, workflow: Record) -> list[Record]:
     if not workflow.terms.workflow:
         return []
-    where = "/*by semel_by_parent*/ WHERE parent = ? ORDER BY seq FOR UPDATE"
-    return [session.adopt(child) for child in await rows.select(session.tx, where, workflow.id)]
+    return [session.adopt(child) for child in await rows.lock_children(session.tx, workflow.id)]
 
 
 async def _retry_children(

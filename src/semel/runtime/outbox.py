@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import weakref
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -28,7 +27,6 @@ from semel.store.session import Session
 if TYPE_CHECKING:
     from semel.runtime.engine import Engine
 
-log = logging.getLogger("semel")
 T = TypeVar("T")
 
 _places: weakref.WeakKeyDictionary[Ledger, Place] = weakref.WeakKeyDictionary()
@@ -93,7 +91,7 @@ class _Submission:
             async with tx.all_or_nothing():
                 await schema.migrate(tx, host.new_id())
             if meta is None:
-                log.warning("created a new ledger at %s; it remembers no earlier keys", ours)
+                schema.warn_of_new_ledger(ours)
         known = await policy.current(tx)
         if engine.has_news(known):
             async with tx.all_or_nothing():

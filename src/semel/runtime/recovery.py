@@ -95,8 +95,7 @@ class Recovery:
         live = await workers.live_attempts(session.tx, self._engine.registry.name)
         silent = self._silent(live, session.now)
         # A row that someone holds is left for the next pass, so that it stalls no other.
-        where = "/*by semel_by_id*/ WHERE id IN (?*) ORDER BY id FOR UPDATE SKIP LOCKED"
-        locked = await rows.select(session.tx, where, [attempt.command for attempt, _ in silent])
+        locked = await rows.lock_unless_held(session.tx, [one.command for one, _ in silent])
         found = {record.id: session.adopt(record) for record in locked}
         was_running = [record for record in found.values() if record.state == State.RUNNING]
         for attempt, silence in silent:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from semel.store.conditions import BY_STATE
 from semel.store.database import Tx
 
-NEWEST = 2**63 - 1
 _SELECT = "SELECT seq, id, action, key, generation FROM semel_commands"
 
 
@@ -24,7 +24,7 @@ async def live(tx: Tx, app: str) -> list[Attempted]:
 async def in_state(tx: Tx, app: str, state: str, before: int, most: int) -> list[Attempted]:
     """Newest first. The state is neither running nor succeeded."""
     found = await tx.rows(
-        f"{_SELECT} /*by semel_by_state*/ WHERE state <> 'succeeded' AND state <> 'running'"
+        f"{_SELECT} /*by semel_by_state*/ WHERE {BY_STATE}"
         " AND state = ? AND seq < ? AND app = ? AND attempt > 0 ORDER BY seq DESC LIMIT ?",
         *(state, before, app, most),
     )

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 from semel.core.record import Record
 from semel.store import rows
+from semel.store.conditions import DOUBT_MATTERS
 from semel.store.database import Tx
 
 # Counting stops one past this.
 MOST_COUNTED = 1_000
 
 # The condition of the index `semel_attention`, which a query must repeat to use it.
-_INDEXED = """/*by semel_attention*/ WHERE (state = 'held'
-    OR state = 'in_doubt' AND terms_text NOT LIKE '%"ignore_doubt":true%'
+_INDEXED = f"""/*by semel_attention*/ WHERE (state = 'held'
+    OR state = 'in_doubt' AND {DOUBT_MATTERS}
     OR state = 'failed' AND substr(action, 1, 6) = 'inbox:'
         AND coalesce(facts_text, '') NOT LIKE '%"letter_dismissed":true%') AND app = ?"""
 _COMMANDS = {

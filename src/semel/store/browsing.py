@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from semel.core.rule import State
+from semel.store.conditions import BY_STATE, LAST_SEQ, past_keys_beginning
 from semel.store.database import Tx
 
-_LAST_SEQ = 2**63 - 1
 _KEY_ORDER = "key, action, app"
-_PAST_EVERY_KEY = "\U0010ffff" * 2
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,7 @@ class Walk(NamedTuple):
 def walk_of(column: str, value: str) -> Walk:
     if column != "state":
         return Walk(f"semel_commands /*by semel_by_{column}*/ WHERE {column} = ?", (value,))
-    unsettled = "state <> 'succeeded' AND state <> 'running'"
-    return Walk(f"semel_commands /*by semel_by_state*/ WHERE {unsettled} AND state = ?", (value,))
+    return Walk(f"semel_commands /*by semel_by_state*/ WHERE {BY_STATE} AND state = ?", (value,))
 
 
 def _walks(filters: Filters) -> list[Walk]:
@@ -86,7 +84,7 @@ async def find(tx: Tx, filters: Filters, cursor: int | None, page: int, effort: 
     if filters.key:
         walk, last = await _by_key(tx, filters.key, cursor, effort)
     else:
-        walk, last = await _by_age(tx, filters, cursor or _LAST_SEQ, effort)
+        walk, last = await _by_age(tx, filters, cursor or LAST_SEQ, effort)
     conditions, values = _conditions(filters)
     found = await tx.rows(
         f"SELECT {', '.join(Listed._fields)} FROM {walk.source}{conditions}"
@@ -117,7 +115,7 @@ async def _by_key(tx: Tx, prefix: str, after: int | None, effort: int) -> tuple[
     seen = await tx.rows(f"SELECT {_KEY_ORDER} FROM semel_commands WHERE seq = ?", after or 0)
     start = max([(prefix, "", ""), *map(tuple, seen)])
     source = f"semel_commands /*by semel_by_key*/ WHERE ({_KEY_ORDER}) > (?, ?, ?)"
-    walk = Walk(f"{source} AND key < ?", (*start, prefix + _PAST_EVERY_KEY))
+    walk = Walk(f"{source} AND key < ?", (*start, past_keys_beginning(prefix)))
     last = await tx.rows(
         f"SELECT seq, {_KEY_ORDER} FROM {walk.source} ORDER BY {_KEY_ORDER} LIMIT 1 OFFSET ?",
         *(*walk.params, effort),

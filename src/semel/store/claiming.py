@@ -13,6 +13,7 @@ from semel.store.ops import Claim, Want
 from semel.store.session import Session
 from semel.store.throttle import Allowance
 
+UNDECODABLE = "A worker cannot decode"  # begins the reason of such a command
 # Long enough not to spin, short enough for a newer worker to take it soon in a rolling update.
 _UNDECODABLE_WAIT_SECONDS = 5.0
 _REVIEWS_AT_ONCE = 500
@@ -22,7 +23,7 @@ DUE = (
     " ORDER BY due_at, seq LIMIT ? FOR UPDATE SKIP LOCKED"
 )
 _DUE_AMONG_KEYS = DUE.replace("semel_due*/ WHERE", "semel_by_key*/ WHERE key IN (?*) AND")
-AGENDA = (
+_AGENDA = (
     "SELECT batch.action,"
     " (SELECT min(due_at) FROM semel_commands AS c /*by semel_due*/"
     "  WHERE c.app = ? AND c.action = batch.action AND c.due_at IS NOT NULL),"
@@ -50,7 +51,7 @@ class Agenda(NamedTuple):
 
 
 async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
-    sql, names = AGENDA.format(now=tx.clock_sql), [(name,) for name in actions]
+    sql, names = _AGENDA.format(now=tx.clock_sql), [(name,) for name in actions]
     found = await tx.rows(sql, app, app, app, app, batch=Batch("action text", names))
     now = (found and found[0][5]) or await tx.now()
     return Agenda(
@@ -115,7 +116,7 @@ def _decoded(session: Session, op: Claim, want: Want, record: Record) -> dict[st
         return want.decode(record.args or "")
     except Exception as error:  # a user's validator may raise anything
         record = session.adopt(record)
-        reason = cut_reason(f"A worker cannot decode its arguments: {explain(error)}")
+        reason = cut_reason(f"{UNDECODABLE} its arguments: {explain(error)}")
         if record.reason != reason:
             record.reason = reason
             op.undecodable.append(record)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from semel.store import layout
+from semel.store.claiming import UNDECODABLE
+from semel.store.conditions import BY_STATE, DOUBT_MATTERS
 from semel.store.database import Tx
 
-_UNSETTLED = "/*by semel_by_state*/ WHERE state <> 'succeeded' AND state <> 'running'"
+_UNSETTLED = f"/*by semel_by_state*/ WHERE {BY_STATE}"
 
 
 async def settings(tx: Tx) -> dict[str, str]:
@@ -83,7 +85,7 @@ async def pending(tx: Tx, app: str | None) -> list[Tally]:
 
 
 async def undecodable(tx: Tx, app: str | None) -> list[Tally]:
-    where = f"{_UNSETTLED} AND state = 'pending' AND reason LIKE 'A worker cannot decode%'"
+    where = f"{_UNSETTLED} AND state = 'pending' AND reason LIKE '{UNDECODABLE}%'"
     return await _by_action(tx, where, app)
 
 
@@ -100,7 +102,7 @@ async def doubts(tx: Tx, app: str | None, begun_before: float) -> list[Tally]:
     """Without those that ask for no attention."""
     where = (
         f"{_UNSETTLED} AND state = 'in_doubt' AND coalesce(began_at, changed_at) <= ?"
-        " AND terms_text NOT LIKE '%\"ignore_doubt\":true%'"
+        f" AND {DOUBT_MATTERS}"
     )
     return await _by_action(tx, where, app, begun_before)
 

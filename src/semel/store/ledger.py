@@ -77,7 +77,7 @@ class Ledger:
             new_id = self.host.new_id()
             meta = await database.write(lambda tx: schema.migrate(tx, new_id), lock_wait=600)
             if meta.ledger_id == new_id:
-                log.warning("created a new ledger at %s; it remembers no earlier keys", self.label)
+                schema.warn_of_new_ledger(self.label)
         self.policy = await database.read(policy.current, quick=True)
         self.id = meta.ledger_id
         self._writer.start()

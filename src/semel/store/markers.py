@@ -16,6 +16,7 @@ from semel.core.record import Record
 from semel.core.rule import FINISHED, State
 from semel.core.terms import Terms
 from semel.store import rows
+from semel.store.conditions import BY_STATE
 from semel.store.database import Tx
 from semel.store.peers import Standing
 
@@ -93,10 +94,7 @@ async def count_unmarked(tx: Tx, app: str) -> int:
     count = 0
     for index, condition in (
         ("semel_live", "live = 1 AND state = 'running'"),
-        (
-            "semel_by_state",
-            "state <> 'succeeded' AND state <> 'running' AND state IN ('pending', 'held')",
-        ),
+        ("semel_by_state", f"{BY_STATE} AND state IN ('pending', 'held')"),
     ):
         count += await tx.value(
             f"SELECT count(*) FROM semel_commands /*by {index}*/"

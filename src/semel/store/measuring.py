@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from semel.store.conditions import BY_STATE, DOUBT_MATTERS
 from semel.store.database import Tx
 
 # The `|| ''` leaves PostgreSQL no index but the one that is meant.
@@ -54,12 +55,12 @@ async def held(tx: Tx, app: str) -> list[Group]:
 
 async def in_doubt(tx: Tx, app: str) -> list[Group]:
     """Without those that ask for no attention."""
-    where = _in_state("in_doubt") + " AND terms_text NOT LIKE '%\"ignore_doubt\":true%'"
+    where = f"{_in_state('in_doubt')} AND {DOUBT_MATTERS}"
     return await _groups(tx, "semel_by_state", where, "coalesce(began_at, changed_at)", app)
 
 
 def _in_state(state: str) -> str:
-    return f"state <> 'succeeded' AND state <> 'running' AND state = '{state}' AND {_OURS}"
+    return f"{BY_STATE} AND state = '{state}' AND {_OURS}"
 
 
 async def conflicts(tx: Tx, app: str) -> list[Group]:

@@ -11,10 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from semel.core.command import moment, shown_args, shown_result
-from semel.core.derive import schedule
 from semel.core.errors import InvalidInput
 from semel.core.record import Record
-from semel.store import copying, lanes, policy, restoring, rows
+from semel.store import copying, policy, restoring, rows
 from semel.store.copying import COMMANDS, HISTORY, Entry
 from semel.store.database import Batch, Row
 from semel.store.layout import Table
@@ -189,12 +188,8 @@ class _Merger:
                     f"{app}/{name} was renamed from {stored} in only one of the ledger and the "
                     "snapshot, and their keys cannot be merged"
                 )
-        if self._lanes:
-            heads = await lanes.next_heads(tx, sorted(self._lanes))
-            for record in (await session.load(heads)).values():
-                record.lane_role = "head"
-                schedule(record, session.now)
-            await session.flush()
+        session.advance_at_flush(self._lanes)
+        await session.flush()
         # Their workers may have gone on to act, and will never report here.
         self.merged.doubted = (await restoring.doubt(session, self._live, actor))["commands"]
         session.made_due = True

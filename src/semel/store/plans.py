@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from semel.core.limits import cut_reason
+from semel.store.conditions import BY_STATE
 from semel.store.database import Batch, Tx
 
 LOG_LINES_READ = 5_000
@@ -100,7 +101,7 @@ async def apps_with_work_due(tx: Tx, now: float) -> set[str]:
     """Those with a tick, a run or a teardown that a worker could begin now."""
     found = await tx.rows(
         "SELECT DISTINCT app FROM semel_commands /*by semel_by_state*/"
-        " WHERE state <> 'succeeded' AND state <> 'running' AND state = 'pending'"
+        f" WHERE {BY_STATE} AND state = 'pending'"
         " AND action = ? AND due_at <= ?",
         *(PLAN_ACTION, now),
     )

@@ -50,7 +50,7 @@ _EXPRESS_SETTINGS = (
     " WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)"
 )
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-STAMP = "SELECT extract(epoch FROM clock_timestamp())::float8, policy FROM semel_meta"
+_STAMP = "SELECT extract(epoch FROM clock_timestamp())::float8, policy FROM semel_meta"
 
 _BLOCKED = {"55P03", "40P01", "40001"}
 _DOWN_CLASSES = {"08", "53", "57", "58"}
@@ -59,7 +59,7 @@ _LASTING = {"28000", "28P01", "3D000", "3F000", "42501"}  # who we are, or what 
 _BROKEN = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
-def lock_number(name: str) -> int:
+def _lock_number(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"semel/{name}".encode()).digest()[:8], signed=True)
 
 
@@ -84,11 +84,11 @@ class PostgresTx(Tx):
         return int(count) if count.isdigit() else 0
 
     async def lock(self, names: Iterable[str]) -> None:
-        numbers = sorted({lock_number(name) for name in names})
+        numbers = sorted({_lock_number(name) for name in names})
         await self.rows("SELECT pg_advisory_xact_lock(n) FROM unnest(?::int8[]) AS n", numbers)
 
     async def stamp(self) -> tuple[float, int]:
-        now, policy = (await self.rows(STAMP))[0]
+        now, policy = (await self.rows(_STAMP))[0]
         return now, policy
 
 

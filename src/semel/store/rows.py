@@ -9,6 +9,7 @@ from typing import Any
 from semel.core.limits import HISTORY_LINES_READ
 from semel.core.record import WRITTEN_COLUMNS, Line, Record
 from semel.core.rule import State
+from semel.store.conditions import BY_STATE, past_keys_beginning
 from semel.store.database import Batch, Tx
 
 _WHOLE = "version attempt live generation unknowns conflict lines".split()  # noqa: SIM905
@@ -48,6 +49,16 @@ async def by_ids(tx: Tx, ids: Iterable[str], *, lock: bool = False) -> list[Reco
     # Locking in one order keeps writers from deadlocking.
     ending = " ORDER BY id FOR UPDATE" if lock else ""
     return await select(tx, f"/*by semel_by_id*/ WHERE id IN (?*){ending}", list(ids))
+
+
+async def lock_unless_held(tx: Tx, ids: Iterable[str]) -> list[Record]:
+    where = "/*by semel_by_id*/ WHERE id IN (?*) ORDER BY id FOR UPDATE SKIP LOCKED"
+    return await select(tx, where, list(ids))
+
+
+async def lock_children(tx: Tx, workflow: str) -> list[Record]:
+    where = "/*by semel_by_parent*/ WHERE parent = ? ORDER BY seq FOR UPDATE"
+    return await select(tx, where, workflow)
 
 
 async def by_keys(tx: Tx, identities: Sequence[Identity]) -> dict[Identity, Record]:
@@ -133,7 +144,7 @@ def _narrowest_index(search: Search) -> tuple[str | None, str]:
     if search.state == State.RUNNING:
         return "semel_live", "live = 1"
     if search.state not in (None, State.SUCCEEDED):
-        return "semel_by_state", "state <> 'succeeded' AND state <> 'running'"
+        return "semel_by_state", BY_STATE
     for name in ("lane", "actor"):
         if getattr(search, name) is not None:
             return f"semel_by_{name}", "true"
@@ -152,7 +163,7 @@ async def find(tx: Tx, search: Search) -> list[Record]:
             params.append(wanted)
     if search.key_prefix:
         conditions.append("key >= ? AND key < ?")
-        params += [search.key_prefix, search.key_prefix + "\U0010ffff" * 2]
+        params += [search.key_prefix, past_keys_beginning(search.key_prefix)]
     if search.after is not None:
         side = "<" if search.newest_first else ">"
         conditions.append(f"seq {side} (SELECT seq FROM semel_commands WHERE id = ?)")

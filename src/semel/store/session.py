@@ -121,6 +121,10 @@ class Session:
             else:
                 return
 
+    def advance_at_flush(self, touched: Iterable[tuple[str, str]]) -> None:
+        """For lanes, by app and name, whose rows were written past this session."""
+        self._lanes.update(touched)
+
     def leave_lanes_to_workers(self) -> None:
         """For a caller's own transaction, which may stay open too long to hold a lane's lock."""
         self._lanes.clear()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from semel.store.database import Tx
 
@@ -18,6 +18,9 @@ class BorrowedTx(Tx):
 
     @abstractmethod
     def would_autocommit(self) -> bool: ...
+
+    async def _done(self, result: Any) -> Any:
+        return result if self.blocking else await result
 
     async def lock(self, names: Iterable[str]) -> None:
         # SQLite's writer holds the whole file. On PostgreSQL a lock would last until the caller

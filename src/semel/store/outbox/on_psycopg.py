@@ -52,9 +52,6 @@ class BorrowedPsycopg(BorrowedPostgres):
             cursor.adapters.register_dumper(python_type, dumper)
         return cursor
 
-    async def _done(self, result: Any) -> Any:
-        return result if self.blocking else await result
-
     async def _execute(self, sql: str, params: Sequence[Any], batch: Batch | None) -> Any:
         statement, values = postgres_statement(sql, params, batch)
         arrays = [list(value) if isinstance(value, tuple) else value for value in values]

@@ -32,9 +32,6 @@ class BorrowedSqlite(BorrowedTx):
         always = getattr(inner, "autocommit", None) is True or connection.isolation_level is None
         return always and not connection.in_transaction
 
-    async def _done(self, result: Any) -> Any:
-        return result if self.blocking else await result
-
     async def _fetch(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         connection = self._connection
         cursor = await self._done(connection.cursor())

@@ -15,6 +15,7 @@ from semel.runtime.engine import Engine
 from semel.runtime.registry import BUILT_IN_PREFIXES
 from semel.store import attempted
 from semel.store.attempted import Attempted
+from semel.store.conditions import LAST_SEQ
 
 SEARCHED_IN_EACH_STATE = 100_000
 _STATES = (State.IN_DOUBT, State.PENDING, State.HELD, State.FAILED, State.CANCELLED)
@@ -48,7 +49,7 @@ async def _pages(engine: Engine) -> AsyncIterator[list[Attempted]]:
     read, app = engine.ledger.read, engine.registry.name
     yield await read(partial(attempted.live, app=app))
     for state in _STATES:
-        before = attempted.NEWEST
+        before = LAST_SEQ
         for _ in range(SEARCHED_IN_EACH_STATE // _PAGE_ROWS):
             page = await read(
                 partial(
