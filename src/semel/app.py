@@ -25,7 +25,7 @@ from semel.core.errors import InvalidInput, StillRunning
 from semel.core.signals import Verdict
 from semel.plans.door import Door
 from semel.plans.module import Module, include
-from semel.runtime import bulk, calls, deciding, hooks, reading
+from semel.runtime import bulk, calls, deciding, hooks, reading, waiting
 from semel.runtime.action import Action
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
 from semel.runtime.context import Context
@@ -273,7 +273,8 @@ class App:
         """The command once it has finished or stands in doubt. Past `timeout`, `StillRunning`."""
         engine = await self._binding.ready()
         limit = None if timeout is None else seconds(timeout, "timeout")
-        record = await calls.until_answered(engine, await reading.require_record(engine, id), limit)
+        record = await reading.require_record(engine, id)
+        record = await waiting.until_answered(engine, record, limit)
         command = await reading.full_view(engine, record)
         if isinstance(error := calls.error_for(command), StillRunning):
             raise error
@@ -281,7 +282,7 @@ class App:
 
     async def drain(self) -> None:
         """Wait until nothing is due or running."""
-        await reading.drain(await self._binding.ready())
+        await waiting.drain(await self._binding.ready())
 
     # Deciding.
 

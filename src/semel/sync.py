@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from semel.runtime.calls import loop_for_waiting
+from semel.runtime.waiting import loop_for_waiting
 
 if TYPE_CHECKING:
     from semel.app import App

@@ -79,7 +79,7 @@ async def test_an_around_that_swallows_an_error_does_not_make_a_success(app):
 
 
 async def test_an_app_never_opened_only_submits_and_waits(url, monkeypatch, caplog):
-    monkeypatch.setattr("semel.runtime.calls._LOOK_FOR_WORKERS_SECONDS", 0.05)
+    monkeypatch.setattr("semel.runtime.waiting._LOOK_FOR_WORKERS_SECONDS", 0.05)
     web, worker = semel.App("shop"), semel.App("shop")
     monkeypatch.setenv("SEMEL_URL", url)
     (pay, here), (_, there) = scripted(web), scripted(worker)

@@ -9,7 +9,7 @@ from semel.core.rule import State
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.fleet import workers
 from semel.fleet.findings import Finding
-from semel.runtime import calls
+from semel.runtime import waiting
 from semel.runtime.engine import Engine
 from semel.store import pruning
 from semel.store.session import Session
@@ -40,7 +40,7 @@ async def _round_trip(engine: Engine, app: str, most_seconds: float) -> Finding:
     began = engine.host.monotonic()
     try:
         sent = await ledger.transact(send, repeatable=True)
-        record = await calls.until_answered(engine, sent, most_seconds)
+        record = await waiting.until_answered(engine, sent, most_seconds)
         took_ms = (engine.host.monotonic() - began) * 1000
     finally:
         await ledger.transact(lambda s: pruning.delete_locked(s.tx, [command]), repeatable=True)

@@ -18,7 +18,7 @@ from semel.core.record import Record
 from semel.core.rule import FINISHED, State
 from semel.mcp import answers, catalogue
 from semel.mcp.catalogue import STATUS, Offer
-from semel.runtime import calls, reading
+from semel.runtime import calls, reading, waiting
 from semel.runtime.action import Action
 from semel.runtime.engine import Engine
 from semel.store import rows
@@ -112,7 +112,7 @@ class Tools:
 
     def _needs_no_wait(self, record: Record) -> bool:
         waits_for_a_person = record.state == State.HELD or record.facts.parked
-        return waits_for_a_person or calls.is_answered(self._engine, record)
+        return waits_for_a_person or waiting.is_answered(self._engine, record)
 
     async def _status(self, given: dict[str, Any]) -> types.CallToolResult:
         name, key, wait = given.pop("tool", None), given.pop("key", None), given.pop("wait", None)

@@ -17,7 +17,7 @@ from semel.core.record import Record
 from semel.loops import running_loop
 from semel.runtime.calls import require_same_arguments
 from semel.runtime.worker import Worker, was_begun_by
-from semel.runtime.workflow import current_pass, end_any_pass
+from semel.runtime.workflow import end_any_pass, pass_in
 from semel.store import batch, rows
 from semel.store.ops import Accept, Change
 from semel.store.session import Session
@@ -56,8 +56,7 @@ async def submit_all(
     engine: Engine, action: Action[..., Any], drafts: list[Draft]
 ) -> list[Command]:
     """All or none: one key in conflict refuses the lot."""
-    parent = current_pass.get()
-    if parent is not None and parent.attempt.ledger is engine.ledger:
+    if parent := pass_in(engine):
         for draft in drafts:
             parent.adopt(draft, awaited=False)
     worker = engine.worker

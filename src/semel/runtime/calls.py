@@ -1,11 +1,9 @@
-"""Submitting a command, waiting for it, and turning what it came to into an answer."""
+"""Submitting or running a command, and turning what it came to into an answer."""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import copy
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,20 +12,16 @@ from semel.core.command import Command
 from semel.core.intake import Draft
 from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import FINISHED, State
+from semel.core.rule import State
 from semel.loops import block_on, on_loop, running_loop
 from semel.runtime import reading
-from semel.runtime.workflow import Pass, current_pass
-from semel.store import workers
+from semel.runtime.waiting import loop_for_waiting, until_answered
+from semel.runtime.workflow import pass_in
 from semel.store.ops import Accept
 
 if TYPE_CHECKING:
     from semel.runtime.action import Action
     from semel.runtime.engine import Engine
-
-log = logging.getLogger("semel")
-
-_LOOK_FOR_WORKERS_SECONDS = 2.0
 
 
 class Request:
@@ -82,12 +76,6 @@ def _span(verb: str, request: Request) -> Iterator[Callable[[Record, bool], None
         yield lambda record, replayed: spans.answered(span, record, replayed=replayed)
 
 
-def _pass_in(engine: Engine) -> Pass | None:
-    """The workflow pass that is calling, unless it belongs to another app."""
-    parent = current_pass.get()
-    return parent if parent is not None and parent.attempt.ledger is engine.ledger else None
-
-
 def require_same_arguments(action: Action[..., Any], draft: Draft, record: Record) -> None:
     if record.id != draft.id and (names := action._codec.differing(record, draft.args)):
         raise errors.KeyConflict(
@@ -110,7 +98,7 @@ async def submit(request: Request, args: Payload, traced: bool = False) -> Comma
         return await outbox.submit(request, args)
     engine = await binding.ready()
     draft = request.draft(engine.stored_name(request.action.name), args)
-    if parent := _pass_in(engine):
+    if parent := pass_in(engine):
         parent.adopt(draft, awaited=False)
     record = (await engine.ledger.perform(Accept(draft))).record
     if record is None:
@@ -163,7 +151,7 @@ async def run_until_answered(
     if worker is not None and worker.accepting and worker.loop is not running_loop():
         return await on_loop(worker.loop, run_until_answered(request, args, values, traced))
     draft = request.draft(engine.stored_name(action.name), args)
-    if parent := _pass_in(engine):
+    if parent := pass_in(engine):
         parent.adopt(draft, awaited=True)
     if worker is not None and draft.lane is None and worker.reserve_for_caller(action):
         until_done = request.wait is None and not (parent and action._terms.workflow)
@@ -184,17 +172,6 @@ def run_sync(request: Request, args: Payload, values: dict[str, Any]) -> Any:
     return block_on(loop_for_waiting(engine, "run_sync"), run(request, args, values))
 
 
-def loop_for_waiting(engine: Engine, method: str) -> asyncio.AbstractEventLoop:
-    worker = engine.worker
-    if worker is None or not worker.accepting:
-        return engine.ledger.loop
-    if worker.loop is running_loop():
-        raise errors.InvalidInput(
-            f"{method} would block the event loop that runs the commands; await the async form"
-        )
-    return worker.loop
-
-
 def error_for(command: Command) -> errors.CommandError:
     kind = {
         State.SUCCEEDED: errors.ResultUnavailable,
@@ -203,58 +180,3 @@ def error_for(command: Command) -> errors.CommandError:
         State.IN_DOUBT: errors.InDoubt,
     }.get(command.state, errors.StillRunning)
     return kind(command)
-
-
-def is_answered(engine: Engine, record: Record) -> bool:
-    """Finished, or in doubt and not settled by the first asking of its check."""
-    if record.state != State.IN_DOUBT:
-        return record.state in FINISHED
-    action = engine.action_of(record)
-    return action is None or action._check is None or record.facts.asked > 0
-
-
-async def until_answered(
-    engine: Engine, record: Record, wait: float | None, parent: Pass | None = None
-) -> Record:
-    """The command once it is answered, or as it stands when `wait` is over."""
-    latest = [record]
-    try:
-        with engine.host.waiting_for(record.id, wait):
-            async with asyncio.timeout(wait):
-                if parent is not None:
-                    latest[0] = await parent.wait_for(record, may_park=wait is None)
-                await _follow(engine, latest)
-    except TimeoutError:
-        return await reading.record_by_id(engine, record.id) or latest[0]
-    return latest[0]
-
-
-async def _follow(engine: Engine, latest: list[Record]) -> None:
-    while not is_answered(engine, record := latest[0]):
-        try:
-            async with asyncio.timeout(
-                None if engine.serves(record) else _LOOK_FOR_WORKERS_SECONDS
-            ):
-                latest[0] = await engine.ledger.changed(record.id, record.version)
-        except TimeoutError:
-            if not await _is_served(engine, record) and record.state == State.IN_DOUBT:
-                return  # nobody is there to ask the check
-
-
-async def _is_served(engine: Engine, record: Record) -> bool:
-    """Asked once in a while for all who wait, and logged once for each absence."""
-    now = engine.host.monotonic()
-    looked_at, served = engine.served_elsewhere.get(record.action, (None, True))
-    if looked_at is None or now - looked_at >= _LOOK_FOR_WORKERS_SECONDS:
-        engine.served_elsewhere[record.action] = (now, was_served := served)
-        found = await engine.ledger.read(lambda tx: workers.read_all(tx, record.app))
-        served = any(worker.serves(record.action) for worker in found)
-        engine.served_elsewhere[record.action] = (now, served)
-        if was_served and not served:
-            log.warning(
-                "waiting for %s %r, but no live worker serves that action; "
-                "start one with `semel worker APP`, or open the app in this process",
-                *(record.action, record.key),
-                extra={"action": record.action, "key": record.key},
-            )
-    return served

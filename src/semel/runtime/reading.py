@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import dataclasses
 from typing import TYPE_CHECKING
@@ -12,10 +11,9 @@ from semel.core.command import Command
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.record import Record
 from semel.core.rule import State
-from semel.store import claiming, rows
+from semel.store import rows
 from semel.store.database import Tx
 from semel.store.rows import Search
-from semel.store.watching import FIRST_POLL_SECONDS, SLOWEST_POLL_SECONDS
 
 if TYPE_CHECKING:
     from semel.runtime.engine import Engine
@@ -74,24 +72,3 @@ async def find(engine: Engine, search: Search) -> list[Command]:
         state=search.state and State(search.state).value,
     )
     return [engine.view(r) for r in await engine.ledger.read(lambda tx: rows.find(tx, search))]
-
-
-async def drain(engine: Engine) -> None:
-    """Wait until nothing that this app declares is due, running, or about to be checked."""
-    app, actions = engine.registry.name, engine.by_stored_name
-    checked = [name for name, action in actions.items() if action._check is not None]
-
-    async def is_busy(tx: Tx) -> bool:
-        agenda = await claiming.agenda(tx, app, list(actions))
-        waits = [*agenda.begin_in.values(), agenda.review_in]
-        waits += [agenda.check_in.get(name) for name in checked]
-        return (
-            any(wait is not None and wait <= 0 for wait in waits)
-            or await claiming.anything_running(tx, app)
-            or await claiming.any_first_asking(tx, app, checked)
-        )
-
-    pause = FIRST_POLL_SECONDS
-    while await engine.ledger.read(is_busy, quick=True) or (engine.worker and engine.worker.asking):
-        await asyncio.sleep(pause)
-        pause = min(pause * 1.2, SLOWEST_POLL_SECONDS / 2)

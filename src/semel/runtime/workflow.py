@@ -17,12 +17,19 @@ from semel.runtime.sorting import Interrupted
 
 if TYPE_CHECKING:
     from semel.runtime.attempt import Attempt
+    from semel.runtime.engine import Engine
 
 # A pass that has only waited for this long leaves memory, and runs again when a child settles.
 _IDLE_SECONDS = 60.0
 _LOOK_SECONDS = 1.0
 
 current_pass: ContextVar[Pass | None] = ContextVar("semel_pass", default=None)
+
+
+def pass_in(engine: Engine) -> Pass | None:
+    """The workflow pass that is calling, unless it belongs to another app."""
+    parent = current_pass.get()
+    return parent if parent is not None and parent.attempt.ledger is engine.ledger else None
 
 
 def end_any_pass(outage: Unavailable) -> None:

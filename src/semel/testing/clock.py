@@ -8,7 +8,7 @@ from semel.core.command import moment
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput
 from semel.loops import block_on, on_loop
-from semel.runtime.calls import loop_for_waiting
+from semel.runtime.waiting import loop_for_waiting
 from semel.testing.host import StillHost, serving
 from semel.testing.stepping import Stepper
 

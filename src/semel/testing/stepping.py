@@ -14,8 +14,8 @@ from semel.core.limits import WORKFLOWS_IN_MEMORY
 from semel.loops import Bell, post
 from semel.runtime.action import Action
 from semel.runtime.attempt import Attempt
-from semel.runtime.calls import is_answered
 from semel.runtime.engine import Engine
+from semel.runtime.waiting import is_answered
 from semel.store import claiming, rows
 from semel.store.session import Session
 from semel.store.throttle import Allowance

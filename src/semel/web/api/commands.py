@@ -11,7 +11,7 @@ from semel.core.command import Command, as_json
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
-from semel.runtime import calls, reading
+from semel.runtime import calls, reading, waiting
 from semel.runtime.registry import BUILT_IN_PREFIXES
 from semel.store.rows import Search
 from semel.web.api import models, wire
@@ -132,17 +132,21 @@ def _is_settled(state: State) -> bool:
 async def _wait_for(access: Access, record: Record, seconds: float) -> Record:
     """The command once it is answered, the time is over, or shutdown makes waiting pointless."""
     engine = access.engine
-    if seconds <= 0 or calls.is_answered(engine, record):
+    if seconds <= 0 or waiting.is_answered(engine, record):
         return record
     ends_at = engine.host.monotonic() + seconds
-    answered = await access.admission.unless_leaving(calls.until_answered(engine, record, seconds))
+    answered = await access.admission.unless_leaving(
+        waiting.until_answered(engine, record, seconds)
+    )
     if answered is not None:
         return answered
     # Only an effect that is under way here can still be answered before the drain limit.
     record = await reading.require_record(engine, record.id)
     ours = engine.worker is not None and record.worker == engine.worker.lease.id
     if ours and record.state == State.RUNNING and not (record.terms.workflow or _preparing(record)):
-        return await calls.until_answered(engine, record, max(0, ends_at - engine.host.monotonic()))
+        return await waiting.until_answered(
+            engine, record, max(0, ends_at - engine.host.monotonic())
+        )
     return record
 
 
