@@ -23,13 +23,12 @@ from semel.plans.declarations import Options, Resource
 from semel.plans.module import Module
 from semel.runtime.action import Action
 from semel.runtime.context import Context
-from semel.version import VERSION
+from semel.version import VERSION as __version__  # noqa: F401
 
 if TYPE_CHECKING:
     from semel.client.client import Client as Client
     from semel.plans.model import Seconds
 
-__version__ = VERSION
 __all__ = [
     "Action",
     "App",

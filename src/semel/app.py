@@ -22,6 +22,7 @@ from semel.core import limits
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, StillRunning
+from semel.core.identity import PING_ACTION
 from semel.core.signals import Verdict
 from semel.plans.door import Door
 from semel.plans.module import Module, include
@@ -89,7 +90,7 @@ class App:
         self._openings: builtins.list[Opening[Self]] = []
         self.sync = Sync(self)
         self._plans = Door(self._binding)
-        self._declare(_ping, {"name": "semel.ping", "idempotent": True}, built_in=True)
+        self._declare(_ping, {"name": PING_ACTION, "idempotent": True}, built_in=True)
 
     def __repr__(self) -> str:
         return f"<App {self.name}>"

@@ -132,8 +132,7 @@ class Arguments:
         except Exception as error:  # a user's validator may raise anything
             causes = [(name, self._scrubbed(why, values)) for name, why in _causes(error)]
             raise BadArguments(causes) from None
-        passed = None if len(values) == len(self.parameters) else ",".join(values)
-        return payload._replace(passed=passed)
+        return payload._replace(passed=self._codec.passed(values))
 
     def _scrubbed(self, message: str, values: Mapping[str, Any]) -> str:
         hidden = [value for name, value in values.items() if self.parameters[name].secret]

@@ -2,7 +2,6 @@
 
 import contextlib
 import getpass
-import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ import click
 from semel.core.durations import seconds
 from semel.core.errors import InvalidInput
 from semel.runtime.engine import Engine, open_existing
-from semel.store.database import DEFAULT_URL
+from semel.store.database import DEFAULT_URL, ledger_url
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,10 +21,6 @@ url_option = click.option(
     help=f"The ledger. By default the app's, else $SEMEL_URL, else {DEFAULT_URL}.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-
-
-def ledger_url(url: str | None) -> str:
-    return url or os.environ.get("SEMEL_URL") or DEFAULT_URL
 
 
 def existing_ledger(url: str | None) -> AbstractAsyncContextManager[Engine]:

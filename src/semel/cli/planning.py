@@ -7,11 +7,11 @@ import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from semel.cli.options import ledger_url
 from semel.cli.output import print_json, print_table, say
 from semel.core.errors import InvalidInput
 from semel.runtime.engine import Engine, open_existing
 from semel.runtime.registry import Registry
+from semel.store.database import ledger_url
 
 if TYPE_CHECKING:
     from semel.app import App

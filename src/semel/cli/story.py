@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from semel.cli.output import as_text
-from semel.core.command import Command, Event, as_json
+from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json
 from semel.core.decisions import why_not_retryable
 from semel.core.rule import State
 
@@ -18,16 +18,6 @@ _STATES = {
     State.FAILED: "failed: its effect did not happen",
     State.CANCELLED: "was cancelled: its effect did not happen",
     State.IN_DOUBT: "is in doubt: its effect may or may not have happened",
-}
-_ATTEMPT_EVENTS = {
-    "began": "began",
-    "entered": "reached its irreversible step",
-    "happened": "took effect",
-    "nothing": "did nothing",
-    "unknown": "ended with no answer",
-    "exited": "is over at last",
-    "noted": "noted",
-    "checked": "was checked",
 }
 
 
@@ -61,8 +51,8 @@ def story(command: Command) -> Iterator[str]:
 
 
 def _sentence(event: Event) -> str:
-    if event.attempt is not None and event.event in _ATTEMPT_EVENTS:
-        start = f"Attempt {event.attempt} {_ATTEMPT_EVENTS[event.event]}"
+    if event.attempt is not None and event.event in ATTEMPT_EVENTS:
+        start = f"Attempt {event.attempt} {ATTEMPT_EVENTS[event.event]}"
         if event.event == "began" and event.actor:
             start += f" on {event.actor}"
     else:

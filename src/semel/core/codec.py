@@ -7,7 +7,7 @@ import contextlib
 import inspect
 import json
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -217,8 +217,11 @@ class Codec:
                 f"arguments of {self._action}: {changed} would not come back from JSON unchanged; "
                 "give the parameter an exact type"
             )
-        passed = None if len(named) == len(self.parameters) else ",".join(named)
-        return Payload(text, secrets, passed), values
+        return Payload(text, secrets, self.passed(named)), values
+
+    def passed(self, named: Collection[str]) -> str | None:
+        """`Payload.passed`, for a call that gave these arguments."""
+        return None if len(named) == len(self.parameters) else ",".join(named)
 
     def encode_json_args(self, text: str | bytes) -> tuple[Payload, dict[str, Any]]:
         """As `encode_args`, for arguments that arrive as a JSON object."""
@@ -227,9 +230,7 @@ class Codec:
         except ValueError as error:
             raise InvalidInput(f"arguments of {self._action}: {explain(error)}") from None
         payload, values = self.encode_args(values)
-        named = json.loads(text)
-        passed = None if len(named) == len(self.parameters) else ",".join(named)
-        return payload._replace(passed=passed), values
+        return payload._replace(passed=self.passed(json.loads(text))), values
 
     def encode_result(self, value: Any) -> Payload:
         text, secrets, _, _ = self.result.encode(value)

@@ -13,6 +13,18 @@ from semel.core.rule import State
 
 _Outcome = Literal["happened", "nothing", "unknown"]
 
+# How the faces say an attempt's events, after "Attempt 2".
+ATTEMPT_EVENTS = {
+    "began": "began",
+    "entered": "reached its irreversible step",
+    "happened": "took effect",
+    "nothing": "did nothing",
+    "unknown": "ended with no answer",
+    "exited": "is over at last",
+    "noted": "noted",
+    "checked": "was checked",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Event:

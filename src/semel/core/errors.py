@@ -85,3 +85,7 @@ class Unavailable(Error):
 
 def missing_extra(feature: str, extra: str) -> InvalidInput:
     return InvalidInput(f"{feature} needs the '{extra}' extra: pip install 'semel[{extra}]'")
+
+
+def no_such_command(command: str) -> NotFound:
+    return NotFound(f"there is no command with the id {command!r:.80}")

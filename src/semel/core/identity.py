@@ -7,6 +7,7 @@ from semel.core.limits import NAME_CHARS
 
 HOOK_PREFIX = "hook:"
 INBOX_PREFIX = "inbox:"
+PING_ACTION = "semel.ping"
 
 
 def token(app: str, action: str, key: str, generation: int) -> str:

@@ -12,6 +12,7 @@ PAGE_ROWS = 10_000
 BULK_COMMANDS = 100_000
 QUEUED_WRITES = 200_000
 RATE_COUNT = 100_000
+ATTEMPTS = 1_000_000
 CONCURRENCY = 10_000
 WORKFLOWS_IN_MEMORY = 1_000
 DURATION_SECONDS = 100 * 365 * 86_400.0
@@ -27,6 +28,12 @@ def checked_name(value: object, what: str) -> str:
         raise InvalidInput(f"{what} holds a NUL or half of a surrogate pair: {value!r}")
     # A str subclass, such as an enum member, must be stored as its value.
     return value if type(value) is str else str.__str__(value)
+
+
+def checked_id(value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"a command's id is text, not {type(value).__name__}")
+    return value
 
 
 def checked_count(value: object, what: str, most: int) -> int:

@@ -110,7 +110,7 @@ class Action(Generic[P, R]):
             if self._terms.workflow or self._check is not None:
                 cause = "has a check already" if self._check else "is never in doubt itself"
                 raise InvalidInput(f"{self.name} {cause}")
-            require_same_parameters(function, self._codec.parameters, f"the check of {self.name}")
+            _require_same_parameters(function, self._codec.parameters, f"the check of {self.name}")
             self._check = Check(function, trust)
             return function
 
@@ -136,7 +136,7 @@ class Action(Generic[P, R]):
         return hooks.declarer(self._binding, self.name, states, name)
 
 
-def require_same_parameters(
+def _require_same_parameters(
     function: Callable[..., Any], names: Mapping[str, Any], what: str
 ) -> None:
     try:

@@ -18,7 +18,8 @@ from semel.loops import block_on, post, settle
 from semel.runtime.engine import Engine
 from semel.runtime.invoke import enter
 from semel.runtime.registry import Registry
-from semel.store.database import DEFAULT_URL
+from semel.store.database import ledger_url
+from semel.store.writer import PATIENCE_SECONDS
 
 T = TypeVar("T")
 NOT_GIVEN: Any = object()
@@ -51,7 +52,7 @@ class Binding:
         _bindings.add(self)
 
     def chosen_url(self, url: str | None = None) -> str:
-        return url or self.url or os.environ.get("SEMEL_URL") or DEFAULT_URL
+        return ledger_url(url or self.url)
 
     def current(self) -> Engine:
         """The engine, which may not have connected yet. After a close it only reads."""
@@ -134,12 +135,16 @@ class Binding:
         self.engine, self.is_open, self._was_closed = None, False, False
 
 
+def close_lazy(engine: Engine, patience: float = PATIENCE_SECONDS) -> None:
+    _lazy.discard(engine)
+    block_on(engine.ledger.loop, engine.ledger.close(patience))
+    engine.ledger.stop_thread()
+
+
 @atexit.register
 def _close_lazy_engines() -> None:
     while _lazy:
-        ledger = _lazy.pop().ledger
-        block_on(ledger.loop, ledger.close(1.0))
-        ledger.stop_thread()
+        close_lazy(_lazy.pop(), 1.0)
 
 
 def _after_fork() -> None:

@@ -66,7 +66,7 @@ class Checker:
 
     async def _ask(self, action: Action[..., Any], record: Record, asking: Asking) -> None:
         try:
-            answer = _answer(action, record, asking, await self._call(action, record))
+            answer = _answer(action, asking, await self._call(action, record))
         except Exception as error:
             cause = scrubbed(describe(error), record.args, record.facts.secret_args)
             answer = _cannot_tell(asking, f"The check could not tell: {cause}")
@@ -113,7 +113,7 @@ def _cannot_tell(asking: Asking, why: str) -> Answer:
     return lambda record, now: checks.cannot_tell(record, asking, why, now)
 
 
-def _answer(action: Action[..., Any], asked_about: Record, asking: Asking, verdict: Any) -> Answer:
+def _answer(action: Action[..., Any], asking: Asking, verdict: Any) -> Answer:
     assert action._check is not None
     trust_after = action._check.trust_absence_after
     if isinstance(verdict, Happened):

@@ -12,7 +12,7 @@ from semel.core.codec import untyped_payload
 from semel.core.command import Command
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound
-from semel.core.limits import checked_name, cut_reason
+from semel.core.limits import checked_id, checked_name, cut_reason
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
@@ -40,9 +40,7 @@ async def decide(engine: Engine, step: Job[Record]) -> Command:
 
 
 async def _subject(session: Session, engine: Engine, command: str, by: Signature) -> Record:
-    if not isinstance(command, str):
-        raise InvalidInput(f"a command's id is text, not {type(command).__name__}")
-    record = await session.get(command)
+    record = await session.get(checked_id(command))
     if engine.scope not in (None, record.app):
         raise NotFound(f"the command {command} belongs to the app {record.app!r}")
     decisions.require_version(record, by)

@@ -16,7 +16,6 @@ Exceptions = type[Exception] | Iterable[type[Exception]]
 Backoff = Duration | Callable[[int], Duration]
 Cost = Mapping[str, float] | Callable[..., Mapping[str, float]]
 RISKS = ("notify", "change", "destructive")
-_MOST_ATTEMPTS = 1_000_000
 
 
 class InboxOptions(TypedDict, total=False):
@@ -79,13 +78,13 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
     backoff, rate = options.get("backoff", 1.0), options.get("rate")
     terms = Terms(
         timeout=timeout,
-        max_attempts=count("max_attempts", _MOST_ATTEMPTS) or 5,
+        max_attempts=count("max_attempts", limits.ATTEMPTS) or 5,
         window=_window(action, options.get("idempotent", False)),
         prepares=bool(options.get("prepares")),
         workflow=workflow,
         approval=bool(options.get("approval")),
         ignore_doubt=options.get("doubt") == "ignore",
-        pause_after=count("pause_after", _MOST_ATTEMPTS) or 0,
+        pause_after=count("pause_after", limits.ATTEMPTS) or 0,
     )
     return Declaration(
         terms,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from semel.core import limits
 from semel.core.command import Command
-from semel.core.errors import InvalidInput, NotFound
+from semel.core.errors import InvalidInput, no_such_command
 from semel.core.record import Record
 from semel.core.rule import State
 from semel.store import rows
@@ -20,11 +20,10 @@ if TYPE_CHECKING:
 
 
 async def record_by_id(engine: Engine, command: str) -> Record | None:
-    if not isinstance(command, str):
-        raise InvalidInput(f"a command's id is text, not {type(command).__name__}")
+    ids = [limits.storable(limits.checked_id(command))]
 
     async def read(tx: Tx) -> list[Record]:
-        return await rows.with_stories(tx, await rows.by_ids(tx, [limits.storable(command)]))
+        return await rows.with_stories(tx, await rows.by_ids(tx, ids))
 
     found = await engine.ledger.read(read, quick=True)
     return found[0] if found and engine.scope in (None, found[0].app) else None
@@ -33,7 +32,7 @@ async def record_by_id(engine: Engine, command: str) -> Record | None:
 async def require_record(engine: Engine, command: str) -> Record:
     record = await record_by_id(engine, command)
     if record is None:
-        raise NotFound(f"there is no command with the id {command!r:.80}")
+        raise no_such_command(command)
     return record
 
 

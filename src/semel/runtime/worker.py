@@ -63,6 +63,11 @@ class Worker:
     def asking(self) -> bool:
         return self.checker.taking or bool(self.checker.tasks)
 
+    @property
+    def reserved(self) -> int:
+        """Places taken by attempts, and by begins that are being written."""
+        return self.concurrency - self.free_slots + WORKFLOWS_IN_MEMORY - self.room_for_workflows
+
     async def begin_work(self, on_drain: Callable[[], object]) -> None:
         recovery = Recovery(self.engine, self.lease, self._hear_of_stop)
         self.lease.after_beat = recovery.run_pass
@@ -238,7 +243,7 @@ class Worker:
 
     async def _until_quiet(self, most_seconds: float) -> None:
         give_up_at = self.host.monotonic() + most_seconds
-        while (self.free_slots, self.room_for_workflows) != (self.concurrency, WORKFLOWS_IN_MEMORY):
+        while self.reserved:
             if (left := give_up_at - self.host.monotonic()) <= 0:
                 return
             await self._quieter.wait(left)

@@ -10,6 +10,7 @@ SQL is written once, with `?` for parameters and four forms that each database s
 
 from __future__ import annotations
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Sequence
@@ -121,6 +122,10 @@ class Database(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+
+def ledger_url(url: str | None) -> str:
+    return url or os.environ.get("SEMEL_URL") or DEFAULT_URL
 
 
 def sqlite_path(url: str) -> Path | None:

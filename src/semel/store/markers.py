@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from semel.core.intake import Draft, new_record
+from semel.core.limits import ATTEMPTS
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
@@ -22,7 +23,7 @@ from semel.store.peers import Standing
 
 ACTION = "semel.marker"
 # A workflow's terms: sending holds none of the slots that replies need, and is never in doubt.
-TERMS = Terms(workflow=True, max_attempts=1_000_000)
+TERMS = Terms(workflow=True, max_attempts=ATTEMPTS)
 # In `Facts.door` of a message and of everything below it: its platform, dedupe key and topic.
 ORIGIN = "inbox"
 

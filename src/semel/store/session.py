@@ -13,7 +13,7 @@ from typing import Any
 
 from semel.core import attempts
 from semel.core.derive import schedule
-from semel.core.errors import NotFound
+from semel.core.errors import no_such_command
 from semel.core.intake import Draft, new_record
 from semel.core.limits import storable
 from semel.core.payload import Payload
@@ -62,7 +62,7 @@ class Session:
     async def get(self, command: str) -> Record:
         found = await self.load([storable(command)])
         if not found:
-            raise NotFound(f"there is no command with the id {command!r:.80}")
+            raise no_such_command(command)
         return found[command]
 
     def adopt(self, record: Record) -> Record:

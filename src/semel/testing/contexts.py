@@ -9,7 +9,7 @@ from typing import Any
 from semel.core.codec import untyped_payload
 from semel.core.errors import InvalidInput
 from semel.core.intake import Draft, new_record
-from semel.core.limits import checked_count, checked_name
+from semel.core.limits import ATTEMPTS, checked_count, checked_name
 from semel.core.payload import Payload, masked
 from semel.core.record import Record
 from semel.host import Host
@@ -19,8 +19,6 @@ from semel.runtime.action import Action
 from semel.runtime.attempt import Attempt
 from semel.runtime.context import Context, Irreversible
 from semel.runtime.sorting import Interrupted
-
-_MOST_ATTEMPTS = 1_000_000
 
 
 def context(
@@ -41,7 +39,7 @@ def context(
     app, name = action._binding.registry.name, action._renamed_from or action.name
     draft = Draft(host.new_id(), app, name, checked_name(key, "the key"), Payload("{}"), terms)
     record = new_record(draft, host.time())
-    record.attempt = checked_count(attempt, "attempt", _MOST_ATTEMPTS)
+    record.attempt = checked_count(attempt, "attempt", ATTEMPTS)
     record.actor = None if actor is None else checked_name(actor, "actor")
     noted = untyped_payload(dict(notes or {}), "notes")
     record.facts.notes = masked(noted.text, noted.secrets)

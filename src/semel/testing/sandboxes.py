@@ -9,9 +9,7 @@ from typing import Any
 
 from semel.app import App
 from semel.core.errors import InvalidInput
-from semel.loops import block_on
-from semel.runtime import binding as bindings
-from semel.runtime.binding import NOT_GIVEN, Binding, Opening
+from semel.runtime.binding import NOT_GIVEN, Binding, Opening, close_lazy
 from semel.runtime.engine import Engine
 from semel.runtime.invoke import Around
 from semel.runtime.registry import Service
@@ -93,7 +91,7 @@ class Sandbox:
                 if "opened" not in former:
                     del binding.opened
                 if unopened is not None:
-                    _close(unopened)
+                    close_lazy(unopened)
 
     @contextlib.asynccontextmanager
     async def _opened_again(self, url: str | None, work: bool, deps: Any) -> AsyncIterator[Engine]:
@@ -132,9 +130,3 @@ def _without_pollers(binding: Binding) -> Iterator[None]:
 def _is_poller(service: Service) -> bool:
     # By name, as importing the inbox needs an extra.
     return getattr(service, "func", service).__module__ == "semel.inbox.polling"
-
-
-def _close(engine: Engine) -> None:
-    bindings._lazy.discard(engine)
-    block_on(engine.ledger.loop, engine.ledger.close())
-    engine.ledger.stop_thread()

@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator, Set
 from typing import Any, NamedTuple
 
 from semel.core.errors import ShuttingDown
-from semel.core.limits import WORKFLOWS_IN_MEMORY
 from semel.loops import Bell, post
 from semel.runtime.action import Action
 from semel.runtime.attempt import Attempt
@@ -141,9 +140,7 @@ class Stepper:
 
     def _is_busy(self, waits: Set[Wait]) -> bool:
         worker, writer = self.worker, self.engine.ledger._writer
-        reserved = worker.concurrency - worker.free_slots
-        reserved += WORKFLOWS_IN_MEMORY - worker.room_for_workflows
-        if worker.asking or reserved != len(worker.running):
+        if worker.asking or worker.reserved != len(worker.running):
             return True
         if writer._queue or writer._turn.locked():
             return True

@@ -3,11 +3,12 @@ from typing import IO
 
 import click
 
-from semel.cli.options import default_actor, json_option, ledger_url, url_option
+from semel.cli.options import default_actor, json_option, url_option
 from semel.cli.output import print_json
 from semel.core.errors import InvalidInput
 from semel.fleet import snapshots
 from semel.runtime.engine import open_existing
+from semel.store.database import ledger_url
 from semel.store.merging import Merged
 
 

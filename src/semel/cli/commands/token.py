@@ -4,10 +4,11 @@ import asyncio
 
 import click
 
-from semel.cli.options import existing_ledger, json_option, ledger_url, url_option
+from semel.cli.options import existing_ledger, json_option, url_option
 from semel.cli.output import plain, print_json, print_table
 from semel.core.command import moment
 from semel.runtime.engine import open_existing
+from semel.store.database import ledger_url
 from semel.store.tokens import TokenInfo, read_all
 from semel.web import tokens
 

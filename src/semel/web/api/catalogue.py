@@ -9,6 +9,7 @@ from pydantic import PydanticUserError
 
 from semel.core.command import moment
 from semel.core.errors import NotFound
+from semel.core.identity import PING_ACTION
 from semel.runtime.action import Action
 from semel.runtime.engine import Engine
 from semel.runtime.registry import Registry
@@ -22,11 +23,9 @@ from semel.web.api.wire import json_response
 
 router = APIRouter(tags=["actions and workers"])
 
-_PING = "semel.ping"
-
 
 def callable_actions(registry: Registry) -> dict[str, Action[..., Any]]:
-    return {**registry.public(), _PING: registry.actions[_PING]}
+    return {**registry.public(), PING_ACTION: registry.actions[PING_ACTION]}
 
 
 def schema_or_anything(generate: Callable[[], dict[str, Any]]) -> dict[str, Any]:

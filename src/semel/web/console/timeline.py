@@ -7,22 +7,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from semel.core.command import Command, Event
+from semel.core.command import ATTEMPT_EVENTS, Command, Event
 from semel.core.rule import State
 from semel.store.browsing import Listed
 
 MOST_TRACKS = 25  # of attempts, and again of children
 _QUICK_SECONDS = 0.05
-_ATTEMPT_EVENTS = {
-    "began": "began",
-    "entered": "reached its irreversible step",
-    "happened": "took effect",
-    "nothing": "did nothing",
-    "unknown": "ended with no answer",
-    "exited": "is over at last",
-    "noted": "left a note",
-    "checked": "was checked",
-}
+_ATTEMPT_EVENTS = {**ATTEMPT_EVENTS, "noted": "left a note"}
 # A workflow has no effect of its own, and "did nothing" would seem to speak of its children.
 _PASS_EVENTS = {**_ATTEMPT_EVENTS, "happened": "finished", "nothing": "ended"}
 _TONES = {
