@@ -25,6 +25,12 @@ def exit_status(error: errors.Error) -> int:
     return EXIT_FAILED if isinstance(error, errors.Failed | errors.Cancelled) else EXIT_UNFINISHED
 
 
+def complain(error: errors.Error) -> int:
+    """Print the error, and return its exit status."""
+    click.echo(f"Error: {plain(str(error), lines=True)}", err=True)
+    return exit_status(error)
+
+
 class _Commands(click.Group):
     def _modules(self) -> dict[str, str]:
         # A trailing underscore keeps a module's name clear of Python's own, as in `import_`.
@@ -47,8 +53,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except errors.Error as error:
-            click.echo(f"Error: {plain(str(error), lines=True)}", err=True)
-            ctx.exit(exit_status(error))
+            ctx.exit(complain(error))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

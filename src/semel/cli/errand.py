@@ -11,7 +11,8 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any
 
 from semel.app import App
-from semel.cli.working import Interrupts, interrupts, unless, working
+from semel.cli.stopping import Interrupts, interrupts, unless
+from semel.cli.working import working
 from semel.core.identity import HOOK_PREFIX
 from semel.core.limits import PAGE_ROWS
 from semel.core.payload import Payload

@@ -1,18 +1,44 @@
-"""What `semel run` and `semel call` share so that scripts can trust their output and status."""
+"""How commands that run an app's code end, so that scripts can trust their output and status."""
 
+import asyncio
 import contextlib
+import os
 import sys
+import threading
 from collections.abc import Coroutine, Iterator
 from typing import Any, NoReturn
 
 import click
 
-from semel.cli import exit_status
-from semel.cli.output import plain
-from semel.cli.stopping import run_then_exit
+from semel.cli import complain
 from semel.core.errors import Error, InvalidInput
 
-_UNWIND_SECONDS = 3
+_UNWIND_SECONDS = 0.5
+_ERRAND_UNWIND_SECONDS = 3
+
+
+def run_then_exit(work: Coroutine[Any, Any, int | None], unwind: float = _UNWIND_SECONDS) -> int:
+    """As `asyncio.run`, which would wait for ever on a handler that has been given up.
+
+    Such a handler swallows cancellation, or hangs in `asyncio.to_thread`. By the time the work
+    returns its command stands in doubt and the store is closed, so leaving it loses nothing.
+    The work may return an exit status.
+    """
+    status = 0
+    deadline = threading.Timer(unwind, lambda: _exit_now(status))
+    try:
+        with asyncio.Runner() as runner:
+            status = runner.run(work) or 0
+            deadline.start()
+    finally:
+        deadline.cancel()
+    return status
+
+
+def _exit_now(status: int) -> None:
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def exit_after(work: Coroutine[Any, Any, int]) -> NoReturn:
@@ -22,11 +48,10 @@ def exit_after(work: Coroutine[Any, Any, int]) -> NoReturn:
         try:
             return await work
         except Error as error:
-            click.echo(f"Error: {plain(str(error), lines=True)}", err=True)
-            return exit_status(error)
+            return complain(error)
 
     try:
-        sys.exit(run_then_exit(status(), _UNWIND_SECONDS))
+        sys.exit(run_then_exit(status(), _ERRAND_UNWIND_SECONDS))
     except KeyboardInterrupt:
         raise Error("interrupted; run the same command again to carry on") from None
 

@@ -1,17 +1,13 @@
-"""What the commands that run an app's code share: opening it, its log, and signals."""
+"""Opens an app for a command that runs its code, with its log on the terminal."""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-import signal
-from collections.abc import AsyncIterator, Coroutine, Iterator
-from typing import Any
+from collections.abc import AsyncIterator
 
 from semel.app import App
 from semel.cli.loading import fault_in_app
 from semel.cli.logs import logging_to_the_terminal
-from semel.cli.output import say
 from semel.core.errors import Error
 from semel.runtime.engine import Engine
 
@@ -27,48 +23,3 @@ async def working(app: App, url: str | None) -> AsyncIterator[Engine]:
         except Exception as error:
             raise fault_in_app(error, f"opening {app.name}") from None
         yield await app._binding.ready()
-
-
-class Interrupts:
-    """The first SIGINT or SIGTERM asks for a stop. The second says not to wait for it."""
-
-    def __init__(self) -> None:
-        self.stop, self.hurry = asyncio.Event(), asyncio.Event()
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._hear))
-
-    def _hear(self) -> None:
-        (self.hurry if self.stop.is_set() else self.stop).set()
-
-    @staticmethod
-    def release() -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-    async def let_finish(self, stopping: Coroutine[Any, Any, None]) -> None:
-        with contextlib.suppress(OSError):  # Ctrl-C also ends the reader of a pipe
-            say("Stopping: running commands will finish. Interrupt again to leave now.", err=True)
-        await unless(self.hurry, stopping)
-
-
-@contextlib.contextmanager
-def interrupts() -> Iterator[Interrupts]:
-    try:
-        yield Interrupts()
-    finally:
-        Interrupts.release()
-
-
-async def unless(event: asyncio.Event, work: Coroutine[Any, Any, object]) -> bool:
-    """Do the work, but cancel it once the event is set. Whether it was completed."""
-    doing, waiting = asyncio.create_task(work), asyncio.create_task(event.wait())
-    try:
-        await asyncio.wait([doing, waiting], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        doing.cancel()
-        waiting.cancel()
-        await asyncio.wait([doing, waiting])
-    if not doing.cancelled():
-        doing.result()
-    return not doing.cancelled()

@@ -15,7 +15,7 @@ import click
 
 from semel.cli import options
 from semel.cli.output import say
-from semel.cli.working import interrupts
+from semel.cli.stopping import interrupts
 from semel.core.errors import InvalidInput, missing_extra
 from semel.link import protocol
 

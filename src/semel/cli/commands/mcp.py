@@ -14,11 +14,12 @@ from click.core import ParameterSource
 from semel.app import App
 from semel.cli import options
 from semel.cli.errand import work_only_on_request
+from semel.cli.exiting import run_then_exit
 from semel.cli.loading import load_app
 from semel.cli.logs import log_options
 from semel.cli.output import say
-from semel.cli.stopping import run_then_exit, stop_when_drained
-from semel.cli.working import Interrupts, interrupts, unless, working
+from semel.cli.stopping import Interrupts, interrupts, stop_when_drained, unless
+from semel.cli.working import working
 from semel.core.errors import InvalidInput, missing_extra
 from semel.core.limits import checked_name
 from semel.runtime.action import Action

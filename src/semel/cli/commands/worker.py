@@ -4,11 +4,12 @@ import click
 
 from semel.app import App
 from semel.cli import options
+from semel.cli.exiting import run_then_exit
 from semel.cli.loading import load_app
 from semel.cli.logs import log_options
 from semel.cli.output import say
-from semel.cli.stopping import run_then_exit, stop_when_drained
-from semel.cli.working import interrupts, working
+from semel.cli.stopping import interrupts, stop_when_drained
+from semel.cli.working import working
 
 
 @click.command("worker")
