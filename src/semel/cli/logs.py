@@ -5,15 +5,13 @@ from __future__ import annotations
 import contextlib
 import copy
 import logging
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
 
 import click
 
+from semel.cli.options import F
 from semel.cli.output import JSON_LOG, plain
 from semel.observe.logs import ContextFilter, JsonFormatter, message_of, without_secrets
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _LEVEL = "semel.log_level"
 

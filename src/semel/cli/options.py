@@ -1,8 +1,9 @@
 """Options that many commands share, and the ledger they lead to."""
 
+import asyncio
 import contextlib
 import getpass
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from semel.core.errors import InvalidInput
 from semel.runtime.engine import Engine, open_existing
 from semel.store.database import DEFAULT_URL, ledger_url
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 url_option = click.option(
@@ -26,6 +28,16 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 def existing_ledger(url: str | None) -> AbstractAsyncContextManager[Engine]:
     """For commands that need no app code. It starts no work and creates no ledger."""
     return open_existing(ledger_url(url))
+
+
+def with_ledger(
+    url: str | None, work: Callable[[Engine], Awaitable[T]], *, create: bool = False
+) -> T:
+    async def run() -> T:
+        async with open_existing(ledger_url(url), create=create) as engine:
+            return await work(engine)
+
+    return asyncio.run(run())
 
 
 def default_actor() -> str:

@@ -1,15 +1,16 @@
+"""`semel doctor`"""
+
 import asyncio
 
 import click
 
 from semel.cli import EXIT_FAILED
 from semel.cli.loading import load_app
-from semel.cli.options import existing_ledger, json_option, url_option
+from semel.cli.options import duration_option, existing_ledger, json_option, url_option
 from semel.cli.output import plain, print_json, print_table
-from semel.core.durations import seconds
 from semel.core.errors import Error
-from semel.fleet import ping
 from semel.fleet.doctor import Finding, Report, examine, unreachable
+from semel.fleet.ping import round_trips
 from semel.runtime.registry import Registry
 
 _VERDICTS = {"ok": "kept", "warning": "at risk", "unverified": "unverified", "failed": "not kept"}
@@ -18,34 +19,22 @@ _VERDICTS = {"ok": "kept", "warning": "at risk", "unverified": "unverified", "fa
 @click.command()
 @click.argument("spec", metavar="[APP]", required=False)
 @click.option("--strict", is_flag=True, help="Exit with 1 on warnings too.")
-@click.option(
-    "--ping",
-    "ping_wait",
-    default="10s",
-    show_default=True,
-    metavar="DURATION",
-    help="How long to wait for a worker to answer semel.ping; 0 sends none.",
+@duration_option(
+    "--ping", "10s", "How long to wait for a worker to answer semel.ping; 0 sends none."
 )
-@click.option(
-    "--old-doubt",
-    default="1h",
-    show_default=True,
-    metavar="DURATION",
-    help="The age from which a doubt is reported.",
-)
+@duration_option("--old-doubt", "1h", "The age from which a doubt is reported.")
 @url_option
 @json_option
 def command(
-    spec: str | None, strict: bool, ping_wait: str, old_doubt: str, url: str | None, as_json: bool
+    spec: str | None, strict: bool, ping: float, old_doubt: float, url: str | None, as_json: bool
 ) -> None:
     """Say which promises this deployment keeps, and what is missing.
 
     Exits with 1 if anything has failed or could not be verified.
     """
-    durations = seconds(ping_wait, "--ping"), seconds(old_doubt, "--old-doubt")
     app = load_app(spec) if spec else None
     url = app._binding.chosen_url(url) if app else url
-    report = asyncio.run(_consult(url, app._registry if app else None, *durations))
+    report = asyncio.run(_consult(url, app._registry if app else None, ping, old_doubt))
     if as_json:
         print_json(report.as_json())
     else:
@@ -65,7 +54,7 @@ async def _consult(
             findings += report.findings
             if ping_seconds and report.ready:
                 app = code.name if code else None
-                findings += await ping.round_trips(engine, app, ping_seconds)
+                findings += await round_trips(engine, app, ping_seconds)
     except Error as error:
         findings.append(unreachable("ping" if findings else "schema", error))
     return Report(findings)

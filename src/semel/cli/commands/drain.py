@@ -1,30 +1,25 @@
+"""`semel drain`"""
+
 import asyncio
 
 import click
 
-from semel.cli.options import existing_ledger, json_option, url_option
+from semel.cli.options import duration_option, existing_ledger, json_option, url_option
 from semel.cli.output import plain, print_json
-from semel.core.durations import seconds
 from semel.fleet import workers
 
 
 @click.command()
 @click.argument("worker")
-@click.option(
-    "--wait",
-    default="5m",
-    show_default=True,
-    metavar="DURATION",
-    help="How long to wait for it to leave; 0 only asks.",
-)
+@duration_option("--wait", "5m", "How long to wait for it to leave; 0 only asks.")
 @url_option
 @json_option
-def command(worker: str, wait: str, url: str | None, as_json: bool) -> None:
+def command(worker: str, wait: float, url: str | None, as_json: bool) -> None:
     """Have a worker finish what it is running, and leave.
 
     WORKER is an id from `semel workers`, or the beginning of one.
     """
-    asyncio.run(_drain(worker, seconds(wait, "--wait"), url, as_json))
+    asyncio.run(_drain(worker, wait, url, as_json))
 
 
 async def _drain(name: str, wait_seconds: float, url: str | None, as_json: bool) -> None:

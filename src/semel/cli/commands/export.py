@@ -1,3 +1,5 @@
+"""`semel export`"""
+
 import asyncio
 import sys
 from contextlib import nullcontext

@@ -1,14 +1,11 @@
-import asyncio
-from typing import IO
+"""`semel import`"""
 
 import click
 
-from semel.cli.options import default_actor, json_option, url_option
+from semel.cli.options import default_actor, json_option, url_option, with_ledger
 from semel.cli.output import print_json
 from semel.core.errors import InvalidInput
 from semel.fleet import snapshots
-from semel.runtime.engine import open_existing
-from semel.store.database import ledger_url
 from semel.store.merging import Merged
 
 
@@ -21,12 +18,14 @@ def command(file: str, url: str | None, as_json: bool) -> None:
 
     FILE is from `semel export`, or - for standard input. The ledger is created if need be.
     """
-    name = "standard input" if file == "-" else file
+    name, actor = "standard input" if file == "-" else file, default_actor()
     try:
         with snapshots.file_errors(name):
             source = click.open_file(file, "rb")
         with source, snapshots.verified(source, name) as (text, header):
-            done = asyncio.run(_import(ledger_url(url), text, name))
+            done = with_ledger(
+                url, lambda engine: snapshots.import_(engine, text, name, actor), create=True
+            )
     except InvalidInput as error:
         raise InvalidInput(f"{error}. Nothing was imported.") from None
     if as_json:
@@ -39,11 +38,6 @@ def command(file: str, url: str | None, as_json: bool) -> None:
             "run since. Run `semel restored` before any worker starts here.",
             err=True,
         )
-
-
-async def _import(url: str, text: IO[str], name: str) -> Merged:
-    async with open_existing(url, create=True) as engine:
-        return await snapshots.import_(engine, text, name, default_actor())
 
 
 def _show(done: Merged) -> None:

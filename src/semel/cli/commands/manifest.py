@@ -4,6 +4,7 @@ import json
 
 import click
 
+from semel.cli import EXIT_FAILED
 from semel.cli.loading import load_app
 from semel.cli.output import say
 from semel.cli.planning import read_text
@@ -33,4 +34,4 @@ def command(app: str, check: str | None) -> None:
     for line in changes or [f"The declarations match {check}."]:
         say(line)
     if changes:
-        raise click.exceptions.Exit(1)
+        raise click.exceptions.Exit(EXIT_FAILED)

@@ -1,27 +1,12 @@
 """`semel peer`: standby machines that share no database."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
-
 import click
 
-from semel.cli.options import default_actor, existing_ledger, json_option, url_option
+from semel.cli.options import default_actor, duration_option, json_option, url_option, with_ledger
 from semel.cli.output import plain, print_json, print_table
 from semel.core.decisions import Signature
-from semel.core.durations import seconds
 from semel.core.errors import Error
-from semel.runtime.engine import Engine, open_existing
-
-T = TypeVar("T")
-
-
-def _with_ledger(url: str | None, work: Callable[[Engine], Awaitable[T]]) -> T:
-    async def run() -> T:
-        async with existing_ledger(url) as engine:
-            return await work(engine)
-
-    return asyncio.run(run())
+from semel.runtime.engine import Engine
 
 
 @click.group()
@@ -38,12 +23,8 @@ def init(spec: str, url: str | None) -> None:
     from semel.inbox import standby
 
     app = load_app(spec)
-
-    async def run() -> str:
-        async with open_existing(app._binding.chosen_url(url), create=True) as engine:
-            return await standby.init(engine, app.name)
-
-    click.echo(asyncio.run(run()))
+    url = app._binding.chosen_url(url)
+    click.echo(with_ledger(url, lambda engine: standby.init(engine, app.name), create=True))
 
 
 @command.command()
@@ -55,7 +36,7 @@ def add(name: str, address: str, key: str, url: str | None) -> None:
     """Trust the peer that serves at ADDRESS and has the public KEY, or change either."""
     from semel.inbox import standby
 
-    _with_ledger(url, lambda engine: standby.add(engine, name, address, key))
+    with_ledger(url, lambda engine: standby.add(engine, name, address, key))
     click.echo(f"Added {name}. It is sent markers from now on.")
 
 
@@ -66,7 +47,7 @@ def list_peers(url: str | None, as_json: bool) -> None:
     """Show this machine and its peers."""
     from semel.inbox import standby
 
-    standing, _, unsent = _with_ledger(url, standby.backlog)
+    standing, _, unsent = with_ledger(url, standby.backlog)
     state = "receiving" if standing.takes_messages(standing.app) else "standby"
     rows = [("(this machine)", state, standing.epoch, None, None, standing.public_key)]
     others = [
@@ -89,24 +70,22 @@ def revoke(name: str, url: str | None) -> None:
     from semel.inbox import standby
 
     by = Signature(default_actor(), "its peer was revoked")
-    cancelled = _with_ledger(url, lambda engine: standby.revoke(engine, name, by))
+    cancelled = with_ledger(url, lambda engine: standby.revoke(engine, name, by))
     click.echo(f"Revoked {name}, and cancelled {cancelled:,} markers that were waiting for it.")
 
 
 @command.command()
-@click.option("--wait", default="60s", show_default=True, help="How long finishing may take.")
+@duration_option("--wait", "60s", "How long finishing may take.")
 @url_option
-def demote(wait: str, url: str | None) -> None:
+def demote(wait: float, url: str | None) -> None:
     """Stop taking messages, finish those already taken, and flush their markers."""
     from semel.inbox import standby
 
-    patience = seconds(wait, "--wait")
-
     async def hand_over(engine: Engine) -> list[str]:
         await standby.demote(engine)
-        return await standby.finish(engine, patience)
+        return await standby.finish(engine, wait)
 
-    if remains := _with_ledger(url, hand_over):
+    if remains := with_ledger(url, hand_over):
         raise Error(
             f"this machine takes no more messages, but it still has {' and '.join(remains)}. "
             "Run this again before you promote another"
@@ -123,7 +102,7 @@ def promote(url: str | None) -> None:
     async def take_over(engine: Engine) -> tuple[int, dict[str, str]]:
         return await standby.promote(engine), await standby.flush(engine)
 
-    epoch, trouble = _with_ledger(url, take_over)
+    epoch, trouble = with_ledger(url, take_over)
     click.echo(f"Receiving, at epoch {epoch}.")
     for name, why in trouble.items():
         click.echo(f"{name} will be told when it answers: {plain(why)}", err=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from semel.cli import options, planning
+from semel.cli import EXIT_BAD_INPUT, options, planning
 from semel.cli.loading import load_app
 from semel.cli.output import print_json, say
 from semel.cli.planning import with_plans
@@ -45,7 +45,7 @@ def check(app: str, file: str, url: str | None, as_json: bool) -> None:
         if report._plan is not None:
             say(f"{report._plan.name} passes.")
     if report.problems:
-        raise click.exceptions.Exit(2)
+        raise click.exceptions.Exit(EXIT_BAD_INPUT)
 
 
 @command.command()

@@ -1,3 +1,5 @@
+"""`semel prune`"""
+
 import asyncio
 
 import click

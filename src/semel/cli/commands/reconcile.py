@@ -6,6 +6,7 @@ import click
 
 from semel.app import App
 from semel.cli import options
+from semel.cli.errand import work_only_on_request
 from semel.cli.loading import load_app
 from semel.cli.output import print_json, say
 from semel.cli.working import working
@@ -24,10 +25,7 @@ def command(app: str, wait: float, url: str | None, as_json: bool) -> None:
 
 
 async def _reconcile(app: App, wait: float, url: str | None, as_json: bool) -> None:
-    # This process works only on what it asks for, not on the ledger's backlog.
-    own: dict[str, set[str]] = {}
-    app._registry.asked_for = own
-    app._registry.on_draft.append(lambda draft: own.setdefault(draft.action, set()).add(draft.key))
+    work_only_on_request(app)  # and not on the ledger's backlog
     async with working(app, url):
         if not (asked := await app.reconcile()):
             say("No action of this app has a reconcile.", err=True)

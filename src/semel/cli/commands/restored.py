@@ -1,11 +1,11 @@
-import asyncio
+"""`semel restored`"""
 
 import click
 
-from semel.cli.options import default_actor, existing_ledger, json_option, url_option
+from semel.cli.options import default_actor, json_option, url_option, with_ledger
 from semel.cli.output import plain, print_json
 from semel.fleet.findings import some_of
-from semel.fleet.restoring import Restored, mark_restored
+from semel.fleet.restoring import mark_restored
 
 
 @click.command()
@@ -16,7 +16,10 @@ def command(url: str | None, as_json: bool) -> None:
 
     They may have run in the time that the ledger has lost. Run this before any worker starts.
     """
-    done = asyncio.run(_mark(url))
+    from semel.plans import schedules
+
+    actor = default_actor()
+    done = with_ledger(url, lambda engine: mark_restored(engine, actor, [schedules.hold_all]))
     if as_json:
         counts = {"inDoubt": done.commands, "workflows": done.workflows}
         print_json({**counts, "liveWorkers": done.live_workers, "notes": done.notes})
@@ -33,10 +36,3 @@ def command(url: str | None, as_json: bool) -> None:
             "connected since the restore may already have repeated commands.",
             err=True,
         )
-
-
-async def _mark(url: str | None) -> Restored:
-    from semel.plans import schedules
-
-    async with existing_ledger(url) as engine:
-        return await mark_restored(engine, default_actor(), [schedules.hold_all])

@@ -1,15 +1,11 @@
 """`semel token`: bearer tokens for the HTTP API."""
 
-import asyncio
-
 import click
 
-from semel.cli.options import existing_ledger, json_option, url_option
+from semel.cli.options import json_option, url_option, with_ledger
 from semel.cli.output import plain, print_json, print_table
 from semel.core.command import moment
-from semel.runtime.engine import open_existing
-from semel.store.database import ledger_url
-from semel.store.tokens import TokenInfo, read_all
+from semel.store.tokens import read_all
 from semel.web import tokens
 
 
@@ -29,12 +25,7 @@ def command() -> None:
 @url_option
 def create(name: str, role: str, url: str | None) -> None:
     """Print a new token, once. NAME is the actor on all that it does."""
-
-    async def make() -> str:
-        async with open_existing(ledger_url(url), create=True) as engine:
-            return await tokens.create(engine, name, role)
-
-    click.echo(asyncio.run(make()))
+    click.echo(with_ledger(url, lambda engine: tokens.create(engine, name, role), create=True))
     click.echo("Keep it now: the ledger stores only its hash.", err=True)
 
 
@@ -43,12 +34,8 @@ def create(name: str, role: str, url: str | None) -> None:
 @json_option
 def list_(url: str | None, as_json: bool) -> None:
     """Show each token's name and role."""
-
-    async def read() -> list[TokenInfo]:
-        async with existing_ledger(url) as engine:
-            return await engine.ledger.read(read_all)
-
-    rows = [(t.name, t.role, _when(t.created_at), _when(t.revoked_at)) for t in asyncio.run(read())]
+    found = with_ledger(url, lambda engine: engine.ledger.read(read_all))
+    rows = [(t.name, t.role, _when(t.created_at), _when(t.revoked_at)) for t in found]
     if not as_json:
         print_table(("Name", "Role", "Created", "Revoked"), rows)
         return
@@ -61,12 +48,7 @@ def list_(url: str | None, as_json: bool) -> None:
 @url_option
 def revoke(name: str, url: str | None) -> None:
     """Stop a token from working, on every server at once."""
-
-    async def withdraw() -> None:
-        async with existing_ledger(url) as engine:
-            await tokens.revoke(engine, name)
-
-    asyncio.run(withdraw())
+    with_ledger(url, lambda engine: tokens.revoke(engine, name))
     click.echo(f"Revoked {plain(name)}.")
 
 

@@ -1,3 +1,5 @@
+"""`semel workers`"""
+
 import asyncio
 
 import click
