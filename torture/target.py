@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torture import timing, wire
+from torture import timing, wire, workload
 
 # Shares of all requests.
 _MISHAPS = {
@@ -23,6 +23,8 @@ _MISHAPS = {
     "refused": 0.005,
 }
 _WEIGHTS = [*_MISHAPS.values(), 1 - sum(_MISHAPS.values())]
+# Their first replies are always lost, so that even the shortest run has doubts of every kind.
+_UNLUCKY = frozenset(map(workload.key_of, range(100)))
 _LONGEST_REPLY_SECONDS = 0.03  # the way back, where a kill does most harm
 
 
@@ -65,6 +67,8 @@ class Target:
     async def _act(self, request: dict[str, Any]) -> dict[str, str]:
         chance, token = self._chance, request["token"]
         (mishap,) = chance.choices([*_MISHAPS, None], _WEIGHTS)
+        if request["act"] in _UNLUCKY and request["act"] not in self._book:
+            mishap = "reply lost"
         if mishap == "request lost":
             raise ConnectionResetError
         # A refusal after a doubt would rightly leave an idempotent command for a person.

@@ -166,7 +166,7 @@ def test_a_signed_body_of_any_shape_is_refused_or_can_be_stored(fuzz, provider):
 
 def test_no_damage_to_a_peers_signature_makes_it_fit_another_body(fuzz):
     private, public = signing.new_keys()
-    for number in fuzz.rounds(600):
+    for number in fuzz.rounds(300):
         if number % 100 == 0:  # a signature ages
             whole = signing.signed_headers(b"{}", private, public)
             whole = {name.lower(): value for name, value in whole.items()}

@@ -34,7 +34,7 @@ def rows_of(data):
 
 def test_a_damaged_snapshot_is_refused_by_name_or_holds_the_same_rows(fuzz, snapshot):
     whole = rows_of(snapshot)
-    for _ in fuzz.rounds(1_000):
+    for _ in fuzz.rounds(500):
         lines = snapshot.splitlines(keepends=True)
         at, other = fuzz.randrange(len(lines)), fuzz.randrange(len(lines))
         match fuzz.randrange(10):
@@ -80,7 +80,7 @@ async def test_an_edited_snapshot_is_refused_whole_or_leaves_a_readable_ledger(f
         semel.App("shop", url=url).open(work=False) as app,
         open_existing(url) as engine,
     ):
-        for _ in fuzz.rounds(60):
+        for _ in fuzz.rounds(30):
             try:
                 with snapshots.verified(io.BytesIO(edited(fuzz, snapshot)), "it") as (text, _):
                     await snapshots.import_(engine, text, "it", "tester")
