@@ -46,6 +46,25 @@ async def test_a_statement_whose_task_is_cancelled_is_settled(shop, monkeypatch,
     assert sorted(paid) == sorted(f"k{n}" for n in range(60))
 
 
+async def test_a_lot_whose_answer_is_lost_in_a_shutdown_is_left_pending(shop, monkeypatch):
+    app, payout, paid = shop
+
+    async def rows(tx, sql, *params, batch=None, real=PostgresTx.rows):
+        found = await real(tx, sql, *params, batch=batch)
+        if "INSERT INTO semel_commands" in sql:
+            app._binding.engine.begin_leaving()
+            app._binding.engine.ledger.close_gate()
+            raise ConnectionResetError
+        return found
+
+    monkeypatch.setattr(PostgresTx, "rows", rows)
+    async with app:
+        with pytest.raises(semel.ShuttingDown):
+            await app.submit_many(payout, {"a": {}, "b": {}})
+    async with app.open(work=False):
+        assert ([command.state for command in await app.list()], paid) == (["pending"] * 2, [])
+
+
 async def test_a_blocked_loop_holds_up_no_other_thread(shop):
     app, payout, _ = shop
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from semel.core import attempts
 from semel.core.attempts import Outcome, Report
 from semel.core.command import Command
-from semel.core.errors import InvalidInput, Unavailable
+from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.intake import Draft, new_record
 from semel.core.limits import BULK_COMMANDS
 from semel.core.record import Record
@@ -120,7 +120,7 @@ async def _accept_and_begin(
                 records[n] = new_record(draft, record.created_at)  # as it was accepted
                 slots -= 1
         return records
-    except Unavailable:
+    except (Unavailable, ShuttingDown):
         for draft in drafts[:slots]:  # in case the commit went through after all
             worker.ledger.submit(_unbegin(draft.id), lambda _: None, worker.settlement)
         raise
