@@ -83,6 +83,19 @@ async def prune_batch(
     return done
 
 
+async def forget_batch(tx: Tx, app: str, action: str, before: float, after: int) -> int | None:
+    """For a sweep of one action that is made again and again.
+
+    Returns where to go on, or None once the rest were all accepted too late to be old.
+    """
+    done = await prune_batch(tx, before, after=after, app=app, action=action, forget_keys=True)
+    if done.resume_after is None:
+        return None
+    sql = "SELECT created_at FROM semel_commands WHERE seq = ?"
+    last_accepted = await tx.value(sql, done.resume_after)
+    return None if last_accepted is not None and last_accepted >= before else done.resume_after
+
+
 def _can_run_again(workflow: Record) -> bool:
     final = workflow.state == State.SUCCEEDED or workflow.facts.stop == Stop.CANCELLED
     return bool(workflow.live) or not (final and workflow.state in FINISHED)

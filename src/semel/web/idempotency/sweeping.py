@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from semel.store import expiry, workers
+from semel.store import pruning, workers
 from semel.store.ledger import Ledger
 from semel.store.session import Session
 from semel.web.idempotency.outcomes import ACTION
@@ -22,7 +22,7 @@ async def keep_sweeping(ledger: Ledger, app: str, keep: Callable[[], float]) -> 
     async def forget_old(after: int, session: Session) -> int | None:
         if not after:
             await workers.forget_departed(session.tx, session.now)
-        return await expiry.forget_batch(session.tx, app, ACTION, session.now - keep(), after)
+        return await pruning.forget_batch(session.tx, app, ACTION, session.now - keep(), after)
 
     shortest, longest = _SWEEP_SECONDS
     while True:
