@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib.util
 import logging
 import os
 import re
@@ -13,10 +12,11 @@ from contextlib import AbstractAsyncContextManager
 
 import click
 
+from semel import extras
 from semel.cli import options
 from semel.cli.output import say
 from semel.cli.stopping import interrupts
-from semel.core.errors import InvalidInput, missing_extra
+from semel.core.errors import InvalidInput
 from semel.link import protocol
 
 _LOOPBACK = "127.0.0.1"
@@ -48,8 +48,7 @@ def command() -> None:
 @options.duration_option("--timeout", "10s", "How long to wait for a command's reply.")
 def serve(host: str, port: int, bridge_port: int, timeout: float) -> None:
     """Run the sidecar, behind the token in $SEMEL_LINK_TOKEN, until SIGTERM or SIGINT."""
-    if importlib.util.find_spec("aiohttp") is None:
-        raise missing_extra("semel link serve", "http")
+    extras.require("semel link serve", "http", "aiohttp")
     from semel.link.sidecar import Sidecar
 
     token = os.environ.get(protocol.TOKEN_VARIABLE, "").strip()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib.util
 import socket
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 from click.core import ParameterSource
 
+from semel import extras
 from semel.app import App
 from semel.cli import options
 from semel.cli.errand import work_only_on_request
@@ -20,7 +20,7 @@ from semel.cli.logs import log_options
 from semel.cli.output import say
 from semel.cli.stopping import Interrupts, interrupts, stop_when_drained, unless
 from semel.cli.working import working
-from semel.core.errors import InvalidInput, missing_extra
+from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.runtime.action import Action
 from semel.runtime.engine import Engine
@@ -77,8 +77,7 @@ def command(
     url: str | None,
 ) -> None:
     """Serve chosen actions to agents as MCP tools."""
-    if not importlib.util.find_spec("mcp"):
-        raise missing_extra("semel mcp", "mcp")
+    extras.require("semel mcp", "mcp", "mcp")
     source_of = click.get_current_context().get_parameter_source
     for name in ("actor",) if http else ("host", "port"):
         if source_of(name) is not ParameterSource.DEFAULT:

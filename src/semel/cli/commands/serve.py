@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
 import socket
 
 import click
 
+from semel import extras
 from semel.app import App
 from semel.cli import options
 from semel.cli.exiting import run_then_exit
@@ -16,7 +16,6 @@ from semel.cli.logs import log_options
 from semel.cli.output import say
 from semel.cli.stopping import interrupts, stop_when_drained
 from semel.cli.working import working
-from semel.core.errors import missing_extra
 from semel.runtime.engine import Engine
 from semel.web import tokens
 
@@ -54,8 +53,7 @@ def command(
     url: str | None,
 ) -> None:
     """Run an app's commands, HTTP API and console, until SIGTERM, SIGINT or a drain."""
-    if not all(importlib.util.find_spec(name) for name in ("fastapi", "uvicorn", "jinja2")):
-        raise missing_extra("semel serve", "server")
+    extras.require("semel serve", "server", "fastapi", "uvicorn", "jinja2")
     from semel.web.serving import listen
 
     app = load_app(spec)
