@@ -33,7 +33,8 @@ async def test_a_plain_action_is_left_in_doubt_by_every_fault(app, bank):
     report = await crash_test(payout, {"cents": 5}, effects=bank.count)
     assert report.in_doubt == report.points
     faults = Counter(point.partition(" in ")[0] for point in report.points)
-    assert faults == {"a crash": 3, "a lost reply": 2, "a lost request": 2}
+    assert faults == {"a crash": 3, "a lost reply": 3, "a lost request": 2}
+    assert any("ServerDisconnectedError" in point for point in report.points)  # aiohttp is imported
     # Two runs with no fault, a crash after the handler, and the two lost replies.
     assert bank.count() == len(set(bank.transfers)) == 5
 

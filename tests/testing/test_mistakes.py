@@ -1,5 +1,6 @@
 """What `crash_test` must catch, and what it must say."""
 
+import asyncio
 import contextlib
 import uuid
 
@@ -38,7 +39,7 @@ def test_home_made_deduplication_is_caught_between_its_two_lines(app, bank):
             done[ctx.token] = True
 
     with pytest.raises(AssertionError, match="at 1 of") as caught:
-        crash_test_sync(payout, effects=bank.count)
+        crash_test_sync(payout, effects=bank.count, lost_reply=())
     caught.match(r"Cause: a crash in payout, just before .*test_mistakes.py:\d+ `done\[ctx.token")
 
 
@@ -102,6 +103,51 @@ async def test_a_retry_that_only_a_lost_reply_brings_out_even_in_a_helper(app, b
     text = await complaint(payout, bank)
     assert "Cause: a lost reply in payout: TimeoutError after the effect, at" in text
     assert "`await bank.send(reference)`" in text and "had done nothing, after its effect" in text
+
+
+@pytest.mark.parametrize("how", ["thread", "gather", "with", "built in", "comprehension"])
+async def test_a_reply_is_lost_however_the_call_is_made(app, bank, how):
+    @contextlib.asynccontextmanager
+    async def posting(reference):
+        yield await bank.send(reference)
+
+    async def in_a_thread(ctx):
+        await asyncio.get_running_loop().run_in_executor(None, bank.pay, ctx.token)
+
+    async def gathered(ctx):
+        await asyncio.gather(bank.send(ctx.token))
+
+    async def in_a_block(ctx):
+        async with posting(ctx.token):
+            pass
+
+    handler = {
+        "thread": in_a_thread,
+        "gather": gathered,
+        "with": in_a_block,
+        "built in": lambda ctx: bank.transfers.append(ctx.token),
+        "comprehension": lambda ctx: [bank.pay(token) for token in [ctx.token]],
+    }[how]
+    payout = app.action(name="payout", retry_on=TimeoutError, max_attempts=1)(handler)
+    assert "Cause: a lost reply" in await complaint(payout, bank, lost_reply=[TimeoutError])
+
+
+async def test_a_well_known_clients_timeout_is_tried_unasked(app, bank):
+    import httpx  # at the top, it would add its exceptions to every test here
+
+    payout = app.action(name="payout", retry_on=httpx.TimeoutException)(
+        lambda ctx: bank.pay(ctx.token)
+    )
+    assert "ReadTimeout after the effect" in await complaint(payout, bank)
+
+
+async def test_an_effect_that_is_repeated_without_end_is_a_duplicate(app, bank):
+    @app.action
+    def payout(ctx):
+        bank.pay(ctx.token)
+        raise semel.Retry("no confirmation yet", after="1m")
+
+    assert "A duplicate: payout had 6 effects" in await complaint(payout, bank)
 
 
 async def test_the_clients_own_exception_under_refuse_on(app, bank):
@@ -188,7 +234,7 @@ async def test_a_workflow_that_cannot_run_twice(app, bank, mistake, said):
         ({"args": ["A-7"]}, "args maps"),
         ({"args": {"cents": 1}}, "cents: Extra inputs"),
         ({"lost_reply": TimeoutError}, "lost_reply must list"),
-        ({"lost_reply": [UnicodeDecodeError]}, "need no arguments"),
+        ({"lost_reply": [UnicodeDecodeError]}, "need only a message"),
         ({"action": len}, "takes an action or a workflow"),
         ({}, "had 1 effect in one run and no effect in the next.*pass reset="),
     ],

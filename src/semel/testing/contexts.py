@@ -35,6 +35,8 @@ def context(
     """What `action.handler` would be given under this key, or with `check`, its check."""
     if not isinstance(action, Action):
         raise InvalidInput(f"context takes an action first, not {type(action).__name__}")
+    if not isinstance(notes, Mapping | None):
+        raise InvalidInput(f"notes maps names to values, not {notes!r:.80}")
     host, terms = Host(), action._terms
     app, name = action._binding.registry.name, action._renamed_from or action.name
     draft = Draft(host.new_id(), app, name, checked_name(key, "the key"), Payload("{}"), terms)

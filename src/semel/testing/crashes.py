@@ -23,8 +23,9 @@ from semel.runtime.action import Action
 from semel.runtime.binding import NOT_GIVEN
 from semel.runtime.invoke import is_async
 from semel.testing import judging
-from semel.testing.faults import Effects, Faults, LostReply, Point, spoken
+from semel.testing.faults import Effects, Faults, Point, spoken
 from semel.testing.judging import Finding
+from semel.testing.replies import LostReply, made
 from semel.testing.trials import Outcome, Trial
 
 MOST_POINTS = 5_000
@@ -41,7 +42,7 @@ class _Options(TypedDict, total=False):
     reset: Callable[[], object] | None
     deps: Any
     key: str | None
-    lost_reply: Sequence[LostReply]
+    lost_reply: Sequence[LostReply] | None
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ async def crash_test(
     reset: Callable[[], object] | None = None,
     deps: Any = NOT_GIVEN,
     key: str | None = None,
-    lost_reply: Sequence[LostReply] = (TimeoutError, ConnectionResetError),
+    lost_reply: Sequence[LostReply] | None = None,
 ) -> CrashReport:
     """Crash at every point in turn, and recover. A duplicate or a lie raises `AssertionError`.
 
@@ -134,7 +135,7 @@ class _CrashTest:
         reset: Callable[[], object] | None,
         deps: Any,
         key: str | None,
-        errors: Sequence[LostReply],
+        errors: Sequence[LostReply] | None,
     ) -> None:
         _require_usable(action, args, effects, reset, errors)
         if key is not None and reset is None:
@@ -154,7 +155,7 @@ class _CrashTest:
         in_doubt: list[str] = []
         for point in faults.points:
             run, trial = await self._trial(point)
-            name = spoken(point, self._errors)
+            name = spoken(point)
             (tried if trial.struck else missed).append(name)
             self._judge(run, normal, name if trial.struck else _NO_FAULT)
             if trial.struck and any(command.state == State.IN_DOUBT for command in run.commands):
@@ -250,15 +251,17 @@ def _require_usable(action: Any, args: Any, effects: Any, reset: Any, errors: An
         raise InvalidInput("effects must be a plain function, as in lambda: len(bank.transfers)")
     if reset is not None and not callable(reset):
         raise InvalidInput("reset must be a function, as in bank.transfers.clear")
-    if not isinstance(errors, Sequence) or not all(map(_can_be_raised, errors)):
+    if errors is not None and not (
+        isinstance(errors, Sequence) and all(map(_can_be_raised, errors))
+    ):
         raise InvalidInput(
-            "lost_reply must list exceptions, or classes of them that need no arguments, "
+            "lost_reply must list exceptions, or classes of them that need only a message, "
             f"not {errors!r:.80}"
         )
 
 
 def _can_be_raised(error: Any) -> bool:
     try:
-        return isinstance(error() if isinstance(error, type) else error, Exception)
+        return isinstance(made(error) if isinstance(error, type) else error, Exception)
     except TypeError:
         return False

@@ -14,10 +14,11 @@ from semel.runtime.action import Action
 from semel.runtime.attempt import Attempt
 from semel.runtime.context import Context
 from semel.runtime.sorting import Interrupted
+from semel.testing import replies
+from semel.testing.replies import LostReply
 from semel.testing.tracing import CallSite, Place, Tracer, code_of
 
 Effects = Counter[str]
-LostReply = BaseException | type[BaseException]
 _ROUNDS_OF_A_LOOP = 3  # later rounds are like these
 
 
@@ -34,14 +35,14 @@ class Point(NamedTuple):
     attempt: int  # 0 in a workflow, whose passes are alike
     where: str | Place | CallSite
     visit: int = 1
-    error: int = 0  # which of the `lost_reply` exceptions
+    error: tuple[int, str] = (0, "")  # its place among those that are tried, and its name
 
 
 class Faults:
     """Strikes at `aim` once. With no aim, it only lists the points that it passes."""
 
     def __init__(
-        self, count: Callable[[], Effects], errors: Sequence[LostReply], aim: Point | None
+        self, count: Callable[[], Effects], errors: Sequence[LostReply] | None, aim: Point | None
     ) -> None:
         self.count, self.errors, self.aim = count, errors, aim
         self.points: dict[Point, None] = {}
@@ -86,7 +87,7 @@ class Faults:
         self.throw(Killed)
 
     def throw(self, error: LostReply) -> NoReturn:
-        self._raised = error() if isinstance(error, type) else error.with_traceback(None)
+        self._raised = replies.made(error)
         raise self._raised
 
     def clear_away(self) -> None:
@@ -107,6 +108,7 @@ class _Watch:
         self._before = faults.count()
         self._visits: Counter[object] = Counter()
         self._acted = False
+        self._begun_before_acting: set[CallSite] = set()
         for method, what in (("note", "its note"), ("record_entry", "ctx.irreversible()")):
             setattr(attempt, method, self._around_write(getattr(attempt, method), what))
 
@@ -157,40 +159,51 @@ class _Watch:
         self._may_crash(place)
 
     def before_call(self, site: CallSite) -> None:
-        aim = self._faults.aim
-        if aim and aim.fault == "lost request" and self._faults.count() == self._before:
-            self._may_fail(Point("lost request", *self._who, site), site)
+        if not self._acted and site.can_be_skipped and self._faults.count() == self._before:
+            self._begun_before_acting.add(site)
+            if self._faults.aim is not None:
+                self._may_fail(Point("lost request", *self._who, site), site, is_the_effect=True)
 
     def after_call(self, site: CallSite) -> None:
         if self._is_workflow or self._faults.dead:
             return
-        if not self._acted:
+        if is_the_effect := not self._acted:
             if self._faults.count() == self._before:
                 return
             self._acted = True
-            if self._faults.aim is None:  # only now is it known which call is the effect
-                self._may_fail(Point("lost request", *self._who, site), site)
+            # Only now is it known which call is the effect.
+            if self._faults.aim is None and site in self._begun_before_acting:
+                self._may_fail(Point("lost request", *self._who, site), site, is_the_effect)
         elif not site.may_time_out:
             return
         if (visit := self._visit(site)) <= _ROUNDS_OF_A_LOOP:
-            self._may_fail(Point("lost reply", *self._who, site, visit), site)
+            self._may_fail(Point("lost reply", *self._who, site, visit), site, is_the_effect)
 
-    def _may_fail(self, point: Point, site: CallSite) -> None:
-        # A connector sorts its own failures, and lets none of its library's out.
-        errors = [Unsettled("no reply came")] if site.is_connector else self._faults.errors
-        for index, error in enumerate(errors):
-            if self._faults.is_aimed_at(point._replace(error=index)):
+    def _may_fail(self, point: Point, site: CallSite, is_the_effect: bool) -> None:
+        for index, error in enumerate(
+            self._errors(site, point.fault == "lost reply" and is_the_effect)
+        ):
+            name = (error if isinstance(error, type) else type(error)).__name__
+            if self._faults.is_aimed_at(point._replace(error=(index, name))):
                 self._faults.throw(error)
 
+    def _errors(self, site: CallSite, with_clients: bool) -> Sequence[LostReply]:
+        if site.is_connector:  # it sorts its own failures, and lets none of its library's out
+            return [Unsettled("no reply came")]
+        if self._faults.errors is not None:
+            return self._faults.errors
+        declared = self._attempt.action._declared
+        clients = {*site.clients, *replies.clients_among(declared.retry_on + declared.refuse_on)}
+        return [*replies.STANDARD, *replies.of_clients(sorted(clients) if with_clients else ())]
 
-def spoken(point: Point, errors: Sequence[LostReply]) -> str:
+
+def spoken(point: Point) -> str:
     who = point.action + (f" (its command no. {point.command})" if point.command > 1 else "")
     who += f", attempt {point.attempt}" if point.attempt > 1 else ""
     where, again = point.where, f", in round {point.visit}" if point.visit > 1 else ""
     if not isinstance(where, CallSite):
         when = f"just before {where}" if isinstance(where, Place) else where
         return f"a crash in {who}, {when}{again}"
-    error = Unsettled if where.is_connector else errors[point.error]
-    name = (error if isinstance(error, type) else type(error)).__name__
+    _, name = point.error
     when = "after" if point.fault == "lost reply" else "before"
     return f"a {point.fault} in {who}: {name} {when} the effect, at {where.place}{again}"

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import math
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,7 @@ from semel.testing.sandboxes import Sandbox
 from semel.testing.stepping import Stepper
 
 MOST_STEPS = 1_000
+_MOST_REPEATS = 6  # of an effect by one command; more would show nothing new
 # How long a check that cannot tell goes on being asked, once its "no" would be trusted.
 _ASKING_SECONDS = 300.0
 _PERSON = deciding.signature("crash_test", None, None)
@@ -104,6 +106,11 @@ class Trial:
             if self._faults.dead:
                 return []
             commands = await _commands(engine)
+            acted = Counter(
+                (id, kind) for (id, _), seen in self._faults.effects.items() for kind in seen
+            )
+            if max(acted.values(), default=0) >= _MOST_REPEATS:
+                return commands
             if await _let_through(engine, commands):
                 continue
             if attempts != (attempts := sum(command._record.attempt for command in commands)):
