@@ -19,7 +19,9 @@ from tests.console.visiting import Visitor, operating
 _FEW, _MANY = 10_000, 1_000_000
 _WEEK_SECONDS = 7 * 86_400
 _MORE_PAGES = {
+    "overview, 1 hour": "overview?window=1h",
     "overview, 7 days": "overview?window=7d",
+    "overview, 30 days": "overview?window=30d",
     "overview, one action": "overview?window=7d&action=payout",
     "search by key": "commands?key=order-10",
     "search by action": "commands?action=refund",

@@ -61,16 +61,18 @@ async def test_a_search_that_stops_early_says_so_and_goes_on(sqlite_url, monkeyp
 
 async def test_a_sample_estimates_the_common_and_counts_the_rare_exactly(app, url):
     async with operating(app, work=False) as operator:
-        add_history(url, 9_000, 3_000)
+        add_history(url, 5_000, 3_000)
         sql(url, "UPDATE semel_commands SET app = 'another' WHERE seq % 7 = 0")
         counted = "SELECT action, state, count(*) FROM semel_commands WHERE app = 'shop'"
         truth = {(a, s): count for a, s, count in sql(url, f"{counted} GROUP BY action, state")}
         starts = [time.time() - 3_600 + 60 * minute for minute in range(60)]
         read = operator.server.engine.ledger.read
         sample = await read(lambda tx: activity.sample(tx, "shop", starts, ["refund"], None))
-        assert len(sample.seen) < activity.SAMPLE_ROWS + 500
+        assert sum(len(cell.seconds) for cell in sample.cells) < activity.SAMPLE_ROWS + 500
         for (action, state), count in truth.items():
-            found = sum(seen.weight for seen in sample.seen if seen[:2] == (action, state))
+            found = sum(
+                c.weight * len(c.seconds) for c in sample.cells if c[1:3] == (action, state)
+            )
             is_rare = state == "failed" or action == "refund"
             assert sample.is_exact(action, state) == is_rare
             assert found == (count if is_rare else pytest.approx(count, rel=0.15))

@@ -8,16 +8,17 @@ operator looks for, so every state and action with few commands is read whole.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from semel.core.rule import State
 from semel.store.attention import count_up_to
-from semel.store.browsing import Walk, walk_of
+from semel.store.browsing import walk_of
 from semel.store.database import Batch, Row, Tx
 
-SAMPLE_ROWS = 3_000
-RARE_ROWS = {"state": 1_000, "action": 300}
+SAMPLE_ROWS = 2_000
+RARE_ROWS = {"state": 500, "action": 200}
 MOST_COUNTED = 10_000
 _MOST_ACTIONS = 200
 _FEWEST_IN_A_PERIOD = 16
@@ -26,20 +27,24 @@ _GOLDEN = 0.618_033_988_75  # its multiples fall in step with no regular workloa
 _UNUSUAL = (State.FAILED, State.IN_DOUBT, State.CANCELLED, State.HELD, State.PENDING)
 # One that was settled after a doubt took as long as somebody took to look.
 _SECONDS = "CASE WHEN state = 'succeeded' AND unknowns = 0 THEN finished_at - began_at END"
-_COLUMNS = f"seq, app, action, state, created_at, {_SECONDS}"
+_COLUMNS = f"seq, action, state, created_at, {_SECONDS}"
+
+Kind = tuple[str, str]  # such as ("state", "failed")
 
 
-class Seen(NamedTuple):
+class Cell(NamedTuple):
+    """The commands of one action that were accepted in one period and are in one state."""
+
+    period: int
     action: str
     state: str
-    created_at: float
-    seconds: float | None  # that the attempt which succeeded took
-    weight: float  # how many commands it stands for
+    weight: float  # how many commands each that was read stands for
+    seconds: list[float | None]  # for each that was read: what its successful attempt took
 
 
 class Sample(NamedTuple):
-    seen: list[Seen]
-    read_whole: set[tuple[str, str]] | None  # such as ("state", "failed"); None if all was read
+    cells: list[Cell]
+    read_whole: set[Kind] | None  # None if every command was read
 
     def is_exact(self, action: str | None, state: str) -> bool:
         kinds = {("action", action), ("state", state)}
@@ -49,33 +54,43 @@ class Sample(NamedTuple):
 async def sample(
     tx: Tx, app: str, starts: Sequence[float], actions: Sequence[str], only: str | None
 ) -> Sample:
-    """Commands accepted since the first of `starts`, at each of which a period begins."""
-    bounds = await _bounds(tx, starts)
-    whole: dict[int, Row] = {}
-    read_whole: set[tuple[str, str]] = set()
-    if are_many := bounds[-1] - bounds[0] > SAMPLE_ROWS:
+    """Of the periods that begin at `starts`, which are evenly spaced."""
+    bounds, rare = await _bounds(tx, starts), None
+    if bounds[-1] - bounds[0] > SAMPLE_ROWS:
         kinds = [("state", state.value) for state in _UNUSUAL]
         kinds += [("action", name) for name in ([only] if only else actions[:_MOST_ACTIONS])]
-        for kind in kinds:
-            most = SAMPLE_ROWS if kind == ("action", only) else RARE_ROWS[kind[0]]
-            if (found := await _all_if_few(tx, walk_of(*kind), bounds[0], most)) is not None:
-                read_whole.add(kind)
-                whole.update((row[0], row) for row in found)
-    sampled = await tx.rows(
-        f"SELECT {_COLUMNS}, weight FROM batch CROSS JOIN semel_commands"
-        " WHERE seq >= batch.low AND seq < batch.high",
-        batch=Batch(
-            "low int8, high int8, weight float8",
-            [] if ("action", only) in read_whole else _runs(bounds),
-        ),
-    )
-    rows = [*((*row, 1.0) for row in whole.values()), *(r for r in sampled if r[0] not in whole)]
-    seen = [
-        Seen(*row[2:])
-        for row in rows
-        if row[1] == app and row[4] >= starts[0] and only in (None, row[2])
+        rare = await _those_with_few(tx, kinds, bounds[0], only)
+    # The `|| ''` keeps PostgreSQL to the index that was chosen.
+    wanted = "app || '' = ? AND action || '' = coalesce(?, action)"
+    found: dict[int, Row] = {}
+    if ("action", only) not in (rare or ()):
+        sampled = await tx.rows(
+            f"SELECT {_COLUMNS}, weight FROM batch CROSS JOIN semel_commands"
+            f" WHERE seq >= batch.low AND seq < batch.high AND {wanted}",
+            *(app, only),
+            batch=Batch("low int8, high int8, weight float8", _runs(bounds)),
+        )
+        found = {row[0]: row for row in sampled}
+    if walks := [walk_of(*kind) for kind in rare or ()]:
+        select = f"SELECT {_COLUMNS}, CAST(1 AS double precision) FROM"
+        whole = await tx.rows(
+            " UNION ALL ".join(f"{select} {w.source} AND seq >= ? AND {wanted}" for w in walks),
+            *(value for walk in walks for value in (*walk.params, bounds[0], app, only)),
+        )
+        found |= {row[0]: row for row in whole}
+    return Sample(_cells(found.values(), starts), None if rare is None else set(rare))
+
+
+def _cells(rows: Iterable[Row], starts: Sequence[float]) -> list[Cell]:
+    cells: dict[tuple[int, str, str, float], list[float | None]] = defaultdict(list)
+    first, length, last = starts[0], starts[1] - starts[0], len(starts) - 1
+    for _, action, state, at, seconds, weight in rows:
+        cells[(at - first) // length, action, state, weight].append(seconds)
+    return [
+        Cell(min(int(period), last), action, state, weight, seconds)
+        for (period, action, state, weight), seconds in cells.items()
+        if period >= 0
     ]
-    return Sample(seen, read_whole if are_many else None)
 
 
 async def _bounds(tx: Tx, starts: Sequence[float]) -> list[int]:
@@ -99,18 +114,21 @@ def _runs(bounds: Sequence[int]) -> list[tuple[int, int, float]]:
             runs += [(low, high, 1.0)] if size else []
             continue
         count = share // _RUN_ROWS
+        stride, weight = size / count, size / (count * _RUN_ROWS)
         for number in range(count):
-            first, past = (low + size * n // count for n in (number, number + 1))
-            start = first + int((past - first - _RUN_ROWS + 1) * (len(runs) * _GOLDEN % 1))
-            runs.append((start, start + _RUN_ROWS, (past - first) / _RUN_ROWS))
+            start = low + int(number * stride + (stride - _RUN_ROWS) * (len(runs) * _GOLDEN % 1))
+            runs.append((start, start + _RUN_ROWS, weight))
     return runs
 
 
-async def _all_if_few(tx: Tx, walk: Walk, since: int, most: int) -> Sequence[Row] | None:
-    source, params = f"FROM {walk.source} AND seq >= ? ORDER BY seq", (*walk.params, since)
-    if await tx.rows(f"SELECT 1 {source} LIMIT 1 OFFSET ?", *params, most):
-        return None
-    return await tx.rows(f"SELECT {_COLUMNS} {source}", *params)
+async def _those_with_few(tx: Tx, kinds: list[Kind], since: int, only: str | None) -> list[Kind]:
+    probes, params = [], []
+    for kind in kinds:
+        source, values = walk_of(*kind)
+        probes.append(f"(SELECT seq FROM {source} AND seq >= ? ORDER BY seq LIMIT 1 OFFSET ?)")
+        params += [*values, since, SAMPLE_ROWS if kind == ("action", only) else RARE_ROWS[kind[0]]]
+    (beyond,) = await tx.rows(f"SELECT {', '.join(probes)}", *params)
+    return [kind for kind, seq in zip(kinds, beyond, strict=True) if seq is None]
 
 
 class Waiting(NamedTuple):

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+from operator import itemgetter
 from typing import NamedTuple
 
-from semel.store.activity import Sample, Seen
+from semel.store.activity import Cell, Sample
 
 # From the bottom of a bar to its top.
 OUTCOMES = ("succeeded", "failed", "in_doubt", "cancelled", "unfinished")
@@ -21,12 +25,13 @@ class Tally:
 
     estimated: frozenset[str]  # the outcomes that are known only from a sample
     weights: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0.0))
-    latencies: list[tuple[float, float]] = field(default_factory=list)
+    _timed: list[Cell] = field(default_factory=list)
 
-    def add(self, seen: Seen) -> None:
-        self.weights[seen.state if seen.state in self.weights else "unfinished"] += seen.weight
-        if seen.seconds is not None:
-            self.latencies.append((max(seen.seconds, 0.0), seen.weight))
+    def add(self, cell: Cell) -> None:
+        outcome = cell.state if cell.state in self.weights else "unfinished"
+        self.weights[outcome] += cell.weight * len(cell.seconds)
+        if outcome == "succeeded":
+            self._timed.append(cell)
 
     def count(self, outcome: str) -> int:
         return round(self.weights[outcome])
@@ -42,13 +47,16 @@ class Tally:
             return f"≈{float(f'{count:.3g}'):,.0f}"
         return f"{count:,}"
 
+    @cached_property
+    def _ranked(self) -> tuple[list[tuple[float, float]], list[float]]:
+        """Each latency with its weight, quickest first, and the weight up to each."""
+        pairs = [(s, cell.weight) for cell in self._timed for s in cell.seconds if s is not None]
+        pairs.sort(key=itemgetter(0))
+        return pairs, list(accumulate(map(itemgetter(1), pairs)))
+
     def latency(self, share: float) -> float | None:
-        self.latencies.sort()
-        left = share * sum(weight for _, weight in self.latencies)
-        for seconds, weight in self.latencies:
-            if (left := left - weight) <= 0:
-                return seconds
-        return None
+        pairs, reached = self._ranked
+        return max(pairs[bisect_left(reached, share * reached[-1])][0], 0.0) if pairs else None
 
 
 def empty_tally(sample: Sample, action: str | None) -> Tally:

@@ -61,16 +61,15 @@ async def page(visit: Visit) -> Page:
 def _drawn(
     sample: Sample, starts: list[float], window: Window, only: str | None, listed: list[str]
 ) -> dict[str, Any]:
-    found = [seen for seen in sample.seen if only or not seen.action.startswith(_OURS)]
+    found = [cell for cell in sample.cells if only or not cell.action.startswith(_OURS)]
     whole, *periods = (charts.empty_tally(sample, only) for _ in range(len(starts) + 1))
-    names = sorted({*listed, *(seen.action for seen in found)})
+    names = sorted({*listed, *(cell.action for cell in found)})
     by_action = {name: charts.empty_tally(sample, name) for name in names}
     rhythm: dict[str, Counter[int]] = defaultdict(Counter)
-    for seen in found:
-        index = min(int((seen.created_at - starts[0]) // window.period_seconds), len(starts) - 1)
-        for tally in (whole, periods[index], by_action[seen.action]):
-            tally.add(seen)
-        rhythm[seen.action][index] += round(seen.weight)
+    for cell in found:
+        for tally in (whole, periods[cell.period], by_action[cell.action]):
+            tally.add(cell)
+        rhythm[cell.action][cell.period] += round(cell.weight * len(cell.seconds))
     top = charts.ceiling(max(4, *(tally.total for tally in periods)))
     medians, tails = ([tally.latency(share) for tally in periods] for share in (0.5, 0.95))
     slowest = charts.ceiling(max([0.002, *filter(None, tails)]))
