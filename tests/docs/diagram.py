@@ -111,7 +111,7 @@ def diagram():
         for before, name, state in steps(terms):
             arrows = entangled if before and is_entangled(before) else plain
             arrows[before.state if before else "accepted", state].add(name)
-    lines = ["```mermaid", "flowchart LR", "    accepted([accepted])"]
+    lines = ["```mermaid", "flowchart TD", "    accepted([accepted])"]
     for start, end in itertools.product(["accepted", *State], State):
         if names := plain[start, end] or entangled[start, end]:
             causes = ", ".join(name for name in EVENTS if name in names)

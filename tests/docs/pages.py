@@ -30,3 +30,10 @@ def prose(page):
 def block_with(name, words, language):
     (found,) = (b.text for b in blocks(ROOT / "docs" / name, language) if words in b.text)
     return found
+
+
+def shell_lines(text):
+    """The commands of a block, without prompts and without what they print."""
+    lines = text.replace("\\\n", "").splitlines()
+    prompted = [match[1] for line in lines if (match := re.match(r"\w*\$ (.*)", line))]
+    return prompted or lines

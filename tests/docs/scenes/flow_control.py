@@ -1,0 +1,15 @@
+from types import SimpleNamespace
+
+from tests.docs.stand_ins import recorder, shop
+
+
+async def play(page):
+    app, _ = shop(page)
+    calls = []
+    page.give(**{name: recorder(app, name, calls) for name in ("debit", "statement", "email")})
+    page.give(users=[SimpleNamespace(id=n, address=f"{n}@example.com") for n in range(3)])
+    await page.run()
+    async with app:
+        await app.drain()
+    assert calls == [("debit", "tx-1"), ("statement", "2026-12")]
+    assert [command.key for command in page.commands] == [f"december/{n}" for n in range(3)]

@@ -1,0 +1,27 @@
+import contextlib
+import io
+import subprocess
+import sys
+
+import semel
+from tests.docs.stand_ins import raises
+
+
+async def printed(page):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        await page.run()
+    return output.getvalue().splitlines()
+
+
+async def play(page):
+    (program,) = page.blocks
+    assert len([line for line in program.text.splitlines() if line]) == 10
+    first, again = await printed(page), await printed(page)
+    assert first == ["Paying 5000 to A-7", *again]
+    assert again == [again[0]] * 3
+
+    page.swap("invoice-1042", "invoice-1043")
+    dying = page.blocks[0].text.replace("return ", "import os; os.kill(os.getpid(), 9); ")
+    assert subprocess.run([sys.executable, "-c", dying]).returncode == -9
+    with raises(semel.InDoubt):
+        await page.run()

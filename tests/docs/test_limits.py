@@ -1,0 +1,84 @@
+"""Holds each number in docs/limits.md to the constant that enforces it."""
+
+import pkgutil
+import re
+
+import pytest
+
+from tests.docs.pages import ROOT
+
+UNITS = {"KiB": 1024, "MiB": 1024**2, "days": 86_400, "years": 365 * 86_400}
+# Under semel, unless they say otherwise. `?` is a number that has no constant of its own.
+SOURCES = {
+    "Arguments, as JSON": "core.limits:PAYLOAD_BYTES core.limits:NESTING",
+    "A result, as JSON": "core.limits:PAYLOAD_BYTES core.limits:NESTING",
+    "A key, lane, actor or name": "core.limits:NAME_CHARS",
+    "A reason": "core.limits:REASON_CHARS",
+    "A command's notes": "core.limits:NOTES_BYTES",
+    "History read with a command": "core.limits:HISTORY_LINES_READ",
+    "A page of `app.list`": "core.limits:PAGE_ROWS",
+    "`submit_many`": "core.limits:BULK_COMMANDS",
+    "`concurrency`": "core.limits:CONCURRENCY",
+    "The count of a `rate`": "core.limits:RATE_COUNT",
+    "`max_attempts`": "core.limits:ATTEMPTS",
+    "A duration": "core.limits:DURATION_SECONDS",
+    "Writes waiting for a commit": "core.limits:QUEUED_WRITES",
+    "A write's wait for the ledger": "store.writer:PATIENCE_SECONDS",
+    "Rows for `semel run`": "cli.batch.validation:MOST_ROWS",
+    "A line for `semel run`": "cli.batch.reader:LINE_CHARS",
+    "Lines above the header": "cli.batch.reader:LINES_ABOVE_HEADER",
+    "A line of a snapshot": "fleet.snapshot_file:LINE_CHARS",
+    "A request's body": "web.api.wire:BODY_BYTES",
+    "Time to send a body": "web.api.wire:BODY_SECONDS",
+    "`Prefer: wait`": "web.api.wire:LONGEST_WAIT_SECONDS",
+    "A page of `GET /api/commands`": "web.api.commands:PAGE_COMMANDS",
+    "Requests under way": "web.api.admission:MOST_REQUESTS",
+    "Open event streams": "web.api.events:MOST_STREAMS",
+    "Calls under way in `semel mcp`": "mcp.tools:MOST_CALLS",
+    "A message to `semel mcp` over stdio": "mcp.transports:MESSAGE_CHARS",
+    "A source's `max_bytes`": "inbox.source:MOST_BYTES",
+    "A body among the command's arguments": "inbox.message:INLINE_BYTES",
+    "Bodies that one server is reading": "web.inbox_routes:HELD_BYTES",
+    "An inbox's name": "?",
+    "A machine's peers": "inbox.standby:MOST_PEERS",
+    "A batch of markers": "inbox.sending:BATCH_MARKERS inbox.hearing:BATCH_BYTES",
+    "A plan's file": "plans.source:SOURCE_BYTES plans.source:DEEPEST",
+    "The same, with aliases written out": "plans.source:MOST_VALUES plans.source:MOST_CHARACTERS",
+    "A plan's phases and steps": "plans.model:MOST_PHASES plans.model:MOST_STEPS",
+    "Problems in one dry run": "plans.dry_run:MOST_PROBLEMS",
+    "An option source": "plans.choices:MOST_CHOICES",
+    "A run's resources": "plans.resources:MOST_IN_A_RUN core.limits:NOTES_BYTES",
+    "Resources in one call of `reconcile`": "plans.reconciling:HANDED_AT_ONCE",
+    "An event's payload": "plans.events:EVENT_BYTES",
+    "A run's log": "store.plans:LOG_LINES_READ",
+    "A frame, or a request to the sidecar": "link.protocol:FRAME_BYTES",
+    "The Python bridge's keys": "link.keys:MOST_KEYS link.keys:REPLY_BYTES",
+    "The Python bridge's outbox": "link.dialer:OUTBOX_BYTES",
+    "Commands awaiting a reply": "link.pairing:MOST_AWAITED link.pairing:UNREAD_BYTES",
+    "Connections to the bridge's port": "link.pairing:MOST_CONNECTIONS",
+    "Backfill": "link.feed:BACKFILL_FRAMES",
+    "Listeners": "link.feed:MOST_LISTENERS",
+    "A listener's backlog": "link.feed:LISTENER_BYTES ?",
+    "`text`, `title`, or one of `lines`": "?",
+    "`lines`": "?",
+    "`body`": "?",
+    "`duration`": "? semel_uo.declarations:_LONGEST_POST_SECONDS",
+    "A kill, with its table of damage": "link.protocol:FRAME_BYTES ?",
+    "A file of the ServUO folder": "semel_uo.files:FILE_BYTES semel_uo.files:DEEPEST",
+    "The stand-in's posts of each kind": "semel_uo.shard.town:MOST_POSTS",
+}
+PAGE = (ROOT / "docs/limits.md").read_text()
+ROWS = dict(re.findall(r"^\| (?!what )(.+?) \| (.+?) \|", PAGE, re.MULTILINE))
+
+
+def test_no_row_is_left_out():
+    assert list(ROWS) == list(SOURCES)
+
+
+@pytest.mark.parametrize("row", [row for row in SOURCES if SOURCES[row] != "?"])
+def test_a_row_gives_the_real_numbers(row):
+    numbers = re.findall(r"(\d+(?:,\d{3})*) ?(\w*)", ROWS[row])
+    for (digits, unit), source in zip(numbers, SOURCES[row].split(), strict=True):
+        if source != "?":
+            real = pkgutil.resolve_name(source if source.startswith("semel") else f"semel.{source}")
+            assert int(digits.replace(",", "")) * UNITS.get(unit, 1) == real, source
