@@ -171,7 +171,8 @@ class Worker:
             self._deadline_timer.cancel()
         self.next_deadline = ends_at
         wait = ends_at - self.host.monotonic()
-        self._deadline_timer = self.loop.call_later(wait, self._pass_deadlines)
+        apart = self._context.copy()  # from the trace of the attempt that happened to set it
+        self._deadline_timer = self.loop.call_later(wait, self._pass_deadlines, context=apart)
 
     def _pass_deadlines(self) -> None:
         now = max(self.host.monotonic(), self.next_deadline)
