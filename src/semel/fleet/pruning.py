@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from semel.runtime.engine import Engine
-from semel.store.pruning import BATCH_ROWS, Pruned, prune_batch
+from semel.store.pruning import Pruned, prune_batch
 from semel.store.session import Session
 
 # SQLite's writers poll for the file this often, so a shorter gap could starve them.
@@ -19,7 +19,6 @@ async def prune(
     app: str | None = None,
     action: str | None = None,
     forget_keys: bool = False,
-    batch_rows: int = BATCH_ROWS,
 ) -> Pruned:
     """The totals of all the batches. `action` is a stored name."""
     ledger = engine.ledger
@@ -34,7 +33,6 @@ async def prune(
             app=app,
             action=action,
             forget_keys=forget_keys,
-            limit=batch_rows,
         )
 
     while total.resume_after is not None:

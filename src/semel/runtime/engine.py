@@ -192,10 +192,10 @@ class Engine:
 
 @contextlib.asynccontextmanager
 async def open_existing(
-    url: str, host: Host | None = None, *, registry: Registry | None = None, create: bool = False
+    url: str, *, registry: Registry | None = None, create: bool = False
 ) -> AsyncIterator[Engine]:
     """For operators' tools. It starts no work, and without a registry sees every app."""
-    engine = Engine(registry or Registry(""), url, host or Host(), create=create)
+    engine = Engine(registry or Registry(""), url, Host(), create=create)
     try:
         await engine.make_ready()
         yield engine

@@ -39,7 +39,7 @@ def of_error(attempt: Attempt, error: BaseException) -> Report:
     declared = attempt.action._declared
     reason = _reason(attempt, error)
     if declared.terms.workflow:
-        if news := _of_workflow_error(attempt, error, reason):
+        if news := _of_workflow_error(error, reason):
             return news
     elif isinstance(error, Unknown):
         return Report(Outcome.UNKNOWN, reason, stop=Stop.UNKNOWN)
@@ -77,7 +77,7 @@ def _was_stopped_cleanly(attempt: Attempt, error: BaseException) -> bool:
     return attempt.stop_requested and not attempt.overdue and not isinstance(error, Exception)
 
 
-def _of_workflow_error(attempt: Attempt, error: BaseException, reason: str) -> Report | None:
+def _of_workflow_error(error: BaseException, reason: str) -> Report | None:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, Interrupted) and error.__cause__ is not None:

@@ -106,7 +106,7 @@ class Database(ABC):
         return await self.write(work, urgent=True)
 
     @abstractmethod
-    def life_lock_folder(self, ledger_id: str) -> Path: ...
+    def life_lock_folder(self) -> Path: ...
 
     def pass_hints_here(self) -> None:  # noqa: B027
         """Send and hear hints on the running loop, which saves each a change of thread."""

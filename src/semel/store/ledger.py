@@ -96,7 +96,7 @@ class Ledger:
             self._shortcuts = {loop: added} | self._shortcuts
 
     def life_lock(self, worker: str) -> Path:
-        return self.database.life_lock_folder(self.id) / f"{Path(worker).name}.lock"
+        return self.database.life_lock_folder() / f"{Path(worker).name}.lock"
 
     # The write gate.
 

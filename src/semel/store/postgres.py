@@ -246,7 +246,7 @@ class PostgresDatabase(Database):
         for loop, idle in [(self._loop, self._idle), *self._idle_express.copy().items()]:
             call_on(loop, _terminate, idle)
 
-    def life_lock_folder(self, ledger_id: str) -> Path:
+    def life_lock_folder(self) -> Path:
         user = os.getuid() if hasattr(os, "getuid") else 0
         return Path(tempfile.gettempdir(), f"semel-workers-{user}")
 

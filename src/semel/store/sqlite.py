@@ -256,7 +256,7 @@ class SqliteDatabase(Database):
             connection.execute("BEGIN")
             return run_inline(work(SqliteTx(connection, self._host)))
 
-    def life_lock_folder(self, ledger_id: str) -> Path:
+    def life_lock_folder(self) -> Path:
         return Path(f"{self.path}-workers")
 
     async def close(self) -> None:
