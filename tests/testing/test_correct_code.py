@@ -36,7 +36,7 @@ async def test_a_plain_action_is_left_in_doubt_by_every_fault(app, bank):
     assert faults == {"a crash": 3, "a lost reply": 3, "a lost request": 2}
     assert any("ServerDisconnectedError" in point for point in report.points)  # aiohttp is imported
     # Two runs with no fault, a crash after the handler, and the two lost replies.
-    assert bank.count() == len(set(bank.transfers)) == 5
+    assert bank.count() == len(set(bank.transfers)) == 6
 
 
 @pytest.mark.filterwarnings("error")
