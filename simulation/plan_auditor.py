@@ -60,7 +60,8 @@ class PlanAuditor:
                     self._world.counts["teardowns"] += 1
                     self._check_nothing_left(run)
         for resource in witness.resources.values():
-            if resource.state == "orphaned" and resource != resources.get(resource.id):
+            # Only as it becomes so: a revert that was already on its way still raises its version.
+            if resource.state == "orphaned" and resources[resource.id].state != "orphaned":
                 self._world.counts["orphans"] += 1
                 if resource.ref in self._world.target.banners:
                     self._fail("teardown", f"{resource.ref} is called orphaned, and is up")
