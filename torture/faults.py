@@ -12,6 +12,7 @@ from torture import timing
 from torture.desk import Desk
 from torture.disk import Disk
 from torture.fleet import PLACES, Fleet, send
+from torture.logbook import NO_ROOM, Logbook
 from torture.settings import Settings
 from torture.stores import Store
 
@@ -25,15 +26,24 @@ _FEWEST_COMMANDS_A_SECOND = 10  # at which a gap is taken to pass while everythi
 # Now and then one outlasts the five seconds for which semel keeps its callers waiting.
 _OUTAGE_SECONDS = (0.3, 0.5, 1.0, 1.0, 2.0, 2.0, 6.0)
 _SOAK_SLOWDOWN = 10
+# A database rewrites its log in place, so a full disk may refuse nothing for a while.
+_UNFELT_SECONDS = 30
 
 
 class Faults:
     def __init__(
-        self, settings: Settings, fleet: Fleet, store: Store, disk: Disk | None, desk: Desk
+        self,
+        settings: Settings,
+        fleet: Fleet,
+        store: Store,
+        disk: Disk | None,
+        desk: Desk,
+        logbook: Logbook,
     ) -> None:
         self.counts: Counter[str] = Counter()
         self._settings = settings
         self._fleet, self._store, self._disk, self._desk = fleet, store, disk, desk
+        self._signs = logbook.signs
         self._chance = random.Random(settings.seed)
         self._over = asyncio.Event()
         self._outages = {
@@ -126,20 +136,25 @@ class Faults:
             send(worker, signal.SIGCONT)
         return True
 
-    async def _full_disk(self, seconds: float) -> None:
-        await asyncio.to_thread(self._keep_full, seconds)
+    async def _full_disk(self, seconds: float) -> bool:
+        return await asyncio.to_thread(self._keep_full, seconds)
 
-    def _keep_full(self, seconds: float) -> None:
+    def _keep_full(self, seconds: float) -> bool:
+        """For so long after a worker has had a write refused. Says whether one had."""
         if self._disk is None:
             with self._store.refusing_writes(self._fleet):
                 time.sleep(seconds)
-            return
+            return True
+        refused, felt = self._signs[NO_ROOM], False
         try:
             self._disk.shrink()
-            ends_at = time.monotonic() + seconds
-            while time.monotonic() < ends_at:
+            ends_at = time.monotonic() + _UNFELT_SECONDS
+            while time.monotonic() < ends_at and not self._over.is_set():
                 self._disk.fill()
                 time.sleep(0.02)
+                if not felt and self._signs[NO_ROOM] > refused:
+                    felt, ends_at = True, time.monotonic() + seconds
         finally:
             self._disk.free()
         self._store.revive()
+        return felt

@@ -6,12 +6,13 @@ import re
 from collections import Counter
 from typing import IO
 
+NO_ROOM = "writes refused for want of room"
 # They show that the faults were felt.
 _SIGNS = {
     "attempts given up": re.compile(r"gave no answer"),
     "leases lapsed and renewed": re.compile(r"had lapsed, and is now renewed"),
     "outages noticed": re.compile(r"does not answer: "),
-    "writes refused for want of room": re.compile(r"disk is full|disk I/O error|No space left"),
+    NO_ROOM: re.compile(r"disk is full|disk I/O error|No space left"),
 }
 _ERROR = re.compile(r"ERROR|CRITICAL")
 # What a worker rightly says when it is told to stop while the ledger is down.

@@ -63,7 +63,7 @@ class _Run:
         self._settings, self._folder, self._store, self._logbook = settings, folder, store, logbook
         self._desk = Desk(settings.seed, settings.rate)
         self._fleet = Fleet(folder, store.url_for, settings.flaw)
-        self._faults = Faults(settings, self._fleet, store, own_disk, self._desk)
+        self._faults = Faults(settings, self._fleet, store, own_disk, self._desk, logbook)
         self._vitals = Vitals()
         self._outcome = Outcome()
 

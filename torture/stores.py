@@ -18,7 +18,7 @@ from tests.fleet.cutting_proxy import CuttingProxy
 from tests.support.servers import Postgres
 from torture.fleet import Fleet
 
-Trouble = Callable[[float], object]  # takes the seconds that it should last
+Trouble = Callable[[float], object]  # takes the seconds that it should last; False if it missed
 _RESTART_SECONDS = 60
 
 
@@ -35,10 +35,12 @@ class SqliteStore:
     def _connect(self) -> contextlib.closing[sqlite3.Connection]:
         return contextlib.closing(sqlite3.connect(self._path, timeout=10, isolation_level=None))
 
-    def _hold_lock(self, seconds: float) -> None:
+    def _hold_lock(self, seconds: float) -> bool:
         with contextlib.suppress(sqlite3.OperationalError), self._connect() as connection:
             connection.execute("BEGIN IMMEDIATE")
             time.sleep(seconds)
+            return True
+        return False
 
     @contextlib.contextmanager
     def refusing_writes(self, fleet: Fleet) -> Iterator[None]:

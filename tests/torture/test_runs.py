@@ -39,6 +39,7 @@ def test_the_promises_hold_through_every_kind_of_fault(store):
     status, figures = torture(store, "--kills=4", "--commands=300")
     assert status == 0
     assert figures["kills"] >= 4 and figures["freezes"] >= 1
+    assert figures.get("writes refused for want of room", 0) >= figures.get("full disks", 0)
     assert figures["commands in the ledger"] >= 300 and figures["effects at the target"] >= 100
 
 
