@@ -94,7 +94,7 @@ def columns(record):
     return named
 
 
-@pytest.mark.parametrize("begun_by", ["accept", "claim"])
+@pytest.mark.parametrize("begun_by", ["accept", "claim", "short claim"])
 async def test_the_narrow_statements_write_what_the_general_path_would(ledger, begun_by):
     async def stored():
         return (await ledger.read(lambda tx: rows.by_ids(tx, ["id-k"])))[0]
@@ -103,9 +103,10 @@ async def test_the_narrow_statements_write_what_the_general_path_would(ledger, b
     row, held = await stored(), op.record
     general = new_record(draft("k"), row.created_at)
     story = general.implied_story()
-    if begun_by == "claim":
+    if begun_by != "accept":
         assert columns(row) == columns(held) == columns(general)
         claim = Claim("shop", "worker", "id-k", [Want("pay", 1, TERMS, lambda text: {})])
+        claim.expects_few = begun_by == "short claim"
         held, row = (await ledger.perform(claim)).begun[0][0], await stored()
     assert attempts.begin(general, "id-k", "worker", TERMS, row.began_at)
     assert columns(row) == columns(held) == columns(general)
