@@ -153,7 +153,7 @@ async def test_no_more_is_begun_than_there_are_slots(url):
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
-        ({"idempotant": True}, TypeError, "did you mean idempotent"),
+        ({"idempotant": True}, TypeError, "did you mean 'idempotent'"),
         ({"timeout": 0}, semel.InvalidInput, "timeout must be above zero"),
         ({"max_attempts": 0}, semel.InvalidInput, "max_attempts must be"),
         ({"retry_on": "OSError"}, semel.InvalidInput, "exception classes"),

@@ -1,6 +1,5 @@
 """The command line."""
 
-import difflib
 import importlib
 import io
 import pkgutil
@@ -12,6 +11,7 @@ import click
 from semel.cli import commands
 from semel.cli.output import plain
 from semel.core import errors
+from semel.core.spelling import suggestion
 from semel.version import VERSION
 
 EXIT_FAILED = 1
@@ -42,8 +42,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         modules = self._modules()
         if cmd_name not in modules:
-            if near := difflib.get_close_matches(cmd_name, modules, n=1):
-                ctx.fail(f"No such command {cmd_name!r}. Did you mean {near[0]!r}?")
+            if hint := suggestion(cmd_name, modules):
+                ctx.fail(f"No such command {cmd_name!r}{hint}")
             return None
         module = importlib.import_module(f"{commands.__name__}.{modules[cmd_name]}")
         command: click.Command = module.command

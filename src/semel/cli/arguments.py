@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import json
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from semel.cli.output import as_text
 from semel.core.errors import InvalidInput
 from semel.core.payload import MASK, Payload
+from semel.core.spelling import suggestion
 from semel.runtime.action import Action
 from semel.runtime.invoke import describe
 
@@ -22,11 +22,6 @@ _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 def loosely(name: str) -> str:
     """What is compared of a name: `Employee ID`, `employeeId` and `employee_id` are one."""
     return "".join(filter(str.isalnum, name.casefold()))
-
-
-def suggestion(name: str, among: Iterable[str]) -> str:
-    near = difflib.get_close_matches(name, list(among), n=1)
-    return f"; did you mean {near[0]!r}?" if near else ""
 
 
 class BadArguments(InvalidInput):

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from semel.cli import options
-from semel.cli.arguments import suggestion
 from semel.cli.options import F
 from semel.cli.output import print_json, say
 from semel.cli.story import headline
@@ -16,6 +15,7 @@ from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.record import Record
 from semel.core.rule import State
+from semel.core.spelling import suggestion
 from semel.runtime import deciding, reading
 from semel.runtime.engine import Engine
 from semel.store import catalog

@@ -8,7 +8,7 @@ from datetime import datetime
 from semel.cli.output import as_text
 from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json
 from semel.core.decisions import why_not_retryable
-from semel.core.rule import State
+from semel.core.rule import DID_NOT_HAPPEN, State
 
 _STATES = {
     State.PENDING: "is pending: it waits for a worker, or for its turn",
@@ -26,7 +26,7 @@ def when(moment: datetime) -> str:
 
 
 def headline(command: Command) -> str:
-    if command._record.terms.workflow and command.state in (State.FAILED, State.CANCELLED):
+    if command._record.terms.workflow and command.state in DID_NOT_HAPPEN:
         ending = f"ended as {command.state}; what its children did stands"
         return f"{command.action} {command.key!r} {ending}."
     return f"{command.action} {command.key!r} {_STATES[command.state]}."
@@ -85,6 +85,6 @@ def next_steps(command: Command, url: str | None) -> Iterator[str]:
     elif command.conflict and command.state == State.SUCCEEDED:
         yield "Once you have put the target right, acknowledge the conflict:"
         yield f"  semel resolve {target} --happened"
-    elif command.state in (State.FAILED, State.CANCELLED) and retryable:
+    elif command.state in DID_NOT_HAPPEN and retryable:
         yield "To try it again:"
         yield f"  semel retry {target}"

@@ -9,7 +9,7 @@ from semel.core.durations import backoff_seconds
 from semel.core.limits import cut_reason
 from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import FINISHED, State, Stop
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
 from semel.core.terms import Terms
 
 
@@ -182,7 +182,7 @@ def _hear_happened(record: Record, number: int, news: Report, now: float, *, on_
     facts, terms = record.facts, record.terms
     if number in facts.doubts:
         facts.doubts.remove(number)
-    if number in facts.cleared or record.state in (State.FAILED, State.CANCELLED):
+    if number in facts.cleared or record.state in DID_NOT_HAPPEN:
         flag_conflict(record, f"Attempt {number} happened after it had been ruled out.", now)
     elif record.state == State.SUCCEEDED and not (facts.vouched or terms.window or terms.workflow):
         flag_conflict(record, f"Attempt {number} happened as well as another.", now)

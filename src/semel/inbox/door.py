@@ -67,7 +67,7 @@ def declarer(
             registry.on_draft.append(_inherit_origin)
         inbox = registry.doors.setdefault(_DOOR, {})[name] = Inbox(name, source, action)
         if isinstance(source, Poller):
-            registry.services.append(functools.partial(polling.service, inbox, source))
+            registry.pollers.append(functools.partial(polling.service, inbox, source))
         return action
 
     return register

@@ -19,7 +19,7 @@ from semel.core.intake import Draft, new_record
 from semel.core.limits import checked_name
 from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import FINISHED, State, Stop
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
 from semel.core.terms import Terms
 from semel.inbox.intake import Unverified
 from semel.inbox.sending import BATCH_MARKERS
@@ -55,7 +55,7 @@ class Marker(BaseModel):
 
     @property
     def is_dead_letter(self) -> bool:
-        return self.state in (State.FAILED, State.CANCELLED)
+        return self.state in DID_NOT_HAPPEN
 
     @property
     def is_from_an_inbox(self) -> bool:

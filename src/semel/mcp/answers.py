@@ -9,7 +9,7 @@ from mcp.types import CallToolResult, TextContent
 
 from semel.core.command import shown_result
 from semel.core.record import Record
-from semel.core.rule import State
+from semel.core.rule import DID_NOT_HAPPEN, State
 
 _NOT_FOUND = "not_found"
 SCHEMA = {
@@ -47,7 +47,7 @@ SAME_KEY = "The work may have been accepted. Call again with the same key, never
 
 def _advice(record: Record) -> str:
     state = State(record.state)
-    if state in (State.FAILED, State.CANCELLED) and record.terms.workflow:
+    if state in DID_NOT_HAPPEN and record.terms.workflow:
         return (
             f"The workflow ended as {state}, but the steps that it had done stand. Do not try "
             "again under a new key, which would repeat them. Tell the user."
@@ -71,7 +71,7 @@ def outcome(tool: str, record: Record, *, replayed: bool | None = None) -> CallT
         **{name: value for name, value in known.items() if value is not None},
         **({} if record.result is None else {"result": shown_result(record)}),
     }
-    did_not_happen = record.state in (State.FAILED, State.CANCELLED)
+    did_not_happen = record.state in DID_NOT_HAPPEN
     return _result(answer, is_error=did_not_happen and replayed is not None)
 
 

@@ -17,13 +17,11 @@ from semel.loops import on_loop
 from semel.runtime.binding import Binding
 from semel.runtime.engine import Engine
 from semel.store import measuring, policy, workers
-from semel.store.database import Tx
+from semel.store.database import SETTLE_SECONDS, Tx
 from semel.store.measuring import Group
 from semel.store.workers import WorkerInfo
 
 SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0, 3600.0)
-# Longer than the store lets an ordinary transaction last.
-_SETTLE_SECONDS = 16.0
 # A first reading after days without one must not read all that those days did.
 _LOOK_BACK_SECONDS = 900.0
 
@@ -78,7 +76,7 @@ class Meter:
         app, now = self.binding.registry.name, await tx.now()
         after = self._settled_until or now - (time.monotonic() - self._made_at)
         after = max(after, now - _LOOK_BACK_SECONDS)
-        until = max(after, now - _SETTLE_SECONDS)
+        until = max(after, now - SETTLE_SECONDS)
         await measuring.keep_to_indexes(tx)
         settled, recent = await _count(tx, app, after, until)
         groups = {

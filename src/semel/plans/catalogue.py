@@ -8,8 +8,8 @@ from semel.core.codec import untyped_payload
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound, Stale
 from semel.core.limits import checked_name
+from semel.core.spelling import no_such
 from semel.plans import events, run, schedules
-from semel.plans.declarations import no_such
 from semel.plans.model import Plan, stored_plan
 from semel.runtime.registry import Registry
 from semel.store import plans

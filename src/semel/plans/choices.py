@@ -10,9 +10,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
 from semel.core.errors import Error, InvalidInput, NotFound
+from semel.core.spelling import no_such
 from semel.host import Host
 from semel.loops import in_thread
-from semel.plans.declarations import declarations_of, no_such
+from semel.plans.declarations import declarations_of
 from semel.runtime.engine import Engine
 from semel.runtime.invoke import describe
 from semel.runtime.registry import Registry

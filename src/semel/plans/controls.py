@@ -7,8 +7,8 @@ from typing import Literal, get_args
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound, Stale
 from semel.core.rule import State
+from semel.core.spelling import no_such
 from semel.plans import running
-from semel.plans.declarations import no_such
 from semel.plans.run import Run, locked, stop_steps, wake
 from semel.runtime import deciding
 from semel.runtime.engine import Engine

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from semel.core.command import moment
 from semel.core.errors import InvalidInput, missing_extra
-from semel.plans.declarations import no_such
+from semel.core.spelling import no_such
 from semel.plans.model import Schedule
 
 

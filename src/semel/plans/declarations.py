@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -145,12 +144,3 @@ def checked_amount(value: object, what: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
         raise InvalidInput(f"{what} must be a number, zero or more, not {value!r:.80}")
     return value
-
-
-def no_such(kind: str, name: object, known: Iterable[str]) -> str:
-    """A complaint about a name, with the nearest that exists."""
-    names = sorted(known)
-    if near := difflib.get_close_matches(str(name)[:255], names, n=1):
-        return f"there is no {kind} {name!r:.80}; did you mean {near[0]!r}?"
-    listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
-    return f"there is no {kind} {name!r:.80}" + (f"; there is: {listed}" if names else "")

@@ -11,9 +11,9 @@ from semel.core import limits
 from semel.core.command import Command
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed
+from semel.core.spelling import no_such
 from semel.plans import catalogue, choices, controls, dry_run, views
 from semel.plans.choices import Choice
-from semel.plans.declarations import no_such
 from semel.plans.door import door_of
 from semel.plans.report import Report
 from semel.plans.resources import order_revert

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from semel.core.errors import InvalidInput
+from semel.core.spelling import no_such
 from semel.plans import costs, cron, model
 from semel.plans.choices import Choice
-from semel.plans.declarations import REVERT_PREFIX, Declarations, Options, no_such
+from semel.plans.declarations import REVERT_PREFIX, Declarations, Options
 from semel.plans.model import Phase, Plan, Schedule, Step, Trigger, Until
 from semel.plans.report import Asked, Problem, Report, StepFacts
 from semel.plans.source import Path, Source, Unreadable

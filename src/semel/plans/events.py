@@ -11,8 +11,9 @@ from semel.core.intake import Draft, finished_record
 from semel.core.limits import NOTES_BYTES, checked_name
 from semel.core.payload import Payload, checked_text, digests
 from semel.core.record import Record
+from semel.core.spelling import no_such
 from semel.core.terms import Terms
-from semel.plans.declarations import EVENT_PREFIX, declarations_of, no_such
+from semel.plans.declarations import EVENT_PREFIX, declarations_of
 from semel.plans.model import stored_plan
 from semel.plans.run import locked, start_unattended, wake
 from semel.plans.substitution import matches

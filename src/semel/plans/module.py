@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
 from semel.core.command import Command
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
-from semel.plans.declarations import Declarations, no_such
+from semel.core.spelling import no_such
+from semel.plans.declarations import Declarations
 from semel.plans.door import Door, door_of
 from semel.runtime.action import Action
 from semel.runtime.binding import Binding

@@ -14,11 +14,11 @@ from semel.core.intake import Draft
 from semel.core.limits import NOTES_BYTES, checked_name, storable
 from semel.core.payload import Payload, checked_text, scrubbed
 from semel.core.record import Record
-from semel.core.rule import WAITING, State
+from semel.core.rule import DID_NOT_HAPPEN, WAITING, State
 from semel.core.signals import Refused, Retry, Unknown, Unsettled
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.plans.declarations import REVERT_PREFIX, Resource
-from semel.plans.run import ACTOR_PREFIX, DID_NOT_HAPPEN, wake
+from semel.plans.run import ACTOR_PREFIX, wake
 from semel.runtime.attempt import Attempt
 from semel.runtime.context import Context
 from semel.runtime.invoke import Invocation, describe, is_async

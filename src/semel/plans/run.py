@@ -22,7 +22,7 @@ from semel.core.intake import Draft, new_record
 from semel.core.limits import cut_reason, storable
 from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import FINISHED, State, Stop
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
 from semel.plans import costs
 from semel.plans.door import PLAN_DECLARATION
 from semel.plans.model import Plan, stored_plan
@@ -33,7 +33,6 @@ from semel.store.runs import RunRow
 from semel.store.session import Session
 
 ACTOR_PREFIX = "run:"
-DID_NOT_HAPPEN = (State.FAILED, State.CANCELLED)
 
 
 @dataclass

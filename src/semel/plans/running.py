@@ -13,11 +13,11 @@ from semel.core.errors import InvalidInput
 from semel.core.limits import cut_reason
 from semel.core.payload import Payload, masked, scrubbed
 from semel.core.record import Record
-from semel.core.rule import State
+from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.core.signals import Refused, Retry
 from semel.plans import costs, cron
 from semel.plans.model import ON_FAILURE_BY_RISK, Phase, Step
-from semel.plans.run import DID_NOT_HAPPEN, Entry, Run, Wait, close, locked, stop_steps, wake
+from semel.plans.run import Entry, Run, Wait, close, locked, stop_steps, wake
 from semel.plans.substitution import references, substituted
 from semel.runtime import deciding
 from semel.runtime.action import Action

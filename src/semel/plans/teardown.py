@@ -5,10 +5,10 @@ from __future__ import annotations
 from semel.core import attempts
 from semel.core.decisions import Signature
 from semel.core.record import Record
-from semel.core.rule import WAITING, State
+from semel.core.rule import DID_NOT_HAPPEN, WAITING, State
 from semel.core.signals import Retry
 from semel.plans.resources import named, send_to_revert
-from semel.plans.run import DID_NOT_HAPPEN, Run, Wait, close, locked, stop_steps
+from semel.plans.run import Run, Wait, close, locked, stop_steps
 from semel.runtime.attempt import Attempt
 from semel.store import resources, runs
 from semel.store.resources import IN_FORCE, REVERTED, ResourceRow

@@ -15,7 +15,7 @@ from semel.core.errors import InvalidInput, NotAllowed, NotFound
 from semel.core.limits import checked_id, checked_name, cut_reason
 from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import FINISHED, State, Stop
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import reading, recovery
 from semel.store import policy, resources, rows, workers
@@ -138,7 +138,7 @@ async def _retry_children(
         stopped = child.facts.stop == Stop.STOPPED
         if child.state == State.RUNNING and stopped:
             decisions.lift_stop(child, by, session.now)
-        if child.state not in (State.FAILED, State.CANCELLED):
+        if child.state not in DID_NOT_HAPPEN:
             continue
         # If the workflow caught a failure and went on, say to a fallback, a success now would
         # send it down another path, and both would have acted.

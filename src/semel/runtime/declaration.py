@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
@@ -10,6 +9,7 @@ from typing import Any, Literal, TypedDict
 from semel.core import durations, limits
 from semel.core.durations import Duration, Rate, backoff_seconds, seconds
 from semel.core.errors import InvalidInput
+from semel.core.spelling import suggestion
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 
 Exceptions = type[Exception] | Iterable[type[Exception]]
@@ -101,9 +101,8 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
 def _refuse_unknown(action: str, options: Mapping[str, Any], allowed: Any) -> None:
     known = sorted(allowed.__optional_keys__)
     for name in options.keys() - set(known):
-        near = difflib.get_close_matches(name, known, n=1)
-        hint = f"did you mean {near[0]}?" if near else f"the options are {', '.join(known)}"
-        raise TypeError(f"{action}: there is no option {name}; {hint}")
+        hint = suggestion(name, known) or f"; the options are {', '.join(known)}"
+        raise TypeError(f"{action}: there is no option {name!r}{hint}")
 
 
 def _window(action: str, idempotent: object) -> float:

@@ -127,8 +127,9 @@ class Engine:
             await self.ledger.refresh_policy()
             if self.has_news(self.ledger.policy):
                 await self.ledger.transact(self.declare, repeatable=True)
-        for service in list(self.registry.services) if self.registry.asked_for is None else ():
-            await self._services.enter_async_context(service(self))
+        if self.registry.asked_for is None:
+            for service in (*self.registry.services, *self.registry.pollers):
+                await self._services.enter_async_context(service(self))
 
     # Shutdown. The order of these steps is what keeps a finished effect from being lost.
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any
 
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.identity import HOOK_PREFIX, INBOX_PREFIX
+from semel.core.spelling import suggestion
 from semel.runtime.invoke import Around
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class Registry:
         self.subscriptions: list[tuple[str, str, str]] = []  # hook, action or "*", state
         self.arounds: list[Around] = []
         self.services: list[Service] = []
+        self.pollers: list[Service] = []  # services that take messages from their source
         self.on_draft: list[Callable[[Draft], object]] = []  # in the caller's context
         self.spans: Spans | None = None  # looked for whenever the app is opened or first used
         self.doors: dict[str, Any] = {}  # each door's own declarations, by its name
@@ -63,6 +64,5 @@ class Registry:
         if name in self.actions:
             return self.actions[name]
         known = sorted(self.public())
-        near = difflib.get_close_matches(name, known, n=1)
-        hint = f"did you mean {near[0]!r}?" if near else f"it has: {', '.join(known) or 'none'}"
-        raise NotFound(f"the app {self.name!r} has no action {name!r:.80}; {hint}")
+        hint = suggestion(name, known) or f"; it has: {', '.join(known) or 'none'}"
+        raise NotFound(f"the app {self.name!r} has no action {name!r:.80}{hint}")

@@ -24,6 +24,9 @@ T = TypeVar("T")
 Row = Sequence[Any]
 Hint = Literal["due", "changed"]
 DEFAULT_URL = "sqlite:///semel.db"
+SHORT_TRANSACTION_SECONDS = 15.0  # the longest that an ordinary one may last on PostgreSQL
+# A change is stamped when its transaction begins. This much later, that has ended.
+SETTLE_SECONDS = SHORT_TRANSACTION_SECONDS + 1
 
 
 class StoreDown(Exception):

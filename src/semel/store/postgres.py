@@ -16,7 +16,18 @@ import asyncpg
 
 from semel.core.errors import InvalidInput
 from semel.loops import call_on
-from semel.store.database import Batch, Blocked, Database, Hint, Row, StoreDown, T, Tx, Work
+from semel.store.database import (
+    SHORT_TRANSACTION_SECONDS,
+    Batch,
+    Blocked,
+    Database,
+    Hint,
+    Row,
+    StoreDown,
+    T,
+    Tx,
+    Work,
+)
 from semel.store.dialects import postgres_statement
 from semel.store.postgres_hints import Hints
 
@@ -25,7 +36,6 @@ if TYPE_CHECKING:
 
 _SHARED_CONNECTIONS = 6
 _CONNECT_SECONDS = 5.0
-_SHORT_TRANSACTION_SECONDS = 15.0
 _LONG_TRANSACTION_SECONDS = 3_600.0
 
 # Settings are local to each transaction, the only kind that survives PgBouncer. Plans are cached
@@ -153,7 +163,7 @@ class PostgresDatabase(Database):
         connection: Connection | None = None
         idle = self._idle_express.setdefault(asyncio.get_running_loop(), [])
         try:
-            async with asyncio.timeout(_SHORT_TRANSACTION_SECONDS):
+            async with asyncio.timeout(SHORT_TRANSACTION_SECONDS):
                 connection = idle.pop() if idle else await self._new_express_connection()
                 result = await work(PostgresTx(connection))
         except (asyncpg.PostgresError, *_BROKEN) as error:
@@ -185,13 +195,13 @@ class PostgresDatabase(Database):
             lock_ms=max(1, round(lock_wait * 1000)), idle_ms=5_000 if urgent else 60_000
         )
         if urgent:
-            return await self._transaction(begin, work, _SHORT_TRANSACTION_SECONDS, writes=True)
+            return await self._transaction(begin, work, SHORT_TRANSACTION_SECONDS, writes=True)
         async with self._shared:
             return await self._transaction(begin, work, _LONG_TRANSACTION_SECONDS, writes=True)
 
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
         begin = _BEGIN_READ + (_BY_INDEX if quick else "SET LOCAL jit=off")
-        limit = _SHORT_TRANSACTION_SECONDS if quick else _LONG_TRANSACTION_SECONDS
+        limit = SHORT_TRANSACTION_SECONDS if quick else _LONG_TRANSACTION_SECONDS
         async with self._shared:
             return await self._transaction(begin, work, limit, writes=False)
 

@@ -12,7 +12,6 @@ from semel.core.errors import InvalidInput
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening, close_lazy
 from semel.runtime.engine import Engine
 from semel.runtime.invoke import Around
-from semel.runtime.registry import Service
 from semel.store.database import sqlite_path
 from semel.testing.clock import Clock
 from semel.testing.host import StillHost, mark_as_serving
@@ -119,14 +118,8 @@ class Sandbox:
 def _without_pollers(binding: Binding) -> Iterator[None]:
     """A poller would take real messages from their source, into a ledger that is thrown away."""
     registry = binding.registry
-    every = registry.services
-    registry.services = [service for service in every if not _is_poller(service)]
+    pollers, registry.pollers = registry.pollers, []
     try:
         yield
     finally:
-        registry.services = every
-
-
-def _is_poller(service: Service) -> bool:
-    # By name, as importing the inbox needs an extra.
-    return getattr(service, "func", service).__module__ == "semel.inbox.polling"
+        registry.pollers = pollers

@@ -7,12 +7,13 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from semel.cli.arguments import Arguments, suggestion
+from semel.cli.arguments import Arguments
 from semel.cli.batch import reader
 from semel.cli.batch.layout import BadRow, KeyTemplate, Layout
 from semel.cli.batch.spool import Spool
 from semel.cli.output import counted, plain
 from semel.core.errors import InvalidInput
+from semel.core.spelling import suggestion
 
 MOST_ROWS = 10_000_000
 FAULTS_SHOWN = 20

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 from semel.store import changes
 from semel.store.changes import Changed, Position
-from semel.store.database import Tx
+from semel.store.database import SETTLE_SECONDS, Tx
 from semel.store.ledger import Ledger
 
-# The last is longer than the store lets an ordinary transaction last.
-_LAGS_SECONDS = {"sqlite": (0.0,), "postgres": (0.0, 1.0, 16.0)}
+_LAGS_SECONDS = {"sqlite": (0.0,), "postgres": (0.0, 1.0, SETTLE_SECONDS)}
 _PAGE_ROWS = 1_000
 
 
