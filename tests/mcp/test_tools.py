@@ -10,7 +10,7 @@ import httpx
 import jsonschema
 import mcp
 import pytest
-from pydantic import AfterValidator, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
 
 import semel
 from semel.mcp import catalogue, tools, transports
@@ -66,6 +66,19 @@ async def test_a_repeat_under_a_new_call_id_has_one_effect(bank, url, mode):
     assert sorted(answer["replayed"] for answer in answers) == [False, True, True, True]
     assert "different account" in conflict
     assert "do not try again under a new key" in conflict
+
+
+async def test_a_parameter_with_an_alias_has_its_own_name_at_every_door(bank):
+    @bank.app.action
+    def move(ctx, from_: Annotated[str, Field(alias="from")], to: str = Field("B", alias="into")):
+        return f"{from_} to {to}"
+
+    async with served(bank, only=["move"]) as agent:
+        tool, _ = (await agent.list_tools()).tools
+        assert list(tool.input_schema["properties"]) == ["key", "from_", "to"]
+        assert (await call(agent, "move", key="k", from_="A"))["result"] == "A to B"
+        assert await move.once("k").run(from_="A") == "A to B"
+        assert "different from_" in await call(agent, "move", key="k", from_="C", is_error=True)
 
 
 async def test_doubt_is_a_plain_result_until_a_person_settles_it(bank):

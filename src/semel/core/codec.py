@@ -119,6 +119,17 @@ def _default(hint: Any, default: Any) -> Any:
     return Field(default=default, validate_default=True)
 
 
+def _unaliased(name: str, hint: Any) -> Any:
+    """An argument has one name, its parameter's, at every door and in the ledger."""
+    from pydantic import Field
+
+    extras = getattr(hint, "__metadata__", ())
+    sides = "validation_alias", "serialization_alias"
+    if any(getattr(extra, side, None) for extra in extras for side in sides):
+        return Annotated[hint, Field(alias=name, validation_alias=name, serialization_alias=name)]
+    return hint
+
+
 class Codec:
     """The parameters and result of one handler. Pydantic is loaded when they are first used."""
 
@@ -171,7 +182,8 @@ class Codec:
         from pydantic import with_config
         from typing_extensions import TypedDict
 
-        shape = typing.cast(Any, TypedDict)(self._action, self.annotations)
+        fields = {name: _unaliased(name, hint) for name, hint in self.annotations.items()}
+        shape = typing.cast(Any, TypedDict)(self._action, fields)
         config: ConfigDict = {**_CONFIG, "extra": "forbid"}
         return self._shape(with_config(config)(shape), None, f"arguments of {self._action}")
 
