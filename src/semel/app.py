@@ -27,7 +27,7 @@ from semel.core.signals import Verdict
 from semel.plans.door import Door
 from semel.plans.module import Module, include
 from semel.runtime import bulk, calls, deciding, hooks, reading, waiting
-from semel.runtime.action import Action
+from semel.runtime.action import Action, declared_name
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
 from semel.runtime.context import Context
 from semel.runtime.declaration import ActionOptions, InboxOptions, WorkflowOptions, declare
@@ -137,10 +137,7 @@ class App:
         workflow: bool = False,
         built_in: bool = False,
     ) -> Action[..., Any]:
-        if not callable(handler) or isinstance(handler, Action):
-            raise TypeError('an action is a function; to name it, write @app.action(name="...")')
-        given = options.get("name") or getattr(handler, "__name__", None)
-        name = limits.checked_name(given, "an action's name")
+        name = declared_name(handler, options, "app.workflow" if workflow else "app.action")
         if not built_in and (name.startswith(BUILT_IN_PREFIXES) or name == EVERY_ACTION):
             raise InvalidInput(f"the name {name!r} is kept for semel's own actions")
         former = options.get("renamed_from")

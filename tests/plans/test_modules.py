@@ -63,6 +63,17 @@ def test_a_newer_api_or_a_clash_is_refused_whole():
         other.include(semel.Module("town"))
 
 
+def test_a_name_in_place_of_the_handler_says_what_to_write():
+    with pytest.raises(TypeError, match=r"write @module\.action\(name="):
+        semel.Module("town").action("cry")
+
+
+def test_a_revert_refuses_the_options_that_it_cannot_honour():
+    show = semel.Module("town").action(name="show")(lambda ctx: None)
+    with pytest.raises(TypeError, match=r"revert of town\.show: there is no option 'idempotent'"):
+        show.revert(idempotent=False)
+
+
 def test_an_installed_module_is_found_by_its_entry_point(tmp_path, monkeypatch):
     (tmp_path / "bell_tower.py").write_text("import semel\nmodule = semel.Module('bells')\n")
     (info := tmp_path / "bell_tower-1.0.dist-info").mkdir()

@@ -108,7 +108,7 @@ class Declarations:
         self._add_companion(action, REVERT_PREFIX, revert, options)
         return function
 
-    def reconcile(self, action: Action[..., Any], function: F, options: Mapping[str, Any]) -> F:
+    def reconcile(self, action: Action[..., Any], function: F) -> F:
         require_ctx_and("resources", function, f"the reconcile of {action.name}")
 
         async def reconcile(ctx: Context) -> dict[str, int]:
@@ -116,7 +116,7 @@ class Declarations:
 
             return await reconciling.ask(ctx, action.name, function)
 
-        self._add_companion(action, RECONCILE_PREFIX, reconcile, options)
+        self._add_companion(action, RECONCILE_PREFIX, reconcile, {})
         return function
 
     def _add_companion(

@@ -13,7 +13,7 @@ from semel.core.limits import checked_name
 from semel.core.spelling import no_such
 from semel.plans.declarations import Declarations
 from semel.plans.door import Door, door_of
-from semel.runtime.action import Action
+from semel.runtime.action import Action, declared_name
 from semel.runtime.binding import Binding
 from semel.runtime.declaration import ActionOptions, declare
 from semel.runtime.invoke import as_context_manager, describe
@@ -80,7 +80,7 @@ class Module:
         return self._declare(handler, options)
 
     def _declare(self, handler: Callable[..., Any], options: Mapping[str, Any]) -> Action[..., Any]:
-        name = self._full(options.get("name") or getattr(handler, "__name__", None))
+        name = self._full(declared_name(handler, options, "module.action"))
         former = options.get("renamed_from") and self._full(options["renamed_from"])
         binding = cast(Binding, self._borrowed)
         action: Action[..., Any] = Action(binding, handler, name, declare(name, options), former)

@@ -5,7 +5,17 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, ParamSpec, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    NamedTuple,
+    NoReturn,
+    ParamSpec,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from semel.core.codec import Codec
 from semel.core.command import Command
@@ -14,7 +24,7 @@ from semel.core.errors import InvalidInput, Unavailable
 from semel.core.limits import checked_name
 from semel.runtime import calls, hooks
 from semel.runtime.calls import Request
-from semel.runtime.declaration import Declaration
+from semel.runtime.declaration import Declaration, RevertOptions, refuse_unknown
 from semel.runtime.invoke import is_async
 from semel.runtime.workflow import end_any_pass
 
@@ -119,21 +129,29 @@ class Action(Generic[P, R]):
     @overload
     def revert(self, function: F, /) -> F: ...
     @overload
-    def revert(self, /, **options: Any) -> Callable[[F], F]: ...
+    def revert(self, /, **options: Unpack[RevertOptions]) -> Callable[[F], F]: ...
     def revert(self, function: Any = None, /, **options: Any) -> Any:
         """Declare `(ctx, resource)`, which takes down what `ctx.track` entered. It may repeat."""
+        refuse_unknown(f"the revert of {self.name}", options, RevertOptions)
         if function is None:
             return lambda function: self.revert(function, **options)
         return self._binding.registry.doors["plans"].revert(self, function, options)
 
     def reconcile(self, function: F, /) -> F:
         """Declare `(ctx, resources)`, which returns those that are gone, or None if unsure."""
-        self._binding.registry.doors["plans"].reconcile(self, function, {})
+        self._binding.registry.doors["plans"].reconcile(self, function)
         return function
 
     def on(self, *states: str, name: str | None = None) -> Callable[[F], F]:
         """Declare a hook `(ctx, command)`, run when a command of this action enters a state."""
         return hooks.declarer(self._binding, self.name, states, name)
+
+
+def declared_name(handler: object, options: Mapping[str, Any], decorator: str) -> str:
+    if not callable(handler) or isinstance(handler, Action):
+        raise TypeError(f'an action is a function; to name it, write @{decorator}(name="...")')
+    given = options.get("name") or getattr(handler, "__name__", None)
+    return checked_name(given, "an action's name")
 
 
 def _require_same_parameters(

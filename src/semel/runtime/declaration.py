@@ -43,6 +43,16 @@ class ActionOptions(WorkflowOptions, total=False):
     pause_after: int | None
 
 
+class RevertOptions(TypedDict, total=False):
+    timeout: Duration
+    max_attempts: int
+    backoff: Backoff
+    retry_on: Exceptions
+    refuse_on: Exceptions
+    concurrency: int | None
+    rate: str | None
+
+
 @dataclass(frozen=True)
 class Declaration:
     terms: Terms
@@ -61,7 +71,7 @@ class Declaration:
 
 
 def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) -> Declaration:
-    _refuse_unknown(action, options, WorkflowOptions if workflow else ActionOptions)
+    refuse_unknown(action, options, WorkflowOptions if workflow else ActionOptions)
 
     def count(name: str, most: int) -> int | None:
         value = options.get(name)
@@ -98,7 +108,7 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
     )
 
 
-def _refuse_unknown(action: str, options: Mapping[str, Any], allowed: Any) -> None:
+def refuse_unknown(action: str, options: Mapping[str, Any], allowed: Any) -> None:
     known = sorted(allowed.__optional_keys__)
     for name in options.keys() - set(known):
         hint = suggestion(name, known) or f"; the options are {', '.join(known)}"
