@@ -56,6 +56,12 @@ def duration_option(name: str, default: str, help: str) -> Callable[[F], F]:
     )
 
 
+def port_option(name: str, default: int, purpose: str) -> Callable[[F], F]:
+    help = f"{purpose} 0 takes any that is free."
+    port = click.IntRange(0, 65_535)
+    return click.option(name, type=port, default=default, show_default=True, help=help)
+
+
 actor_option = click.option(
     "--actor", metavar="NAME", default=default_actor, help="Who is acting. By default cli:USER."
 )

@@ -20,13 +20,8 @@ from semel.core.errors import InvalidInput
 from semel.link import protocol
 
 _LOOPBACK = "127.0.0.1"
-_PORT = click.IntRange(0, 65_535)
-_bridge_port_option = click.option(
-    "--bridge-port",
-    type=_PORT,
-    default=protocol.BRIDGE_PORT,
-    show_default=True,
-    help="The loopback port that the bridge dials. 0 takes any that is free.",
+_bridge_port_option = options.port_option(
+    "--bridge-port", protocol.BRIDGE_PORT, "The loopback port that the bridge dials."
 )
 
 
@@ -37,13 +32,7 @@ def command() -> None:
 
 @command.command("serve")
 @click.option("--host", default=_LOOPBACK, show_default=True, help="The address for HTTP.")
-@click.option(
-    "--port",
-    type=_PORT,
-    default=protocol.HTTP_PORT,
-    show_default=True,
-    help="The port for HTTP. 0 takes any that is free.",
-)
+@options.port_option("--port", protocol.HTTP_PORT, "The port for HTTP.")
 @_bridge_port_option
 @options.duration_option("--timeout", "10s", "How long to wait for a command's reply.")
 def serve(host: str, port: int, bridge_port: int, timeout: float) -> None:

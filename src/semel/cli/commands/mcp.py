@@ -50,13 +50,7 @@ class _Service(NamedTuple):
 @click.option("--all", "everything", is_flag=True, help="Serve every action and workflow.")
 @click.option("--http", is_flag=True, help="Serve streamable HTTP, with tokens, instead of stdio.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="With --http, the address.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65_535),
-    default=8001,
-    show_default=True,
-    help="With --http. 0 takes any that is free.",
-)
+@options.port_option("--port", 8001, "With --http.")
 @click.option(
     "--actor", metavar="NAME", default="mcp", show_default=True, help="Over stdio, who is acting."
 )

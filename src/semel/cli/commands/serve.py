@@ -25,13 +25,7 @@ _SHORTEST_SAFE_TOKEN = 16
 @click.command("serve")
 @click.argument("spec", metavar="APP")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65_535),
-    default=8000,
-    show_default=True,
-    help="0 takes any that is free.",
-)
+@options.port_option("--port", 8000, "The port to listen on.")
 @click.option(
     "--console-host",
     "console_hosts",
