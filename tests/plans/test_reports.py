@@ -72,6 +72,6 @@ async def test_the_openapi_document_describes_the_answers(shop):
     for model, answer in [
         (plan_models.RunInFull, await shop.done(run)),
         (plan_models.PlanInFull, await shop.plans.plan("sale")),
-        (plan_models.DryRun, (await shop.plans.check(plan(MAIL))).as_json()),
+        (plan_models.DryRun, (await shop.plans.check(plan(MAIL)))._as_json()),
     ]:
         model.model_validate_json(json.dumps(answer), extra="forbid")

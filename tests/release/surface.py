@@ -1,4 +1,4 @@
-"""Lists what programs can rely on: Python names, commands and routes, each with its parts.
+"""Lists what programs can rely on: Python names, commands, routes and the like, with their parts.
 
 python -m tests.release.surface > tests/release/surface.txt
 """
@@ -6,14 +6,19 @@ python -m tests.release.surface > tests/release/surface.txt
 import enum
 import importlib
 import inspect
+import logging
 import re
 import sys
 import typing
+from pathlib import Path
 
 import click
 
+import _semel_pytest
 import semel
 from semel.cli import main
+from semel.observe.collector import _METRICS
+from semel.plans.module import ENTRY_POINTS
 from semel.web import create_api
 
 PACKAGES = (
@@ -21,13 +26,26 @@ PACKAGES = (
     *("semel.web", "semel_uo"),
 )
 _PROTOCOLS = ("__aenter__", "__await__", "__call__", "__enter__", "__iter__")
+# Users read these, and their constructors are private.
+_HANDED_OUT = ("Atlas", "Clock", "CrashReport", "Creature", "Landmark", "Region", "Request")
 
 
 def surface():
     """Each name with its parts. A later release may add parts and names, and drop none."""
-    return dict(
-        sorted({**_Python().names(), **dict(_commands(main, "semel")), **_routes()}.items())
-    )
+    found = _Python().names() | dict(_commands(main, "semel")) | _routes() | _other_names()
+    return dict(sorted(found.items()))
+
+
+def _other_names():
+    sources = (path.read_text() for path in Path(semel.__file__).parents[1].glob("semel*/**/*.py"))
+    variables = {name for text in sources for name in re.findall(r'"(SEMEL_[A-Z_]+)"', text)}
+    fixtures = [name for name in vars(_semel_pytest) if name.startswith("semel_")]
+    return {
+        **{f"environment {name}": [] for name in variables},
+        **{f"fixture {name}": [] for name in fixtures},
+        **{f"metric semel_{name}": [kind] for name, (kind, _) in _METRICS.items()},
+        f"entry point {ENTRY_POINTS}": [],
+    }
 
 
 def _ours(thing):
@@ -52,7 +70,10 @@ class _Python:
 
     def names(self):
         for package in map(importlib.import_module, PACKAGES):
-            for name in [*package.__all__, *(["Client"] if package is semel else [])]:
+            for name in [
+                *package.__all__,
+                *(["Client", "__version__"] if package is semel else []),
+            ]:
                 self._export(f"{package.__name__}.{name}", getattr(package, name))
         self._waiting.append(("semel.App.sync", type(semel.App("surface").sync)))
         for path, kind in self._waiting:
@@ -115,12 +136,14 @@ def _has_own_source(kind):
 
 def _made_by_users(kind):
     handed_out = (semel.Action, semel.Command, semel.Context, semel.Error, enum.Enum)
-    return not issubclass(kind, handed_out) and kind.__name__ not in ("Clock", "CrashReport")
+    pythons_own = (logging.Filter, logging.Formatter)
+    return not issubclass(kind, handed_out + pythons_own) and kind.__name__ not in _HANDED_OUT
 
 
 def _parameters(function):
     """`1:key` may be given by position, and `wait=None` has a default."""
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    every = inspect.signature(function).parameters.values()
+    parameters = [p for p in every if p.name not in ("self", "cls")]
     parts = []
     for position, p in enumerate(parameters, start=1):
         if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
@@ -135,6 +158,7 @@ def _parameters(function):
 
 def _options_of(function):
     """The keys of `**options: Unpack[...]`, on the function or one of its overloads."""
+    function = function.__init__ if inspect.isclass(function) else function
     forms = [function, *typing.get_overloads(function)] if inspect.isfunction(function) else []
     annotations = [form.__annotations__.get("options") for form in forms]
     kinds = [k for a in annotations if "Unpack" in str(a) for k in _classes_named_in(a, function)]
@@ -144,7 +168,9 @@ def _options_of(function):
 def _commands(command, path):
     parts, context = [], click.Context(command)
     arguments = [p for p in command.params if isinstance(p, click.Argument)]
-    parts += [f"{position}:{p.name.upper()}" for position, p in enumerate(arguments, start=1)]
+    parts += [
+        f"{position}:{p.metavar or p.name.upper()}" for position, p in enumerate(arguments, start=1)
+    ]
     for option in (p for p in command.params if isinstance(p, click.Option) and not p.hidden):
         parts += [*option.opts, *option.secondary_opts]
         parts += [f"{option.opts[0]}={choice}" for choice in getattr(option.type, "choices", ())]
@@ -154,7 +180,8 @@ def _commands(command, path):
 
 
 def _routes():
-    description = create_api(semel.App("surface")).openapi()
+    api = create_api(semel.App("surface"))
+    description = api.openapi()
     schemas = description["components"]["schemas"]
 
     def fields(schema, prefix, inside=()):
@@ -170,7 +197,13 @@ def _routes():
             return {prefix + name for name in properties}.union(*nested)
         return fields(list(schema.values()), prefix, inside)
 
-    return {
+    undescribed = {
+        f"GET {api.url_path_for('describe')}": [],
+        f"GET {api.url_path_for('metrics')}": [],
+        f"POST {api.url_path_for('inbox', name='{name}')}": [],
+        f"POST {api.url_path_for('message-marker')}": [],
+    }
+    return undescribed | {
         f"{method.upper()} {path}": [
             *(f"{p['in']}:{p['name']}" for p in route.get("parameters", ())),
             *sorted(fields(route.get("requestBody"), "body:")),

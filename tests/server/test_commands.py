@@ -97,6 +97,13 @@ async def test_bad_requests_name_their_cause_and_store_nothing(api, shop):
         assert_problem(answer, status, words)
     for query in ("state=lost", "limit=0", "limit=1001"):
         assert_problem(await api.http.get(f"/api/commands?{query}"), 400, query.split("=")[0])
+    for query, meant in [
+        ("commands?key_prefix=a", "keyPrefix"),
+        ("events?actoin=a", "action"),
+        ("runs?plans=a", "plan"),
+        ("resources?status=a", "state"),
+    ]:
+        assert_problem(await api.http.get(f"/api/{query}"), 400, f"did you mean {meant!r}")
     assert_problem(await api.http.get("/api/commands/nothing"), 404, "nothing")
     assert_problem(await api.http.delete("/api/commands"), 405, "Method")
     assert await shop.app.list() == []

@@ -16,7 +16,7 @@ from semel.client.transport import Transport
 from semel.core import errors
 from semel.core.codec import Codec, untyped_payload
 from semel.core.command import Command
-from semel.core.rule import FINISHED, State
+from semel.core.rule import SETTLED
 from semel.runtime.calls import error_for
 
 P = ParamSpec("P")
@@ -39,21 +39,17 @@ def _key_header(key: str) -> dict[str, str]:
     return {"Idempotency-Key": f'"{key}"' if plain == key and "\\" not in key else f'%"{plain}"'}
 
 
-def _is_settled(told: dict[str, Any]) -> bool:
-    return told["state"] in FINISHED or told["state"] == State.IN_DOUBT
-
-
 async def follow(
     transport: Transport, told: dict[str, Any], ends_at: float | None
 ) -> dict[str, Any]:
     """The command once it is settled, or as it was last told when the time is over."""
     ends_at, replayed = math.inf if ends_at is None else ends_at, told["replayed"]
-    while not _is_settled(told) and (left := ends_at - time.monotonic()) > 0:
+    while told["state"] not in SETTLED and (left := ends_at - time.monotonic()) > 0:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None if left == math.inf else left + _LATE_SECONDS):
                 path, wait = command_path(told["id"]), min(left, _POLL_SECONDS)
                 told = await transport.ask(path, wait=wait, accepted=True)
-        if not _is_settled(told):  # a server that is leaving answers at once
+        if told["state"] not in SETTLED:  # a server that is leaving answers at once
             await asyncio.sleep(_PAUSE_SECONDS)
     return {**told, "replayed": replayed}
 

@@ -37,6 +37,7 @@ class Stop(StrEnum):
 
 
 FINISHED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
+SETTLED = FINISHED | {State.IN_DOUBT}  # a caller need wait no longer
 DID_NOT_HAPPEN = frozenset({State.FAILED, State.CANCELLED})
 WAITING = frozenset({State.PENDING, State.HELD})
 CALLED_OFF = frozenset({Stop.EXPIRED, Stop.STOPPED, Stop.CANCELLED})

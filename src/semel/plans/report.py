@@ -43,7 +43,7 @@ class Report:
     def _problem_lines(self) -> list[str]:
         return [f"{self._file}:{line}: {text}" for line, text in self.problems]
 
-    def as_json(self) -> dict[str, Any]:
+    def _as_json(self) -> dict[str, Any]:
         return {
             "ok": not self.problems,
             "problems": [problem._asdict() for problem in self.problems],

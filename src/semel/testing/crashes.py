@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 from semel.core.errors import InvalidInput
 from semel.core.rule import State
@@ -36,13 +36,6 @@ _NO_FAULT = "no fault at all"
 _NEEDS_RESET = "If earlier runs' effects get in the way, pass reset= to empty the fake target."
 
 Count = Callable[[], int | Mapping[str, int]]
-
-
-class _Options(TypedDict, total=False):
-    reset: Callable[[], object] | None
-    deps: Any
-    key: str | None
-    lost_reply: Sequence[LostReply] | None
 
 
 @dataclass(frozen=True)
@@ -83,14 +76,20 @@ def crash_test_sync(
     args: Mapping[str, Any] | None = None,
     *,
     effects: Count,
-    **options: Unpack[_Options],
+    reset: Callable[[], object] | None = None,
+    deps: Any = NOT_GIVEN,
+    key: str | None = None,
+    lost_reply: Sequence[LostReply] | None = None,
 ) -> CrashReport:
     """`crash_test`, for a test that has no event loop."""
     __tracebackhide__ = True
     if running_loop() is not None:
         raise InvalidInput("crash_test_sync would block the event loop; await crash_test")
+    test = crash_test(
+        action, args, effects=effects, reset=reset, deps=deps, key=key, lost_reply=lost_reply
+    )
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        outcome = runner.run(_caught(crash_test(action, args, effects=effects, **options)))
+        outcome = runner.run(_caught(test))
     if isinstance(outcome, AssertionError):  # raised afresh, without the event loop's frames
         raise outcome.with_traceback(None)
     return outcome

@@ -39,7 +39,7 @@ def check(app: str, file: str, url: str | None, as_json: bool) -> None:
     text = planning.read_text(file, SOURCE_BYTES)
     report = with_plans(load_app(app), url, lambda plans: plans.check(text, file=file))
     if as_json:
-        print_json(report.as_json())
+        print_json(report._as_json())
     else:
         planning.print_report(report)
         if report._plan is not None:

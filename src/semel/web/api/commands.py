@@ -10,7 +10,7 @@ from pydantic import AwareDatetime
 from semel.core.command import Command, as_json
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.record import Record
-from semel.core.rule import FINISHED, State
+from semel.core.rule import SETTLED, State
 from semel.runtime import calls, reading, waiting
 from semel.runtime.registry import BUILT_IN_PREFIXES
 from semel.store.rows import Search
@@ -67,13 +67,14 @@ async def submit_command(
     headers = {"Location": f"{quote(request.scope.get('root_path', ''))}/api/commands/{command.id}"}
     if command.replayed:
         headers["Idempotent-Replayed"] = "true"
-    settled = wait is not None and _is_settled(command.state)
+    settled = wait is not None and command.state in SETTLED
     return wire.json_response(_json_of(command), 200 if settled else 202, headers)
 
 
 @router.get("/api/commands", response_model=models.CommandPage)
 async def list_commands(
     access: Viewer,
+    request: Request,
     action: str | None = None,
     state: State | None = None,
     key: str | None = None,
@@ -87,6 +88,7 @@ async def list_commands(
     limit: Annotated[int, Query(ge=1, le=PAGE_COMMANDS)] = 100,
 ) -> Response:
     """In order of acceptance. Every filter that is given must match."""
+    wire.refuse_unknown_filters(request)
     search = Search(
         action=action,
         state=state,
@@ -115,7 +117,7 @@ async def get_command(access: Viewer, request: Request, id: str) -> Response:
     """With `Prefer: wait=N`, it waits up to N seconds for the command to be settled."""
     record, wait = await reading.require_record(access.engine, id), wire.preferred_wait(request)
     command = await reading.full_view(access.engine, await _wait_for(access, record, wait or 0))
-    unsettled = wait is not None and not _is_settled(command.state)
+    unsettled = wait is not None and command.state not in SETTLED
     return wire.json_response(_json_of(command), 202 if unsettled else 200)
 
 
@@ -123,10 +125,6 @@ def _json_of(command: Command) -> dict[str, Any]:
     record, told = command._record, as_json(command)
     masked = record.result is not None and told["result"] != json.loads(record.result)
     return {**told, "resultMasked": masked, "workflow": record.terms.workflow}
-
-
-def _is_settled(state: State) -> bool:
-    return state in FINISHED or state == State.IN_DOUBT
 
 
 async def _wait_for(access: Access, record: Record, seconds: float) -> Record:

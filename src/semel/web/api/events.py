@@ -18,6 +18,7 @@ from semel.store.changes import Changed, Position
 from semel.web import tokens
 from semel.web.api.access import Access, Viewer, bearer_token
 from semel.web.api.feed import Feed
+from semel.web.api.wire import refuse_unknown_filters
 
 router = APIRouter(tags=["commands"])
 
@@ -60,6 +61,7 @@ async def stream_events(
     last_event_id: Annotated[str | None, Header(pattern=_EVENT_ID)] = None,
 ) -> Response:
     """A `command` event for each command that changes. Quick changes may be told as one."""
+    refuse_unknown_filters(request)
     if last_event_id is None:
         feed = await Feed.from_now(access.engine.ledger)
     else:

@@ -76,7 +76,7 @@ async def get_plan_schema(access: Viewer) -> Response:
 async def check_plan(access: Viewer, desk: Desk, request: Request) -> Response:
     """The dry run. It changes nothing, and answers 200 whether or not the plan passes."""
     report = await desk.check((await wire.read_model(request, PlanText)).source)
-    return wire.json_response(report.as_json())
+    return wire.json_response(report._as_json())
 
 
 @router.post(
@@ -120,9 +120,15 @@ async def start_run(access: Caller, desk: Desk, request: Request, name: str) -> 
 
 @router.get("/api/runs", response_model=plan_models.RunList)
 async def list_runs(
-    access: Viewer, desk: Desk, plan: str | None = None, after: After = None, limit: Limit = 100
+    access: Viewer,
+    desk: Desk,
+    request: Request,
+    plan: str | None = None,
+    after: After = None,
+    limit: Limit = 100,
 ) -> Response:
     """Newest first."""
+    wire.refuse_unknown_filters(request)
     return wire.json_response({"runs": await desk.runs(plan, limit=limit, after=after)})
 
 
@@ -157,11 +163,13 @@ async def control_run(access: Operator, request: Request, id: str) -> Response:
 async def list_resources(
     access: Viewer,
     desk: Desk,
+    request: Request,
     state: str | None = None,
     run: str | None = None,
     after: After = None,
     limit: Limit = 100,
 ) -> Response:
+    wire.refuse_unknown_filters(request)
     found = await desk.resources(state=state, run=run, limit=limit, after=after)
     return wire.json_response({"resources": found})
 

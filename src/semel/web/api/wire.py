@@ -1,4 +1,4 @@
-"""Reading a request's body and headers, and writing JSON."""
+"""Reading a request's body, query and headers, and writing JSON."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from starlette.responses import Response
 from semel.core import limits
 from semel.core.codec import explain
 from semel.core.errors import InvalidInput
+from semel.core.spelling import no_such
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -58,6 +59,13 @@ async def read_model(request: Request, model: type[Model], most_bytes: int = BOD
         return model.model_validate_json(await read_body(request, most_bytes))
     except ValidationError as error:
         raise InvalidInput(f"the body: {explain(error)}") from None
+
+
+def refuse_unknown_filters(request: Request) -> None:
+    """FastAPI ignores them, so a misspelt one would match everything."""
+    known = {field.alias for field in request.scope["route"].dependant.query_params}
+    if strangers := request.query_params.keys() - known:
+        raise InvalidInput(no_such("filter", min(strangers), known))
 
 
 def preferred_wait(request: Request) -> float | None:
