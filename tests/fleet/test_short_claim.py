@@ -3,9 +3,10 @@
 import pytest
 
 import semel
+from semel.store import claiming
 from semel.store.ops import Claim
 from semel.store.postgres import PostgresTx
-from tests.support.waiting import reaches
+from tests.support.waiting import eventually, reaches
 
 
 @pytest.mark.parametrize("fault", ["lost commit", "lost answer", "cancelled meanwhile"])
@@ -37,3 +38,31 @@ async def test_it_begins_a_command_at_most_once(postgres_url, monkeypatch, fault
         ended = await reaches(app, payout, "k", "cancelled" if cancelled else "succeeded")
     assert sprung == [fault]
     assert (paid, len(ended.attempts)) == (([], 0) if cancelled else (["k"], 1))
+
+
+async def test_one_that_arrives_after_it_was_given_up_begins_nothing(postgres_url, monkeypatch):
+    app, delayed, begun_late = semel.App("shop", url=postgres_url), [], []
+
+    @app.action
+    async def payout(ctx) -> None: ...
+
+    async def rows(tx, sql, *params, batch=None, real=PostgresTx.rows):
+        if "array_agg" not in sql or delayed:
+            return await real(tx, sql, *params, batch=batch)
+        delayed.append(lambda tx: real(tx, sql, *params, batch=batch))
+        raise ConnectionResetError
+
+    async def agenda(tx, *args, real=claiming.agenda):
+        if delayed and not begun_late:
+            begun_late.append((await delayed[0](tx))[0][2])
+        return await real(tx, *args)
+
+    async with app.open(work=False):
+        await payout.once("k").submit()
+    monkeypatch.setattr(Claim, "expects_few", property(lambda _: True, lambda *_: None))
+    monkeypatch.setattr(PostgresTx, "rows", rows)
+    monkeypatch.setattr(claiming, "agenda", agenda)
+    async with app:
+        assert await eventually(lambda: begun_late) == [None]
+        ended = await reaches(app, payout, "k", "succeeded")
+    assert [line.event for line in ended.history] == ["accepted", "began", "happened"]

@@ -66,6 +66,10 @@ async def claim(session: Session, op: Claim) -> None:
     if op.maybe_begun:
         # Locking the rows waits out a commit that is still in flight, so this answer is final.
         found = await session.load([record.id for record, _ in op.maybe_begun])
+        for record in found.values() if op.expects_few else ():
+            # A short claim may not have arrived yet, but it begins only what is untouched.
+            if record.state == "pending" and not record.lines:
+                derive.conclude(record, session.now)
         op.begun = [
             (found[record.id], values)
             for record, values in op.maybe_begun
