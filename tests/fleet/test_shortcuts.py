@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import semel
+from semel.store.database import StoreDown
 from semel.store.postgres import PostgresTx
+from tests.support.waiting import reaches
 
 
 @pytest.fixture
@@ -63,6 +65,36 @@ async def test_a_lot_whose_answer_is_lost_in_a_shutdown_is_left_pending(shop, mo
             await app.submit_many(payout, {"a": {}, "b": {}})
     async with app.open(work=False):
         assert ([command.state for command in await app.list()], paid) == (["pending"] * 2, [])
+
+
+async def test_a_lot_that_lands_after_it_was_given_up_still_runs(shop, monkeypatch):
+    app, payout, paid = shop
+    delayed = []
+
+    async def rows(tx, sql, *params, batch=None, real=PostgresTx.rows):
+        if "INSERT INTO semel_commands" not in sql:
+            return await real(tx, sql, *params, batch=batch)
+        delayed.append(lambda tx: real(tx, sql, *params, batch=batch))
+        raise ConnectionResetError
+
+    async def run(tx, sql, *params, batch=None, real=PostgresTx.run):
+        if "INSERT INTO semel_commands" in sql:
+            raise StoreDown("it is away", lasting=True)
+        return await real(tx, sql, *params, batch=batch)
+
+    monkeypatch.setattr(PostgresTx, "rows", rows)
+    monkeypatch.setattr(PostgresTx, "run", run)
+    async with app:
+        with pytest.raises(semel.Unavailable):
+            await app.submit_many(payout, {"a": {}})
+        ledger = app._binding.engine.ledger
+        await ledger.flush(60)
+        await ledger.peek(delayed[0])
+        command = await reaches(app, payout, "a", "succeeded")
+    assert ([attempt.outcome for attempt in command.attempts], paid) == (
+        ["nothing", "happened"],
+        ["a"],
+    )
 
 
 async def test_a_blocked_loop_holds_up_no_other_thread(shop):

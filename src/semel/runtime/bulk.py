@@ -7,8 +7,6 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from semel.core import attempts
-from semel.core.attempts import Outcome, Report
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.intake import Draft, new_record
@@ -19,7 +17,7 @@ from semel.runtime.calls import require_same_arguments
 from semel.runtime.worker import Worker, was_begun_by
 from semel.runtime.workflow import end_any_pass, pass_in
 from semel.store import batch, rows
-from semel.store.ops import Accept, Change
+from semel.store.ops import Accept
 from semel.store.session import Session
 
 if TYPE_CHECKING:
@@ -121,13 +119,8 @@ async def _accept_and_begin(
                 slots -= 1
         return records
     except (Unavailable, ShuttingDown):
-        for draft in drafts[:slots]:  # in case the commit went through after all
-            worker.ledger.submit(_unbegin(draft.id), lambda _: None, worker.settlement)
+        for draft in drafts[:slots]:  # in case the commit goes through after all
+            worker.disown(draft.id)
         raise
     finally:
         worker.unreserve(action, slots)
-
-
-def _unbegin(command: str) -> Change:
-    news = Report(Outcome.NOTHING, "Its worker could not confirm the begin.", refund=True)
-    return Change(command, lambda r, now: attempts.report(r, command, news, now), persistent=True)

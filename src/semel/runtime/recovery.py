@@ -61,10 +61,12 @@ class Recovery:
         self._lease = lease
         self._on_stop = on_stop
         self._own_versions: dict[str, int] = {}
+        self.on_survey: Callable[[list[LiveAttempt]], object] = lambda _: None
 
     async def run_pass(self) -> None:
         ledger, host = self._engine.ledger, self._engine.host
         now, others, live = await ledger.read(self._survey, quick=True)
+        self.on_survey(live)
         await self._look_for_stops(live)
         dead = [worker for worker in others if host.is_proven_dead(ledger.life_lock(worker))]
         if not dead and not self._silent(live, now):

@@ -6,10 +6,12 @@ import asyncio
 import contextvars
 import functools
 import math
+from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 from semel.core import attempts
+from semel.core.attempts import Outcome, Report
 from semel.core.errors import Error
 from semel.core.intake import Draft
 from semel.core.limits import WORKFLOWS_IN_MEMORY
@@ -22,8 +24,9 @@ from semel.runtime.dispatch import Dispatcher
 from semel.runtime.lease import Lease, Load
 from semel.runtime.recovery import Recovery
 from semel.runtime.workflow import current_pass
-from semel.store.ops import Accept
+from semel.store.ops import Accept, Change
 from semel.store.session import Session
+from semel.store.workers import LiveAttempt
 
 if TYPE_CHECKING:
     from semel.runtime.action import Action
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 _SHUTDOWN = "Its worker was shutting down."
 # How long a handler that has been cancelled gets to unwind and report.
 _UNWIND_SECONDS = 1.0
+_DISOWNED_KEPT = 10_000
 
 
 class Worker:
@@ -53,6 +57,7 @@ class Worker:
         self._dispatcher = Dispatcher(self)
         self._dispatching: asyncio.Task[None] | None = None
         self._quieter = Bell()
+        self._disowned: deque[str] = deque(maxlen=_DISOWNED_KEPT)
         self._context = contextvars.copy_context()
         self._context.run(current_pass.set, None)
 
@@ -70,6 +75,7 @@ class Worker:
 
     async def begin_work(self, on_drain: Callable[[], object]) -> None:
         recovery = Recovery(self.engine, self.lease, self._hear_of_stop)
+        recovery.on_survey = self._look_for_disowned
         self.lease.after_beat = recovery.run_pass
         self.lease.on_drain = lambda: post(self.loop, on_drain)
         self.lease.on_revival = lambda: post(self.loop, self._say_still_alive)
@@ -143,6 +149,16 @@ class Worker:
             raise
         return caller
 
+    def disown(self, command: str) -> None:
+        """Take back an accept's unconfirmed begin, now or whenever it lands. No handler started."""
+        self._disowned.append(command)
+        self._unbegin(command)
+
+    def _unbegin(self, command: str) -> None:
+        news = Report(Outcome.NOTHING, "Its worker could not confirm the begin.", refund=True)
+        op = Change(command, lambda r, now: attempts.report(r, command, news, now), persistent=True)
+        self.ledger.submit(op, lambda _: None, self.settlement)
+
     def start(
         self,
         action: Action[..., Any],
@@ -185,6 +201,10 @@ class Worker:
                 attempt.pass_deadline()
 
     # News from the store's loop.
+
+    def _look_for_disowned(self, live: list[LiveAttempt]) -> None:
+        for command in sorted(set(self._disowned).intersection(a.attempt_id for a in live)):
+            self._unbegin(command)
 
     def _look_for_stops(self, session: Session, ops: int) -> None:
         if not ops:  # decisions have transactions of their own
