@@ -23,6 +23,7 @@ _MORE_PAGES = {
     "overview, 7 days": "overview?window=7d",
     "overview, 30 days": "overview?window=30d",
     "overview, one action": "overview?window=7d&action=payout",
+    "overview, one action, 1 hour": "overview?window=1h&action=payout",
     "search by key": "commands?key=order-10",
     "search by action": "commands?action=refund",
     "search by state": "commands?state=failed",

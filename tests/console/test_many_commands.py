@@ -76,10 +76,18 @@ async def test_a_sample_estimates_the_common_and_counts_the_rare_exactly(app, ur
             is_rare = state == "failed" or action == "refund"
             assert sample.is_exact(action, state) == is_rare
             assert found == (count if is_rare else pytest.approx(count, rel=0.15))
+        # Few enough to be read whole. An id's time is rounded, so a period's edges may differ.
+        lately = await read(lambda tx: activity.sample(tx, "shop", starts[-5:], [], None))
+        for period, start in enumerate(starts[-5:]):
+            within = f"app = 'shop' AND created_at >= {start} AND created_at < {start + 60}"
+            ((count,),) = sql(url, f"SELECT count(*) FROM semel_commands WHERE {within}")
+            found = sum(len(cell.seconds) for cell in lately.cells if cell.period == period)
+            assert found == pytest.approx(count, abs=1)
 
         failed = sum(count for (_, state), count in truth.items() if state == "failed")
         assert re.search(
             rf"Succeeded ≈.* Failed {failed} ", text_of(await operator.page("overview"))
         )
+        assert "Median latency ≈" in text_of(await operator.page("overview?window=1h"))
         exact = text_of(await operator.page("overview?action=payout&window=1h"))
         assert f"Succeeded {truth['payout', 'succeeded']:,} " in exact and "≈" not in exact

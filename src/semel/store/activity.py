@@ -8,16 +8,17 @@ operator looks for, so every state and action with few commands is read whole.
 from __future__ import annotations
 
 import itertools
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from semel.core.rule import State
 from semel.store.attention import count_up_to
 from semel.store.browsing import walk_of
 from semel.store.database import Batch, Row, Tx
 
-SAMPLE_ROWS = 2_000
+SAMPLE_ROWS = 2_000  # up to so many are all read
 RARE_ROWS = {"state": 500, "action": 200}
 MOST_COUNTED = 10_000
 _MOST_ACTIONS = 200
@@ -27,7 +28,9 @@ _GOLDEN = 0.618_033_988_75  # its multiples fall in step with no regular workloa
 _UNUSUAL = (State.FAILED, State.IN_DOUBT, State.CANCELLED, State.HELD, State.PENDING)
 # One that was settled after a doubt took as long as somebody took to look.
 _SECONDS = "CASE WHEN state = 'succeeded' AND unknowns = 0 THEN finished_at - began_at END"
-_COLUMNS = f"seq, action, state, created_at, {_SECONDS}"
+_COLUMNS = f"action, nullif(state, 'succeeded'), {_SECONDS}"
+# The `|| ''` keeps PostgreSQL to the index that was chosen.
+_WANTED = "app || '' = ? AND action || '' = coalesce(?, action) AND created_at >= ?"
 
 Kind = tuple[str, str]  # such as ("state", "failed")
 
@@ -52,44 +55,64 @@ class Sample(NamedTuple):
 
 
 async def sample(
-    tx: Tx, app: str, starts: Sequence[float], actions: Sequence[str], only: str | None
+    tx: Tx,
+    app: str,
+    starts: Sequence[float],
+    actions: Sequence[str],
+    only: str | None,
+    size: int = SAMPLE_ROWS,
 ) -> Sample:
     """Of the periods that begin at `starts`, which are evenly spaced."""
     bounds, rare = await _bounds(tx, starts), None
-    if bounds[-1] - bounds[0] > SAMPLE_ROWS:
+    if bounds[-1] - bounds[0] <= SAMPLE_ROWS:
+        size = SAMPLE_ROWS
+    else:
         kinds = [("state", state.value) for state in _UNUSUAL]
         kinds += [("action", name) for name in ([only] if only else actions[:_MOST_ACTIONS])]
         rare = await _those_with_few(tx, kinds, bounds[0], only)
-    # The `|| ''` keeps PostgreSQL to the index that was chosen.
-    wanted = "app || '' = ? AND action || '' = coalesce(?, action)"
-    found: dict[int, Row] = {}
-    if ("action", only) not in (rare or ()):
-        sampled = await tx.rows(
-            f"SELECT {_COLUMNS}, weight FROM batch CROSS JOIN semel_commands"
-            f" WHERE seq >= batch.low AND seq < batch.high AND {wanted}",
-            *(app, only),
-            batch=Batch("low int8, high int8, weight float8", _runs(bounds)),
-        )
-        found = {row[0]: row for row in sampled}
-    if walks := [walk_of(*kind) for kind in rare or ()]:
-        select = f"SELECT {_COLUMNS}, CAST(1 AS double precision) FROM"
-        whole = await tx.rows(
-            " UNION ALL ".join(f"{select} {w.source} AND seq >= ? AND {wanted}" for w in walks),
-            *(value for walk in walks for value in (*walk.params, bounds[0], app, only)),
-        )
-        found |= {row[0]: row for row in whole}
-    return Sample(_cells(found.values(), starts), None if rare is None else set(rare))
+    found, wanted = Sample([], None if rare is None else set(rare)), (app, only, starts[0])
+    if rare and ("action", only) in rare:
+        rare = [kind for kind in rare if kind[0] == "action"]  # the states would add nothing
+    else:
+        sampled = await _sampled(tx, bounds, size, wanted)
+        found.cells.extend(c for c in sampled if not (rare and found.is_exact(c.action, c.state)))
+    if rare:
+        found.cells.extend(await _read_whole(tx, rare, starts, (bounds[0], *wanted)))
+    return found
 
 
-def _cells(rows: Iterable[Row], starts: Sequence[float]) -> list[Cell]:
-    cells: dict[tuple[int, str, str, float], list[float | None]] = defaultdict(list)
-    first, length, last = starts[0], starts[1] - starts[0], len(starts) - 1
-    for _, action, state, at, seconds, weight in rows:
-        cells[(at - first) // length, action, state, weight].append(seconds)
+async def _sampled(tx: Tx, bounds: list[int], size: int, params: Sequence[Any]) -> list[Cell]:
+    runs, weights = _runs(bounds, size)
+    # Handing values to Python is most of the cost, so the rows are narrow.
+    rows = await tx.rows(
+        f"SELECT period, {_COLUMNS} FROM batch CROSS JOIN semel_commands"
+        f" WHERE seq >= batch.low AND seq < batch.high AND {_WANTED}",
+        *params,
+        batch=Batch("period int4, low int8, high int8", runs),
+    )
+    return _cells(rows, weights)
+
+
+async def _read_whole(
+    tx: Tx, kinds: list[Kind], starts: Sequence[float], params: Sequence[Any]
+) -> list[Cell]:
+    walks = [walk_of(*kind) for kind in kinds]
+    select = f"SELECT seq, created_at, {_COLUMNS} FROM"
+    rows = await tx.rows(
+        " UNION ".join(f"{select} {walk.source} AND seq >= ? AND {_WANTED}" for walk in walks),
+        *(value for walk in walks for value in (*walk.params, *params)),
+    )
+    placed = [(bisect_right(starts, row[1]) - 1, *row[2:]) for row in rows]
+    return _cells(placed, [1.0] * len(starts))
+
+
+def _cells(rows: Iterable[Row], weights: Sequence[float]) -> list[Cell]:
+    cells: dict[tuple[int, str, str | None], list[float | None]] = defaultdict(list)
+    for period, action, state, seconds in rows:
+        cells[period, action, state].append(seconds)
     return [
-        Cell(min(int(period), last), action, state, weight, seconds)
-        for (period, action, state, weight), seconds in cells.items()
-        if period >= 0
+        Cell(period, action, state or "succeeded", weights[period], seconds)
+        for (period, action, state), seconds in cells.items()
     ]
 
 
@@ -104,21 +127,23 @@ async def _bounds(tx: Tx, starts: Sequence[float]) -> list[int]:
     return sorted([*(row[0] or end for row in found), end])
 
 
-def _runs(bounds: Sequence[int]) -> list[tuple[int, int, float]]:
-    """Stretches of `seq` to read, each with the weight of its rows."""
-    runs, total = [], bounds[-1] - bounds[0]
-    for low, high in itertools.pairwise(bounds):
+def _runs(bounds: Sequence[int], rows: int) -> tuple[list[tuple[int, int, int]], list[float]]:
+    """Stretches of `seq` to read, each after its period; and the weight of each period's rows."""
+    runs, weights, total = [], [], bounds[-1] - bounds[0]
+    for period, (low, high) in enumerate(itertools.pairwise(bounds)):
         size = high - low
-        share = max(_FEWEST_IN_A_PERIOD, size * SAMPLE_ROWS // max(total, 1))
+        share = max(_FEWEST_IN_A_PERIOD, size * rows // max(total, 1))
         if size <= share:
-            runs += [(low, high, 1.0)] if size else []
+            runs += [(period, low, high)] if size else []
+            weights.append(1.0)
             continue
         count = share // _RUN_ROWS
-        stride, weight = size / count, size / (count * _RUN_ROWS)
+        stride = size / count
+        weights.append(stride / _RUN_ROWS)
         for number in range(count):
             start = low + int(number * stride + (stride - _RUN_ROWS) * (len(runs) * _GOLDEN % 1))
-            runs.append((start, start + _RUN_ROWS, weight))
-    return runs
+            runs.append((period, start, start + _RUN_ROWS))
+    return runs, weights
 
 
 async def _those_with_few(tx: Tx, kinds: list[Kind], since: int, only: str | None) -> list[Kind]:

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from operator import itemgetter
 from typing import NamedTuple
 
 from semel.store.activity import Cell, Sample
+from semel.web.console.wording import span
 
 # From the bottom of a bar to its top.
 OUTCOMES = ("succeeded", "failed", "in_doubt", "cancelled", "unfinished")
@@ -25,13 +25,14 @@ class Tally:
 
     estimated: frozenset[str]  # the outcomes that are known only from a sample
     weights: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0.0))
-    _timed: list[Cell] = field(default_factory=list)
+    _seconds: list[float] = field(default_factory=list)
+    _stands_for: list[float] = field(default_factory=list)  # the weight of each of those
 
-    def add(self, cell: Cell) -> None:
+    def add(self, cell: Cell, timed: list[float]) -> None:
         outcome = cell.state if cell.state in self.weights else "unfinished"
         self.weights[outcome] += cell.weight * len(cell.seconds)
-        if outcome == "succeeded":
-            self._timed.append(cell)
+        self._seconds += timed
+        self._stands_for += [cell.weight] * len(timed)
 
     def count(self, outcome: str) -> int:
         return round(self.weights[outcome])
@@ -48,15 +49,21 @@ class Tally:
         return f"{count:,}"
 
     @cached_property
-    def _ranked(self) -> tuple[list[tuple[float, float]], list[float]]:
-        """Each latency with its weight, quickest first, and the weight up to each."""
-        pairs = [(s, cell.weight) for cell in self._timed for s in cell.seconds if s is not None]
-        pairs.sort(key=itemgetter(0))
-        return pairs, list(accumulate(map(itemgetter(1), pairs)))
+    def _ranked(self) -> tuple[list[int], list[float]]:
+        """The places of the latencies, quickest first, and the weight up to each."""
+        order = sorted(range(len(self._seconds)), key=self._seconds.__getitem__)
+        return order, list(accumulate(map(self._stands_for.__getitem__, order)))
 
     def latency(self, share: float) -> float | None:
-        pairs, reached = self._ranked
-        return max(pairs[bisect_left(reached, share * reached[-1])][0], 0.0) if pairs else None
+        order, reached = self._ranked
+        if not order:
+            return None
+        return max(self._seconds[order[bisect_left(reached, share * reached[-1])]], 0.0)
+
+    def told_latency(self, share: float) -> str:
+        if (seconds := self.latency(share)) is None:
+            return "\N{EN DASH}"
+        return f"≈{span(seconds)}" if "succeeded" in self.estimated else span(seconds)
 
 
 def empty_tally(sample: Sample, action: str | None) -> Tally:

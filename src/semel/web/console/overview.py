@@ -22,10 +22,12 @@ class Window(NamedTuple):
     period_seconds: int
     tick_seconds: int
     tick_format: str
+    sample_rows: int = activity.SAMPLE_ROWS
 
 
 WINDOWS = {
-    "1h": Window("hour", 60, 60, 900, "%H:%M"),
+    # Half the points need half the rows, which keeps a busy hour nearly as quick as a quiet one.
+    "1h": Window("hour", 30, 120, 600, "%H:%M", 1_000),
     "24h": Window("24 hours", 48, 1_800, 21_600, "%H:%M"),
     "7d": Window("7 days", 56, 10_800, 86_400, "%a"),
     "30d": Window("30 days", 60, 43_200, 604_800, "%d %b"),
@@ -43,7 +45,7 @@ async def page(visit: Visit) -> Page:
 
     async def read(tx: Tx) -> dict[str, Any]:
         waiting = await activity.backlog(tx, app, visit.now)
-        sample = await activity.sample(tx, app, starts, declared, stored)
+        sample = await activity.sample(tx, app, starts, declared, stored, window.sample_rows)
         return {
             **_drawn(sample, starts, window, stored, [stored] if stored else declared),
             "backlog": [row for row in waiting if stored in (None, row.action)],
@@ -67,8 +69,9 @@ def _drawn(
     by_action = {name: charts.empty_tally(sample, name) for name in names}
     rhythm: dict[str, Counter[int]] = defaultdict(Counter)
     for cell in found:
+        timed = [seconds for seconds in cell.seconds if seconds is not None]
         for tally in (whole, periods[cell.period], by_action[cell.action]):
-            tally.add(cell)
+            tally.add(cell, timed)
         rhythm[cell.action][cell.period] += round(cell.weight * len(cell.seconds))
     top = charts.ceiling(max(4, *(tally.total for tally in periods)))
     medians, tails = ([tally.latency(share) for tally in periods] for share in (0.5, 0.95))
@@ -80,8 +83,8 @@ def _drawn(
         "top": top,
         "slowest": slowest,
         "periods": [
-            (f"{moment(start):%a %d %b %H:%M}", tally, charts.stack(tally, top), median, tail)
-            for start, tally, median, tail in zip(starts, periods, medians, tails, strict=True)
+            (f"{moment(start):%a %d %b %H:%M}", tally, charts.stack(tally, top), median)
+            for start, tally, median in zip(starts, periods, medians, strict=True)
         ],
         "lines": {"tail": charts.line(tails, slowest), "median": charts.line(medians, slowest)},
         "ticks": [
