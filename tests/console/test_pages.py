@@ -19,6 +19,7 @@ async def test_every_page_tells_of_the_trouble_and_keeps_secrets(url):
                 "2 In doubt 1 Conflicts 1 Approvals 1 Dead letters 1 Paused runs"
                 " 1 Paused actions 1 Blocked lanes 1 Failed reverts",
                 *(doubt.token, "no answer within 15 s", "seller/A-2291 2 waiting behind"),
+                "In doubt payout invoice-20417 account A-2291 cents 182450 TimeoutError: POST",
                 *("No customer has", "price list is locked", "has an outage", "423 Locked"),
             ],
             "overview": ["In doubt 2", "Backlog 12", "2 queued in lanes"],
@@ -27,7 +28,7 @@ async def test_every_page_tells_of_the_trouble_and_keeps_secrets(url):
             "secret": ["api_key **********", "Its action is paused."],
             "plan": ["Can be undone", "Notifies Cannot be undone"],
             "run": ["Orphaned", "In force", "emails 1,250 of 2,000", "Phase switch began."],
-            "ended-run": ["Reverted", "Its teardown is stuck.", "Revert again"],
+            "ended-run": ["Reverted", "Its teardown is stuck.", "Revert failed", "Revert again"],
             "editor": ["Passes", "Home page Basket Checkout"],
             "workers": ["Active", "Serves this console", "Drain"],
             "inbox": ["billing Stripe POST /inbox/billing", "Up to date standby-1"],

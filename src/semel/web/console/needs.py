@@ -5,11 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from semel.core.errors import NotFound
-from semel.core.record import Record
 from semel.plans import views
 from semel.store import attention, resources, rows, workers
 from semel.store.database import Tx
-from semel.web.console import buttons
 from semel.web.console.cards import card_of
 from semel.web.console.plans import run_facts
 from semel.web.console.rendering import Page, Visit
@@ -61,9 +59,6 @@ async def _items(visit: Visit, tx: Tx, kind: str, most: int, after: int) -> list
 
 
 async def _lanes(visit: Visit, tx: Tx, lanes: list[attention.BlockedLane]) -> list[Any]:
-    blockers = await rows.by_ids(tx, [lane.blocker for lane in lanes])
-    by_id: dict[str, Record] = {record.id: record for record in blockers}
-    return [
-        (lane, record := by_id[lane.blocker], buttons.for_command(visit.engine, record))
-        for lane in lanes
-    ]
+    blockers = await rows.with_stories(tx, await rows.by_ids(tx, [lane.blocker for lane in lanes]))
+    cards = {record.id: card_of(visit, record) for record in blockers}
+    return [(lane, cards[lane.blocker]) for lane in lanes]

@@ -108,7 +108,9 @@ def _with_error_page(endpoint: Endpoint) -> Endpoint:
 
 
 def _error_page(status: int, detail: str) -> Page:
-    return Page("error.html", HTTPStatus(status).phrase, {"detail": detail}, live=False)
+    return Page(
+        "error.html", HTTPStatus(status).phrase.capitalize(), {"detail": detail}, live=False
+    )
 
 
 async def _no_such_page(visit: Visit) -> Page:

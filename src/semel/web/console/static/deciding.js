@@ -115,7 +115,7 @@ function conclude({ targets, done }) {
   }
   const told = count("done") ? [`${done}: ${count("done")} of ${targets.length}.`] : [];
   if (count("stale")) told.push("The page was out of date. What has changed since you saw it was left alone: look at it again.");
-  if (count("refused")) told.push("What was refused was left alone.");
+  if (count("refused")) told.push(targets.length > 1 ? "What was refused was left alone." : "It was refused, for the reason above. Nothing was changed.");
   if (count("unsure")) told.push("What got no answer may have been done. Sending it again is safe: it acts at most once.");
   complain(told.join(" "));
   part("fieldset").disabled = count("unsure") > 0; // a repeat must be the very same request
