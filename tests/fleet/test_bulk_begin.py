@@ -1,10 +1,13 @@
 """`submit_many` begins what it has slots for in the accepting write."""
 
 import asyncio
+import time
 
 import pytest
 
 import semel
+from semel.store import batch
+from semel.store.database import StoreDown
 
 
 @pytest.fixture
@@ -64,3 +67,23 @@ async def test_a_caller_that_stops_waiting_leaves_nothing_begun_and_unstarted(sh
         caller.cancel()
         assert [await send.once(key).run(**args) for key, args in items(3)] == ["hello"] * 3
     assert sorted(sent) == ["k0", "k1", "k2"]
+
+
+async def test_waiting_for_the_ledger_costs_an_attempt_none_of_its_timeout(sqlite_url, monkeypatch):
+    app = semel.App("shop", url=sqlite_url)
+    refused_at = []
+
+    @app.action(timeout=60)
+    async def send(ctx) -> float:
+        return ctx.deadline.timestamp()
+
+    async def apply(*args, real=batch.apply):
+        if not refused_at:
+            refused_at.append(time.time())
+            raise StoreDown("it is away")
+        await real(*args)
+
+    async with app:
+        monkeypatch.setattr(batch, "apply", apply)
+        await app.submit_many(send, {"k": {}})
+        assert await send.once("k").run() >= refused_at[0] + 60

@@ -89,6 +89,8 @@ async def _accept(
                 if op.record is None:
                     return None
                 require_same_arguments(action, op.draft, op.record)
+                if op.record.began_at == session.now:  # so earlier tries cost it none of its time
+                    op.tried_at = session.tried_at
                 records.append(op.record)
         await rows.with_stories(session.tx, [record for record in records if record.story is None])
         return records
@@ -107,14 +109,15 @@ async def _accept_and_begin(
     while slots < len(drafts) <= _ROWS_A_STATEMENT and worker.reserve_for_caller(action):
         slots += 1
     ops = [Accept(d, worker.lease.id if n < slots else None) for n, d in enumerate(drafts)]
-    begun_at = worker.host.monotonic()
+    for op in ops[:slots]:
+        op.tried_at = worker.host.monotonic()
     try:
         records = await _accept(worker.engine, action, ops)
         assert records is not None  # bare drafts have no parent
         for n, (draft, record) in enumerate(zip(drafts[:slots], records, strict=False)):
             if was_begun_by(record, draft.id):
                 values = action._codec.arguments.load(draft.args.text)
-                worker.start(action, record, values, draft.id, begun_at)
+                worker.start(action, record, values, draft.id, ops[n].tried_at)
                 records[n] = new_record(draft, record.created_at)  # as it was accepted
                 slots -= 1
         return records

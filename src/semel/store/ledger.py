@@ -202,11 +202,14 @@ class Ledger:
     async def _in_session(
         self, job: Job[T], lock_wait: float, urgent: bool, ops: Sequence[Op]
     ) -> T:
+        tried_at = self.host.monotonic()
+
         async def work(tx: Tx) -> tuple[T, Session]:
             now, version = await tx.stamp()
             if version != self.policy.version:
                 self.policy = await policy.load(tx, version)
             session = Session(tx, now, self.policy, self.host)
+            session.tried_at = tried_at
             result = await job(session)
             await session.flush()
             return result, session

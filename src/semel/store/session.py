@@ -37,6 +37,8 @@ class _Loaded:
 
 
 class Session:
+    tried_at: float  # as an op's, in the ledger's own transactions
+
     def __init__(self, tx: Tx, now: float, policy: Policy, host: Host) -> None:
         self.tx = tx
         self.now = now
