@@ -90,7 +90,10 @@ class Judge:
 
     def hook_ran(self, command: semel.Command) -> None:
         self.hooks_run.add((command.id, command.state))
-        if command.state not in self._world.story(command.action, command.key).states:
+        states = self._world.story(command.action, command.key).states
+        # A run that aborts cancels its held steps in the commit that made them.
+        held_within_a_commit = command.state == "held" and states == ["cancelled"]
+        if command.state not in states and not held_within_a_commit:
             self._fail("hooks", f"a hook was told of {command}, which was never so on disk")
 
     def told_result(self, story: Story, result: str) -> None:
