@@ -47,12 +47,20 @@ class Desk:
         self._next_at = 0.0
         self._unanswered: deque[Errand] = deque()
         self._out = 0
+        self._serving: set[asyncio.Task] = set()
 
     @property
     def owed(self) -> int:
         return self._out + len(self._unanswered)
 
+    async def deserted(self) -> None:
+        """Wait until it has noticed that its callers have gone."""
+        if self._serving:
+            await asyncio.wait(self._serving, timeout=5)
+
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._serving.add(task := asyncio.current_task())
+        task.add_done_callback(self._serving.discard)
         with contextlib.suppress(ConnectionError), contextlib.closing(writer):
             while errand := await self._next(reader):
                 answer = NO_ANSWER

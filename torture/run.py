@@ -87,7 +87,7 @@ class _Run:
             self._fleet.close()
             for server in servers:
                 server.close()
-            await asyncio.sleep(2 * _LOOK_SECONDS)  # for the desk to notice that callers have gone
+            await self._desk.deserted()
         return self._outcome
 
     def _goals_reached(self) -> bool:
