@@ -7,11 +7,11 @@ import contextlib
 import inspect
 import json
 import typing
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
-from semel.core.errors import InvalidInput
+from semel.core.errors import Error, InvalidInput
 from semel.core.payload import Payload, checked_text, digests
 from semel.core.record import JsonPath, Record
 
@@ -179,10 +179,13 @@ class Codec:
 
     @cached_property
     def arguments(self) -> _Shape:
+        return self.arguments_except(())
+
+    def arguments_except(self, left_out: Collection[str]) -> _Shape:
         from pydantic import with_config
         from typing_extensions import TypedDict
 
-        fields = {name: _unaliased(name, hint) for name, hint in self.annotations.items()}
+        fields = {n: _unaliased(n, hint) for n, hint in self.annotations.items() if n not in left_out}
         shape = typing.cast(Any, TypedDict)(self._action, fields)
         config: ConfigDict = {**_CONFIG, "extra": "forbid"}
         return self._shape(with_config(config)(shape), None, f"arguments of {self._action}")
@@ -243,6 +246,17 @@ class Codec:
             raise InvalidInput(f"arguments of {self._action}: {explain(error)}") from None
         payload, values = self.encode_args(values)
         return payload._replace(passed=self.passed(json.loads(text))), values
+
+    @contextlib.contextmanager
+    def validating(self) -> Iterator[None]:
+        """Pydantic lets most of a validator's exceptions pass. Here they refuse the arguments."""
+        try:
+            yield
+        except Error:
+            raise
+        except Exception as error:
+            cause = f"the app's validation raised {type(error).__name__}"  # its text may be secret
+            raise InvalidInput(f"arguments of {self._action}: {cause}") from None
 
     def encode_result(self, value: Any) -> Payload:
         text, secrets, _, _ = self.result.encode(value)
