@@ -40,6 +40,8 @@ def read(tmp_path):
         "employee_id\taccount\tcents\n1\t007\t5\n2\tB, C\t60\n",
         "sep=;\nApril, final;;\n\nemployee_id;account;cents;;\n1;007;5;;\n;;;;\n\n2;B, C;60\n",
         "employee_id|account|cents\n1|007|5\nemployee_id|account|cents\n2|B, C|60\n",
+        "employee_id|account|cents\n1|007|5\n\ufeffEmployee ID|Account|Cents\n2|B, C|60\n",
+        "Payroll|April|final\nemployee_id|account|cents\n1|007|5\n2|B, C|60\n",
         '{"employee_id":1,"account":"007","cents":5}\n\n'
         '{"Cents":"60","Account":"B, C","Employee ID":"2"}\n',
     ],
@@ -121,6 +123,8 @@ def test_faulty_rows(read, rows, message):
         ("", "has no rows"),
         ("employee_id,acount\n1,a\n", "no column account (it has: employee_id, acount); did you"),
         ("employee_id,account,Account\n1,a,b\n", "'account' and 'Account' mean the same"),
+        ("\nApril,\n1,a\nemployee_id,account\n2,b\n", "line 3: it reads as a row, but is above"),
+        ("employee_id,account\n1,a\naccount,employee_id\nb,2\n", "line 3: it is the header again"),
         (b"employee_id,account\n1,\xe9\n", "line 2 is not UTF-8"),
         ("employee_id,account\n1,a\n".encode("utf-16"), "line 1 is not UTF-8"),
         ('[{"employee_id": 1}]', "it is a JSON array"),

@@ -29,6 +29,7 @@ class Entry(NamedTuple):
     cells: Sequence[Any] = ()
     separator: str | None = None  # None in JSON Lines, whose values have types of their own
     fault: str | None = None
+    above_header: bool = False  # a title, unless its cells would do for a row
 
 
 class NoHeader(InvalidInput):
@@ -56,7 +57,8 @@ def entries(file: TextIO, needed: Collection[str]) -> Iterator[Entry]:
         raise InvalidInput("it is a JSON array; write JSON Lines, with one object on each line")
     else:
         index, separator = _find_header(top, needed, skipped)
-        yield from _csv_entries(itertools.chain(top[index:], lines), separator, skipped + index)
+        rest = itertools.chain(top[index:], lines)
+        yield from _csv_entries(top[:index], rest, separator, skipped)
 
 
 def _lines(file: TextIO) -> Iterator[str]:
@@ -91,26 +93,51 @@ def _find_header(top: list[str], needed: Collection[str], skipped: int) -> tuple
     raise min(misses, key=lambda miss: (len(miss.missing), -len(miss.names)), default=nothing)
 
 
-def _csv_entries(lines: Iterable[str], separator: str, lines_before: int) -> Iterator[Entry]:
+def _csv_entries(
+    titles: list[str], lines: Iterable[str], separator: str, skipped: int
+) -> Iterator[Entry]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    lines_before = skipped + len(titles)
     line = lines_before + 1
     try:
-        names = tuple(name.strip() for name in next(reader))
-        width = max(index for index, name in enumerate(names, 1) if name)
-        heading = list(names)
+        header = _Header(next(reader), separator)
+        yield from header.rows_among(enumerate(titles, skipped + 1))
         line = lines_before + reader.line_num + 1
         for row in reader:
-            cells = [cell.strip() for cell in row]
-            if not any(cells) or cells == heading:  # files joined end to end repeat their header
-                pass
-            elif len(cells) < width or any(cells[width:]):
-                hint = f"; put quotes around a value with {separator!r}" * (len(cells) > width)
-                yield Entry(line, fault=f"it has {len(cells)} cells, the header {width}{hint}")
-            else:
-                yield Entry(line, names, cells, separator)
+            if entry := header.entry(line, row):
+                yield entry
             line = lines_before + reader.line_num + 1
     except csv.Error as error:
         yield Entry(line, fault=f"a quote is stray or never closed ({error})")
+
+
+class _Header:
+    def __init__(self, row: list[str], separator: str) -> None:
+        self._names, self._separator = tuple(name.strip() for name in row), separator
+        self._width = max(index for index, name in enumerate(self._names, 1) if name)
+        self._loose = [loosely(name) for name in self._names[: self._width]]
+
+    def entry(self, line: int, row: list[str]) -> Entry | None:
+        """None for an empty row, and for the header that files joined end to end repeat."""
+        cells, width, separator = [cell.strip() for cell in row], self._width, self._separator
+        if not any(cells) or tuple(cells) == self._names:
+            return None
+        if len(cells) < width or any(cells[width:]):
+            hint = f"; put quotes around a value with {separator!r}" * (len(cells) > width)
+            return Entry(line, fault=f"it has {len(cells)} cells, the header {width}{hint}")
+        if width > 1 and loosely(cells[0]) in self._loose:
+            if (loose := [loosely(cell) for cell in cells[:width]]) == self._loose:
+                return None
+            if sorted(loose) == sorted(self._loose):
+                return Entry(line, fault="it is the header again, in another order; split the file")
+        return Entry(line, self._names, cells, separator)
+
+    def rows_among(self, titles: Iterable[tuple[int, str]]) -> Iterator[Entry]:
+        """Sorting a file can put its header among its rows. A lone cell is taken for a title."""
+        for line, text in titles:
+            row = next(csv.reader([text], delimiter=self._separator, skipinitialspace=True))
+            if (entry := self.entry(line, row)) and sum(map(bool, entry.cells)) > 1:
+                yield entry._replace(above_header=True)
 
 
 def _json_entries(lines: Iterable[tuple[int, str]]) -> Iterator[Entry]:

@@ -76,12 +76,18 @@ class _Check:
                     raise BadRow([f": {entry.fault}"])
                 layout = self._layouts.get(entry.names) or self._new_layout(entry)
                 key = layout.key(entry)
-                self._spool.add(entry.line, key, layout.arguments(entry))
+                args = layout.arguments(entry)
             except BadRow as error:
-                self.faults += [(entry.line, cause) for cause in error.causes]
+                if not entry.above_header:
+                    self.faults += [(entry.line, cause) for cause in error.causes]
                 if len(self.faults) >= FAULTS_SHOWN:
                     break
                 continue
+            if entry.above_header:
+                cause = ": it reads as a row, but is above the header; move it down or remove it"
+                self.faults.append((entry.line, cause))
+                continue
+            self._spool.add(entry.line, key, args)
             if hash(key) in seen and len(self._suspects) < FAULTS_SHOWN * 2:
                 self._suspects.add(key)
             seen.add(hash(key))
