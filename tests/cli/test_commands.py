@@ -103,6 +103,14 @@ def test_retry_with_corrected_arguments(shell):
     assert shell.call("pay", "k", "account=12", "cents=12").stdout == "12\n"
 
 
+def test_odd_names_and_files_are_bad_input(shell):
+    shell.call("pay", "k", "account=a")
+    Path("frozen.json").write_text("9" * 5_000)
+    assert "is not JSON" in shell("manifest", "shop.py", "--check", "frozen.json", status=2).stderr
+    assert "no such file" in shell("manifest", f"{'x' * 300}.py", status=2).stderr
+    assert "--app" in shell("plan", "list", "--app", "\udcff", status=2).stderr
+
+
 def test_cancel_is_final(shell):
     shell.call("guarded", "k", "account=a", status=3)
     command = shell.commands()[0]["id"]

@@ -206,6 +206,12 @@ def test_a_bad_out_is_refused_before_anything_runs(shell, out):
     assert not shell.lines()
 
 
+@pytest.mark.parametrize("spec", ["shop.py:app", "shop:app"])
+def test_out_spares_the_apps_file_however_that_is_named(shell, spec):
+    _, _, *rest = shell.run_words("pay", "a", "--yes", "--out", "shop.py")
+    assert "would overwrite" in shell("run", spec, *rest, status=2).stderr
+
+
 def test_json_is_one_object_a_row(shell):
     said = shell.run("pay", "ab", "--limit", "1", "--json", status=3).stdout
     first, second = map(json.loads, said.splitlines())

@@ -108,17 +108,15 @@ class Errand:
         if keys := self._asked_for.get(record.action):
             keys.discard(record.key)
 
-    async def do(self, work: Coroutine[Any, Any, object]) -> bool:
-        """Whether the work was completed. If not, running commands have been let finish."""
+    async def do(self, work: Coroutine[Any, Any, object]) -> None:
+        """Complete the work or, if told to stop, let running commands finish."""
 
         async def work_and_what_it_led_to() -> None:
             await work
             await self._finish_consequences()
 
-        if await unless(self.signals.stop, work_and_what_it_led_to()):
-            return True
-        await self.signals.let_finish(self.engine.stop_working())
-        return False
+        if not await unless(self.signals.stop, work_and_what_it_led_to()):
+            await self.signals.let_finish(self.engine.stop_working())
 
     async def accept(self, request: Request, args: Payload) -> Record:
         """The command, after its first attempt if that could begin at once."""

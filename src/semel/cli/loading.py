@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -12,10 +13,22 @@ from semel.core.errors import InvalidInput
 from semel.runtime.invoke import describe
 
 
-def load_app(spec: str) -> App:
+def _split(spec: str) -> tuple[str, str]:
     place, _, attribute = spec.rpartition(":") if ":" in Path(spec).name else (spec, "", "")
+    return place, attribute
+
+
+def file_of(spec: str) -> Path | None:
+    """The source of an app that has been loaded."""
+    place, _ = _split(spec)
+    file = place if place.endswith(".py") else getattr(sys.modules.get(place), "__file__", None)
+    return Path(file) if file else None
+
+
+def load_app(spec: str) -> App:
+    place, attribute = _split(spec)
     is_file = place.endswith(".py")
-    if is_file and not Path(place).is_file():
+    if is_file and not os.path.isfile(place):
         raise InvalidInput(f"{place}: there is no such file")
     if not is_file and not all(part.isidentifier() for part in place.split(".")):
         raise InvalidInput(f"APP must be file.py or module:attribute, not {spec!r}")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import getpass
+import json
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
@@ -81,3 +82,10 @@ def assignments(pairs: Iterable[str]) -> dict[str, str]:
             raise InvalidInput(f"{name} is given twice")
         found[name] = value
     return found
+
+
+def parsed_json(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{what} is not JSON: {error}") from None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from semel.cli.output import print_json, print_table, say
 from semel.core.errors import InvalidInput
+from semel.core.limits import checked_name
 from semel.runtime.engine import Engine, open_existing
 from semel.runtime.registry import Registry
 from semel.store.database import ledger_url
@@ -33,7 +34,7 @@ def with_plans(
     from semel.plans.desk import Plans
 
     if app is None or isinstance(app, str):
-        registry, url = Registry(app or ""), ledger_url(url)
+        registry, url = Registry(checked_name(app, "--app") if app else ""), ledger_url(url)
     else:
         registry, url = app._registry, app._binding.chosen_url(url)
     opened: list[Engine] = []

@@ -6,6 +6,7 @@ import click
 
 from semel.cli import EXIT_FAILED
 from semel.cli.loading import load_app
+from semel.cli.options import parsed_json
 from semel.cli.output import say
 from semel.cli.planning import read_text
 from semel.core.errors import InvalidInput
@@ -24,10 +25,7 @@ def command(app: str, check: str | None) -> None:
     if check is None:
         click.echo(text)
         return
-    try:
-        frozen = json.loads(read_text(check, _FROZEN_BYTES))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InvalidInput(f"{check} is not JSON: {error}") from None
+    frozen = parsed_json(read_text(check, _FROZEN_BYTES), check)
     if not isinstance(frozen, dict):
         raise InvalidInput(f"{check} is not a manifest: it holds no JSON object")
     changes = list(differences(frozen, json.loads(text)))

@@ -93,10 +93,7 @@ def start(
     name: str, key: str, event: str | None, actor: str, app: str, url: str, as_json: bool
 ) -> None:
     """Start a run of a published plan, and print its id."""
-    try:
-        fields = None if event is None else json.loads(event)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"--event is not JSON: {error}") from None
+    fields = None if event is None else options.parsed_json(event, "--event")
     run = with_plans(app, url, lambda plans: plans.start(name, key=key, event=fields, actor=actor))
     if as_json:
         print_json(run)

@@ -1,11 +1,11 @@
 """`semel resolve`"""
 
-import json
 from typing import Any
 
 import click
 
 from semel.cli.deciding import decide, decision_options
+from semel.cli.options import parsed_json
 from semel.core.errors import InvalidInput
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import deciding
@@ -26,9 +26,6 @@ def command(
     if (result is not None) + (result_json is not None) > happened:
         raise InvalidInput("give --result or --result-json, and only with --happened")
     if result_json is not None:
-        try:
-            result = json.loads(result_json)
-        except (ValueError, RecursionError) as error:
-            raise InvalidInput(f"--result-json is not JSON: {error}") from None
+        result = parsed_json(result_json, "--result-json")
     verdict: Verdict = Happened(result) if happened else DidNotHappen()
     decide(lambda s, engine, id, by: deciding.resolve(s, engine, id, verdict, by), **common)

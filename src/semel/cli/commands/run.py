@@ -22,7 +22,7 @@ from semel.cli.batch.survey import Survey, hasten_doubts, survey
 from semel.cli.batch.validation import validate
 from semel.cli.errand import errand
 from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
-from semel.cli.loading import load_app
+from semel.cli.loading import file_of, load_app
 from semel.cli.logs import log_options
 from semel.cli.output import counted, plain, print_json, say
 from semel.core.errors import InvalidInput
@@ -74,7 +74,7 @@ def command(spec: str, name: str, url: str | None, **given: Any) -> None:
                 app = load_app(spec)
             action, url = app._registry.require(name), app._binding.chosen_url(url)
             if choices.out is not None:
-                read = [choices.file, Path(spec), sqlite_path(url)]
+                read = [choices.file, file_of(spec), sqlite_path(url)]
                 require_writable(choices.out, [path for path in read if path is not None])
             spool = Spool(stack.enter_context(tempfile.TemporaryFile()))
             found = _prepare(action, url, spool, choices)
