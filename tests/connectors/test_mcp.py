@@ -95,6 +95,11 @@ async def test_trouble_in_the_tool_is_unknown(run, bank, then, said, seconds):
     assert said in command.reason
 
 
+async def test_a_key_in_the_query_is_masked_when_the_server_quotes_it(run, bank):
+    command = await run(forwarding(f"{bank.url}?team=a&api_key=printer", then="fail"))
+    assert "the ********** is on fire" in command.reason
+
+
 async def test_an_answer_over_the_limit_is_unknown(run, bank, monkeypatch):
     monkeypatch.setattr("semel.connectors.mcp.RESPONSE_BYTES", 100_000)
     command = await run(forwarding(bank.url, then="ramble"))

@@ -7,6 +7,7 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self, cast
+from urllib.parse import parse_qsl
 
 import httpx2
 import jsonschema  # type: ignore[import-untyped]
@@ -55,6 +56,7 @@ class Mcp:
             url = checked_url(server, "Mcp: server", query=True)
             self._place = shown(url)
             self._secrets += [url.query, password_in(url)]
+            self._secrets += credentials_in(dict(parse_qsl(url.query)))
 
     async def __aenter__(self) -> Self:
         return self
