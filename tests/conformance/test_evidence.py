@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from datetime import timedelta
 
 import pytest
 
@@ -10,6 +11,12 @@ from tests.support.waiting import eventually, reaches
 
 H, N, U = "happened", "nothing", "unknown"
 SAFE = {"idempotent": True}
+
+
+def own(signal, **attributes):
+    """A user's subclass, whose `__init__` does not call the signal's."""
+    return type("Own", (signal,), {"__init__": lambda self: vars(self).update(attributes)})()
+
 
 # What the attempts raise, the action's options, the state, and what is known of each attempt.
 TABLE = {
@@ -35,6 +42,11 @@ TABLE = {
         "in_doubt",
         [U, N],
     ),
+    "own refusal": ([own(Refused)], {}, "failed", [N]),
+    "own code": ([own(Refused, reason=404, code=402)], {}, "failed", [N]),
+    "own retry": ([own(Retry), own(Retry, after="?")], {}, "succeeded", [N, N, H]),
+    "own delay": ([own(Retry, after=timedelta())], {"max_attempts": 1}, "succeeded", [N, H]),
+    "own unknown": ([own(Unknown)], SAFE, "in_doubt", [U]),
     "before the block": ([OSError()], {"prepares": True}, "succeeded", [N, H]),
 }
 

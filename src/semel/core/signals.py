@@ -10,6 +10,10 @@ from semel.core.durations import Duration, seconds
 class Retry(Exception):
     """This attempt did nothing; try later. With `after`, no attempt is spent."""
 
+    # Here and below: a subclass's own `__init__` may not call ours.
+    reason = ""
+    after: float | None = None
+
     def __init__(self, reason: str = "", after: Duration | None = None) -> None:
         super().__init__(reason)
         self.reason = str(reason)
@@ -23,6 +27,9 @@ class Retry(Exception):
 class Refused(Exception):
     """This attempt did nothing, and another would fare no better."""
 
+    reason = ""
+    code: str | None = None
+
     def __init__(self, reason: str = "", code: str | int | None = None) -> None:
         super().__init__(reason)
         self.reason = str(reason)
@@ -32,6 +39,8 @@ class Refused(Exception):
 class Unknown(Exception):
     """This attempt may have acted, and must not be repeated even if the action is idempotent."""
 
+    reason = ""
+
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)
         self.reason = str(reason)
@@ -39,6 +48,8 @@ class Unknown(Exception):
 
 class Unsettled(Exception):
     """This attempt may have acted, whatever `retry_on` says. An idempotent action is repeated."""
+
+    reason = ""
 
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)

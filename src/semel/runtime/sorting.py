@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 from semel.core import errors
@@ -46,9 +47,11 @@ def of_error(attempt: Attempt, error: BaseException) -> Report:
     elif attempt.block_completed or isinstance(error, Unsettled):
         return Report(Outcome.UNKNOWN, reason, delay=attempt.backoff())
     if isinstance(error, Retry) and error.after is not None:
-        return Report(Outcome.NOTHING, reason, delay=error.after, refund=True)
+        with contextlib.suppress(errors.InvalidInput):  # a subclass may have set it to anything
+            delay = Retry(after=error.after).after or 0.0
+            return Report(Outcome.NOTHING, reason, delay=delay, refund=True)
     if isinstance(error, Refused):
-        code = error.code and storable(error.code)
+        code = None if error.code is None else storable(str(error.code))
         return Report(Outcome.NOTHING, reason, code=code, stop=Stop.REFUSED)
     if not isinstance(error, Retry) and _is_refusal(error, declared.refuse_on, declared.retry_on):
         return Report(Outcome.NOTHING, reason, stop=Stop.REFUSED)
@@ -95,7 +98,7 @@ def _of_workflow_error(error: BaseException, reason: str) -> Report | None:
 
 def _reason(attempt: Attempt, error: BaseException) -> str:
     if isinstance(error, Retry | Refused | Unknown | Unsettled):
-        return error.reason or type(error).__name__
+        return str(error.reason or type(error).__name__)
     if isinstance(error, asyncio.CancelledError | Interrupted):
         if attempt.overdue:
             return overdue_reason(attempt.action._terms.timeout)
