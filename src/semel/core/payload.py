@@ -4,16 +4,19 @@ import base64
 import contextlib
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from semel.core.errors import InvalidInput
 from semel.core.limits import NESTING, PAYLOAD_BYTES
-from semel.core.record import JsonPath
+from semel.core.record import JsonPath, Record
 
 MASK = "**********"
 _SHORTEST_PART = 4  # of a secret list or mapping; shorter ones would mask ordinary words
+# Pydantic quotes a long input by its two ends, which no spelling of a secret would match.
+_CUT_INPUT = re.compile(r"(?<=input_value=).{1,25}\.\.\..{1,24}(?=, input_type=)")
 
 
 class Payload(NamedTuple):
@@ -45,11 +48,16 @@ def masked(text: str, secrets: Sequence[JsonPath]) -> Any:
 def scrubbed(message: str, text: str | None, secrets: Sequence[JsonPath]) -> str:
     """The message without the payload's secrets, which exceptions like to quote."""
     if text is not None and secrets:
+        message = _CUT_INPUT.sub(MASK, message)
         found = (holder[step] for holder, step in _places([json.loads(text)], secrets))
         spellings = {spelling for secret in found for spelling in _spellings(secret) if spelling}
         for spelling in sorted(spellings, key=len, reverse=True):  # one may be part of another
             message = message.replace(spelling, MASK)
     return message
+
+
+def without_secrets(message: str, record: Record) -> str:
+    return scrubbed(message, record.args, record.facts.secret_args)
 
 
 def _spellings(value: Any) -> Iterator[str]:

@@ -14,7 +14,7 @@ from semel.core.attempts import Outcome, Report, Silence
 from semel.core.durations import backoff_seconds
 from semel.core.errors import InvalidInput, ShuttingDown
 from semel.core.limits import NAME_CHARS
-from semel.core.payload import scrubbed
+from semel.core.payload import without_secrets
 from semel.core.record import Record
 from semel.core.signals import ResultLost
 from semel.loops import settle
@@ -153,7 +153,7 @@ class Attempt:
         return news
 
     def _scrubbed(self, text: str) -> str:
-        return scrubbed(text, self.record.args, self.record.facts.secret_args)
+        return without_secrets(text, self.record)
 
     def _log(self, level: int, text: str) -> None:
         about = {"action": self.action.name, "key": self.record.key, "attempt": self.record.attempt}

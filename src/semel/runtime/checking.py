@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from semel.core import checks
 from semel.core.checks import Asking
 from semel.core.errors import Error
-from semel.core.payload import scrubbed
+from semel.core.payload import without_secrets
 from semel.core.record import Record
 from semel.core.signals import DidNotHappen, Happened
 from semel.runtime.context import Context
@@ -66,9 +66,9 @@ class Checker:
 
     async def _ask(self, action: Action[..., Any], record: Record, asking: Asking) -> None:
         try:
-            answer = _answer(action, asking, await self._call(action, record))
+            answer = _answer(action, record, asking, await self._call(action, record))
         except Exception as error:
-            cause = scrubbed(describe(error), record.args, record.facts.secret_args)
+            cause = without_secrets(describe(error), record)
             answer = _cannot_tell(asking, f"The check could not tell: {cause}")
             about = {"action": action.name, "key": record.key, "attempt": record.attempt}
             log.warning(
@@ -113,11 +113,12 @@ def _cannot_tell(asking: Asking, why: str) -> Answer:
     return lambda record, now: checks.cannot_tell(record, asking, why, now)
 
 
-def _answer(action: Action[..., Any], asking: Asking, verdict: Any) -> Answer:
+def _answer(action: Action[..., Any], record: Record, asking: Asking, verdict: Any) -> Answer:
     assert action._check is not None
     trust_after = action._check.trust_absence_after
     if isinstance(verdict, Happened):
         result, why = stored_result(action._codec, verdict.result)
+        why = why and without_secrets(why, record)
         return lambda record, now: checks.found(record, asking, result, why, now)
     if isinstance(verdict, DidNotHappen):
         return lambda record, now: checks.not_found(record, asking, trust_after, now)

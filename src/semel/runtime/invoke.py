@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import inspect
 import logging
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from semel.core.errors import InvalidInput
+from semel.core.payload import without_secrets
 from semel.host import Host
 from semel.loops import in_thread
 
@@ -80,7 +82,11 @@ class Invocation:
             if not self._ended:
                 self.error = error
             elif error is not self.error and isinstance(error, Exception):
-                log.exception("a function under @app.around failed after the handler had ended")
+                trace = "".join(traceback.format_exception(error)).rstrip()
+                log.error(
+                    "a function under @app.around failed after the handler had ended\n%s",
+                    without_secrets(trace, self._ctx._record),
+                )
         if not self._ended and self.error is None:
             self.error = RuntimeError("a function under @app.around kept the handler from running")
 

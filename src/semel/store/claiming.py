@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from semel.core import attempts, checks, derive
 from semel.core.codec import explain
 from semel.core.limits import cut_reason
+from semel.core.payload import without_secrets
 from semel.core.record import Record
 from semel.store import rows
 from semel.store.database import Batch, Tx
@@ -120,7 +121,9 @@ def _decoded(session: Session, op: Claim, want: Want, record: Record) -> dict[st
         return want.decode(record.args or "")
     except Exception as error:  # a user's validator may raise anything
         record = session.adopt(record)
-        reason = cut_reason(f"{UNDECODABLE} its arguments: {explain(error)}")
+        reason = cut_reason(
+            f"{UNDECODABLE} its arguments: {without_secrets(explain(error), record)}"
+        )
         if record.reason != reason:
             record.reason = reason
             op.undecodable.append(record)

@@ -73,6 +73,19 @@ def _lock_number(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"semel/{name}".encode()).digest()[:8], signed=True)
 
 
+def _label(url: str) -> str:
+    # With an unescaped character in the password, its head would pass for the host and port.
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        hosts = parts.netloc.rpartition("@")[2]
+        stray = "@" in parts.path + parts.query.partition("=")[0] + parts.fragment
+        if not stray and all(urlsplit(f"//{host}").port != 0 for host in hosts.split(",")):
+            return f"postgresql://{hosts}{parts.path}"
+    raise InvalidInput(
+        "the PostgreSQL URL is malformed; percent-encode / ? # [ ] and @ in its password"
+    )
+
+
 class PostgresTx(Tx):
     dialect = "postgres"
     clock_sql = "extract(epoch FROM clock_timestamp())::float8"
@@ -106,18 +119,7 @@ class PostgresDatabase(Database):
     dialect = "postgres"
 
     def __init__(self, url: str) -> None:
-        try:
-            parts = urlsplit(url)
-            # With an unescaped character in the password, its tail would pass for host or path.
-            if parts.port == 0 or "@" in parts.path or "@" in parts.fragment:
-                raise ValueError
-        except ValueError:
-            if "," not in url or "@" in url.partition("://")[2].partition("/")[2]:
-                raise InvalidInput(
-                    "the PostgreSQL URL is malformed; percent-encode / ? # and @ in its password"
-                ) from None
-            parts = urlsplit(url)  # several hosts
-        self.label = f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self.label = _label(url)
         self.pooled: bool | None = None  # whether a pooler such as PgBouncer stands in between
         self._url = url
         self._idle: list[Connection] = []
