@@ -1,10 +1,13 @@
 import asyncio
 import contextlib
 import threading
+from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 import semel
+from semel.core.command import moment
 from tests.support.scripted import outcomes, scripted
 from tests.support.waiting import eventually
 
@@ -164,3 +167,36 @@ async def test_no_more_is_begun_than_there_are_slots(url):
 def test_a_bad_declaration_names_its_cause(options, error, words):
     with pytest.raises(error, match=words):
         scripted(semel.App("shop"), **options)
+
+
+async def test_a_plain_decorator_around_an_async_hook_is_awaited(app):
+    pay, _ = scripted(app)
+    heard = []
+
+    async def tell(ctx, command):
+        heard.append(command.key)
+
+    pay.on("succeeded", name="tell")(lambda *args: tell(*args))
+    async with app:
+        await pay.once("k").run()
+        await app.drain()
+    assert heard == ["k"]
+
+
+def test_a_hook_must_take_the_context_and_the_command():
+    with pytest.raises(semel.InvalidInput, match=r"must take \(ctx, command\)"):
+        semel.App("shop").on("failed")(lambda command: None)
+
+
+async def test_the_longest_delay_can_be_shown(sqlite_url):
+    app = semel.App("shop", url=sqlite_url)
+    pay, _ = scripted(app)
+    async with app:
+        command = await pay.once("k", delay=datetime.max.replace(tzinfo=UTC)).submit()
+    assert moment(command._record.due_at).year == 9999
+
+
+@pytest.mark.parametrize("given", [Path("ledger.db"), "sqlite:///~no-such-user/ledger.db"])
+def test_a_url_that_names_no_file_is_refused(given):
+    with pytest.raises(semel.InvalidInput):
+        semel.App("shop", url=given).sync.list()

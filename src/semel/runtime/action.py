@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -34,6 +34,9 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
+
+# `datetime.max` itself would round to a year that cannot be shown.
+_LAST_MOMENT = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Check(NamedTuple):
@@ -98,7 +101,7 @@ class Action(Generic[P, R]):
         if isinstance(delay, datetime):
             if delay.utcoffset() is None:
                 raise InvalidInput("delay is a datetime with no time zone; give it one")
-            request.not_before = delay.timestamp()
+            request.not_before = min(delay.timestamp(), _LAST_MOMENT)
         elif delay is not None:
             request.delay = seconds(delay, "delay")
         if start_within is not None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from semel.core.command import Command
@@ -15,7 +16,7 @@ from semel.core.signals import Refused
 from semel.runtime import reading
 from semel.runtime.context import Context
 from semel.runtime.declaration import Declaration
-from semel.runtime.invoke import is_async
+from semel.runtime.invoke import is_async, require_ctx_and
 from semel.store.session import HOOK_TERMS
 
 if TYPE_CHECKING:
@@ -34,7 +35,9 @@ def declarer(
     def register(function: F) -> F:
         from semel.runtime.action import Action
 
-        hook = checked_name(HOOK_PREFIX + (name or function.__name__), "a hook's name")
+        given = checked_name(name or getattr(function, "__name__", None), "a hook's name")
+        hook = checked_name(HOOK_PREFIX + given, "a hook's name")
+        require_ctx_and("command", function, f"the hook {given}")
         registry = binding.registry
         known = registry.actions.get(hook)
         if getattr(known and known.handler, "hook", None) is not function:  # else stacked
@@ -68,8 +71,13 @@ def _handler(binding: Binding, function: Callable[..., Any]) -> Callable[..., An
     async def run(ctx: Context, command: str, state: str, version: int, reason: str | None) -> None:
         await function(ctx, await as_it_was(command, state, version, reason))
 
-    def run_sync(ctx: Context, command: str, state: str, version: int, reason: str | None) -> None:
-        function(ctx, binding.block_on(as_it_was(command, state, version, reason)))
+    def run_sync(ctx: Context, command: str, state: str, version: int, reason: str | None) -> Any:
+        value = function(ctx, binding.block_on(as_it_was(command, state, version, reason)))
+        # A plain decorator around an async hook has not done the work yet.
+        return finish(value) if inspect.isawaitable(value) else None
+
+    async def finish(work: Awaitable[object]) -> None:
+        await work
 
     handler: Any = run if is_async(function) else run_sync
     handler.hook = function

@@ -128,6 +128,8 @@ class Database(ABC):
 
 
 def ledger_url(url: str | None) -> str:
+    if not isinstance(url, str | None):
+        raise InvalidInput(f"url must be text, such as {DEFAULT_URL!r}, not {type(url).__name__}")
     return url or os.environ.get("SEMEL_URL") or DEFAULT_URL
 
 
@@ -142,7 +144,10 @@ def sqlite_path(url: str) -> Path | None:
         )
     if ":memory:" in path or "mode=memory" in path:
         raise InvalidInput("a ledger in memory forgets what has run; give it a file")
-    return Path(path).expanduser().resolve()
+    try:
+        return Path(path).expanduser().resolve()
+    except (RuntimeError, ValueError) as error:  # an unknown ~user, a loop of links, a NUL
+        raise InvalidInput(f"{url!r} names no file: {error}") from None
 
 
 def database_at(url: str, host: Host) -> Database:
