@@ -250,6 +250,17 @@ class Attempt:
         op = Change(self.record.id, lambda record, now: attempts.note(record, self.id, notes, now))
         await self.ledger.perform(op, self.worker.settlement)
 
+    async def note_if_current(self, notes: dict[str, Any]) -> bool:
+        """Whether they were noted, which they are not once this attempt has been given up."""
+
+        def note(record: Record, now: float) -> bool:
+            if current := attempts.is_current(record, self.id):
+                attempts.note(record, self.id, notes, now)
+            return current
+
+        op = Change(self.record.id, note)
+        return bool((await self.ledger.perform(op, self.worker.settlement)).answer)
+
     async def enter(self) -> None:
         await self.record_entry()
         self.step_inside()
