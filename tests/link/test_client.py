@@ -11,6 +11,7 @@ import semel
 from semel.core import attempts
 from semel.link import Link, sidecar
 from semel.store.ops import Change
+from semel.testing import context
 from tests.link.support import TOKEN
 from tests.support.waiting import eventually, reaches
 
@@ -86,6 +87,12 @@ async def test_a_dropped_reply_is_one_effect(rig, town):
     assert await town.say.once("k").run() == 1
     attempts = (await town.app.get("town.say", "k")).attempts
     assert (rig.heard, attempts[0].outcome) == (["hail"], "unknown")
+
+
+async def test_a_handler_that_uses_the_link_can_be_called_alone(rig, town):
+    boot_id, ctx = await rig.boot(), context(town.say)
+    assert await town.say.handler(ctx) == 1
+    assert (rig.heard, ctx.notes) == (["hail"], {"bootId@1": boot_id})
 
 
 async def test_a_repeat_in_flight_waits_for_the_first(rig, town):

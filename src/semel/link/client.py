@@ -13,17 +13,14 @@ from semel.connectors.addresses import checked_url
 from semel.connectors.call import Call
 from semel.connectors.response import Response, failure_of, summary
 from semel.connectors.wire import Wire
-from semel.core import attempts
 from semel.core.errors import InvalidInput
 from semel.core.signals import Refused, ResultLost, Retry, Unknown
 from semel.link import protocol
 from semel.link.listening import Listening
 from semel.link.protocol import Frame
 from semel.loops import in_background
-from semel.store.ops import Change
 
 if TYPE_CHECKING:
-    from semel.core.record import Record
     from semel.plans.declarations import Resource
     from semel.plans.module import Module
     from semel.runtime.context import Context
@@ -174,17 +171,9 @@ class Link:
 
 async def _note_if_current(ctx: Context, notes: dict[str, str]) -> bool:
     """A later attempt may have acted at another boot, whose key would not stop this one."""
-    attempt = ctx._own_attempt("note")
-
-    def note(record: Record, now: float) -> bool:
-        if current := attempts.is_current(record, attempt.id):
-            attempts.note(record, attempt.id, notes, now)
-        return current
-
-    change = await attempt.ledger.perform(Change(ctx._record.id, note), attempt.worker.settlement)
-    if change.answer:
+    if noted := await ctx._own_attempt("note").note_if_current(notes):
         ctx._notes = ctx.notes | notes
-    return bool(change.answer)
+    return noted
 
 
 def _declared(module: Module, events: Iterable[str]) -> frozenset[str]:

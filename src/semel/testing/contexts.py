@@ -60,6 +60,9 @@ class _LoneAttempt(Attempt):
     async def note(self, notes: dict[str, Any]) -> None:
         """The context itself remembers them."""
 
+    async def note_if_current(self, notes: dict[str, Any]) -> bool:
+        return True
+
     async def record_entry(self) -> None:
         if self.entered or self.action._terms.workflow:
             await super().record_entry()  # which refuses
