@@ -185,7 +185,8 @@ class Codec:
         from pydantic import with_config
         from typing_extensions import TypedDict
 
-        fields = {n: _unaliased(n, hint) for n, hint in self.annotations.items() if n not in left_out}
+        kept = [name for name in self.annotations if name not in left_out]
+        fields = {name: _unaliased(name, self.annotations[name]) for name in kept}
         shape = typing.cast(Any, TypedDict)(self._action, fields)
         config: ConfigDict = {**_CONFIG, "extra": "forbid"}
         return self._shape(with_config(config)(shape), None, f"arguments of {self._action}")
