@@ -13,29 +13,17 @@ from mcp.server import Server, ServerRequestContext
 
 from semel.core import errors
 from semel.core.limits import PAGE_ROWS, checked_name
-from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
 from semel.mcp import answers, catalogue
 from semel.mcp.catalogue import STATUS, Offer
 from semel.runtime import calls, reading, waiting
-from semel.runtime.action import Action
 from semel.runtime.engine import Engine
 from semel.store import rows
 from semel.version import VERSION
 
 MOST_CALLS = 1_024
 Context = ServerRequestContext[Any, Any]
-
-
-def _encoded(action: Action[..., Any], given: dict[str, Any]) -> Payload:
-    try:
-        return action._codec.encode_json_args(json.dumps(given))[0]
-    except errors.Error:
-        raise
-    except Exception as error:  # pydantic lets most of a validator's exceptions pass
-        cause = f"the app's validation raised {type(error).__name__}"  # its text may be secret
-        raise errors.InvalidInput(f"arguments of {action.name}: {cause}") from None
 
 
 class Tools:
@@ -105,7 +93,9 @@ class Tools:
         if key not in given:
             raise errors.InvalidInput(f"{key} is missing: it names the work, as in 'invoice-1042'")
         request = action.once(checked_name(given.pop(key), key), actor=actor)._request
-        command = await calls.submit(request, _encoded(action, given))
+        with action._codec.validating():
+            args, _ = action._codec.encode_json_args(json.dumps(given))
+        command = await calls.submit(request, args)
         await self._take_up(command._record)
         record = await self._follow(command._record, self._needs_no_wait)
         return answers.outcome(name, record, replayed=command.replayed)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from semel.core.codec import untyped_payload
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound, Stale
 from semel.core.limits import checked_name
+from semel.core.payload import digests
 from semel.core.spelling import no_such
 from semel.plans import events, run, schedules
 from semel.plans.model import Plan, stored_plan
 from semel.runtime.registry import Registry
-from semel.store import plans
+from semel.store import plans, runs
 from semel.store.database import Tx
 from semel.store.plans import Published
 from semel.store.session import Session
@@ -73,4 +75,16 @@ async def start_by_hand(
     elif event is not None:
         payload = untyped_payload(event, "the event")
     why = f"by hand{f' by {by.actor}' if by.actor else ''}, under the key {key!r}"
-    return await run.start(session, plan, "by hand", key, why, payload)
+    run_id, is_new = await run.start(session, plan, "by hand", key, why, payload)
+    if not is_new and (row := await runs.get(session.tx, run_id)):
+        first, _ = json.loads(row.events_text).get("", (None, ()))
+        already = f"the key {key!r} has already started a run of {plan.name}"
+        events.require_same(_compared(first), _compared(payload and payload.text), already)
+    return run_id, is_new
+
+
+def _compared(event: str | None) -> dict[str, str]:
+    """Its fields, or else the whole: an event that is given by hand may be anything, or absent."""
+    if event is not None and event.startswith("{"):
+        return {"event": "fields", **digests(event)}
+    return {"event": event or ""}

@@ -27,6 +27,7 @@ REVERT_PREFIX = "semel.revert."
 RECONCILE_PREFIX = "semel.reconcile."
 EVENT_PREFIX = "semel.event."
 OPTIONS_KEYWORD = "x-semel-options"
+_LARGEST_AMOUNT = 1e100  # so that no sum of costs overflows a float
 
 
 @dataclass(frozen=True)
@@ -143,4 +144,6 @@ def declarations_of(registry: Registry) -> Declarations:
 def checked_amount(value: object, what: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
         raise InvalidInput(f"{what} must be a number, zero or more, not {value!r:.80}")
+    if value > _LARGEST_AMOUNT:
+        raise InvalidInput(f"{what} is over the limit of {_LARGEST_AMOUNT:g}")
     return value

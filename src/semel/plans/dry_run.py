@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from semel.core.errors import InvalidInput
+from semel.core.errors import Error, InvalidInput
 from semel.core.spelling import no_such
 from semel.plans import costs, cron, model
 from semel.plans.choices import Choice
@@ -30,8 +30,8 @@ FIRE_TIMES_SHOWN = 5
 MOST_PROBLEMS = 200
 
 
-class _Enough(Exception):
-    pass
+class _Enough(Error):
+    """An `Error`, so that it is not taken for the exception of a validator."""
 
 
 async def check(declared: Declarations, lookup: Lookup, text: str, file: str, now: float) -> Report:
@@ -192,7 +192,12 @@ class _Check:
             self.problem((*path, "action"), no_such("action", step.action, self.actions))
             return
         fixed = {n: substituted(value, {}) for n, value in step.args.items() if n not in later}
-        values = self.arguments((*path, "args"), action, step.args | fixed, later)
+        values = None
+        try:
+            with action._codec.validating():
+                values = self.arguments((*path, "args"), action, fixed, later)
+        except InvalidInput as error:
+            self.problem((*path, "args"), str(error))
         for name, hint in action._codec.annotations.items():
             for source, value in _option_ties(hint, fixed.get(name)):
                 await self.option((*path, "args", name), source, value)
@@ -206,32 +211,27 @@ class _Check:
         )
 
     def arguments(
-        self, path: Path, action: Action[..., Any], args: dict[str, Any], later: set[str]
+        self, path: Path, action: Action[..., Any], fixed: dict[str, Any], later: set[str]
     ) -> dict[str, Any] | None:
         """What the handler would get, unless that is wrong or depends on the run."""
         codec = action._codec
+        shape = codec.arguments_except(later) if later else codec.arguments
+        given = json.dumps(fixed | dict.fromkeys(sorted(later - codec.parameters.keys())))
         try:
-            codec.arguments.load(json.dumps(args))
+            _, secrets, _, _ = shape.encode(shape.load(given))
         except ValidationError as error:
             for fault in error.errors(include_url=False, include_input=False):
                 place = fault["loc"]
                 if fault["type"] == "extra_forbidden" and len(place) == 1:
                     text = no_such("argument", place[0], codec.parameters)
-                elif place and place[0] in later:
-                    continue
                 else:
                     text = f"{'.'.join(map(str, place))}: {fault['msg']}"
                 self.problem((*path, *place), f"{action.name}: {text}")
             return None
-        try:
-            payload, values = codec.encode_json_args(json.dumps(args))
-        except InvalidInput as error:
-            self.problem(path, str(error))
-            return None
-        for name in {secret[0] for secret in payload.secrets} & (args.keys() - later):
+        for name in {secret[0] for secret in secrets} & fixed.keys():
             text = f"{name} is a secret, and every viewer can read a plan; take it from ctx.deps"
             self.problem((*path, name), f"{action.name}: {text}")
-        return None if later else values
+        return None if later else codec.encode_json_args(given)[1]
 
     async def option(self, path: Path, source: str, value: Any) -> None:
         if source not in self.choices:

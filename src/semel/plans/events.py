@@ -38,6 +38,13 @@ def encoded(registry: Registry, name: str, value: Any) -> Payload:
     return Payload(checked_text(text.encode(), f"the payload of {name}", EVENT_BYTES), secrets)
 
 
+def require_same(first: dict[str, str], second: dict[str, str], already: str) -> None:
+    """Only fields that both have count, so that one added to the type since is no conflict."""
+    if differing := sorted(n for n in first.keys() & second.keys() if first[n] != second[n]):
+        cause = f"{already} with a different {', '.join(differing)}"
+        raise KeyConflict(f"{cause}; nothing was changed", differing)
+
+
 async def emit(engine: Engine, name: str, value: Any, key: str, backfill: bool) -> Command:
     app, payload = engine.registry.name, encoded(engine.registry, name, value)
     key, own_id = checked_name(key, "the key"), engine.host.new_id()
@@ -55,11 +62,8 @@ async def emit(engine: Engine, name: str, value: Any, key: str, backfill: bool) 
         return holder
 
     record = await engine.ledger.transact(job, repeatable=True)
-    first, second = record.facts.digests or digests(record.args or "{}"), digests(payload.text)
-    # Only fields that both have, so that one added to the type since is no conflict.
-    if differing := sorted(n for n in first.keys() & second.keys() if first[n] != second[n]):
-        cause = f"{name} {key!r} was already recorded with a different {', '.join(differing)}"
-        raise KeyConflict(f"{cause}; nothing was changed", differing)
+    first = record.facts.digests or digests(record.args or "{}")
+    require_same(first, digests(payload.text), f"{name} {key!r} was already recorded")
     return await reading.full_view(engine, record, replayed=record.id != own_id)
 
 

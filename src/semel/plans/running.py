@@ -29,6 +29,8 @@ from semel.store.session import Session
 # In a rolling deploy, another worker may have the action that this one lacks.
 _LACKING_SECONDS = 60.0
 
+_Results = dict[str, tuple[str, Any]]  # by step: the text of its result, and where its secrets are
+
 
 async def one_pass(attempt: Attempt, run_id: str) -> str:
     async def job(session: Session) -> Run:
@@ -71,6 +73,13 @@ async def skip(session: Session, engine: Engine, run: Run, name: str, by: Signat
         close([record], by, session.now)
 
 
+def _comes_to(value: Any, written: Any, scope: dict[str, Any]) -> bool:
+    try:
+        return bool(substituted(written, scope) == value)
+    except InvalidInput:  # the reference leads into a masked list or mapping
+        return False
+
+
 class _Pass:
     def __init__(self, session: Session, engine: Engine, run: Run, workflow: Record) -> None:
         self.session, self.engine, self.run, self.workflow = session, engine, run, workflow
@@ -101,7 +110,7 @@ class _Pass:
         self.run.log(f"Phase {phase.name} began.")
         if until is not None and until.event is not None:
             try:
-                where = substituted(until.where, await self._scope(until.where, masking=False))
+                where = substituted(until.where, self._scope(await self._results(until.where)))
             except InvalidInput as error:
                 self.run.end("aborted", f"Aborted: in the phase {phase.name}, {error}.", self.now)
             else:
@@ -189,13 +198,17 @@ class _Pass:
         return known.get(name) or next((a for a in known.values() if a._renamed_from == name), None)
 
     async def _accept(self, name: str, step: Step, action: Action[..., Any]) -> Entry:
-        risk, payload = action._declared.risk, None
+        risk, results = action._declared.risk, await self._results(step.args)
+        quotable = [*results.values(), *self.run.events.values()]
         try:
-            payload, values = await self._arguments(step, action)
+            payload, values = self._arguments(step, action, results)
+            quotable.insert(0, payload[:2])
             cost = costs.cost_of(action, values)
             await self._require_room(cost)
         except InvalidInput as error:
-            problem = scrubbed(str(error), payload.text, payload.secrets) if payload else str(error)
+            problem = str(error)
+            for text, secrets in quotable:
+                problem = scrubbed(problem, text, secrets)
             return Entry(risk=risk, problem=cut_reason(problem))
         key = identity.child_key(self.workflow.action, self.workflow.key, name)
         request = action.once(key, actor=self.run.actor)._request
@@ -205,25 +218,32 @@ class _Pass:
         (record,) = await self.session.accept([draft])
         return Entry(record.id, cost, risk)
 
-    async def _arguments(self, step: Step, action: Action[..., Any]) -> tuple[Payload, Any]:
-        args = substituted(step.args, await self._scope(step.args, masking=False))
-        shown = substituted(step.args, await self._scope(step.args, masking=True))
-        payload, values = action._codec.encode_json_args(json.dumps(args))
+    def _arguments(
+        self, step: Step, action: Action[..., Any], results: _Results
+    ) -> tuple[Payload, Any]:
+        args = substituted(step.args, self._scope(results))
+        with action._codec.validating():
+            payload, values = action._codec.encode_json_args(json.dumps(args))
         # A secret stays one in whichever argument it is put.
-        tainted = [name for name in args if args[name] != shown[name]]
+        shown = self._scope(results, masking=True)
+        tainted = [name for name in args if not _comes_to(args[name], step.args[name], shown)]
         own = [path for path in payload.secrets if path[0] not in tainted]
         return payload._replace(secrets=[*own, *([name] for name in tainted)]), values
 
-    async def _scope(self, value: Any, *, masking: bool) -> dict[str, Any]:
-        """Everything that the references in this value may name."""
+    async def _results(self, value: Any) -> _Results:
+        """Of the steps that the references in this value name."""
+        wanted = {parts[1] for parts in references(value) if parts[0] == "steps" and parts[1:]}
+        names = {e.command: n for n, e in self.run.entries.items() if n in wanted and e.command}
+        found = await rows.by_ids(self.session.tx, names) if names else []
+        return {names[r.id]: (r.result, r.facts.secret_results) for r in found if r.result}
+
+    def _scope(self, results: _Results, *, masking: bool = False) -> dict[str, Any]:
+        """Everything that a reference may name."""
 
         def read(text: str, secrets: Any) -> Any:
             return masked(text, secrets if masking else ())
 
-        wanted = {parts[1] for parts in references(value) if parts[0] == "steps" and parts[1:]}
-        names = {e.command: n for n, e in self.run.entries.items() if n in wanted and e.command}
-        found = await rows.by_ids(self.session.tx, names) if names else []
-        steps = {names[r.id]: read(r.result, r.facts.secret_results) for r in found if r.result}
+        steps = {name: read(*result) for name, result in results.items()}
         events = {phase: read(*payload) for phase, payload in self.run.events.items()}
         scope = {
             "run": {"id": self.row.id, "plan": self.row.plan},
