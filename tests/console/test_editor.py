@@ -86,5 +86,6 @@ async def test_the_form_follows_the_schema_and_changes_only_what_was_edited(sqli
             {"draft": draft, "move": "remove", "at": [0, 9]},
             {"draft": draft, "changes": [[["phases"], "value", "1"]]},
             {"draft": draft, "changes": [[["phases", 7, "name"], "text", "a"]]},
+            {"changes": [[["trigger", "where"], "value", "[" * 400 + "]" * 400]]},
         ):
             await edit(400, **wrong)

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from semel.cli import main
 from semel.cli.loading import load_app
 from semel.web import tokens
+from semel.web.api import models
 from semel.web.api.application import create_api
 from tests.plans.support import UNTIL_SOLD_OUT, phase, plan, step
 from tests.support.waiting import eventually_sync
@@ -127,7 +128,8 @@ async def test_the_api_checks_publishes_starts_and_steers(shop):
         assert (await control("cancel", "a3", None)).json()["state"] == "cancelled"
         await shop.done(run)
         assert (await http.get("/resources")).json()["resources"][0]["state"] == "reverted"
-        assert len((await http.post("/reconcile")).json()["commands"]) == 1
+        (asking,) = (await http.post("/reconcile")).json()["commands"]
+        models.Command.model_validate(asking)
         home = (await http.get("/options/pages")).json()["options"][0]
         assert home == {"value": "home", "label": "Home page"}
         for path in ("/plans", "/plans/sale", "/runs", f"/runs/{run}", "/plan-schema", "/manifest"):

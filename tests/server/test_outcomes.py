@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.support.waiting import reaches
+from tests.support.waiting import eventually, reaches
 
 
 async def report(api, command, outcome, **more):
@@ -77,6 +77,18 @@ async def test_only_users_attempted_commands_can_be_reported(api, shop):
         assert (await report(api, {"token": token}, "happened")).status_code == 404
     assert (await report(api, {"token": "short"}, "happened")).status_code == 400
     assert await shop.app.list(action="semel.report") == []
+
+
+async def test_a_report_cannot_finish_a_workflow(shop, served):
+    @shop.app.workflow
+    async def take_back(ctx) -> None:
+        await shop.app._registry.require("refund").once(ctx.child_key("refund")).run()
+
+    async with served(shop.app) as api:
+        flow = await take_back.once("k").submit()
+        await eventually(lambda: shop.app.list(action="refund"))
+        assert (await report(api, {"token": flow.token}, "happened")).status_code == 404
+        assert (await shop.app.command(flow.id)).state != "succeeded"
 
 
 async def test_the_oldest_of_many_doubts_is_found(api, shop, monkeypatch):

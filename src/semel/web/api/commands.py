@@ -68,7 +68,7 @@ async def submit_command(
     if command.replayed:
         headers["Idempotent-Replayed"] = "true"
     settled = wait is not None and command.state in SETTLED
-    return wire.json_response(_json_of(command), 200 if settled else 202, headers)
+    return wire.json_response(command_json(command), 200 if settled else 202, headers)
 
 
 @router.get("/api/commands", response_model=models.CommandPage)
@@ -104,7 +104,7 @@ async def list_commands(
     )
     found = await reading.find(access.engine, search)
     next_cursor = found[limit - 1].id if len(found) > limit else None
-    page = [_json_of(command) for command in found[:limit]]
+    page = [command_json(command) for command in found[:limit]]
     return wire.json_response({"commands": page, "nextCursor": next_cursor})
 
 
@@ -118,10 +118,11 @@ async def get_command(access: Viewer, request: Request, id: str) -> Response:
     record, wait = await reading.require_record(access.engine, id), wire.preferred_wait(request)
     command = await reading.full_view(access.engine, await _wait_for(access, record, wait or 0))
     unsettled = wait is not None and command.state not in SETTLED
-    return wire.json_response(_json_of(command), 202 if unsettled else 200)
+    return wire.json_response(command_json(command), 202 if unsettled else 200)
 
 
-def _json_of(command: Command) -> dict[str, Any]:
+def command_json(command: Command) -> dict[str, Any]:
+    """As `models.Command` describes it."""
     record, told = command._record, as_json(command)
     masked = record.result is not None and told["result"] != json.loads(record.result)
     return {**told, "resultMasked": masked, "workflow": record.terms.workflow}

@@ -3,8 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic import Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from semel.core import errors
@@ -34,9 +33,7 @@ Facts = dict[str, Any]
 _ONLY_FOR = {"source": "publish", "destructive": "publish", "event": "start"}
 
 
-class TargetControl(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True)
-
+class TargetControl(models.Body):
     action: Name
     target: str = Field(
         min_length=1,
@@ -52,9 +49,7 @@ class TargetControl(BaseModel):
 
     @model_validator(mode="after")
     def _fits_its_action(self) -> Self:
-        for name, action in _ONLY_FOR.items():
-            if getattr(self, name) not in (None, False) and self.action != action:
-                raise PydanticCustomError("misplaced", f"{name} is for the action {action}")
+        self._refuse_misplaced(self.action, _ONLY_FOR)
         if self.action == "publish" and self.source is None:
             raise PydanticCustomError("missing", "publish needs source")
         return self

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import math
 from collections.abc import AsyncIterator
 from typing import Annotated
 
@@ -32,7 +31,7 @@ _EVENT_ID = r"^[0-9]{1,11}\.[0-9]{1,20}-[0-9]{1,18}$"
 
 
 class Streams:
-    def __init__(self, lifetime: float = math.inf) -> None:
+    def __init__(self, lifetime: float) -> None:
         self.lifetime = lifetime
         self.open = 0
 

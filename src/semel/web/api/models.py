@@ -19,9 +19,16 @@ class _Answer(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-class _Body(BaseModel):
+class Body(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True)
 
+    def _refuse_misplaced(self, action: str, only_for: dict[str, str]) -> None:
+        for name, owner in only_for.items():
+            if getattr(self, name) not in (None, False) and action != owner:
+                raise PydanticCustomError("misplaced", f"{name} is for the action {owner}")
+
+
+class _AboutACommand(Body):
     note: str | None = Field(None, max_length=REASON_CHARS, description="Kept in the history.")
     result: Any = Field(None, description="With the outcome `happened`: the action's result.")
 
@@ -30,7 +37,7 @@ class _Body(BaseModel):
             raise PydanticCustomError("misplaced", "result is for the outcome happened")
 
 
-class Control(_Body):
+class Control(_AboutACommand):
     action: ControlName
     command: str = Field(min_length=1, max_length=NAME_CHARS, description="The command's id.")
     action_id: str = Field(
@@ -46,9 +53,7 @@ class Control(_Body):
 
     @model_validator(mode="after")
     def _fits_its_action(self) -> Self:
-        for name, action in _ONLY_FOR.items():
-            if getattr(self, name) not in (None, False) and self.action != action:
-                raise PydanticCustomError("misplaced", f"{name} is for the action {action}")
+        self._refuse_misplaced(self.action, _ONLY_FOR)
         if self.action == "resolve" and self.outcome is None:
             raise PydanticCustomError(
                 "missing", "resolve needs outcome: happened or did-not-happen"
@@ -57,7 +62,7 @@ class Control(_Body):
         return self
 
 
-class OutcomeReport(_Body):
+class OutcomeReport(_AboutACommand):
     outcome: Outcome
 
     @model_validator(mode="after")

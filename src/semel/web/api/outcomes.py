@@ -45,7 +45,8 @@ async def report_outcome(
 
     async def step(session: Session) -> Answer:
         record = (await session.load([command])).get(command) if command else None
-        if record is None or record.token != token:
+        # A workflow has no effect of its own, and to finish it would drop its remaining steps.
+        if record is None or record.token != token or record.terms.workflow:
             raise NotFound(f"no command with the token {token} awaits an outcome")
         if record.live:
             await recovery.recover_one(session, engine, record)

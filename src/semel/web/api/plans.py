@@ -3,10 +3,8 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from pydantic import Field
 
-from semel.core.command import as_json
 from semel.core.limits import NAME_CHARS, REASON_CHARS
 from semel.plans import controls, views
 from semel.plans.desk import PAGE_ROWS, Plans
@@ -15,6 +13,7 @@ from semel.runtime import deciding
 from semel.store.session import Session
 from semel.web.api import models, plan_models, wire
 from semel.web.api.access import Caller, Operator, Viewer
+from semel.web.api.commands import command_json
 from semel.web.api.keyed import control_once
 from semel.web.api.keys import key_of
 from semel.web.api.openapi import takes
@@ -32,11 +31,7 @@ Limit = Annotated[int, Query(ge=1, le=PAGE_ROWS)]
 After = Annotated[str | None, Query(description="The id of the last one on the page before.")]
 
 
-class _Body(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True)
-
-
-class PlanText(_Body):
+class PlanText(models.Body):
     source: str = Field(description="The plan, as YAML or JSON.")
 
 
@@ -44,15 +39,15 @@ class Publication(PlanText):
     destructive: bool = Field(False, description="Confirms a plan that has destructive steps.")
 
 
-class Start(_Body):
+class Start(models.Body):
     event: dict[str, Any] | None = Field(None, description="Stands in for its trigger.")
 
 
-class Hold(_Body):
+class Hold(models.Body):
     held: bool
 
 
-class RunControl(_Body):
+class RunControl(models.Body):
     action: controls.Control
     action_id: Annotated[str, models.Control.model_fields["action_id"]]
     state_version: Annotated[int | None, models.Control.model_fields["state_version"]]
@@ -177,14 +172,14 @@ async def list_resources(
 @router.post("/api/resources/{id}/revert", response_model=models.Command, status_code=202)
 async def revert_resource(access: Operator, desk: Desk, id: str) -> Response:
     """Try a failed revert again. While one is under way, asking again changes nothing."""
-    return wire.json_response(as_json(await desk.revert(id, actor=access.actor)), 202)
+    return wire.json_response(command_json(await desk.revert(id, actor=access.actor)), 202)
 
 
 @router.post("/api/reconcile", response_model=plan_models.Reconciling, status_code=202)
 async def reconcile(access: Operator) -> Response:
     """Submit one command for each action that can reconcile. Its result has the counts."""
     commands = await access.engine.registry.doors["plans"].ask_to_reconcile(None)
-    return wire.json_response({"commands": [as_json(command) for command in commands]}, 202)
+    return wire.json_response({"commands": list(map(command_json, commands))}, 202)
 
 
 @router.get("/api/options/{name:path}", response_model=plan_models.OptionList)

@@ -74,11 +74,13 @@ async def _editor(visit: Visit, asked: Edit) -> Page:
     focus: tuple[int, ...] = ()
     source, parsed = asked.source, None
     if source is None:
-        draft, focus = _edited(visit, asked)
         try:
+            draft, focus = _edited(visit, asked)
             source = drafts.as_yaml(draft)
         except ModuleNotFoundError:
             raise missing_extra("The plan editor", "plans") from None
+        except RecursionError:
+            raise InvalidInput(f"a value is nested deeper than the limit of {DEEPEST}") from None
     with contextlib.suppress(Unreadable):
         parsed = Source(source)
     if asked.source is not None:
