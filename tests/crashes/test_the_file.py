@@ -5,6 +5,7 @@ import stat
 import pytest
 
 import semel
+from semel.store import rows
 from tests.support.scripted import connect, scripted
 from tests.support.waiting import eventually
 
@@ -65,8 +66,25 @@ async def test_a_file_that_is_no_ledger_is_left_alone(sqlite_url, tmp_path):
     assert (tmp_path / "ledger.db").read_text() == text
 
 
-@pytest.mark.parametrize("bad", ["sqlite:///:memory:", "sqlite://", "semel.db", "mysql://u:pw@h/d"])
+@pytest.mark.parametrize(
+    "bad",
+    ["sqlite:///:memory:", "sqlite://", "sqlite:///x.db?timeout=5", "semel.db", "mysql://u:pw@h/d"],
+)
 async def test_a_url_that_names_no_ledger_is_refused(bad):
     with pytest.raises(semel.InvalidInput) as caught:
         await semel.App("shop", url=bad).__aenter__()
     assert "pw" not in str(caught.value)
+
+
+async def test_a_wait_that_meets_a_strange_error_does_not_end_later_waits(sqlite_url, monkeypatch):
+    app = semel.App("shop", url=sqlite_url)
+    pay, _ = scripted(app)
+
+    async def broken(tx, seen):
+        raise RuntimeError("strange")
+
+    async with app.open(work=False):
+        monkeypatch.setattr(rows, "past_versions", broken)
+        for key in ("first", "second"):
+            with pytest.raises(semel.Unavailable, match="strange"):
+                await pay.once(key).run()

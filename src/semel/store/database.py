@@ -144,6 +144,8 @@ def sqlite_path(url: str) -> Path | None:
         )
     if ":memory:" in path or "mode=memory" in path:
         raise InvalidInput("a ledger in memory forgets what has run; give it a file")
+    if re.search(r"\?\w+=", path):  # as part of the name, it would open another, empty ledger
+        raise InvalidInput(f"{url!r}: a SQLite URL takes no options; leave out ? and what follows")
     try:
         return Path(path).expanduser().resolve()
     except (RuntimeError, ValueError) as error:  # an unknown ~user, a loop of links, a NUL

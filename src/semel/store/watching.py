@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
-from semel.core.errors import Error, NotFound, ShuttingDown
+from semel.core.errors import Error, NotFound, ShuttingDown, Unavailable
 from semel.core.record import Record
 from semel.host import Host
 from semel.loops import Bell, post, settle
@@ -112,8 +112,8 @@ class Watcher:
             return
         try:
             moved = await self._read(lambda tx: rows.past_versions(tx, seen))
-        except Error as error:
-            kind, message = type(error), str(error)
+        except Exception as error:  # or polling would end, and every later wait with it
+            kind, message = type(error) if isinstance(error, Error) else Unavailable, str(error)
             self._fail(seen, lambda: kind(message))
         else:
             missing = [command for command, record in moved.items() if record is None]
