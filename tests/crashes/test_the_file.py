@@ -88,3 +88,8 @@ async def test_a_wait_that_meets_a_strange_error_does_not_end_later_waits(sqlite
         for key in ("first", "second"):
             with pytest.raises(semel.Unavailable, match="strange"):
                 await pay.once(key).run()
+
+
+async def test_a_path_that_cannot_be_looked_at_is_unavailable(sqlite_url):
+    with pytest.raises(semel.Unavailable, match="too long"):
+        await semel.App("shop", url=sqlite_url + "x" * 300).__aenter__()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import errno
 import os
 import sqlite3
 import threading
@@ -26,6 +27,7 @@ _SETTINGS = (
     "PRAGMA temp_store=MEMORY",
     "PRAGMA journal_size_limit=16777216",
 )
+_BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.ENAMETOOLONG}
 _BUSY = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL}
 _LASTING = {sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_READONLY}
 _DOWN = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOMEM}
@@ -159,10 +161,11 @@ class SqliteDatabase(Database):
     async def connect(self, *, create: bool) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise InvalidInput(f"semel needs SQLite 3.35 or later, not {sqlite3.sqlite_version}")
-        if self.path.is_dir():
-            raise InvalidInput(f"{self.path} is a folder; the ledger's URL must name a file")
-        if self.path.exists():
-            return
+        with self._sorted_errors():
+            if self.path.is_dir():
+                raise InvalidInput(f"{self.path} is a folder; the ledger's URL must name a file")
+            if self.path.exists():
+                return
         if not create:
             raise NotFound(f"there is no ledger at {self.path}")
         with self._sorted_errors(), contextlib.suppress(FileExistsError):
@@ -191,7 +194,7 @@ class SqliteDatabase(Database):
                 raise StoreDown(str(error), unsure=committing, lasting=code in _LASTING) from error
             raise
         except OSError as error:
-            lasting = isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
+            lasting = error.errno in _BAD_PATH
             raise StoreDown(error.strerror or str(error), lasting=lasting) from error
 
     @contextlib.contextmanager
