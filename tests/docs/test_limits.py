@@ -45,6 +45,7 @@ SOURCES = {
     "A plan's file": "plans.source:SOURCE_BYTES plans.source:DEEPEST",
     "The same, with aliases written out": "plans.source:MOST_VALUES plans.source:MOST_CHARACTERS",
     "A plan's phases and steps": "plans.model:MOST_PHASES plans.model:MOST_STEPS",
+    "An amount in a cost or budget": "plans.declarations:_LARGEST_AMOUNT",
     "Problems in one dry run": "plans.dry_run:MOST_PROBLEMS",
     "An option source": "plans.choices:MOST_CHOICES",
     "A run's resources": "plans.resources:MOST_IN_A_RUN core.limits:NOTES_BYTES",
@@ -77,8 +78,8 @@ def test_no_row_is_left_out():
 
 @pytest.mark.parametrize("row", [row for row in SOURCES if SOURCES[row] != "?"])
 def test_a_row_gives_the_real_numbers(row):
-    numbers = re.findall(r"(\d+(?:,\d{3})*) ?(\w*)", ROWS[row])
+    numbers = re.findall(r"(\d+(?:,\d{3})*(?:e\d+)?) ?(\w*)", ROWS[row])
     for (digits, unit), source in zip(numbers, SOURCES[row].split(), strict=True):
         if source != "?":
             real = pkgutil.resolve_name(source if source.startswith("semel") else f"semel.{source}")
-            assert int(digits.replace(",", "")) * UNITS.get(unit, 1) == real, source
+            assert float(digits.replace(",", "")) * UNITS.get(unit, 1) == real, source

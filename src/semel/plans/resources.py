@@ -128,7 +128,7 @@ def _without_secrets(error: Exception, payload: str, secrets: Any) -> Exception:
     """The worker scrubs a reason of its command's arguments, and the payload is not among them."""
     if not isinstance(error, Retry | Refused | Unknown | Unsettled):
         return Unsettled(scrubbed(describe(error), payload, secrets))
-    error.reason = scrubbed(error.reason, payload, secrets)
+    error.reason = scrubbed(str(error.reason), payload, secrets)
     return error
 
 
