@@ -9,7 +9,7 @@ from aiohttp.test_utils import RawTestServer
 
 import semel
 from semel.client.remote import RemoteCommand
-from semel.web.api.commands import _json_of
+from semel.web.api.commands import command_json
 
 
 @contextlib.asynccontextmanager
@@ -57,6 +57,6 @@ async def test_a_cancelled_workflow_does_not_disown_its_children(sqlite_url):
     async with app:
         submitted = await order.once("k", delay="1h").submit()
         local = await app.cancel(submitted.id)
-    remote = RemoteCommand(_json_of(local))
+    remote = RemoteCommand(command_json(local))
     assert str(semel.Cancelled(remote)) == str(semel.Cancelled(local))
     assert "what its children did stands" in str(semel.Cancelled(remote))
