@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 
 _SHARED_CONNECTIONS = 6
 _CONNECT_SECONDS = 5.0
+# asyncio allocates 256 KiB for every read and then shrinks it, which slowly fragments the heap.
+_READ_BYTES = 16 * 1024
 _LONG_TRANSACTION_SECONDS = 3_600.0
 
 # Settings are local to each transaction, the only kind that survives PgBouncer. Plans are cached
@@ -137,7 +139,10 @@ class PostgresDatabase(Database):
             max_cached_statement_lifetime=0,
         )
         self._sockets -= {socket for socket in self._sockets.copy() if socket.fileno() < 0}
-        self._sockets.add(cast(Any, connection)._transport.get_extra_info("socket"))
+        transport = cast(Any, connection)._transport
+        self._sockets.add(transport.get_extra_info("socket"))
+        if hasattr(transport, "max_size"):  # asyncio's own, not uvloop's
+            transport.max_size = _READ_BYTES
         return connection
 
     def drop_inherited(self) -> None:
