@@ -8,6 +8,7 @@ import contextvars
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeVar
 
+from semel.core.errors import Error
 from semel.host import Host
 
 T = TypeVar("T")
@@ -44,6 +45,21 @@ async def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T])
     if loop is asyncio.get_running_loop():
         return await work
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+
+async def shielded(task: asyncio.Task[T]) -> T:
+    """As `asyncio.shield`, but a refusal or an outage that nobody waits for is no error to log."""
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        task.add_done_callback(_raise_if_a_bug)
+        raise
+    return task.result()
+
+
+def _raise_if_a_bug(task: asyncio.Task[Any]) -> None:
+    with contextlib.suppress(Error, asyncio.CancelledError):
+        task.result()
 
 
 def block_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:

@@ -1,6 +1,7 @@
 """`submit_many` begins what it has slots for in the accepting write."""
 
 import asyncio
+import gc
 import time
 
 import pytest
@@ -67,6 +68,20 @@ async def test_a_caller_that_stops_waiting_leaves_nothing_begun_and_unstarted(sh
         caller.cancel()
         assert [await send.once(key).run(**args) for key, args in items(3)] == ["hello"] * 3
     assert sorted(sent) == ["k0", "k1", "k2"]
+
+
+async def test_a_refusal_that_nobody_waits_for_is_not_logged_as_an_error(shop, caplog):
+    app, send, sent = shop
+    async with app:
+        await send.once("k2").run(text="first")
+        caller = asyncio.create_task(app.submit_many(send, items(3)))
+        await asyncio.sleep(0)
+        caller.cancel()
+        await asyncio.wait([caller])
+    del caller
+    gc.collect()  # asyncio complains of a task's unread error as the task is collected
+    assert sent == ["k2"]
+    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
 
 
 async def test_waiting_for_the_ledger_costs_an_attempt_none_of_its_timeout(sqlite_url, monkeypatch):

@@ -13,7 +13,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from semel.loops import on_loop
+from semel.loops import on_loop, shielded
 from semel.runtime.binding import Binding
 from semel.runtime.engine import Engine
 from semel.store import measuring, policy, workers
@@ -62,7 +62,7 @@ class Meter:
         """However many ask at once, the ledger is asked once."""
         if self._under_way is None or self._under_way[0] is not engine or self._under_way[1].done():
             self._under_way = engine, asyncio.create_task(self._take_reading(engine))
-        return await asyncio.shield(self._under_way[1])
+        return await shielded(self._under_way[1])
 
     async def _take_reading(self, engine: Engine) -> Reading:
         reading, settled, until = await engine.ledger.read(self._survey)

@@ -12,7 +12,7 @@ from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.intake import Draft, new_record
 from semel.core.limits import BULK_COMMANDS
 from semel.core.record import Record
-from semel.loops import running_loop
+from semel.loops import running_loop, shielded
 from semel.runtime.calls import require_same_arguments
 from semel.runtime.worker import Worker, was_begun_by
 from semel.runtime.workflow import end_any_pass, pass_in
@@ -61,7 +61,7 @@ async def submit_all(
     try:
         if worker is not None and worker.loop is running_loop() and drafts and drafts[0].is_bare:
             # Shielded, as what is begun must be started even if the caller stops waiting.
-            records = await asyncio.shield(_accept_and_begin(worker, action, drafts))
+            records = await shielded(asyncio.create_task(_accept_and_begin(worker, action, drafts)))
         else:
             records = await _accept(engine, action, [Accept(draft) for draft in drafts])
     except Unavailable as outage:

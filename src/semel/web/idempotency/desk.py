@@ -17,7 +17,7 @@ from semel.core.errors import Error
 from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.host import Host
-from semel.loops import on_loop, settle
+from semel.loops import on_loop, settle, shielded
 from semel.runtime.engine import Engine
 from semel.runtime.lease import Lease, Load
 from semel.runtime.recovery import Recovery
@@ -71,7 +71,7 @@ class Desk:
         if not self.is_open:
             if self._opening is None or self._opening.done():
                 self._opening = asyncio.create_task(self._take_lease())
-            await asyncio.shield(self._opening)
+            await shielded(self._opening)
 
     async def _take_lease(self) -> None:
         await self._engine.make_ready()
