@@ -97,6 +97,8 @@ def _installed(world: World) -> Iterator[None]:
         )
         for module in ("binding", "calls", "context"):
             stack.enter_context(mock.patch(f"semel.runtime.{module}.block_on", block_on))
+        # Or an app read after its close would be closed at our exit, on a loop that runs no more.
+        stack.enter_context(mock.patch("semel.runtime.binding._lazy", set()))
         yield
 
 
