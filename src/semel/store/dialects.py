@@ -9,8 +9,8 @@ from typing import Any
 
 from semel.store.database import Batch
 
-# Each row count is a statement of its own in SQLite's cache, so keep them few.
-_SQLITE_BATCH_ROWS = 64
+# Each row count is a statement of its own in every connection's cache, so keep them few.
+_SQLITE_BATCH_ROWS = (64, 56, 48, 40, 32, 24, 16, 8, 7, 6, 5, 4, 3, 2, 1)
 
 
 @lru_cache(maxsize=2048)
@@ -33,9 +33,12 @@ def sqlite_statements(
     if batch is None:
         yield _sqlite_sql(sql), params
         return
-    for start in range(0, len(batch.rows), _SQLITE_BATCH_ROWS):
-        rows = batch.rows[start : start + _SQLITE_BATCH_ROWS]
-        yield _sqlite_sql(sql, batch.columns, len(rows)), [*itertools.chain(*rows), *params]
+    start, end = 0, len(batch.rows)
+    for count in _SQLITE_BATCH_ROWS:
+        while start + count <= end:
+            rows = batch.rows[start : start + count]
+            yield _sqlite_sql(sql, batch.columns, count), [*itertools.chain(*rows), *params]
+            start += count
 
 
 @lru_cache(maxsize=2048)
