@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,7 @@ from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
 from semel.core.signals import DidNotHappen, Happened, Verdict
-from semel.runtime import reading, recovery
+from semel.runtime import corrections, reading, recovery
 from semel.store import policy, resources, rows, workers
 from semel.store.database import Tx
 from semel.store.ledger import Job
@@ -81,7 +80,7 @@ async def retry(
     args: Mapping[str, Any] | None = None,
 ) -> Record:
     record = await _subject(session, engine, command, by)
-    corrected = None if args is None else _corrected(engine, record, args)
+    corrected = None if args is None else corrections.corrected(engine, record, args)
     if corrected is not None and "step" in record.facts.door:
         raise NotAllowed("a plan's step keeps the arguments that its cost was reserved for")
     culprit = record.facts.culprit
@@ -98,29 +97,6 @@ async def _retry_one(
     # What it tracked was never put up, and a new token or new arguments may give another ref.
     if record.generation != generation and not record.terms.workflow:
         await resources.delete_of_command(session.tx, record.id)
-
-
-def _corrected(engine: Engine, record: Record, args: Mapping[str, Any]) -> Payload | None:
-    """The stored arguments with these laid over them, or None if that changes nothing."""
-    if not isinstance(args, Mapping):
-        raise InvalidInput("args must be a mapping from parameter names to values")
-    stored = json.loads(record.args or "{}")
-    if action := engine.action_of(record):
-        kept = {name: stored[name] for name in stored if name in action._codec.parameters}
-        with contextlib.suppress(ValueError):
-            kept = action._codec.arguments.load(record.args or "")
-        payload, _ = action._codec.encode_args({**kept, **args})
-    else:
-        if record.args is not None and (strangers := sorted(args.keys() - stored.keys())):
-            raise InvalidInput(f"{record.action} has no argument {', '.join(strangers)}")
-        payload = untyped_payload({**stored, **args}, "args")
-        # Without the types, an argument that held a secret is treated as one throughout.
-        paths = [path[:1] if path[0] in args else path for path in record.facts.secret_args]
-        payload = payload._replace(secrets=[*payload.secrets, *(paths if stored else [])])
-    if record.args is not None and json.loads(payload.text) == stored:
-        return None
-    passed = None if record.passed is None else {*record.passed.split(","), *args} - {""}
-    return payload._replace(passed=None if passed is None else ",".join(sorted(passed)))
 
 
 async def _children(session: Session, workflow: Record) -> list[Record]:
