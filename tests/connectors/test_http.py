@@ -95,9 +95,9 @@ async def test_nothing_is_sent_past_the_deadline(run, target):
 @pytest.mark.parametrize(
     ("statuses", "state", "requests", "gave_up"),
     [
-        ((408, 425, 429), "failed", 2, False),
+        ((425, 429), "failed", 2, False),
         ((400, 401, 403, 404, 409, 422), "failed", 1, False),
-        ((500, 502, 503, 504), "in_doubt", 1, True),
+        ((408, 500, 502, 503, 504), "in_doubt", 1, True),
         ((301, 302, 303, 307, 308), "in_doubt", 1, False),
     ],
 )
@@ -119,11 +119,11 @@ async def test_statuses(target, sqlite_url, statuses, state, requests, gave_up):
     ("status", "value", "seconds"),
     [
         (429, "120", 120),
-        (503, "120", 120),
-        (503, "0", 1),
-        (503, "9" * 400, 86_400),
-        (503, "Wed, 21 Oct 2026 07:30:00 GMT", 120),
-        (503, "Wed, 21 Oct 2015 07:30:00 GMT", 1),
+        (425, "120", 120),
+        (429, "0", 1),
+        (429, "9" * 400, 86_400),
+        (429, "Wed, 21 Oct 2026 07:30:00 GMT", 120),
+        (429, "Wed, 21 Oct 2015 07:30:00 GMT", 1),
     ],
     ids=lambda value: str(value)[:16],
 )
@@ -136,9 +136,9 @@ async def test_retry_after_is_honoured_within_bounds(sqlite_url, target, status,
 @pytest.mark.parametrize(
     "value", ["soon", "-5", "nan", "²", "Sun, 06 Nov 2039 08:49:37 +" + "9" * 400]
 )
-async def test_a_503_with_a_senseless_retry_after_is_unknown(run, target, value):
-    target.script = [answer(503, Retry_After=value)]
-    assert (await run(posting(target.url))).state == "in_doubt"
+async def test_a_senseless_retry_after_is_no_wait(run, target, value):
+    target.script = [answer(429, Retry_After=value)]
+    assert (await run(posting(target.url), max_attempts=1)).state == "failed"
 
 
 async def test_an_idempotent_action_repeats_through_a_409_with_one_token(run, target):

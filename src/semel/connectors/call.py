@@ -15,10 +15,12 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from semel.core.errors import InvalidInput
+from semel.core.errors import Error, InvalidInput
 from semel.core.payload import MASK
+from semel.core.record import Record
 from semel.core.signals import Refused, Retry, Unknown, Unsettled
 from semel.runtime.invoke import describe
+from semel.store.ops import Change
 
 if TYPE_CHECKING:
     from semel.runtime.attempt import Attempt
@@ -140,9 +142,7 @@ class Call:
         return f"{self._target}: {' '.join(why.split())}"
 
     def retry(self, why: str, after: float | None = None) -> Exception:
-        if after is not None:
-            after = min(max(after, SHORTEST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)
-        return self.did_nothing(Retry(self.reason(why), after))
+        return self.did_nothing(Retry(self.reason(why), _bounded(after)))
 
     def refused(self, why: str, code: str | int | None = None) -> Exception:
         return self.did_nothing(Refused(self.reason(why), code))
@@ -155,12 +155,14 @@ class Call:
             return signal
         return Unsettled(f"{signal.reason}; but before it, {_effects[attempt]} may have acted")
 
-    def unknown(self, why: str, *, passing: bool = True) -> Exception:
+    def unknown(self, why: str, *, passing: bool = True, after: float | None = None) -> Exception:
         """`passing` says that the trouble is of a kind that another try might get past."""
         if self.is_read:
-            return self.retry(why)
+            return self.retry(why, after)
         given_up = passing and self._gives_up_a_retry()
-        return Unsettled(self.reason(why) + (f"; {GIVEN_UP}" if given_up else ""))
+        signal = Unsettled(self.reason(why) + (f"; {GIVEN_UP}" if given_up else ""))
+        signal._after = _bounded(after) or 0.0
+        return signal
 
     def _gives_up_a_retry(self) -> bool:
         record = self._ctx._record
@@ -171,9 +173,30 @@ class Call:
         why = f"{why}; the first request with this token is still in flight"
         if self._ctx._record.facts.doubts:
             return self.retry(why, after)
-        # That attempt was ruled out too soon, so this one has to carry the doubt.
-        return self.unknown(why, passing=False)
+        # That attempt was ruled out too soon, or a gateway sent this one twice.
+        return self.unknown(why, passing=False, after=after)
 
     @property
     def token_may_have_arrived(self) -> bool:
-        return self._ctx._record.facts.token_doubted
+        facts = self._ctx._record.facts
+        return facts.token_doubted and bool(facts.doubts or facts.cleared)
+
+    async def keep_token(self) -> None:
+        """The target may hold a request under this token, so a retry must not bring a new one."""
+        if self.is_read or (attempt := self._attempt) is None:
+            return
+        generation = attempt.record.generation
+
+        def keep(record: Record, now: float) -> None:
+            if record.generation == generation:
+                record.facts.token_doubted = True
+
+        try:
+            await attempt.ledger.perform(Change(attempt.record.id, keep), attempt.worker.settlement)
+        except Error as error:
+            why = f"it may know this token, and the ledger could not note that: {error}"
+            raise self.unknown(why, passing=False) from None
+
+
+def _bounded(wait: float | None) -> float | None:
+    return None if wait is None else min(max(wait, SHORTEST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)

@@ -11,7 +11,14 @@ from multidict import CIMultiDict
 
 from semel.connectors.addresses import HTTP_TOKEN, checked_headers, checked_url, password_in, shown
 from semel.connectors.call import Call, credentials_in
-from semel.connectors.response import RESPONSE_BYTES, Response, failure_of, retry_after
+from semel.connectors.response import (
+    INCONCLUSIVE,
+    MAY_HOLD_THE_TOKEN,
+    RESPONSE_BYTES,
+    Response,
+    failure_of,
+    retry_after,
+)
 from semel.connectors.wire import Wire
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
@@ -56,6 +63,7 @@ class Http:
         *,
         headers: Mapping[str, str] | None = None,
         key_header: str | None = "Idempotency-Key",
+        quote_key: bool = False,
         sort: Sort | None = None,
         tls: ssl.SSLContext | None = None,
         max_response_bytes: int = RESPONSE_BYTES,
@@ -65,7 +73,12 @@ class Http:
         self._headers = checked_headers(headers, "Http")
         if key_header is not None:
             checked_headers({key_header: ""}, "Http: key_header")
+        if not isinstance(quote_key, bool):
+            raise InvalidInput(f"Http: quote_key must be True or False, not {quote_key!r:.80}")
+        if quote_key and key_header is None:
+            raise InvalidInput("Http: quote_key needs a key_header")
         self._key_header = key_header
+        self._quote = '"' if quote_key else ""
         self._sort = sort
         checked_count(max_response_bytes, "Http: max_response_bytes", _LARGEST_LIMIT_BYTES)
         self._wire = Wire(tls, max_response_bytes)
@@ -97,11 +110,13 @@ class Http:
         call = Call(ctx, target, options.get("effect", None if asks else True), secrets)
         # On a read, the token would be spent on another request than the one that it names.
         if keyed := self._key_header is not None and not call.is_read:
-            headers.setdefault(str(self._key_header), ctx.token)
+            headers.setdefault(str(self._key_header), f"{self._quote}{ctx.token}{self._quote}")
         parts = {name: options.get(name) for name in ("json", "data", "params")}
         response = await self._wire.exchange(call, method, url, headers=headers, **parts)
+        if response.status in MAY_HOLD_THE_TOKEN:  # whoever sorts it, and however the token went
+            await call.keep_token()
         if response.status in options.get("accept", ()):
-            if 400 <= response.status < 500 and response.status != 409:  # 409 may mean "in flight"
+            if 400 <= response.status < 500 and response.status not in (409, *INCONCLUSIVE):
                 call.rule_out()
             return response
         accepted = await call.is_accepted_by(options.get("sort", self._sort), response)

@@ -19,7 +19,14 @@ from referencing.exceptions import Unresolvable
 
 from semel.connectors.addresses import checked_headers, checked_url, password_in, shown
 from semel.connectors.call import Call, cause_of, credentials_in
-from semel.connectors.response import RESPONSE_BYTES, Response, failure_of, retry_after
+from semel.connectors.response import (
+    INCONCLUSIVE,
+    RESPONSE_BYTES,
+    Response,
+    failure_of,
+    retry_after,
+    summary,
+)
 from semel.core.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -28,7 +35,7 @@ if TYPE_CHECKING:
 TOKEN_META = "semel/token"
 _LISTED_PAGES = 1_000
 # Not 400 or 404: a server gives those for errors that a tool raised halfway, too.
-_TURNED_AWAY = (401, 403, 408, 413, 425, 429, 503)
+_TURNED_AWAY = (401, 403, 413, 425, 429)
 
 
 class Mcp:
@@ -36,6 +43,7 @@ class Mcp:
 
     `sort` sees every result first. It may raise `Retry`, `Refused` or `Unknown`, return True to
     take the result as a success, or return None to leave it to the usual sorting.
+    `sort_response` sees the HTTP error that a call got in place of a result, and may raise those.
     """
 
     def __init__(
@@ -44,12 +52,16 @@ class Mcp:
         *,
         headers: Mapping[str, str] | None = None,
         sort: Callable[[CallToolResult], Awaitable[bool | None] | bool | None] | None = None,
+        sort_response: Callable[[Response], Awaitable[None] | None] | None = None,
     ) -> None:
         self._server = server
         self._headers = checked_headers(headers, "Mcp")
         self._secrets = credentials_in(self._headers)
         self._sort = sort
+        self._sort_response = sort_response
         if isinstance(server, StdioServerParameters):
+            if sort_response is not None:
+                raise InvalidInput("Mcp: sort_response is for a server that is reached over HTTP")
             self._place = server.command
             self._secrets += credentials_in(server.env or {})
         else:
@@ -82,6 +94,10 @@ class Mcp:
         except Exception as error:
             visit.error = visit.error or _innermost(error)
         if visit.result is None:  # otherwise only the goodbye failed
+            if visit.called and (head := visit.head) is not None and head.status >= 300:
+                if head.status == 409:
+                    await call.keep_token()
+                await call.is_accepted_by(self._sort_response, head)
             raise visit.failure(call)
         if await call.is_accepted_by(self._sort, visit.result) or not visit.result.is_error:
             return visit.result
@@ -118,7 +134,7 @@ class _Visit:
     result: CallToolResult | None = None
     error: BaseException | None = None
     _request: httpx2.Request | None = None  # the latest up to the call itself, and none after it
-    _head: Response | None = None
+    head: Response | None = None
     _call_posted = False
 
     async def run(
@@ -135,22 +151,26 @@ class _Visit:
 
     async def see_request(self, request: httpx2.Request) -> None:
         if request.method == "POST" and not self._call_posted:
-            self._request, self._head = request, None
+            self._request, self.head = request, None
             self._call_posted = json.loads(request.content).get("method") == "tools/call"
 
     async def see_response(self, response: httpx2.Response) -> None:
         if response.request is self._request:
-            self._head = Response(response.status_code, response.headers, b"")
+            self.head = Response(response.status_code, response.headers, b"")
         if response.headers.get("Content-Encoding", "identity") != "identity":
             raise httpx2.DecodingError("the answer is compressed, which was not asked for")
         response.stream = _Bounded(cast(httpx2.AsyncByteStream, response.stream))
 
     def failure(self, call: Call) -> Exception:
-        error, head = self.error, self._head
+        error, head = self.error, self.head
         cause = cause_of(error) if error else "the session ended"
-        if head is not None and (head.status in _TURNED_AWAY or not self.called):
+        if head is not None:
             after = retry_after(head)
-            if 400 <= head.status < 500 or (head.status == 503 and after is not None):
+            if head.status in INCONCLUSIVE:
+                if self.called:
+                    return call.unknown(summary(head), after=after)
+                return call.retry(f"not called: {summary(head)}", after)
+            if head.status in _TURNED_AWAY or (400 <= head.status < 500 and not self.called):
                 return failure_of(call, head, after, keyed=False)
         if not self.called and isinstance(error, InvalidInput):
             return call.refused(f"not called: {cause}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -20,7 +21,19 @@ _EXPLAINING = (
 )  # fmt: skip
 _EXPLANATION_DEPTH = 4
 _EXPLAINED_ITEMS = 10
-_NOT_NOW = (408, 425, 429)
+_SEARCHED_BYTES = 4_096
+_NOT_NOW = (425, 429)
+# Gateways send these after passing a whole request on, and servers after acting on one.
+INCONCLUSIVE = (408, 503)
+# Servers answer with either while a request with the same key is under way.
+MAY_HOLD_THE_TOKEN = (409, 425)
+# The words of the IETF's draft, Stripe, semel and their like. Other 409s are about the request.
+_IN_FLIGHT = re.compile(
+    r"outstanding|in[-_ ]?(progress|flight)|still[-_ ]running|key[-_ ]in[-_ ]use"
+    r"|(being|still|currently) (processed|processing|handled)",
+    re.IGNORECASE,
+)
+_ABOUT_A_REQUEST = re.compile("request|idempoten", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -77,13 +90,21 @@ def _moment(text: str) -> float | None:
         return None
 
 
+def _says_in_flight(response: Response) -> bool:
+    words = response.body[:_SEARCHED_BYTES].decode(errors="replace")
+    return bool(_IN_FLIGHT.search(words) and _ABOUT_A_REQUEST.search(words))
+
+
 def failure_of(call: Call, response: Response, after: float | None, *, keyed: bool) -> Exception:
     """What to raise for a status that is no success. `keyed` says that the token was sent."""
     status, why = response.status, summary(response)
-    if status in _NOT_NOW or (status == 503 and after is not None):
+    if status in _NOT_NOW:
         return call.retry(why, after)
-    if status == 409 and keyed and call.token_may_have_arrived:
-        return call.in_flight(why, after)
+    if status in INCONCLUSIVE:
+        return call.unknown(why, after=after)
+    if status == 409 and keyed:
+        if call.token_may_have_arrived or after is not None or _says_in_flight(response):
+            return call.in_flight(why, after)
     if 400 <= status < 500:
         return call.refused(why, status)
     if 300 <= status < 400:  # 303 is how many servers say "done"

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import hashlib
 import itertools
 import re
 import ssl
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.headerregistry import AddressHeader
 from email.message import Message
 from email.policy import default as default_policy
@@ -21,6 +23,7 @@ from aiosmtplib.email import extract_recipients, extract_sender, flatten_message
 from semel.connectors.call import Call, cause_of
 from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.limits import checked_count
+from semel.core.signals import Unknown
 
 if TYPE_CHECKING:
     from semel.runtime.context import Context
@@ -31,6 +34,9 @@ _IMPLICIT_TLS_PORT = 465
 _NOTED_REFUSALS = 100
 _ANSWER_CHARS = 200
 _DRAIN_POLL_SECONDS = 0.005
+_PROGRESS_NOTE = "mailed"
+_TOO_MANY = re.compile(r"\b[45]\.5\.3\b|too many recipients", re.IGNORECASE)
+_ONE_MAILBOX = re.compile(r"\b[45]\.2\.2\b|mailbox|quota", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,8 +55,47 @@ class _Letter:
     recipients: list[str]
 
 
+@dataclass
+class _Mailing:
+    """How far a letter has got, over as many transactions as the server demands."""
+
+    letter: _Letter
+    sent: set[str]
+    waiting: deque[str]
+    refused: dict[str, str] = field(default_factory=dict)
+    dotted: bool = False  # the present transaction's final dot has been sent
+
+    @classmethod
+    def resumed(cls, letter: _Letter, notes: dict[str, Any]) -> _Mailing:
+        """Without those whom an earlier attempt is known to have reached."""
+        everyone, sent = letter.recipients, set()
+        if (noted := notes.get(_PROGRESS_NOTE)) is not None:
+            if noted["list"] != _digest(everyone):
+                raise Unknown(
+                    f"Not sent: an earlier attempt reached {noted['count']:,} recipients, "
+                    "and the list has changed since."
+                )
+            marks = f"{int(noted['reached'], 16):0{len(everyone)}b}"
+            sent = {who for who, mark in zip(everyone, marks, strict=True) if mark == "1"}
+        return cls(letter, sent, deque(who for who in everyone if who not in sent))
+
+    def progress(self) -> dict[str, Any]:
+        """One bit for each recipient, as their addresses might not fit in the notes."""
+        everyone = self.letter.recipients
+        marks = int("".join("01"[who in self.sent] for who in everyone), 2)
+        return {"count": len(self.sent), "list": _digest(everyone), "reached": f"{marks:x}"}
+
+    def delivery(self) -> Delivery:
+        accepted = [who for who in self.letter.recipients if who in self.sent]
+        return Delivery(str(self.letter.message["Message-ID"]), accepted, self.refused)
+
+
+def _digest(recipients: list[str]) -> str:
+    return hashlib.sha256(ascii(recipients).encode()).hexdigest()[:16]
+
+
 class Smtp:
-    """Sends each message on a connection of its own."""
+    """Each transaction has a connection of its own."""
 
     def __init__(
         self,
@@ -102,29 +147,53 @@ class Smtp:
     ) -> Delivery:
         """Send to the message's To, Cc and Bcc, unless `recipients` names others."""
         call = Call(ctx, self._target, True, [self._password])
-        client, dotted = None, False
         try:
-            letter, client = _addressed(message, sender, recipients, ctx.token), self._new_client()
-            async with asyncio.timeout(call.seconds):
-                await client.connect()
-                text = await _begin(client, letter)
-                delivery = await _name_recipients(client, letter)
-                await _note_refusals(ctx, delivery)
-                await _send_text(client, text)
-                dotted = True
-                reply = await client.execute_command(b".")
+            letter = _addressed(message, sender, recipients, ctx.token)
         except Exception as error:
-            if dotted:
-                raise call.unknown(f"no answer after the final dot: {cause_of(error)}") from None
             raise _not_sent(call, error) from None
+        mailing = _Mailing.resumed(letter, ctx.notes)
+        try:
+            async with asyncio.timeout(call.seconds):
+                while mailing.waiting:
+                    await self._transact(ctx, mailing)
+                    if mailing.waiting:
+                        await ctx.note(**{_PROGRESS_NOTE: mailing.progress()})
+        except Exception as error:
+            raise _failure(call, mailing, error) from None
+        return mailing.delivery()
+
+    async def _transact(self, ctx: Context, mailing: _Mailing) -> None:
+        """Send to as many of those waiting as the server takes at once."""
+        client = self._new_client()
+        try:
+            await client.connect()
+            text = await _begin(client, mailing.letter)
+            accepted = await _name_recipients(client, mailing)
+            await _note_refusals(ctx, mailing.refused)
+            if not accepted:
+                return
+            await _send_text(client, text)
+            mailing.dotted = True
+            reply = await client.execute_command(b".")
         finally:
-            if client is not None:
-                _hang_up(client, politely=dotted)
-        if 200 <= reply.code < 300:
-            return delivery
-        if 400 <= reply.code < 600:
-            raise _not_sent(call, aiosmtplib.SMTPDataError(reply.code, reply.message))
-        raise call.unknown(f"a strange answer to the final dot: {reply}", passing=False)
+            _hang_up(client, politely=mailing.dotted)
+        mailing.dotted = not (200 <= reply.code < 300 or 400 <= reply.code < 600)
+        if not 200 <= reply.code < 300:
+            raise aiosmtplib.SMTPDataError(reply.code, reply.message)
+        mailing.sent.update(accepted)
+
+
+def _failure(call: Call, mailing: _Mailing, error: Exception) -> Exception:
+    strange = mailing.dotted and isinstance(error, aiosmtplib.SMTPDataError)
+    why = cause_of(error)
+    if mailing.dotted:
+        why = f"{'a strange answer to' if strange else 'no answer after'} the final dot: {why}"
+    if mailing.sent:  # so it is neither done nor undone
+        reached = f"{len(mailing.sent):,} of {len(mailing.letter.recipients):,} recipients"
+        return Unknown(
+            call.reason(f"sent to {reached}, and a forced retry sends to the rest; then {why}")
+        )
+    return call.unknown(why, passing=not strange) if mailing.dotted else _not_sent(call, error)
 
 
 def _addressed(
@@ -181,27 +250,41 @@ async def _begin(client: aiosmtplib.SMTP, letter: _Letter) -> bytes:
     return text
 
 
-async def _name_recipients(client: aiosmtplib.SMTP, letter: _Letter) -> Delivery:
+async def _name_recipients(client: aiosmtplib.SMTP, mailing: _Mailing) -> list[str]:
+    """Those accepted. After "too many recipients", the rest wait for the next transaction."""
+    accepted: list[str] = []
     refusals = {}
-    for recipient in letter.recipients:
+    while mailing.waiting:
+        recipient = mailing.waiting.popleft()
         try:
             await client.rcpt(recipient, encoding="utf-8")
+            accepted.append(recipient)
         except aiosmtplib.SMTPRecipientRefused as refusal:
+            if accepted and _may_mean_too_many(refusal):
+                mailing.waiting.appendleft(recipient)
+                break
             refusals[recipient] = refusal
     refused = {who: f"{r.code} {r.message}"[:_ANSWER_CHARS] for who, r in refusals.items()}
-    accepted = [recipient for recipient in letter.recipients if recipient not in refused]
-    if not accepted:
+    if not accepted and (not mailing.sent or any(map(_may_mean_too_many, refusals.values()))):
         # The lowest code, so that one "try later" among them is enough to try later.
-        code = min(refusal.code for refusal in refusals.values())
+        code = min(452 if _TOO_MANY.search(r.message) else r.code for r in refusals.values())
         answers = "; ".join(f"{who}: {answer}" for who, answer in refused.items())
         raise aiosmtplib.SMTPResponseException(code, f"every recipient was refused: {answers}")
-    return Delivery(str(letter.message["Message-ID"]), accepted, refused)
+    mailing.refused |= refused
+    return accepted
 
 
-async def _note_refusals(ctx: Context, delivery: Delivery) -> None:
+def _may_mean_too_many(refusal: aiosmtplib.SMTPRecipientRefused) -> bool:
+    """RFC 5321 gives it the code 452, and older servers 552. A full mailbox has the same codes."""
+    if _TOO_MANY.search(refusal.message):
+        return True
+    return refusal.code in (452, 552) and not _ONE_MAILBOX.search(refusal.message)
+
+
+async def _note_refusals(ctx: Context, refused: dict[str, str]) -> None:
     """Operators see them even if the handler drops the `Delivery`, or the command is in doubt."""
-    if delivery.refused or "refused_recipients" in ctx.notes:
-        first = itertools.islice(delivery.refused.items(), _NOTED_REFUSALS)
+    if refused or "refused_recipients" in ctx.notes:
+        first = itertools.islice(refused.items(), _NOTED_REFUSALS)
         await ctx.note(refused_recipients=dict(first))
 
 

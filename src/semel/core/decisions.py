@@ -85,6 +85,8 @@ def why_not_retryable(record: Record) -> str | None:
 def retry(record: Record, force: bool, args: Payload | None, by: Signature, now: float) -> None:
     facts = record.facts
     _require_retryable(record, force, args, by)
+    # A 409 may mean that the target is still working on a request with this token.
+    facts.token_doubted = facts.token_doubted or record.code == "409"
     refused_cleanly = facts.stop == Stop.REFUSED and not facts.token_doubted
     if args is not None or refused_cleanly:
         record.generation += 1

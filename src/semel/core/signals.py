@@ -50,6 +50,7 @@ class Unsettled(Exception):
     """This attempt may have acted, whatever `retry_on` says. An idempotent action is repeated."""
 
     reason = ""
+    _after = 0.0  # how long the target asked to be left alone
 
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)

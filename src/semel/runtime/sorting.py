@@ -45,7 +45,8 @@ def of_error(attempt: Attempt, error: BaseException) -> Report:
     elif isinstance(error, Unknown):
         return Report(Outcome.UNKNOWN, reason, stop=Stop.UNKNOWN)
     elif attempt.block_completed or isinstance(error, Unsettled):
-        return Report(Outcome.UNKNOWN, reason, delay=attempt.backoff())
+        asked = error._after if isinstance(error, Unsettled) else 0.0
+        return Report(Outcome.UNKNOWN, reason, delay=max(attempt.backoff(), asked))
     if isinstance(error, Retry) and error.after is not None:
         with contextlib.suppress(errors.InvalidInput):  # a subclass may have set it to anything
             delay = Retry(after=error.after).after or 0.0
