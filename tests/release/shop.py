@@ -100,7 +100,7 @@ class Shop:
             await send({"type": "http.response.start", "status": 201, "headers": []})
             await send({"type": "http.response.body", "body": b"charge 1"})
 
-        middleware = IdempotencyMiddleware(service, ledger=self.app)
+        middleware = IdempotencyMiddleware(service, ledger=self.app, keep=None)
         try:
             async with _client(middleware) as client:
                 return await client.post("/charges", headers={"Idempotency-Key": "charge-1"})

@@ -53,7 +53,8 @@ class Program:
         return int(found[1])
 
     async def has_marked(self, *names):
-        await self.until(lambda: all((self.folder / name).exists() for name in names))
+        marks = [self.folder / name for name in names]  # each is created, and then written
+        await self.until(lambda: all(mark.exists() and mark.stat().st_size for mark in marks))
 
     async def exit_status(self):
         return await asyncio.to_thread(self.process.wait, PATIENCE_SECONDS)

@@ -200,8 +200,7 @@ class Errand:
                 return False
             if record.due_at is None or self.is_clogged:  # its lane or a hung thread is in the way
                 return now < self._moved_at + self._patience
-            undecodable = (record.reason or "").startswith(claiming.UNDECODABLE)
-            return not undecodable and record.due_at <= now + self._patience
+            return not record.set_aside and record.due_at <= now + self._patience
         if (check := self._check_for(record)) is None:
             return False
         if check.trust_absence_after is not None and not record.live:

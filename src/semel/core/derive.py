@@ -1,6 +1,6 @@
 """Applies the one rule to a record, and works out when it next needs a worker."""
 
-from semel.core.record import Record
+from semel.core.record import SET_ASIDE, Record
 from semel.core.rule import FINISHED, WAITING, Evidence, State, Stop, state_of
 
 # A repeat must end "well inside" the target's window: its clock is not ours.
@@ -81,6 +81,8 @@ def schedule(record: Record, now: float) -> None:
 def review(record: Record, now: float) -> None:
     """Let time take its toll: `start_within` passes, or the target's window closes."""
     start_by = record.facts.start_by
+    if (record.reason or "").startswith(f"{SET_ASIDE} its row"):  # which has been mended since
+        record.reason = None
     if record.state in WAITING and state_of(evidence_of(record, now)) == State.IN_DOUBT:
         record.reason = "Not repeated: the target may no longer remember the token."
         record.log(now, "expired", record.reason)

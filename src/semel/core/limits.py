@@ -15,6 +15,8 @@ RATE_COUNT = 100_000
 ATTEMPTS = 1_000_000
 CONCURRENCY = 10_000
 WORKFLOWS_IN_MEMORY = 1_000
+# Long enough not to spin, short enough for a newer worker to take it soon in a rolling update.
+SET_ASIDE_SECONDS = 5.0
 DURATION_SECONDS = 100 * 365 * 86_400.0
 
 

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from semel.core import identity
 from semel.core.limits import cut_reason
 from semel.core.rule import FINISHED, State
+from semel.core.stored import read_fields
 from semel.core.terms import Terms, parse_terms
 
 JsonPath = list[str | int]
 TRACE = "trace"  # in `Facts.door`: the W3C trace context of the call that submitted it
+SET_ASIDE = "A worker cannot decode"  # begins the reason of a command that waits for other code
 
 
 class Line(NamedTuple):
@@ -110,22 +112,35 @@ class Record:
     check_at: float | None = None
     lines: int = 0  # 0 while the row itself tells the whole story
     facts_text: str | None = None
+    check_deadline: float | None = None  # set while its check is being asked
+    # `row` derives these from the rest, so that SQL can filter on them.
+    asked: int = 0
+    set_aside: int = 0
     seq: int = 0
 
     story: list[Line] | None = None  # the stored history, when it has been read
     new_lines: list[Line] | None = None
     known_outcome: bool | None = None  # of an attempt that ended in this transaction
     _facts: Facts | None = None
+    _damage: str | None = None
 
     @property
     def facts(self) -> Facts:
         if self._facts is None:
-            self._facts = Facts(**json.loads(self.facts_text)) if self.facts_text else Facts()
+            text = self.facts_text
+            self._facts, self._damage = read_fields(Facts, text) if text else (Facts(), None)
         return self._facts
 
     @property
+    def unreadable(self) -> str | None:
+        """Why its facts or terms are not understood in full. It may then be shown, not changed."""
+        if self.facts_text:
+            _ = self.facts
+        return self._damage or parse_terms(self.terms_text)[1]
+
+    @property
     def terms(self) -> Terms:
-        return parse_terms(self.terms_text)
+        return parse_terms(self.terms_text)[0]
 
     @property
     def token(self) -> str:
@@ -141,9 +156,12 @@ class Record:
         return self.state in FINISHED or (self.state == State.IN_DOUBT and self.terms.ignore_doubt)
 
     def row(self) -> tuple[Any, ...]:
-        if self._facts is not None:
-            self.facts_text = self._facts.text()
-        return tuple(_column_values(self))
+        if self._facts is not None or self.facts_text:
+            facts = self.facts
+            self.facts_text = self.facts_text if self._damage else facts.text()
+            self.asked = facts.asked
+        self.set_aside = int(bool(self.reason and self.reason.startswith(SET_ASIDE)))
+        return tuple(column_values(self))
 
     def log(
         self,
@@ -172,5 +190,9 @@ class Record:
 
 
 _NAMES = [f.name for f in fields(Record)]
+# What a row of format 4 lacks, until `row` is called.
+ADDED_COLUMNS = {
+    f.name: f.default for f in fields(Record)[_NAMES.index("check_deadline") : _NAMES.index("seq")]
+}
 WRITTEN_COLUMNS = tuple(_NAMES[: _NAMES.index("seq")])
-_column_values = attrgetter(*WRITTEN_COLUMNS)
+column_values = attrgetter(*WRITTEN_COLUMNS)

@@ -9,6 +9,8 @@ import json
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 
+from semel.core.stored import read_fields
+
 FOR_EVER_SECONDS = 1e12
 
 
@@ -42,5 +44,5 @@ class Terms:
 
 
 @lru_cache(maxsize=1024)
-def parse_terms(text: str) -> Terms:
-    return Terms(**json.loads(text))
+def parse_terms(text: str) -> tuple[Terms, str | None]:
+    return read_fields(Terms, text)

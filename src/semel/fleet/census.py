@@ -48,8 +48,8 @@ class Census:
             ),
             *_about(
                 await health.undecodable(tx, self._app),
-                ("backlog", "failed", "Pending commands whose arguments the code cannot decode"),
-                "Deploy code that takes them, or retry them with corrected arguments.",
+                ("backlog", "failed", "Commands whose arguments or rows the code cannot decode"),
+                "Deploy code that takes them, correct their arguments, or mend the rows.",
             ),
             *_about(
                 await health.abandoned(tx, self._app, await tx.now()),

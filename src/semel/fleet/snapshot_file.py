@@ -12,8 +12,10 @@ from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from semel.core.errors import InvalidInput
+from semel.core.record import ADDED_COLUMNS
 from semel.store import schema
-from semel.store.copying import Entry
+from semel.store.copying import COMMANDS, Entry
+from semel.store.database import FORMAT
 
 VERSION = 1
 LINE_CHARS = 64 * 1024 * 1024
@@ -116,6 +118,8 @@ class Reader:
                 case {"table": str(table), "row": dict(row)}:
                     line = _canonical(value)
                     self._sum.update(line)
+                    if table == COMMANDS and self.header.ledgerFormat != FORMAT:
+                        row = ADDED_COLUMNS | row
                     yield Entry(f"{self._name}, line {number:,}", table, row, len(line))
                 case {"sha256": checksum}:
                     if checksum != self._sum.hexdigest():

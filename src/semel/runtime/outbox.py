@@ -89,7 +89,7 @@ class _Submission:
         meta = await schema.read_meta(tx)
         if meta is None or meta.format < schema.current_format():
             async with tx.all_or_nothing():
-                await schema.migrate(tx, host.new_id())
+                await schema.migrate(tx, host.new_id(), self._ledger.is_proven_dead)
             if meta is None:
                 schema.warn_of_new_ledger(ours)
         known = await policy.current(tx)

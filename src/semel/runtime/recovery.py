@@ -47,7 +47,7 @@ async def recover_one(session: Session, engine: Engine, record: Record) -> None:
     live = await workers.live_attempt(session.tx, record.id)
     if live is None:
         return
-    if live.dead_at is None and engine.host.is_proven_dead(engine.ledger.life_lock(live.worker)):
+    if live.dead_at is None and engine.ledger.is_proven_dead(live.worker):
         live = live._replace(dead_at=session.now)
     if silence := _silence_of(live, session.now, judge_leases=True):
         _give_up(engine, record, live, silence, session.now)
@@ -68,7 +68,7 @@ class Recovery:
         now, others, live = await ledger.read(self._survey, quick=True)
         self.on_survey(live)
         await self._look_for_stops(live)
-        dead = [worker for worker in others if host.is_proven_dead(ledger.life_lock(worker))]
+        dead = [worker for worker in others if ledger.is_proven_dead(worker)]
         if not dead and not self._silent(live, now):
             return
         given_up = await ledger.transact(lambda session: self._act(session, dead), repeatable=True)
@@ -98,7 +98,7 @@ class Recovery:
         silent = self._silent(live, session.now)
         # A row that someone holds is left for the next pass, so that it stalls no other.
         locked = await rows.lock_unless_held(session.tx, [one.command for one, _ in silent])
-        found = {record.id: session.adopt(record) for record in locked}
+        found = {record.id: record for record in await session.adopt_all(locked)}
         was_running = [record for record in found.values() if record.state == State.RUNNING]
         for attempt, silence in silent:
             if attempt.command in found:

@@ -5,18 +5,15 @@ from typing import Any, NamedTuple
 
 from semel.core import attempts, checks, derive
 from semel.core.codec import explain
-from semel.core.limits import cut_reason
+from semel.core.limits import SET_ASIDE_SECONDS, cut_reason
 from semel.core.payload import without_secrets
-from semel.core.record import Record
+from semel.core.record import SET_ASIDE, Record
 from semel.store import rows
 from semel.store.database import Batch, Tx
 from semel.store.ops import Claim, Want
 from semel.store.session import Session
 from semel.store.throttle import Allowance
 
-UNDECODABLE = "A worker cannot decode"  # begins the reason of such a command
-# Long enough not to spin, short enough for a newer worker to take it soon in a rolling update.
-_UNDECODABLE_WAIT_SECONDS = 5.0
 _REVIEWS_AT_ONCE = 500
 
 DUE = (
@@ -95,7 +92,8 @@ async def _claim_action(session: Session, op: Claim, want: Want, most: int) -> i
     now, before = session.now, len(op.begun)
     plain: list[Record] = []
     due, among = (DUE, []) if want.keys is None else (_DUE_AMONG_KEYS, [want.keys])
-    for record in await rows.select(session.tx, due, *among, op.app, want.action, now, most):
+    found = await rows.select(session.tx, due, *among, op.app, want.action, now, most)
+    for record in await session.readable(found):
         values = _decoded(session, op, want, record)
         if values is None:
             continue
@@ -121,14 +119,12 @@ def _decoded(session: Session, op: Claim, want: Want, record: Record) -> dict[st
         return want.decode(record.args or "")
     except Exception as error:  # a user's validator may raise anything
         record = session.adopt(record)
-        reason = cut_reason(
-            f"{UNDECODABLE} its arguments: {without_secrets(explain(error), record)}"
-        )
+        reason = cut_reason(f"{SET_ASIDE} its arguments: {without_secrets(explain(error), record)}")
         if record.reason != reason:
             record.reason = reason
             op.undecodable.append(record)
             derive.conclude(record, session.now)
-        record.facts.not_before = session.now + _UNDECODABLE_WAIT_SECONDS
+        record.facts.not_before = session.now + SET_ASIDE_SECONDS
         derive.schedule(record, session.now)
         return None
 
@@ -142,17 +138,18 @@ async def take_checks(
         " ORDER BY check_at LIMIT ? FOR UPDATE SKIP LOCKED",
         *(app, action, session.now, most),
     )
-    return [(record, checks.take_turn(record, session.now)) for record in map(session.adopt, found)]
+    return [(r, checks.take_turn(r, session.now)) for r in await session.adopt_all(found)]
 
 
 async def review_due(session: Session, app: str) -> None:
-    for record in await rows.select(
+    found = await rows.select(
         session.tx,
         "/*by semel_to_review*/ WHERE app = ? AND review_at <= ?"
         " ORDER BY review_at LIMIT ? FOR UPDATE SKIP LOCKED",
         *(app, session.now, _REVIEWS_AT_ONCE),
-    ):
-        derive.review(session.adopt(record), session.now)
+    )
+    for record in await session.adopt_all(found):
+        derive.review(record, session.now)
 
 
 async def anything_running(tx: Tx, app: str) -> bool:
@@ -169,8 +166,8 @@ async def any_first_asking(tx: Tx, app: str, actions: Sequence[str]) -> bool:
     """Whether a doubt of these actions has yet to get its check's first answer."""
     return bool(
         await tx.rows(
-            "SELECT 1 FROM semel_commands /*by semel_to_check*/ WHERE app = ? AND action IN (?*)"
-            " AND check_at IS NOT NULL AND facts_text NOT LIKE '%\"asked\":%' LIMIT 1",
+            "SELECT 1 FROM semel_commands /*by semel_never_checked*/ WHERE app = ?"
+            " AND action IN (?*) AND check_at IS NOT NULL AND asked = 0 AND set_aside = 0 LIMIT 1",
             *(app, list(actions)),
         )
     )

@@ -24,6 +24,10 @@ T = TypeVar("T")
 Row = Sequence[Any]
 Hint = Literal["due", "changed"]
 DEFAULT_URL = "sqlite:///semel.db"
+FORMAT = 5  # the number of the last migration
+# Every write compares this column of `semel_meta` with the policy that it has cached. In a ledger
+# of another format it matches none, and loading the policy again then refuses the write.
+POLICY_VERSION = f"CASE format WHEN {FORMAT} THEN policy_version ELSE -2 END"
 SHORT_TRANSACTION_SECONDS = 15.0  # the longest that an ordinary one may last on PostgreSQL
 # A change is stamped when its transaction begins. This much later, that has ended.
 SETTLE_SECONDS = SHORT_TRANSACTION_SECONDS + 1

@@ -12,14 +12,15 @@ from semel.core import attempts
 from semel.core.intake import new_record
 from semel.store import rows
 from semel.store.batch import is_plain_success
-from semel.store.database import Batch
+from semel.store.database import POLICY_VERSION, Batch
 from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.policy import Policy
 from semel.store.session import Session
 
 _META = (
     ", meta AS MATERIALIZED"
-    " (SELECT extract(epoch FROM clock_timestamp())::float8 AS now, policy FROM semel_meta)"
+    " (SELECT extract(epoch FROM clock_timestamp())::float8 AS now,"
+    f" {POLICY_VERSION} AS policy FROM semel_meta)"
 )
 _ONE_TRANSACTION = (
     _META + ", written AS ({} RETURNING 1)"
@@ -136,7 +137,7 @@ async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
     if len(ops) > 1 or op.unsure or (op.app, want.action) in policy.paused:
         return ops
     due = await rows.select(session.tx, _DUE_NOW, op.app, want.action, min(want.most, _FEW) + 1)
-    if len(due) > min(want.most, _FEW) or any(r.lines or r.review_at for r in due):
+    if len(due) > min(want.most, _FEW) or any(r.lines or r.review_at or r.unreadable for r in due):
         return ops
     try:
         op.begun = [(record, want.decode(record.args)) for record in due]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from semel.store import layout
-from semel.store.claiming import UNDECODABLE
 from semel.store.conditions import BY_STATE, DOUBT_MATTERS
 from semel.store.database import Tx
 
@@ -85,8 +84,9 @@ async def pending(tx: Tx, app: str | None) -> list[Tally]:
 
 
 async def undecodable(tx: Tx, app: str | None) -> list[Tally]:
-    where = f"{_UNSETTLED} AND state = 'pending' AND reason LIKE '{UNDECODABLE}%'"
-    return await _by_action(tx, where, app)
+    where = f"{_UNSETTLED} AND finished_at IS NULL AND set_aside = 1"
+    running = "/*by semel_live*/ WHERE live = 1 AND state = 'running' AND set_aside = 1"
+    return await _by_action(tx, where, app) + await _by_action(tx, running, app)
 
 
 async def abandoned(tx: Tx, app: str | None, now: float) -> list[Tally]:

@@ -75,7 +75,9 @@ class Ledger:
         await database.prepare_to_write()
         if meta is None or meta.format < schema.current_format():
             new_id = self.host.new_id()
-            meta = await database.write(lambda tx: schema.migrate(tx, new_id), lock_wait=600)
+            meta = await database.write(
+                lambda tx: schema.migrate(tx, new_id, self.is_proven_dead), lock_wait=600
+            )
             if meta.ledger_id == new_id:
                 schema.warn_of_new_ledger(self.label)
         self.policy = await database.read(policy.current, quick=True)
@@ -97,6 +99,9 @@ class Ledger:
 
     def life_lock(self, worker: str) -> Path:
         return self.database.life_lock_folder() / f"{Path(worker).name}.lock"
+
+    def is_proven_dead(self, worker: str) -> bool:
+        return self.host.is_proven_dead(self.life_lock(worker))
 
     # The write gate.
 

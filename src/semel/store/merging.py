@@ -79,7 +79,9 @@ def _require_readable(entry: Entry) -> None:
             moment(entry.row.get(column) or 0)
         if entry.table == COMMANDS:
             record = Record(**entry.row)
-            shown_args(record), shown_result(record), record.terms, dict(record.facts.notes)
+            shown_args(record), shown_result(record), dict(record.facts.notes)
+            if record.unreadable:
+                raise ValueError
     except (ValueError, TypeError, LookupError, OverflowError, OSError, RecursionError):
         raise InvalidInput(f"{entry.place}: a time or a JSON column cannot be read") from None
 

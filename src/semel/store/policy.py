@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from semel.core.errors import InvalidInput
 from semel.core.identity import HOOK_PREFIX
-from semel.store import peers, workers
-from semel.store.database import Batch, Tx
+from semel.store import peers, schema, workers
+from semel.store.database import Batch, StoreDown, Tx
 
 EVERY_ACTION = "*"
 
@@ -53,6 +53,10 @@ class Policy:
 
 
 async def load(tx: Tx, version: int) -> Policy:
+    if version < -1:
+        raise StoreDown(
+            schema.other_format(await tx.value("SELECT format FROM semel_meta")), lasting=True
+        )
     policy = Policy(version, await peers.load(tx))
     for row in await tx.rows(
         "SELECT app, action, paused_at, paused_by, paused_why FROM semel_actions"
@@ -76,7 +80,7 @@ async def current(tx: Tx) -> Policy:
 
 
 async def mark_changed(tx: Tx) -> None:
-    await tx.run("UPDATE semel_meta SET policy = policy + 1")
+    await tx.run("UPDATE semel_meta SET policy_version = policy_version + 1")
 
 
 async def pause(tx: Tx, pause: Pause) -> bool:

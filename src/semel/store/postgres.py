@@ -17,6 +17,7 @@ import asyncpg
 from semel.core.errors import InvalidInput
 from semel.loops import call_on
 from semel.store.database import (
+    POLICY_VERSION,
     SHORT_TRANSACTION_SECONDS,
     Batch,
     Blocked,
@@ -62,7 +63,7 @@ _EXPRESS_SETTINGS = (
     " WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)"
 )
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-_STAMP = "SELECT extract(epoch FROM clock_timestamp())::float8, policy FROM semel_meta"
+_STAMP = f"SELECT extract(epoch FROM clock_timestamp())::float8, {POLICY_VERSION} FROM semel_meta"
 
 _BLOCKED = {"55P03", "40P01", "40001"}
 _DOWN_CLASSES = {"08", "53", "57", "58"}

@@ -72,6 +72,7 @@ async def prune_batch(
             f" AND {_AWAITS_NO_HOOK} FOR UPDATE SKIP LOCKED",
             *(ids[start : start + _ROWS_IN_MEMORY], finished_before, app),
         )
+        records = [record for record in records if not record.unreadable]
         records = await _not_needed_by_a_workflow(tx, records, forget_keys)
         done.commands += len(records)
         done.payload_bytes += sum(len(f"{r.args or ''}{r.result or ''}".encode()) for r in records)

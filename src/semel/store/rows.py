@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
-from semel.core.limits import HISTORY_LINES_READ
-from semel.core.record import WRITTEN_COLUMNS, Line, Record
+from semel.core.limits import HISTORY_LINES_READ, SET_ASIDE_SECONDS
+from semel.core.record import SET_ASIDE, WRITTEN_COLUMNS, Line, Record, column_values
 from semel.core.rule import State
 from semel.store.conditions import BY_STATE, past_keys_beginning
 from semel.store.database import Batch, Tx
 
-_WHOLE = "version attempt live generation unknowns conflict lines".split()  # noqa: SIM905
+_WHOLE = {field.name for field in fields(Record) if field.type == "int"}
 _FIXED = 8  # the leading columns, from `id` to `parent`, never change
 
 
 def _typed(names: Iterable[str]) -> str:
     def kind(name: str) -> str:
-        if name.endswith("_at") or name == "deadline":
+        if name.endswith(("_at", "deadline")):
             return "float8"
         return "int4" if name in _WHOLE else "text"
 
@@ -88,6 +88,27 @@ async def insert_if_key_is_free(tx: Tx, values: Sequence[tuple[Any, ...]]) -> in
 async def update_locked(tx: Tx, values: Sequence[tuple[Any, ...]]) -> None:
     changing = [(row[0], *row[_FIXED:]) for row in values]
     await tx.run(_UPDATE, batch=Batch(_CHANGING_TYPED, changing))
+
+
+async def set_aside(tx: Tx, record: Record, now: float) -> None:
+    """Keep workers off a row that they cannot read. It is looked at again, in case it is mended."""
+    again_at = now + SET_ASIDE_SECONDS
+    await tx.run(
+        "UPDATE semel_commands /*by semel_by_id*/ SET set_aside = 1, reason = ?, due_at = NULL,"
+        " review_at = ?, check_at = ? WHERE id = ? AND finished_at IS NULL",
+        *(f"{SET_ASIDE} its row: {record.unreadable}.", again_at, record.check_at and again_at),
+        record.id,
+    )
+
+
+async def derive_columns(tx: Tx) -> None:
+    """For a migration: fill in the columns that `Record.row` derives."""
+    where = "WHERE seq > ? AND (facts_text IS NOT NULL OR lines > 0) ORDER BY seq LIMIT 200"
+    after = 0
+    while page := await select(tx, where, after):
+        pairs = [(column_values(record), record.row()) for record in page]
+        await update_locked(tx, [new for old, new in pairs if new != old])
+        after = page[-1].seq
 
 
 async def append_history(tx: Tx, lines: Sequence[tuple[Any, ...]]) -> None:

@@ -7,13 +7,14 @@ hooks, parked workflows, lanes and pauses. No caller has to remember those, what
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from semel.core import attempts
 from semel.core.derive import schedule
-from semel.core.errors import no_such_command
+from semel.core.errors import NotAllowed, no_such_command
 from semel.core.intake import Draft, new_record
 from semel.core.limits import storable
 from semel.core.payload import Payload
@@ -24,6 +25,8 @@ from semel.store import lanes, markers, rows, throttle
 from semel.store.database import Blocked, Tx
 from semel.store.policy import Policy
 from semel.store.policy import current as current_policy
+
+log = logging.getLogger("semel")
 
 HOOK_TERMS = Terms(window=FOR_EVER_SECONDS, max_attempts=10)
 
@@ -54,18 +57,37 @@ class Session:
         self._outcomes: list[tuple[Record, bool]] = []
 
     async def load(self, ids: Iterable[str]) -> dict[str, Record]:
-        """Lock these commands. Those that do not exist are left out."""
+        """Lock these commands. Those that do not exist, or cannot be read, are left out."""
         ids = list(ids)
         if missing := [command for command in ids if command not in self._loaded]:
-            for record in await rows.by_ids(self.tx, missing, lock=True):
-                self.adopt(record)
+            await self.adopt_all(await rows.by_ids(self.tx, missing, lock=True))
         return {command: self._loaded[command].record for command in ids if command in self._loaded}
 
     async def get(self, command: str) -> Record:
         found = await self.load([storable(command)])
-        if not found:
-            raise no_such_command(command)
-        return found[command]
+        if found:
+            return found[command]
+        for record in await rows.by_ids(self.tx, [storable(command)]):
+            raise NotAllowed(
+                f"{record.action} {record.key!r} cannot be changed: {record.unreadable} in its row"
+            )
+        raise no_such_command(command)
+
+    async def readable(self, records: Iterable[Record]) -> list[Record]:
+        """Of locked records. The others are set aside, so that they hold up no healthy command."""
+        found = []
+        for record in records:
+            if not record.unreadable:
+                found.append(record)
+                continue
+            if not record.set_aside:
+                about = {"action": record.action, "key": record.key}
+                log.error("%s %r is set aside: %s", *about.values(), record.unreadable, extra=about)
+            await rows.set_aside(self.tx, record, self.now)
+        return found
+
+    async def adopt_all(self, records: Iterable[Record]) -> list[Record]:
+        return [self.adopt(record) for record in await self.readable(records)]
 
     def adopt(self, record: Record) -> Record:
         """Track a record that this transaction has read with a lock."""

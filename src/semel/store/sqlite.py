@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 from semel.core.errors import InvalidInput, NotFound
 from semel.host import FileLock, Host
 from semel.loops import in_thread, run_inline
-from semel.store.database import Batch, Database, Row, StoreDown, T, Tx, Work
+from semel.store.database import POLICY_VERSION, Batch, Database, Row, StoreDown, T, Tx, Work
 from semel.store.dialects import sqlite_statements
 
 _OLDEST_SQLITE = (3, 35)
@@ -60,7 +60,7 @@ class SqliteTx(Tx):
         """The writer already holds the whole file."""
 
     async def stamp(self) -> tuple[float, int]:
-        return self._host.time(), await self.value("SELECT policy FROM semel_meta")
+        return self._host.time(), await self.value(f"SELECT {POLICY_VERSION} FROM semel_meta")
 
 
 class _Connections:

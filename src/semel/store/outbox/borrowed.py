@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, NamedTuple
 
-from semel.store.database import Tx
+from semel.store.database import POLICY_VERSION, Tx
 
 
 class BorrowedTx(Tx):
@@ -68,7 +68,7 @@ class BorrowedPostgres(BorrowedTx):
         # A snapshot from before the ledger was created sees its tables, but not their rows.
         found = await self.rows(
             "SELECT extract(epoch FROM clock_timestamp())::float8,"
-            " coalesce((SELECT policy FROM semel_meta), -1)"
+            f" coalesce((SELECT {POLICY_VERSION} FROM semel_meta), -1)"
         )
         return found[0][0], found[0][1]
 

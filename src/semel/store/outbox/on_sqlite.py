@@ -9,7 +9,7 @@ from typing import Any
 
 from semel.core.errors import InvalidInput
 from semel.host import Host
-from semel.store.database import Batch, Row
+from semel.store.database import POLICY_VERSION, Batch, Row
 from semel.store.dialects import sqlite_statements
 from semel.store.outbox.borrowed import BorrowedTx
 
@@ -59,7 +59,7 @@ class BorrowedSqlite(BorrowedTx):
         return int(self._connection.total_changes) - before
 
     async def stamp(self) -> tuple[float, int]:
-        return self._host.time(), await self.value("SELECT policy FROM semel_meta")
+        return self._host.time(), await self.value(f"SELECT {POLICY_VERSION} FROM semel_meta")
 
     async def file(self) -> Path | None:
         """None for a database in memory."""
@@ -86,7 +86,7 @@ class BorrowedSqlite(BorrowedTx):
             await self.run("BEGIN IMMEDIATE")
             return
         try:
-            await self.run("UPDATE semel_meta SET policy = policy WHERE false")
+            await self.run("UPDATE semel_meta SET format = format WHERE false")
         except sqlite3.OperationalError as error:
             if "no such table" not in str(error):
                 raise
