@@ -1,0 +1,1 @@
+"""Seeded histories of ordinary use, told to semel through its public surface alone."""

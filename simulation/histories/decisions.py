@@ -1,0 +1,151 @@
+"""Steps in which a person decides. The person may ask for anything, but never lies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from random import Random
+from typing import TYPE_CHECKING, Any
+
+import semel
+from simulation.histories.model import FINISHED, NOT_HAPPENED, Commands
+from simulation.histories.program import ACTIONS, INBOX
+from simulation.histories.target import Args
+
+if TYPE_CHECKING:
+    from simulation.histories.history import History
+
+Decision = Callable[["History", Random, str, Commands], object]
+
+
+def _about(*states: str) -> Callable[[Decision], Callable[[History, Random], None]]:
+    """Makes a step of a decision about a command, which is nearly always in one of these states."""
+
+    def as_step(decision: Decision) -> Callable[[History, Random], None]:
+        def step(history: History, chance: Random) -> None:
+            with history.deciding():
+                commands = history.commands()
+                anything = chance.random() < 0.05
+                fitting = [work for work, c in commands.items() if anything or c.state in states]
+                if fitting:
+                    # Each work draws for itself, so that shrinking seldom changes the choice.
+                    salt = chance.random()
+                    work = max(fitting, key=lambda work: _eagerness(history, work, salt))
+                    decision(history, chance, work, commands)
+
+        return step
+
+    return as_step
+
+
+def _eagerness(history: History, work: str, salt: float) -> float:
+    weight = 1 if history.model.works[work].role in ACTIONS else 2
+    return Random(f"{salt}/{work}").random() ** (1 / weight)
+
+
+def _decide(history: History, kind: str, about: str, call: Coroutine[Any, Any, Any]) -> bool:
+    history.say(f"{kind} {about}")
+    try:
+        history.call(call)
+    except (semel.InvalidInput, semel.Stale) as refusal:
+        history.say(f"  refused: {refusal}")
+        return False
+    history.counts[kind] += 1
+    return True
+
+
+def _shown(history: History, command: semel.Command) -> Args | None:
+    args = history.last_args.get(command.id, {})
+    return Args(args["cents"], args["currency"]) if "cents" in args else None
+
+
+def _resolve(history: History, work: str, command: semel.Command, *, with_result: bool) -> bool:
+    unsure = history.target.on_the_way[work] or command.state == "running"
+    if unsure or history.model.works[work].role not in ACTIONS:
+        return False
+    if effects := history.target.effects[work]:
+        kind = "resolve as happened" if with_result else "resolve with no result"
+        verdict: Any = semel.Happened(effects[-1].receipt if with_result else None)
+    else:
+        kind, verdict = "resolve as not happened", semel.DidNotHappen()
+    call = history.app.resolve(command.id, verdict, version=command.version)
+    return _decide(history, kind, work, call)
+
+
+@_about("in_doubt")
+def resolve(history: History, chance: Random, work: str, commands: Commands) -> None:
+    _resolve(history, work, commands[work], with_result=chance.random() < 0.6)
+
+
+@_about(*NOT_HAPPENED)
+def retry(history: History, chance: Random, work: str, commands: Commands) -> None:
+    if _decide(history, "retry", work, history.app.retry(commands[work].id)):
+        history.model.retried(work, _shown(history, commands[work]))
+
+
+@_about("in_doubt")
+def force(history: History, chance: Random, work: str, commands: Commands) -> None:
+    command = commands[work]
+    call = history.app.retry(command.id, force=True, version=command.version)
+    if _decide(history, "force", work, call):
+        history.model.retried(work, _shown(history, command))
+        history.model.repeats_allowed[work] += 1
+
+
+@_about(*NOT_HAPPENED, "held")
+def correct(history: History, chance: Random, work: str, commands: Commands) -> None:
+    command, shown = commands[work], _shown(history, commands[work])
+    if shown is None or history.model.works[work].role == INBOX or work.startswith("shared"):
+        return
+    args = shown._replace(cents=1000 + next(history.serials))
+    change: dict[str, Any] = {"cents": args.cents}
+    if command.args is None:  # pruned, so what has no default must be given again
+        change |= {"work": work} | chance.choice(({}, {"currency": args.currency}))
+    call = history.app.retry(command.id, args=change, version=command.version)
+    if _decide(history, "correct", f"{work} with {change}", call):
+        history.model.corrected(work, args, commands)
+
+
+@_about("pending", "running", "held", "in_doubt")
+def cancel(history: History, chance: Random, work: str, commands: Commands) -> None:
+    if _decide(history, "cancel", work, history.app.cancel(commands[work].id)):
+        history.model.cancelled(work, history.commands())
+
+
+@_about("held")
+def approve(history: History, chance: Random, work: str, commands: Commands) -> None:
+    _decide(history, "approve", work, history.app.approve(commands[work].id))
+
+
+def pause(history: History, chance: Random) -> None:
+    role = chance.choice(("pay", "ship", "order"))
+    kind = chance.choice(("pause", "resume"))
+    _decide(history, kind, role, getattr(history.app, kind)(history.program.actions[role]))
+
+
+def do_what_needs_a_person(history: History) -> bool:
+    """Whether there was anything. A doubt that has a check is left to it."""
+    done = False
+    with history.deciding():
+        commands = history.commands()
+        reasons = " ".join(c.reason or "" for c in commands.values() if c.state not in FINISHED)
+        for work, command in commands.items():
+            role = history.model.works[work].role
+            lacks_result = command.state == "succeeded" and command.result is None
+            if command.state == "held":
+                done |= _decide(history, "approve", work, history.app.approve(command.id))
+            elif (command.state == "in_doubt" and role not in history.release.checked) or (
+                lacks_result and repr(command.key) in reasons
+            ):
+                done |= _resolve(history, work, command, with_result=True)
+    return done
+
+
+STEPS = {
+    "resolve": (resolve, 3),
+    "retry": (retry, 5),
+    "force": (force, 0.7),
+    "correct": (correct, 3),
+    "cancel": (cancel, 1.5),
+    "approve": (approve, 3),
+    "pause": (pause, 0.7),
+}

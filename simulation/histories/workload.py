@@ -1,0 +1,93 @@
+"""Steps that bring work, through each door, and that let time pass."""
+
+from __future__ import annotations
+
+from random import Random
+from typing import TYPE_CHECKING
+
+import semel
+from simulation.histories.program import INBOX, SHARED_ARGS, shared_work
+from simulation.histories.target import TOO_MUCH, Args
+
+if TYPE_CHECKING:
+    from simulation.histories.history import History
+
+_ROLES = ("order",) * 6 + ("review", "review", "pay", "pay", "ship", "ship", "mail", "wire", "text")
+
+
+def _draw(history: History, chance: Random, role: str) -> tuple[str, str, Args] | None:
+    """A key, its work and its arguments. Actions have the same few keys, so some are repeats."""
+    key = str(chance.randint(1, 3))
+    work = f"{role}-{key}"
+    its = Random(f"{history.seed}/{work}")
+    args = Args(its.choice((500, 501, 5 * TOO_MUCH)), its.choice(("USD", "JPY", "JPY")))
+    key = work if role == INBOX else key
+    if (role, key) in history.model.by_key and work not in history.model.works:
+        return None  # a forgotten key would run again, as documented
+    return key, work, args
+
+
+def _submit(history: History, role: str, key: str, work: str, args: Args, **options: float) -> None:
+    history.model.given(role, key, work, args)
+    try:
+        history.call(history.program.actions[role].once(key, **options).submit(work, *args))
+    except semel.KeyConflict:
+        if history.model.works[work].ever_given == {args}:
+            history.fail("same key, same answer", f"{work} is refused as a conflict")
+    history.model.accepted(work)
+
+
+def submit(history: History, chance: Random) -> None:
+    role = chance.choice(_ROLES + ("gift",) * 8 * ("gift" in history.release.names))
+    if drawn := _draw(history, chance, role):
+        delay = chance.choice((0, 0, 0, 0, 10))
+        history.say(f"submit {drawn[1]} with {drawn[2].cents} {drawn[2].currency}, delay {delay}")
+        _submit(history, role, *drawn, delay=delay)
+
+
+def submit_shared(history: History, chance: Random) -> None:
+    child = shared_work(chance)
+    history.say(f"submit {child.work}")
+    _submit(history, child.role, child.work, child.work, SHARED_ARGS)
+
+
+def outbox(history: History, chance: Random) -> None:
+    role, commit = chance.choice(_ROLES), chance.random() < 0.7
+    if not (drawn := _draw(history, chance, role)):
+        return
+    key, work, args = drawn
+    if commit:
+        history.model.given(role, key, work, args)
+    history.say(f"submit {work} in a transaction, and {'commit' if commit else 'roll back'}")
+    action = history.program.actions[role]
+    try:
+        history.call(
+            history.ledger.submit_in_transaction(action, key, (work, *args), commit=commit)
+        )
+    except semel.KeyConflict:
+        if history.model.works[work].ever_given == {args}:
+            history.fail("same key, same answer", f"{work} is refused as a conflict")
+    history.counts["transactions"] += 1
+    history.model.accepted(work)
+
+
+def inbox(history: History, chance: Random) -> None:
+    if drawn := _draw(history, chance, INBOX):
+        key, work, args = drawn
+        history.say(f"the provider delivers {work}")
+        history.model.given(INBOX, key, work, args)
+        history.undelivered.append((work, args))
+        history.counts["deliveries"] += 1
+
+
+def wait(history: History, chance: Random) -> None:
+    history.wait(chance.choice((0.003, 0.02, 0.2, 1, 1, 3, 3, 12)))
+
+
+STEPS = {
+    "submit": (submit, 4),
+    "submit shared": (submit_shared, 1),
+    "outbox": (outbox, 1),
+    "inbox": (inbox, 1.5),
+    "wait": (wait, 12),
+}
