@@ -24,6 +24,7 @@ from semel.loops import in_thread
 from semel.mcp.tools import Context, Tools
 from semel.runtime.engine import Engine
 from semel.web import problems, tokens
+from semel.web.headers import with_lower_case_names
 from semel.web.listening import Uvicorn
 
 log = logging.getLogger("semel")
@@ -122,7 +123,7 @@ async def serving_http(
         response = JSONResponse(problems.problem(*obstacle), status, headers, problems.MEDIA_TYPE)
         await response(scope, receive, send)
 
-    server = Uvicorn(guarded)
+    server = Uvicorn(with_lower_case_names(guarded))
     async with sdk.run():
         serving = asyncio.create_task(server.serve([listener]))
         try:

@@ -27,6 +27,7 @@ from semel.web.api.failures import answer_with_problems
 from semel.web.api.finder import Finder
 from semel.web.api.wire import json_response
 from semel.web.console import routing as console
+from semel.web.headers import with_lower_case_names
 from semel.web.logins import Links
 
 
@@ -59,6 +60,7 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
     api.state.console_hosts = browsers.checked_hosts(console_hosts)
     api.state.links = Links()
     api.add_middleware(admission.guard)
+    api.add_middleware(with_lower_case_names)
     answer_with_problems(api)
     for routes in (commands, runner, controls, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)

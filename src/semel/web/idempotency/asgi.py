@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, MutableMapping, Sequence
+import traceback
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
+from types import FrameType
 from typing import Any, Unpack
 
 from semel.app import App
@@ -27,6 +29,9 @@ ASGIApp = Callable[[Message, Receive, Send], Awaitable[None]]
 _NAMES = {name.encode(): name for name in HEADERS_READ}
 # With these a handler could send a response past us, so it is not offered them.
 _BYPASSES = frozenset(f"http.response.{name}" for name in ("pathsend", "zerocopysend", "trailers"))
+# An error that follows a response's end takes a few turns of the loop to reach us. The wait for it
+# is made of several sleeps, so that one stall of the process cannot use it up.
+_GRACE_SLEEPS, _GRACE_SLEEP_SECONDS = 25, 0.02
 
 
 class IdempotencyMiddleware:
@@ -103,6 +108,8 @@ class _Exchange:
     _started = False  # the client has been sent the response's head
     _answered = False
     _awaiting_answer: asyncio.Event | None = None
+    _task: asyncio.Task[Any] | None = None
+    _grace: asyncio.Task[None] | None = None  # concludes, unless the handler ends first
 
     def __init__(self, door: Door, body: bytes, receive: Receive, send: Send) -> None:
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -133,18 +140,23 @@ class _Exchange:
     async def _handle(self, app: ASGIApp, scope: Message) -> None:
         command = self._ticket.record.id
         self._recording = Recording(self._door, command)
+        self._task = asyncio.current_task()
         if (offered := scope.get("extensions")) and not _BYPASSES.isdisjoint(offered):
             scope["extensions"] = {n: v for n, v in offered.items() if n not in _BYPASSES}
         try:
             await app(scope, self._give, self._take)
         except BaseException as error:
             # After the response it is a background task's error, and changes no outcome.
+            await self._end_grace()
+            if not self._reported and self._grace and _is_a_background_tasks(error):
+                await self._conclude(self._recording.ending())
             passed_on = self._reported or self._started or not isinstance(error, Exception)
             if not self._reported:
                 await self._conclude(self._recording.ending_with(error))
             if passed_on:
                 raise
         else:
+            await self._end_grace()
             if not self._reported:
                 complete = self._complete
                 await self._conclude(
@@ -179,8 +191,33 @@ class _Exchange:
                 # A framework raises after it has sent its 500, and the error may say more.
                 if recording.in_doubt:
                     self._stop_holding_back()
+                elif self._may_be_cut(message):
+                    self._grace = asyncio.create_task(self._conclude_after_grace())
                 else:
                     await self._conclude(recording.ending())
+
+    def _may_be_cut(self, last: Message) -> bool:
+        """`BaseHTTPMiddleware` ends a body that raised as if it were whole, and only then raises.
+
+        A body that it passed on in parts has kept the handler's own `Content-Length`, if any. One
+        that comes in a single part may have been collected, and measured after the cut.
+        """
+        if not last.get("body") and self._recording.has_its_declared_length:
+            return False
+        return "starlette.middleware.base" in _modules_of(_frames_under_way(self._task))
+
+    async def _conclude_after_grace(self) -> None:
+        """The handler's return cannot be waited for, as its background tasks come first."""
+        for _ in range(_GRACE_SLEEPS):
+            await asyncio.sleep(_GRACE_SLEEP_SECONDS)
+        await self._conclude(self._recording.ending())
+
+    async def _end_grace(self) -> None:
+        if self._grace is not None:
+            if self._reported:
+                await self._grace
+            else:
+                self._grace.cancel()
 
     async def _conclude(self, ending: Ending) -> None:
         self._reported = True
@@ -212,10 +249,28 @@ class _Exchange:
                 log.debug("the client has left: %s", error)
 
 
+def _frames_under_way(task: asyncio.Task[Any] | None) -> Iterable[FrameType]:
+    """Those of the task, whether it is the one that is running or waits for it."""
+    yield from (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    awaited: Any = task and task.get_coro()
+    while frame := getattr(awaited, "cr_frame", None):
+        yield frame
+        awaited = awaited.cr_await
+
+
+def _modules_of(frames: Iterable[FrameType]) -> set[object]:
+    return {frame.f_globals.get("__name__") for frame in frames}
+
+
+def _is_a_background_tasks(error: BaseException) -> bool:
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    return "starlette.background" in _modules_of(frames)
+
+
 def _headers_of(scope: Message) -> dict[str, str]:
     found: dict[str, str] = {}
     for raw_name, raw_value in scope["headers"]:
-        if name := _NAMES.get(raw_name):
+        if name := _NAMES.get(raw_name.lower()):
             value = raw_value.decode("latin-1")
             if found.setdefault(name, value) != value:
                 # HTTP/2 splits cookies. No key has a line break, so two keys are refused.

@@ -82,6 +82,10 @@ def of_error(command: str, error: BaseException | None) -> Ending:
         after = RETRY_AFTER_SECONDS if error.after is None else error.after
         later = problem(503, "unavailable", error.reason or "Try later.", retry_after=after)
         return Ending(nothing("The handler asked for a retry."), later)
+    return unknown(command, error)
+
+
+def unknown(command: str, error: BaseException | None) -> Ending:
     # Only the type: the message may quote the request's body.
     what = f"raised {type(error).__name__}" if error else "gave no complete response"
     log.error("the handler of the request %s %s; it is in doubt", command, what, exc_info=error)

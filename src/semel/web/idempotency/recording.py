@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 
 from semel.core.attempts import Outcome
-from semel.core.signals import Refused, Retry
 from semel.web.idempotency import outcomes
 from semel.web.idempotency.door import Door
 from semel.web.idempotency.outcomes import Ending, Head
@@ -21,10 +21,18 @@ class Recording:
         self._command = command
         self._parts: list[bytes] = []
         self._size = 0
+        self._cause: BaseException | None = None
 
     def start(self, status: int, headers: Iterable[Header]) -> None:
         self.head = outcomes.read_head(status, headers, self._door.release_on)
         self._parts, self._size = [], 0
+        # A framework that answers an error with a 500 does so while it is handling that error.
+        self._cause = sys.exception()
+
+    @property
+    def has_its_declared_length(self) -> bool:
+        headers = self.head.headers if self.head else ()
+        return any(n.lower() == "content-length" and v == str(self._size) for n, v in headers)
 
     @property
     def in_doubt(self) -> bool:
@@ -47,14 +55,13 @@ class Recording:
         return held
 
     def ending_with(self, error: BaseException) -> Ending:
-        """A later refusal, as from a background task, does not undo the handler's own doubt."""
-        if (
-            self.head is not None
-            and self.head.doubt_declared
-            and isinstance(error, Refused | Retry)
-        ):
-            return self.ending()
-        return outcomes.of_error(self._command, error)
+        """A refusal that follows a handler's answer is a background task's or a stream's."""
+        head = self.head
+        if head is None or head.outcome is Outcome.NOTHING:
+            return outcomes.of_error(self._command, error)
+        if error is self._cause and not head.doubt_declared:
+            return outcomes.of_error(self._command, error)
+        return outcomes.unknown(self._command, error)
 
     def ending(self) -> Ending:
         """Of a response that is complete."""
