@@ -1,4 +1,4 @@
-"""Commands that a target may have heard of, and that have not succeeded."""
+"""Commands that a target may have heard of, and on which its report can still be news."""
 
 from typing import NamedTuple
 
@@ -18,6 +18,16 @@ class Attempted(NamedTuple):
 
 async def live(tx: Tx, app: str) -> list[Attempted]:
     found = await tx.rows(f"{_SELECT} /*by semel_live*/ WHERE live = 1 AND app = ?", app)
+    return [Attempted(*row) for row in found]
+
+
+async def succeeded_after_new_token(tx: Tx, app: str, before: int, most: int) -> list[Attempted]:
+    """Newest first."""
+    found = await tx.rows(
+        f"{_SELECT} WHERE generation > 0"
+        " AND app = ? AND seq < ? AND state = 'succeeded' ORDER BY seq DESC LIMIT ?",
+        *(app, before, most),
+    )
     return [Attempted(*row) for row in found]
 
 

@@ -2,6 +2,7 @@
 
 A token is a hash with no column, so that accepting a command pays for no index on it. Only
 commands that were attempted and have not succeeded can need a report, and those are few.
+So are those that have had several tokens, and a report on an earlier one matters in any state.
 """
 
 from __future__ import annotations
@@ -36,9 +37,10 @@ class Finder:
             if len(self._commands) > _MOST_REMEMBERED:
                 self._commands.clear()
             self._commands.update(
-                (identity.token(engine.registry.name, row.action, row.key, row.generation), row.id)
+                (identity.token(engine.registry.name, row.action, row.key, generation), row.id)
                 for row in page
                 if not row.action.startswith(BUILT_IN_PREFIXES)
+                for generation in range(row.generation + 1)
             )
             if token in self._commands:
                 return self._commands.pop(token)
@@ -48,14 +50,11 @@ class Finder:
 async def _pages(engine: Engine) -> AsyncIterator[list[Attempted]]:
     read, app = engine.ledger.read, engine.registry.name
     yield await read(partial(attempted.live, app=app))
-    for state in _STATES:
+    searches = [partial(attempted.in_state, state=state.value) for state in _STATES]
+    for search in (*searches, partial(attempted.succeeded_after_new_token)):
         before = LAST_SEQ
         for _ in range(SEARCHED_IN_EACH_STATE // _PAGE_ROWS):
-            page = await read(
-                partial(
-                    attempted.in_state, app=app, state=state.value, before=before, most=_PAGE_ROWS
-                )
-            )
+            page = await read(partial(search, app=app, before=before, most=_PAGE_ROWS))
             yield page
             if len(page) < _PAGE_ROWS:
                 break

@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from fastapi import APIRouter, Path, Request, Response
 
-from semel.core import attempts, checks, decisions
+from semel.core import attempts, checks, decisions, identity
 from semel.core.decisions import Signature
 from semel.core.derive import conclude
 from semel.core.errors import NotFound
@@ -46,12 +46,14 @@ async def report_outcome(
     async def step(session: Session) -> Answer:
         record = (await session.load([command])).get(command) if command else None
         # A workflow has no effect of its own, and to finish it would drop its remaining steps.
-        if record is None or record.token != token or record.terms.workflow:
+        if record is None or record.terms.workflow or token not in _tokens_of(record):
             raise NotFound(f"no command with the token {token} awaits an outcome")
         if record.live:
             await recovery.recover_one(session, engine, record)
         by = deciding.signature(access.actor, report.note, None)
-        if report.outcome == "happened":
+        if token != record.token:
+            _hear_of_earlier_token(engine, record, report, by, session.now)
+        elif report.outcome == "happened":
             _hear_happened(engine, record, report.result, by, session.now)
         else:
             _hear_absent(record, by, session.now)
@@ -80,6 +82,25 @@ async def _reported_before(engine: Engine, token: str) -> str | None:
     return None
 
 
+def _tokens_of(record: Record) -> list[str]:
+    named = record.app, record.action, record.key
+    return [identity.token(*named, generation) for generation in range(record.generation + 1)]
+
+
+def _hear_of_earlier_token(
+    engine: Engine, record: Record, report: models.OutcomeReport, by: Signature, now: float
+) -> None:
+    """A token is replaced only once it is ruled out, and says nothing of the present one."""
+    if report.outcome != "happened":
+        return
+    text = "It is reported to have happened under a token from before a correction or a retry."
+    attempts.flag_conflict(record, text, now, by.actor)
+    if record.state == State.SUCCEEDED:
+        conclude(record, now)
+    else:  # which also keeps it from acting again under its present token
+        _vouch(engine, record, report.result, by, now)
+
+
 def _hear_happened(
     engine: Engine, record: Record, value: object, by: Signature, now: float
 ) -> None:
@@ -88,6 +109,10 @@ def _hear_happened(
     if record.state != State.RUNNING and not record.facts.doubts:
         text = "It is reported to have happened after it was ruled out."
         attempts.flag_conflict(record, text, now, by.actor)
+    _vouch(engine, record, value, by, now)
+
+
+def _vouch(engine: Engine, record: Record, value: object, by: Signature, now: float) -> None:
     # A result that does not fit is no reason to doubt that the effect happened.
     action = engine.action_of(record)
     untyped = None, "It was reported as happened to a server that does not know its action."
