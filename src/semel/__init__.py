@@ -19,7 +19,7 @@ from semel.core.errors import (
 )
 from semel.core.rule import State
 from semel.core.signals import DidNotHappen, Happened, Refused, Retry, Unknown
-from semel.plans.declarations import Options, Resource
+from semel.plans.declarations import Gone, Options, Resource
 from semel.plans.module import Module
 from semel.runtime.action import Action
 from semel.runtime.context import Context
@@ -38,6 +38,7 @@ __all__ = [
     "DidNotHappen",
     "Error",
     "Failed",
+    "Gone",
     "Happened",
     "InDoubt",
     "InvalidInput",

@@ -19,6 +19,7 @@ from semel.link import protocol
 from semel.link.listening import Listening
 from semel.link.protocol import Frame
 from semel.loops import in_background
+from semel.plans.resources import found_gone
 
 if TYPE_CHECKING:
     from semel.plans.declarations import Resource
@@ -88,7 +89,10 @@ class Link:
         call = self._call(ctx, name, True)
         fields = {"bootId": resource.stamp, "actor": actor or ctx.actor}
         response = await self._post(call, name, args, fields)
-        if _frame_in(response).get("kind") not in (protocol.OK, protocol.WRONG_BOOT):
+        kind = _frame_in(response).get("kind")
+        if kind == protocol.WRONG_BOOT:
+            found_gone(ctx, resource)
+        elif kind != protocol.OK:
             raise _failure(call, response)
 
     async def gone(self, ctx: Context, resources: Iterable[Resource]) -> list[Resource]:

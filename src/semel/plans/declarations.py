@@ -51,6 +51,11 @@ class Resource:
     run: str | None
 
 
+@dataclass(frozen=True)
+class Gone:
+    """A revert's answer: the target had already lost the resource, so it is orphaned."""
+
+
 class Declarations:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry

@@ -13,7 +13,7 @@ from semel.core.payload import scrubbed
 from semel.core.record import Record
 from semel.core.rule import WAITING, State
 from semel.plans.declarations import Resource
-from semel.plans.resources import call, handed, named
+from semel.plans.resources import call, handed, orphaned_line
 from semel.plans.run import wake
 from semel.runtime.context import Context
 from semel.runtime.invoke import describe
@@ -103,7 +103,6 @@ async def _orphan(gone: list[ResourceRow], session: Session) -> int:
         if await resources.change_if_in_force(session.tx, row, ORPHANED):
             count += 1
             if run is not None:
-                line = f"{named(row)} is orphaned: the target no longer has it."
-                await plans.write_log(session.tx, run.id, session.now, [line])
+                await plans.write_log(session.tx, run.id, session.now, [orphaned_line(row)])
                 await wake(session, run.teardown_command)
     return count

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -17,22 +18,33 @@ from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, WAITING, State
 from semel.core.signals import Refused, Retry, Unknown, Unsettled
 from semel.core.terms import FOR_EVER_SECONDS, Terms
-from semel.plans.declarations import REVERT_PREFIX, Resource
-from semel.plans.run import ACTOR_PREFIX, wake
+from semel.plans.declarations import REVERT_PREFIX, Gone, Resource
+from semel.plans.run import ACTOR_PREFIX, run_of, wake
 from semel.runtime.attempt import Attempt
 from semel.runtime.context import Context
 from semel.runtime.invoke import Invocation, describe, is_async
 from semel.store import plans, resources, runs
-from semel.store.resources import IN_FORCE, REVERTED, ResourceRow
+from semel.store.resources import IN_FORCE, ORPHANED, REVERTED, ResourceRow
 from semel.store.session import Session
 
 MOST_IN_A_RUN = 1_000
 # The worker that begins a revert replaces these with the terms that its app declares.
 _REVERT_TERMS = Terms(window=FOR_EVER_SECONDS)
+# The resources that a connector found gone in each living attempt, whatever its revert returns.
+_found_gone: weakref.WeakKeyDictionary[Attempt, set[str]] = weakref.WeakKeyDictionary()
+
+
+def found_gone(ctx: Context, resource: Resource) -> None:
+    if ctx._attempt is not None:
+        _found_gone.setdefault(ctx._attempt, set()).add(resource.id)
 
 
 def named(resource: ResourceRow) -> str:
     return f"{resource.action} {resource.ref!r}"
+
+
+def orphaned_line(resource: ResourceRow) -> str:
+    return f"{named(resource)} is orphaned: the target no longer has it."
 
 
 def handed(row: ResourceRow) -> Resource:
@@ -60,9 +72,8 @@ async def track(attempt: Attempt, ref: str, stamp: str | None, facts: dict[str, 
     what = (resource_id, record.app, record.action, ref, stamp, payload.text)
 
     async def job(session: Session) -> None:
-        tx, actor, run, ordinal = session.tx, record.actor or "", None, 0
-        if actor.startswith(ACTOR_PREFIX):
-            run = await runs.get(tx, actor.removeprefix(ACTOR_PREFIX), lock=True)
+        tx, ordinal = session.tx, 0
+        run = await run_of(tx, record.id, lock=True)
         if not attempts.is_current(await session.get(record.id), attempt.id):
             raise Error("this attempt has been given up, so it must put nothing more up")
         if (
@@ -109,19 +120,21 @@ async def revert(ctx: Context, function: Callable[..., Any], resource_id: str) -
     if (row := found).state != IN_FORCE:
         return row.state
     try:
-        await call(ctx, function, handed(row))
+        answer = await call(ctx, function, handed(row))
     except Exception as error:
         if secrets := json.loads(row.secrets):
             raise _without_secrets(error, row.payload, secrets) from None
         raise
+    gone = answer is Gone or isinstance(answer, Gone) or row.id in _found_gone.get(attempt, ())
+    state, line = (ORPHANED, orphaned_line(row)) if gone else (REVERTED, f"Took down {named(row)}.")
 
     async def record(session: Session) -> None:
         run = await runs.get(session.tx, row.run, lock=True) if row.run else None
-        if await resources.change_if_in_force(session.tx, row, REVERTED) and run:
-            await plans.write_log(session.tx, run.id, session.now, [f"Took down {named(row)}."])
+        if await resources.change_if_in_force(session.tx, row, state) and run:
+            await plans.write_log(session.tx, run.id, session.now, [line])
 
     await attempt.ledger.transact(record, settlement=settlement, repeatable=True)
-    return REVERTED
+    return state
 
 
 def _without_secrets(error: Exception, payload: str, secrets: Any) -> Exception:

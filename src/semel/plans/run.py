@@ -117,6 +117,15 @@ async def locked(session: Session, app: str | None, run_id: str) -> AsyncIterato
     await run.save(session)
 
 
+async def run_of(tx: Tx, command: str, *, lock: bool = False) -> RunRow | None:
+    """The run that a command acts for. A child may have an actor of its own."""
+    for actor in await runs.actors_of_line(tx, command):
+        if actor.startswith(ACTOR_PREFIX):
+            if run := await runs.get(tx, actor.removeprefix(ACTOR_PREFIX), lock=lock):
+                return run
+    return None
+
+
 def plan_command(session: Session, app: str, key: str, **args: Any) -> Draft:
     payload = Payload(json.dumps(args))
     return Draft(session.host.new_id(), app, PLAN_ACTION, key, payload, PLAN_DECLARATION.terms)

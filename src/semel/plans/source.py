@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 from collections.abc import Sequence
@@ -26,6 +27,21 @@ class Unreadable(Exception):
         self.line = line
 
 
+@functools.cache
+def _bounded_scanner() -> Any:
+    """Depth is refused while the text is scanned, as each open bracket slows every later token."""
+    from ruamel.yaml.scanner import Scanner
+
+    class Bounded(Scanner):
+        def fetch_more_tokens(self) -> Any:
+            if self.flow_level + len(self.indents) > DEEPEST + 1:
+                cause = f"it is nested deeper than the limit of {DEEPEST}"
+                raise Unreadable(self.reader.line + 1, cause)
+            return super().fetch_more_tokens()
+
+    return Bounded
+
+
 class Source:
     def __init__(self, text: str) -> None:
         try:
@@ -36,6 +52,7 @@ class Source:
         if len(text.encode(errors="replace")) > SOURCE_BYTES:
             raise Unreadable(1, f"the plan is over the limit of {SOURCE_BYTES:,} bytes")
         self._yaml = YAML(typ="safe", pure=True)
+        self._yaml.Scanner = _bounded_scanner()
         self._lines: dict[Path, int] = {}
         self._values = self._characters = 0
         try:

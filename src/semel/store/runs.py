@@ -84,10 +84,28 @@ async def listening_for(tx: Tx, app: str, event: str) -> Sequence[Sequence[Any]]
 
 
 async def unstopped_commands(tx: Tx, actor: str) -> list[str]:
+    """Those of this actor, and all that are below them, whoever's they are."""
     found = await tx.rows(
-        "SELECT id FROM semel_commands /*by semel_by_actor*/ WHERE actor = ?"
-        " AND (live = 1 OR state <> 'succeeded') AND action NOT LIKE 'semel.%' ORDER BY id",
+        "WITH RECURSIVE family (id, action, state, live) AS ("
+        "SELECT id, action, state, live FROM semel_commands /*by semel_by_actor*/ WHERE actor = ?"
+        " UNION SELECT c.id, c.action, c.state, c.live"
+        " FROM family JOIN semel_commands AS c /*by semel_by_parent*/ ON c.parent = family.id)"
+        " SELECT id FROM family"
+        " WHERE (live = 1 OR state <> 'succeeded') AND action NOT LIKE 'semel.%' ORDER BY id",
         actor,
+    )
+    return [row[0] for row in found]
+
+
+async def actors_of_line(tx: Tx, command: str) -> list[str]:
+    """Those of the command and its ancestors, from the topmost down."""
+    found = await tx.rows(
+        "WITH RECURSIVE line (parent, actor, height) AS ("
+        "SELECT parent, actor, 0 FROM semel_commands WHERE id = ?"
+        " UNION ALL SELECT c.parent, c.actor, line.height + 1"
+        " FROM line JOIN semel_commands AS c ON c.id = line.parent)"
+        " SELECT actor FROM line WHERE actor IS NOT NULL ORDER BY height DESC",
+        command,
     )
     return [row[0] for row in found]
 

@@ -7,9 +7,9 @@ from typing import Any
 from semel.core.command import shown_result
 from semel.core.errors import InvalidInput
 from semel.core.rule import State
-from semel.plans.run import ACTOR_PREFIX
+from semel.plans.run import run_of
 from semel.runtime import reading
-from semel.store import attention, browsing, rows, runs
+from semel.store import attention, browsing, rows
 from semel.store.browsing import Filters
 from semel.store.database import Tx
 from semel.web.console.cards import card_of
@@ -58,17 +58,16 @@ async def search(visit: Visit) -> Page:
 
 async def one(visit: Visit) -> Page:
     record = await reading.require_record(visit.engine, visit.request.path_params["id"])
-    app, actor = visit.app, record.actor or ""
+    app = visit.app
 
     async def read(tx: Tx) -> dict[str, Any]:
         below = Filters(app, parent=record.id)
         is_queued = record.lane is not None and record.lane_role == "queued"
-        of_a_run = actor.startswith(ACTOR_PREFIX)
         return {
             "children": await browsing.find(tx, below, None, PAGE_ROWS, FIRST_EFFORT),
             "parent": next(iter(await rows.by_ids(tx, filter(None, [record.parent]))), None),
             "head": await attention.lane_head(tx, app, record.lane or "") if is_queued else None,
-            "run": await runs.get(tx, actor.removeprefix(ACTOR_PREFIX)) if of_a_run else None,
+            "run": await run_of(tx, record.id),
         }
 
     facts, card = await visit.read(read), card_of(visit, record)
