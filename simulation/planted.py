@@ -219,7 +219,7 @@ PLANTED = (
     Fault(
         "retry-after-block-believed",
         "runtime/sorting.py",
-        "attempt.block_completed or isinstance",
+        "attempt.may_have_acted or isinstance",
         "isinstance",
         "prepares",
     ),

@@ -1,5 +1,6 @@
 """What workers do to a record. Each step is conditional, so repeating it changes nothing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -154,7 +155,7 @@ def _take_reason(record: Record, news: Report) -> None:
         record.reason = news.reason and cut_reason(news.reason)
         record.code = news.code
     facts.stop = facts.stop or (news.stop and news.stop.value)
-    facts.culprit = news.culprit
+    facts.culprit, facts.marks_children = news.culprit, news.culprit is not None
 
 
 def _doubt(record: Record, terms: Terms) -> None:
@@ -187,7 +188,7 @@ def _hear_happened(record: Record, number: int, news: Report, now: float, *, on_
     elif record.state == State.SUCCEEDED and not (facts.vouched or terms.window or terms.workflow):
         flag_conflict(record, f"Attempt {number} happened as well as another.", now)
     facts.vouched = False
-    if record.state == State.SUCCEEDED:
+    if record.state == State.SUCCEEDED and not record.lacks_result:
         return  # callers may have been given the first answer, so it stands
     if record.state == State.RUNNING and not on_time and record.attempt_id:
         facts.unheard[record.attempt_id] = record.attempt
@@ -258,12 +259,24 @@ def still_alive(record: Record, attempt_id: str, now: float) -> None:
         schedule(record, now)
 
 
-def park(workflow: Record, attempt_id: str, children: list[Record], why: str, now: float) -> None:
-    """Take a workflow off its worker until one of these children is settled."""
+def park(
+    workflow: Record,
+    attempt_id: str,
+    children: list[Record],
+    why: str,
+    now: float,
+    without_result: Mapping[str, int] | None = None,
+) -> None:
+    """Take a workflow off its worker until one of these children is settled.
+
+    `without_result` has the version of each child that is settled, but has yet to get a result.
+    """
     if not is_current(workflow, attempt_id):
         report(workflow, attempt_id, Report(Outcome.NOTHING, why, refund=True), now)
         return
-    workflow.facts.parked = bool(children) and not any(child.settled for child in children)
+    unchanged = without_result or {}
+    answered = any(c.settled and c.version != unchanged.get(c.id) for c in children)
+    workflow.facts.parked = bool(children) and not answered
     report(workflow, attempt_id, Report(Outcome.NOTHING, why, refund=True), now)
     for child in children:
         if workflow.facts.parked and workflow.id not in child.facts.waiters:

@@ -21,8 +21,12 @@ class Asking:
 
 def take_turn(record: Record, now: float) -> Asking:
     """Keep other workers from asking until this asking has had its time."""
-    record.check_at = now + record.terms.timeout + 1.0
+    record.check_at = record.check_deadline = now + record.terms.timeout + 1.0
     return Asking(now, record.attempt, bool(record.live))
+
+
+def end_turn(record: Record) -> None:
+    record.check_deadline = None
 
 
 def found(

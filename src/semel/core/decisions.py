@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from semel.core.attempts import flag_conflict
+from semel.core.attempts import flag_conflict, keep_result
 from semel.core.checks import clear_doubts, vouch
 from semel.core.derive import conclude
 from semel.core.errors import NotAllowed, Stale
-from semel.core.identity import INBOX_PREFIX
+from semel.core.identity import INBOX_PREFIX, text_digest
 from semel.core.limits import cut_reason
 from semel.core.payload import Payload
 from semel.core.record import Record
@@ -47,6 +47,13 @@ def resolve_happened(
     vouch(record, result, why, by.says("Resolved as happened"), by.actor, now)
 
 
+def supply_result(record: Record, result: Payload, by: Signature, now: float) -> None:
+    """For a command that is known to have happened, and has no result that a caller could get."""
+    keep_result(record, result, None)
+    record.log(now, "resolved", by.says("Result supplied"), actor=by.actor)
+    conclude(record, now)
+
+
 def resolve_absent(record: Record, by: Signature, now: float) -> None:
     _require_doubt(record)
     if record.state == State.RUNNING:
@@ -82,22 +89,36 @@ def why_not_retryable(record: Record) -> str | None:
     return None
 
 
-def retry(record: Record, force: bool, args: Payload | None, by: Signature, now: float) -> None:
+def retry(
+    record: Record,
+    force: bool,
+    args: Payload | None,
+    by: Signature,
+    now: float,
+    *,
+    keep_times: bool = False,
+) -> None:
     facts = record.facts
     _require_retryable(record, force, args, by)
     # A 409 may mean that the target is still working on a request with this token.
     facts.token_doubted = facts.token_doubted or record.code == "409"
     refused_cleanly = facts.stop == Stop.REFUSED and not facts.token_doubted
-    if args is not None or refused_cleanly:
+    # A workflow's token stays, because its children's keys may have been made from it.
+    if (args is not None or refused_cleanly) and not record.terms.workflow:
         record.generation += 1
         facts.token_since, facts.token_doubted = None, False
     if args is not None:
+        if record.parent is not None and record.args is not None:
+            facts.first_args = facts.first_args or text_digest(record.args)
         record.args, record.passed = args.text, args.passed
         facts.secret_args, facts.digests, facts.any_args = list(args.secrets), None, False
         facts.approved, facts.notes = False, {}  # both were about the old arguments
     facts.forced = force and bool(facts.doubts)
     facts.refunded = record.attempt
-    facts.stop = facts.start_by = facts.not_before = facts.culprit = None
+    if not keep_times:
+        facts.start_by = facts.not_before = None
+    facts.stop = facts.culprit = None
+    facts.marks_children = facts.moved_past = facts.retry_when_asked = False
     facts.parked = facts.letter_dismissed = False
     record.reason = record.code = record.due_at = None
     what = "Forced" if facts.forced else "Retried with corrected arguments" if args else "Retried"
@@ -161,7 +182,24 @@ def _named(record: Record) -> str:
 
 
 def lift_stop(record: Record, by: Signature, now: float) -> None:
-    """For a child that was stopped with its workflow, and is still running when that is retried."""
-    record.facts.stop = None
+    """For a child that was stopped with its workflow, and has not finished when that goes on."""
+    record.facts.stop, record.facts.retry_when_asked = None, False
     record.log(now, "retried", by.says("Retried"), actor=by.actor)
     conclude(record, now)
+
+
+def retry_when_asked(child: Record, by: Signature, now: float) -> None:
+    """Leave the child as it is until a pass asks for it, which says what its arguments are."""
+    if not child.facts.retry_when_asked:
+        child.facts.retry_when_asked = True
+        text = "It will be retried when its workflow asks for it again."
+        child.log(now, "deferred", text, actor=by.actor)
+        child.version, child.changed_at = child.version + 1, now
+
+
+def move_past(child: Record, workflow: Record, now: float) -> None:
+    """Had the child succeeded, the workflow might have gone another way, so both must not act."""
+    if child.state != State.SUCCEEDED and not child.facts.moved_past:
+        child.facts.moved_past, child.facts.retry_when_asked = True, False
+        child.log(now, "passed", f"The workflow {_named(workflow)} went on without it.")
+        child.version, child.changed_at = child.version + 1, now

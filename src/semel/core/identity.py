@@ -12,7 +12,11 @@ PING_ACTION = "semel.ping"
 
 def token(app: str, action: str, key: str, generation: int) -> str:
     identity = json.dumps([app, action, key, generation], separators=(",", ":"))
-    return hashlib.sha256(identity.encode()).hexdigest()[:32]
+    return text_digest(identity)
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def child_key(action: str, key: str, name: str) -> str:
@@ -20,7 +24,7 @@ def child_key(action: str, key: str, name: str) -> str:
     whole = f"{_escaped(action)}/{key}/{_escaped(name)}"
     if len(whole) <= NAME_CHARS:
         return whole
-    return f"{whole[: NAME_CHARS - 33]}#{hashlib.sha256(whole.encode()).hexdigest()[:32]}"
+    return f"{whole[: NAME_CHARS - 33]}#{text_digest(whole)}"
 
 
 def _escaped(part: str) -> str:

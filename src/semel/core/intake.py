@@ -1,10 +1,12 @@
 """From a caller's request to a new record."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from semel.core import attempts
 from semel.core.derive import conclude, schedule
+from semel.core.identity import text_digest
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.terms import Terms
@@ -30,6 +32,8 @@ class Draft:
     door: dict[str, Any] | None = None
     cost: dict[str, float] | None = None  # drawn from its parent's allowance
     unaffordable: str | None = None  # set by the store, if that is why it was not accepted
+    moved_past: Sequence[str] = ()  # what the pass was told did not succeed, before it asked
+    differs_from: Callable[[Record], object] | None = None  # whether it has other arguments
 
     @property
     def is_plain(self) -> bool:
@@ -41,6 +45,11 @@ class Draft:
         """Whether it is plain, due at once, and has no facts to store."""
         timed = self.delay or self.not_before is not None or self.start_within is not None
         return not (timed or self.args.secrets or self.door) and self.is_plain
+
+    def was_corrected_in(self, record: Record) -> bool:
+        """Whether a workflow passes what it always did, and a person has corrected that since."""
+        first = record.facts.first_args if self.parent else None
+        return first is not None and first == text_digest(self.args.text)
 
 
 def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record:

@@ -56,6 +56,11 @@ class Facts:
     parked: bool = False  # a workflow that waits for a child, off any worker
     waiters: list[str] = field(default_factory=list)  # workflows parked on this command
     culprit: str | None = None  # the child whose error failed this workflow
+    # Its passes mark what they move past, so its culprit need not be judged by the times.
+    marks_children: bool = False
+    moved_past: bool = False  # a workflow was told that it did not succeed, and went on
+    retry_when_asked: bool = False  # its workflow was retried, and has yet to ask for it again
+    first_args: str | None = None  # a digest of what its workflow passed, before a correction
     outer_lanes: list[str] = field(default_factory=list)  # lanes that its ancestors hold
     restored: bool = False  # a workflow whose children may have run and been forgotten
     letter_dismissed: bool = False  # a dead letter that a person has chosen to leave
@@ -154,6 +159,11 @@ class Record:
     def settled(self) -> bool:
         """Whether lanes and workflows may move past it."""
         return self.state in FINISHED or (self.state == State.IN_DOUBT and self.terms.ignore_doubt)
+
+    @property
+    def lacks_result(self) -> bool:
+        """Whether it succeeded with no result to give, other than by pruning."""
+        return self.state == State.SUCCEEDED and self.result is None and self.args is not None
 
     def row(self) -> tuple[Any, ...]:
         if self._facts is not None or self.facts_text:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import logging
+import threading
 import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -41,7 +42,10 @@ class Attempt:
     stop_reason: str | None = None
     overdue = False
     entered = False
-    block_completed = False
+    # Whether `ctx.irreversible()` is open, or ended other than by an exception of its own code.
+    may_have_acted = False
+    _entering = False
+    _handler_ended = False
     reported = False
     _abandoned = False
     _task: asyncio.Task[None] | None = None  # set while an async handler can be interrupted
@@ -97,7 +101,7 @@ class Attempt:
         if not action._is_async or worker.registry.arounds:
             call = Invocation(action.handler, ctx, values)
             await call.run(host, worker.registry.arounds, threaded=not action._is_async)
-            self._conclude(call.value, call.error, call.started)
+            self._conclude_call(call)
             return
         try:
             value = await action.handler(ctx, **values)
@@ -105,6 +109,18 @@ class Attempt:
             self._conclude(None, error, True)
         else:
             self._conclude(value, None, True)
+
+    def _conclude_call(self, call: Invocation) -> None:
+        if call.thread is None:
+            self._conclude(call.value, call.error, call.started)
+            return
+
+        # This task was cancelled from outside, and the thread goes on. So does the attempt.
+        async def rejoin() -> None:
+            await call.rejoin()
+            self._conclude_call(call)
+
+        call.thread.add_done_callback(lambda _: self.worker.spawn(rejoin()))
 
     def _why_not_start(self, now: float) -> str | None:
         if self.stop_reason:
@@ -118,7 +134,7 @@ class Attempt:
         return None
 
     def _conclude(self, value: Any, error: BaseException | None, started: bool) -> None:
-        self._task, self.timed = None, False
+        self._task, self.timed, self._handler_ended = None, False, True
         if self._pass is not None and self._pass.end():
             self._park(self._pass)
         elif error is None:
@@ -131,7 +147,9 @@ class Attempt:
             self._report(Report(Outcome.HAPPENED, self._scrubbed(str(error))))
         else:
             self._report(self._sorted(error, started))
-            if isinstance(error, KeyboardInterrupt):
+            # Ctrl-C is only ever raised in the main thread. Any other is the handler's own.
+            on_main_thread = threading.current_thread() is threading.main_thread()
+            if isinstance(error, KeyboardInterrupt) and on_main_thread and self.action._is_async:
                 raise error
 
     def _sorted(self, error: BaseException, started: bool) -> Report:
@@ -173,7 +191,8 @@ class Attempt:
 
     def _park(self, workflow: Pass) -> None:
         def park(record: Record, now: float) -> None:
-            attempts.park(record, self.id, op.found, workflow.parked_because, now)
+            why = workflow.parked_because
+            attempts.park(record, self.id, op.found, why, now, workflow.without_result)
 
         op = Change(self.record.id, park, others=workflow.parked_on, persistent=True)
         self._write_outcome(op)
@@ -266,20 +285,31 @@ class Attempt:
         self.step_inside()
 
     async def record_entry(self) -> None:
-        if self.entered or self.action._terms.workflow:
+        if self._entering or self.action._terms.workflow:
             raise InvalidInput("ctx.irreversible() is for an action's one effect, and entered once")
+        self._entering = True
         if self.action._terms.prepares and not self.stop_requested:
             op = Change(self.record.id, lambda record, now: attempts.enter(record, self.id, now))
-            if not (await self.ledger.perform(op)).answer:
+            try:
+                allowed = (await self.ledger.perform(op)).answer
+            except BaseException:
+                self._entering = False
+                raise
+            if not allowed:
                 self.request_stop("It was stopped before its effect.")
 
     def step_inside(self) -> None:
         """The last look before the effect. The process may have been frozen since the write."""
-        if self.action._terms.prepares:
+        prepares = self.action._terms.prepares
+        if prepares:
             now = self.worker.host.monotonic()
             self.overdue |= self.ends_at is not None and now >= self.ends_at
             if now >= self.worker.lease.valid_until:
                 self.request_stop("Its worker's lease lapsed before its effect.")
             if self.stop_requested:
                 raise Interrupted
-        self.entered = True
+        # The handler may end in another task or thread at this very moment. Each side writes its
+        # flag before it reads the other's, so either this stops or the report says "unknown".
+        self.entered = self.may_have_acted = True
+        if prepares and self._handler_ended:
+            raise Interrupted

@@ -78,6 +78,8 @@ def _span(verb: str, request: Request) -> Iterator[Callable[[Record, bool], None
 
 def require_same_arguments(action: Action[..., Any], draft: Draft, record: Record) -> None:
     if record.id != draft.id and (names := action._codec.differing(record, draft.args)):
+        if draft.was_corrected_in(record):
+            return
         raise errors.KeyConflict(
             f"{action.name} {draft.key!r} was already used with a different {', '.join(names)}; "
             "nothing was changed",
@@ -99,6 +101,7 @@ async def submit(request: Request, args: Payload, traced: bool = False) -> Comma
     engine = await binding.ready()
     draft = request.draft(engine.stored_name(request.action.name), args)
     if parent := pass_in(engine):
+        await parent.let_other_branches_fail()
         parent.adopt(draft, awaited=False)
     record = (await engine.ledger.perform(Accept(draft))).record
     if record is None:
@@ -129,7 +132,10 @@ async def run(request: Request, args: Payload, values: dict[str, Any]) -> Any:
         except ValueError:
             record = copy.copy(record)
             record.reason = "The stored result does not fit the action's result type."
-    raise error_for(await reading.full_view(engine, record, replayed=replayed))
+    command = await reading.full_view(engine, record, replayed=replayed)
+    if parent := pass_in(engine):
+        parent.hear_of(record)
+    raise error_for(command)
 
 
 async def run_until_answered(
@@ -152,6 +158,7 @@ async def run_until_answered(
         return await on_loop(worker.loop, run_until_answered(request, args, values, traced))
     draft = request.draft(engine.stored_name(action.name), args)
     if parent := pass_in(engine):
+        await parent.let_other_branches_fail()
         parent.adopt(draft, awaited=True)
     if worker is not None and draft.lane is None and worker.reserve_for_caller(action):
         until_done = request.wait is None and not (parent and action._terms.workflow)
@@ -162,7 +169,7 @@ async def run_until_answered(
         assert parent is not None
         parent.refused(draft)
     require_same_arguments(action, draft, record)
-    if record.state != "succeeded":
+    if record.state != "succeeded" or (parent and record.lines):
         record = await until_answered(engine, record, request.wait, parent)
     return engine, record, record.id != draft.id
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +20,9 @@ from semel.runtime.context import Context
 from semel.runtime.invoke import Invocation, describe, is_async
 from semel.runtime.observing import at_work_on
 from semel.runtime.sorting import stored_result
-from semel.store import claiming
+from semel.store import due_checks
 from semel.store.ops import Change
+from semel.store.throttle import Allowance
 
 if TYPE_CHECKING:
     from semel.runtime.action import Action
@@ -30,39 +33,56 @@ log = logging.getLogger("semel")
 Answer = Callable[[Record, float], None]
 
 
+# A check that never returns keeps its thread for ever, so there are limits on asking it again.
+_HUNG_FOR_A_COMMAND = 3
+_HUNG_FOR_AN_ACTION = 64
+
+
 class Checker:
-    """Has slots of its own, so that a full worker can still find out what happened."""
+    """Each action's checks have slots of their own, so no handler or other check holds them up."""
 
     def __init__(self, worker: Worker, capacity: int) -> None:
         self._worker = worker
         self._capacity = capacity
-        self._hung: set[asyncio.Task[None]] = set()
+        self._hung: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by action and command
+        self.under_way: Counter[str] = Counter()  # by the action's stored name
         self.tasks: set[asyncio.Task[None]] = set()
         self.taking = False
 
-    @property
-    def room(self) -> int:
-        return self._capacity - len(self.tasks) - len(self._hung)
-
-    async def ask_due(self, stored_name: str, action: Action[..., Any], most: int) -> None:
-        worker = self._worker
+    async def ask_due(self, stored_name: str, action: Action[..., Any]) -> tuple[int, float | None]:
+        """How many are asked; and if the action's limits allow none, how long to wait, if known."""
+        worker, declared = self._worker, action._declared
+        if (room := self._capacity - self.under_way[stored_name]) <= 0:
+            return 0, None
+        allowance = None
+        if declared.concurrency or declared.rate:
+            allowance = Allowance(worker.app, stored_name, declared.concurrency, declared.rate)
         self.taking = True
         try:
             taken = await worker.ledger.transact(
-                lambda session: claiming.take_checks(session, worker.app, stored_name, most),
+                lambda session: due_checks.take(session, worker.app, stored_name, room, allowance),
                 repeatable=True,
             )
         finally:
             self.taking = False
         for record, asking in taken:
+            self.under_way[stored_name] += 1
             task = worker.spawn(self._ask(action, record, asking))
             self.tasks.add(task)
-            task.add_done_callback(self._done)
+            task.add_done_callback(functools.partial(self._done, stored_name))
+        return len(taken), None if taken or allowance is None else allowance.opens_in or 0.0
 
-    def _done(self, task: asyncio.Task[None]) -> None:
+    def _done(self, stored_name: str, task: asyncio.Task[None]) -> None:
         self.tasks.discard(task)
-        self._hung.discard(task)
+        self.under_way[stored_name] -= 1
         self._worker.look_for_work()
+
+    def _count_as_hung(self, record: Record, task: asyncio.Task[None]) -> None:
+        def returned(_: object) -> None:
+            self._hung[record.action] -= Counter([record.id])
+
+        self._hung[record.action][record.id] += 1
+        task.add_done_callback(returned)
 
     async def _ask(self, action: Action[..., Any], record: Record, asking: Asking) -> None:
         try:
@@ -74,12 +94,20 @@ class Checker:
             log.warning(
                 "%s %r attempt %d: its check failed: %r", *about.values(), cause, extra=about
             )
+
+        def write(record: Record, now: float) -> None:
+            checks.end_turn(record)
+            answer(record, now)
+
         with contextlib.suppress(Error):  # it will be asked again
-            await self._worker.ledger.perform(Change(record.id, answer), self._worker.settlement)
+            await self._worker.ledger.perform(Change(record.id, write), self._worker.settlement)
 
     async def _call(self, action: Action[..., Any], record: Record) -> Any:
         worker, timeout = self._worker, action._terms.timeout
         assert action._check is not None
+        hung = self._hung[record.action]
+        if hung[record.id] >= _HUNG_FOR_A_COMMAND or hung.total() >= _HUNG_FOR_AN_ACTION:
+            raise TimeoutError("its earlier calls have still not returned, so it was not called")
         function = action._check.function
         ctx = Context(record, worker.deps, worker.host.monotonic() + timeout, worker.host, None)
         call = Invocation(function, ctx, action._codec.arguments.load(record.args or ""))
@@ -98,8 +126,7 @@ class Checker:
             await asyncio.wait([task], timeout=timeout)
         finally:
             if not task.done():
-                self._hung.add(task)
-                task.add_done_callback(self._done)
+                self._count_as_hung(record, task)
                 if not threaded:
                     task.cancel()
         if not task.done():

@@ -136,7 +136,8 @@ class Irreversible:
     def __exit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
-        self._attempt.block_completed = kind is None
+        # A block that was cancelled may have sent its request, whatever the handler says later.
+        self._attempt.may_have_acted = not isinstance(error, Exception)
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None

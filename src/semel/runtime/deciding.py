@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +11,12 @@ from semel.core.command import Command
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound
 from semel.core.limits import checked_id, checked_name, cut_reason
-from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
+from semel.core.rule import State, Stop
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import corrections, reading, recovery
-from semel.store import policy, resources, rows, workers
+from semel.runtime.workflow import gives_result
+from semel.store import family, policy, workers
 from semel.store.database import Tx
 from semel.store.ledger import Job
 from semel.store.session import Session
@@ -66,8 +65,22 @@ async def resolve(
         if verdict.result is not None:
             raise
         why = "It was resolved as happened, with no result given."
-    decisions.resolve_happened(record, result, why, by, session.now)
+    if result is not None and verdict.result is not None and _awaits_result(engine, record):
+        decisions.supply_result(record, result, by, session.now)
+    else:
+        decisions.resolve_happened(record, result, why, by, session.now)
     return record
+
+
+def _awaits_result(engine: Engine, record: Record) -> bool:
+    """Whether it succeeded, but no caller can have been given a result."""
+    if record.state != State.SUCCEEDED or record.args is None:
+        return False
+    if action := engine.action_of(record):
+        return not gives_result(action, record)
+    # Without the types, "no result" was stored as null, and a parked workflow shows a misfit.
+    said_none = record.facts.vouched and record.result == "null"
+    return record.lacks_result or said_none or bool(record.facts.waiters)
 
 
 async def retry(
@@ -83,47 +96,9 @@ async def retry(
     corrected = None if args is None else corrections.corrected(engine, record, args)
     if corrected is not None and "step" in record.facts.door:
         raise NotAllowed("a plan's step keeps the arguments that its cost was reserved for")
-    culprit = record.facts.culprit
-    await _retry_one(session, record, force, corrected, by)
-    await _retry_children(session, record, culprit, Signature(by.actor, by.note))
+    await family.require_free_ancestors(session, record)
+    await family.retry(session, record, by, force=force, args=corrected)
     return record
-
-
-async def _retry_one(
-    session: Session, record: Record, force: bool, args: Payload | None, by: Signature
-) -> None:
-    generation = record.generation
-    decisions.retry(record, force, args, by, session.now)
-    # What it tracked was never put up, and a new token or new arguments may give another ref.
-    if record.generation != generation and not record.terms.workflow:
-        await resources.delete_of_command(session.tx, record.id)
-
-
-async def _children(session: Session, workflow: Record) -> list[Record]:
-    if not workflow.terms.workflow:
-        return []
-    return [session.adopt(child) for child in await rows.lock_children(session.tx, workflow.id)]
-
-
-async def _retry_children(
-    session: Session, workflow: Record, culprit: str | None, by: Signature
-) -> None:
-    children = await _children(session, workflow)
-    last_accepted = max((child.created_at for child in children), default=0.0)
-    for child in children:
-        stopped = child.facts.stop == Stop.STOPPED
-        if child.state == State.RUNNING and stopped:
-            decisions.lift_stop(child, by, session.now)
-        if child.state not in DID_NOT_HAPPEN:
-            continue
-        # If the workflow caught a failure and went on, say to a fallback, a success now would
-        # send it down another path, and both would have acted.
-        moved_on = last_accepted > (child.finished_at or 0.0)
-        if child.id == culprit or stopped or not moved_on:
-            with contextlib.suppress(NotAllowed):
-                its_culprit = child.facts.culprit
-                await _retry_one(session, child, False, None, by)
-                await _retry_children(session, child, its_culprit, by)
 
 
 async def cancel(
@@ -135,12 +110,7 @@ async def cancel(
         raise NotAllowed(f"{record.action} {record.key!r} cannot be cancelled: {why}")
     stop = Stop.CANCELLED if final else Stop.STOPPED
     decisions.call_off(record, stop, by, session.now)
-    family = await _children(session, record)
-    while family:
-        child = family.pop()
-        if child.state not in FINISHED:
-            decisions.call_off(child, stop, Signature(by.actor, by.note), session.now)
-            family += await _children(session, child)
+    await family.call_off_descendants(session, record, stop, Signature(by.actor, by.note))
     return record
 
 

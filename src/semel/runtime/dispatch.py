@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 from semel.core.errors import Error
@@ -31,6 +32,8 @@ class Dispatcher:
         self.bell = Bell()
         self.starved = False  # work is due and no slot is free
         self.not_before: dict[str, float] = {}  # throttled actions, by the monotonic clock
+        self.no_check_before: dict[str, float] = {}  # likewise, for their checks
+        self._checked_last: set[str] = set()  # actions whose attempts have the next turn
         self._worker = worker
         self._hinted = False
         self._only_due: tuple[str | None, float] = (None, 0.0)  # and when the agenda was last read
@@ -69,11 +72,11 @@ class Dispatcher:
         }
         due = [name for name, wait in waits.items() if wait <= 0]
         self._only_due = (None if len(due) > 1 else due[0] if due else self._only_due[0], read_at)
-        progressed = await self._do_chores(agenda, actions)
+        progressed = await self._do_chores(agenda, actions, waits)
         progressed |= await self._fill_slots(due, actions)
         now = worker.host.monotonic()
         later = [*waits.values(), *agenda.check_in.values(), agenda.review_in or 0.0]
-        later += [moment - now for moment in self.not_before.values()]
+        later += [at - now for at in (*self.not_before.values(), *self.no_check_before.values())]
         return progressed, min((wait for wait in later if wait > 0), default=SLOWEST_POLL_SECONDS)
 
     def hint(self) -> None:
@@ -116,18 +119,33 @@ class Dispatcher:
             self.bell.ring()
         return progressed
 
-    async def _do_chores(self, agenda: Agenda, actions: dict[str, Action[..., Any]]) -> bool:
-        worker, checker = self._worker, self._worker.checker
+    async def _do_chores(
+        self, agenda: Agenda, actions: dict[str, Action[..., Any]], served: Container[str]
+    ) -> bool:
+        worker = self._worker
         reviewed = agenda.review_in is not None and agenda.review_in <= 0
         if reviewed:
             await worker.ledger.transact(
                 lambda session: claiming.review_due(session, worker.app), repeatable=True
             )
-        due = [n for n, wait in agenda.check_in.items() if wait <= 0 and actions[n]._check]
-        for name in due:
-            if checker.room > 0:
-                await checker.ask_due(name, actions[name], max(1, checker.room // len(due)))
+        for name, wait in agenda.check_in.items():
+            commands_wait = name in served and agenda.begin_in[name] <= 0
+            if wait <= 0 and self._may_check(name, actions[name], commands_wait):
+                asked, throttled_for = await worker.checker.ask_due(name, actions[name])
+                if asked:
+                    self._checked_last.add(name)
+                elif throttled_for is not None:
+                    wait = throttled_for or _CROWDED_SECONDS
+                    self.no_check_before[name] = worker.host.monotonic() + wait
         return reviewed
+
+    def _may_check(self, name: str, action: Action[..., Any], commands_wait: bool) -> bool:
+        """Checks and attempts share the action's limits, so they take turns when both wait."""
+        worker, declared = self._worker, action._declared
+        if action._check is None or worker.host.monotonic() < self.no_check_before.get(name, 0.0):
+            return False
+        contested = (declared.concurrency or declared.rate) and commands_wait
+        return not (contested and name in self._checked_last and worker.room_for(action))
 
     def _share_slots(self, due: list[str], actions: dict[str, Action[..., Any]]) -> list[Want]:
         """Reserve an even share for each action, first for the one that has waited longest."""
@@ -170,6 +188,10 @@ class Dispatcher:
             op.error = error
             start_all(op)
         await answered
+        for name, count in begun.items():
+            # While a rate or our own checks hold an attempt back, it keeps its turn.
+            if count or not (op.throttled.get(name) or worker.checker.under_way[name]):
+                self._checked_last.discard(name)
         for name, wait in op.throttled.items():
             self.not_before[name] = worker.host.monotonic() + (wait or _CROWDED_SECONDS)
         for record in op.undecodable:

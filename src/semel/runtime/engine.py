@@ -8,12 +8,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from semel.core.command import Command
+from semel.core.errors import InvalidInput
 from semel.core.record import Record
 from semel.host import Host
 from semel.loops import on_loop
 from semel.runtime.observing import spans_if_wanted
 from semel.runtime.registry import Registry
 from semel.runtime.worker import Worker
+from semel.runtime.workflow import pass_in
 from semel.store import policy, workers
 from semel.store.ledger import Ledger
 from semel.store.policy import EVERY_ACTION, Subscription
@@ -61,6 +63,12 @@ class Engine:
         return bool(self.worker and self.worker.accepting and self.action_of(record))
 
     def view(self, record: Record, *, replayed: bool = False) -> Command:
+        if (
+            record.parent
+            and (reader := pass_in(self))
+            and reader.attempt.record.id == record.parent
+        ):
+            reader.hear_of(record)
         if action := self.action_of(record):
             return Command(record, action._codec, action.name, replayed)
         name = self.ledger.policy.shown_name(record.app, record.action)
@@ -81,6 +89,7 @@ class Engine:
             if self.ledger.gate_is_open and self.has_news(self.ledger.policy):
                 await self.ledger.transact(self.declare, repeatable=True)
                 await self.ledger.refresh_policy()
+            self.require_distinct_names(self.ledger.policy)
             actions = self.registry.actions
             self.by_stored_name = {self.stored_name(name): actions[name] for name in actions}
             self.revision = revision
@@ -99,15 +108,31 @@ class Engine:
 
     def has_news(self, known: policy.Policy) -> bool:
         app = self.registry.name
-        return any((app, name) not in known.aliases for name in self._renames()) or any(
+        return any(
+            known.aliases.get((app, name)) != known.stored_name(app, former)
+            for name, former in self._renames().items()
+        ) or any(
             hook not in known.subscriptions.get((app, action, state), ())
             for hook, action, state in self._subscriptions(known)
         )
 
+    def require_distinct_names(self, known: policy.Policy) -> None:
+        """A new action cannot take a former name: older code may use it for the old one."""
+        owners: dict[str, str] = {}
+        for name in self.registry.actions:
+            other = owners.setdefault(known.stored_name(self.registry.name, name), name)
+            if other != name:
+                raise InvalidInput(
+                    f"in this ledger, {other} and {name} are two names of one renamed action, so "
+                    "they would share their keys. Give the new action a name that was never used"
+                )
+
     async def declare(self, session: Session) -> None:
         tx, app = session.tx, self.registry.name
         await policy.declare_renames(tx, app, self._renames(), session.now)
-        await policy.subscribe(tx, app, self._subscriptions(await policy.current(tx)))
+        known = await policy.current(tx)
+        self.require_distinct_names(known)
+        await policy.subscribe(tx, app, self._subscriptions(known))
 
     async def start_working(self, concurrency: int, lease_seconds: float, deps: Any) -> None:
         self.registry.spans = spans_if_wanted()  # the lifespan may have set a provider

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import inspect
 import logging
@@ -58,6 +59,7 @@ class Invocation:
     started = False
     value: Any = None
     error: BaseException | None = None
+    thread: asyncio.Future[None] | None = None  # still set if `run` was cancelled while it ran
     _ended = False
 
     def __init__(self, function: Callable[..., Any], ctx: Any, values: dict[str, Any]) -> None:
@@ -74,21 +76,44 @@ class Invocation:
                     else:
                         await enter(stack, manager)
                 if threaded:
-                    await in_thread(host, lambda: self._run_in_thread(for_thread))
+                    self.thread = in_thread(host, lambda: self._run_in_thread(for_thread))
+                    await asyncio.wait([self.thread])
+                    self._join()
                 else:
                     self._run_here()
                 await self._await_value()
         except BaseException as error:
-            if not self._ended:
-                self.error = error
-            elif error is not self.error and isinstance(error, Exception):
-                trace = "".join(traceback.format_exception(error)).rstrip()
-                log.error(
-                    "a function under @app.around failed after the handler had ended\n%s",
-                    without_secrets(trace, self._ctx._record),
-                )
-        if not self._ended and self.error is None:
-            self.error = RuntimeError("a function under @app.around kept the handler from running")
+            self._end(error)
+        else:
+            self._end(None)
+
+    async def rejoin(self) -> None:
+        """Finish what `run` would have done, once the thread that it left behind has ended."""
+        try:
+            self._join()
+            await self._await_value()
+        except BaseException as error:
+            self._end(error)
+        else:
+            self._end(None)
+
+    def _join(self) -> None:
+        thread, self.thread = self.thread, None
+        assert thread is not None
+        thread.result()
+
+    def _end(self, error: BaseException | None) -> None:
+        if self.thread is not None:
+            return
+        if not self._ended:
+            kept = RuntimeError("a function under @app.around kept the handler from running")
+            self.error = error or kept
+        elif error is not self.error and isinstance(error, Exception):
+            trace = "".join(traceback.format_exception(error)).rstrip()
+            log.error(
+                "a function under @app.around failed after the handler had ended\n%s",
+                without_secrets(trace, self._ctx._record),
+            )
 
     def _run_in_thread(self, managers: list[Any]) -> None:
         with contextlib.ExitStack() as stack:

@@ -75,6 +75,8 @@ class _Submission:
         )
 
     def _draft(self, known: policy.Policy) -> Draft:
+        if known.aliases:
+            self._engine.require_distinct_names(known)
         stored = known.stored_name(self._engine.registry.name, self._request.action.name)
         return self._request.draft(stored, self._args)
 

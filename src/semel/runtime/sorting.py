@@ -44,7 +44,7 @@ def of_error(attempt: Attempt, error: BaseException) -> Report:
             return news
     elif isinstance(error, Unknown):
         return Report(Outcome.UNKNOWN, reason, stop=Stop.UNKNOWN)
-    elif attempt.block_completed or isinstance(error, Unsettled):
+    elif attempt.may_have_acted or isinstance(error, Unsettled):
         asked = error._after if isinstance(error, Unsettled) else 0.0
         return Report(Outcome.UNKNOWN, reason, delay=max(attempt.backoff(), asked))
     if isinstance(error, Retry) and error.after is not None:

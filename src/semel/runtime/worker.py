@@ -178,6 +178,7 @@ class Worker:
         self.unreserve(attempt.action, 1)
         if attempt.action._declared.concurrency:
             self._dispatcher.not_before.pop(attempt.record.action, None)
+            self._dispatcher.no_check_before.pop(attempt.record.action, None)
             self.look_for_work()
 
     # One timer serves every deadline, as most attempts end long before theirs.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import Counter
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from semel.core.allowance import ALLOWANCE
 from semel.core.errors import InvalidInput, Unavailable
@@ -16,12 +16,15 @@ from semel.loops import post
 from semel.runtime.sorting import Interrupted
 
 if TYPE_CHECKING:
+    from semel.runtime.action import Action
     from semel.runtime.attempt import Attempt
     from semel.runtime.engine import Engine
 
 # A pass that has only waited for this long leaves memory, and runs again when a child settles.
 _IDLE_SECONDS = 60.0
 _LOOK_SECONDS = 1.0
+# An exception takes two or three turns of the event loop to come out through each `gather`.
+_TURNS_TO_UNWIND = 16
 
 current_pass: ContextVar[Pass | None] = ContextVar("semel_pass", default=None)
 
@@ -39,11 +42,22 @@ def end_any_pass(outage: Unavailable) -> None:
         raise Interrupted from outage
 
 
+def gives_result(action: Action[..., Any], record: Record) -> bool:
+    try:
+        action._codec.result.load(record.result or "")
+    except ValueError:
+        return False
+    return True
+
+
 class Pass:
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.parked_on: list[str] = []
         self.parked_because = ""
+        self.without_result: dict[str, int] = {}  # the versions of such children, by id
+        # Children that it was told did not succeed, since it last asked for one; and which task.
+        self._told: dict[str, asyncio.Task[Any] | None] = {}
         self._over = False
         self._task = asyncio.current_task()
         self._awaited: Counter[str] = Counter()
@@ -53,6 +67,17 @@ class Pass:
         """Whether it was parked. If so, whatever the handler went on to do does not count."""
         self._over = True
         return bool(self.parked_on)
+
+    def hear_of(self, child: Record) -> None:
+        """The workflow's code is about to be shown this child."""
+        if child.settled and child.state != State.SUCCEEDED and not child.facts.moved_past:
+            self._told[child.id] = asyncio.current_task()
+
+    async def let_other_branches_fail(self) -> None:
+        """If another branch's failure is about to end the pass, this one has not moved past it."""
+        if any(task is not asyncio.current_task() for task in self._told.values()):
+            for _ in range(_TURNS_TO_UNWIND):
+                await asyncio.sleep(0)
 
     def adopt(self, child: Draft, *, awaited: bool) -> None:
         parent = self.attempt.record
@@ -65,9 +90,12 @@ class Pass:
             )
         child.parent, child.parent_attempt = parent.id, self.attempt.id
         child.actor = child.actor or parent.actor
+        child.moved_past, self._told = list(self._told), {}
+        worker = self.attempt.worker
+        action = worker.engine.by_stored_name[child.action]
+        child.differs_from = lambda record: action._codec.differing(record, child.args)
         if ALLOWANCE in parent.facts.door:
-            worker = self.attempt.worker
-            worker.registry.doors["plans"].price(worker.engine.by_stored_name[child.action], child)
+            worker.registry.doors["plans"].price(action, child)
         self._active_at = self.attempt.worker.host.monotonic()
 
     def refused(self, child: Draft) -> NoReturn:
@@ -78,7 +106,7 @@ class Pass:
         raise Interrupted
 
     async def wait_for(self, child: Record, *, may_park: bool) -> Record:
-        """The child, once it is settled. If it is in doubt, this pass ends instead."""
+        """The child, once it is settled. If it needs a person, this pass ends instead."""
         worker = self.attempt.worker
         self._awaited[child.id] += 1
         try:
@@ -92,6 +120,11 @@ class Pass:
                         child = await worker.ledger.changed(child.id, child.version)
                 except TimeoutError:
                     continue
+            if child.lines and child.facts.vouched and child.args is not None:
+                action = worker.engine.action_of(child)
+                if action is not None and not gives_result(action, child):
+                    self.without_result[child.id] = child.version
+                    self._park(child, "happened, but has no result: resolve it again with one")
             self._active_at = worker.host.monotonic()
             return child
         finally:

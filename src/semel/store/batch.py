@@ -10,7 +10,7 @@ from semel.core import allowance, attempts
 from semel.core.attempts import Outcome
 from semel.core.intake import new_record
 from semel.core.record import Record
-from semel.store import claiming, rows
+from semel.store import claiming, family, rows
 from semel.store.database import Batch
 from semel.store.ops import Accept, Change, Claim, Finish, Op
 from semel.store.policy import Policy
@@ -129,6 +129,8 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
         ):
             op.record = (await session.load([draft.id])).get(draft.id) if op.unsure else None
             continue
+        if parent is not None and draft.moved_past:
+            await family.mark_moved_past(session, parent, draft)
         if parent is not None and draft.cost:
             draft.unaffordable = allowance.charge(parent, draft)
             if draft.unaffordable:
@@ -146,6 +148,8 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
         holders = await (_insert(session, narrow, records) if narrow else session.insert(records))
         for (op, _), holder in zip(group, holders, strict=True):
             op.record = holder
+            if op.draft.parent_attempt is not None and holder.id != op.draft.id:
+                op.record = await family.ask_again(session, op.draft, holder)
 
 
 def _may_have_children(parent: Record | None, attempt_id: str) -> bool:

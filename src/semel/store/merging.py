@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from semel.core import attempts
 from semel.core.command import moment, shown_args, shown_result
 from semel.core.errors import InvalidInput
 from semel.core.record import Record
@@ -99,6 +100,10 @@ class _Merger:
         self._live: list[str] = []
         self._lanes: set[tuple[str, str]] = set()
         self._policy_changed = False
+        self._parked: set[str] = set()  # workflows whose parked copy was taken from the snapshot
+        # Workflows that wait for a command only in the copy of it that is out of date.
+        self._waiting_here: set[str] = set()
+        self._waiting_there: set[str] = set()
 
     async def take(self, batch: list[Entry]) -> None:
         table = self._tables.get(batch[0].table)
@@ -132,6 +137,8 @@ class _Merger:
             stored = {r.id for r in await rows.by_ids(tx, [r.id for r in new])}
             raise _two_histories(next((r for r in new if r.id not in stored), new[0]))
         for record in (*new, *newer):
+            if record.facts.parked:
+                self._parked.add(record.id)
             if record.live:
                 self._live.append(record.id)
             if record.lane is not None and (record.lane_role or record.id in held):
@@ -158,7 +165,21 @@ class _Merger:
                 story = enumerate(record.implied_story(), 1)
                 implied += [(record.id, number, *line) for number, line in story]
         await self._take_history(implied)
+        await self._keep_waiters(pairs)
         return [theirs for ours, theirs in pairs if _length(theirs) > _length(ours)]
+
+    async def _keep_waiters(self, pairs: list[tuple[Record, Record]]) -> None:
+        """Parking on a command and being woken by it add no line to either history."""
+        for ours, theirs in pairs:
+            here, there = set(ours.facts.waiters), set(theirs.facts.waiters)
+            if _length(theirs) > _length(ours):
+                self._waiting_here |= here - there
+            elif _length(theirs) < _length(ours):
+                self._waiting_there |= there - here
+            elif there - here:
+                ours.facts.waiters += sorted(there - here)
+                ours.lines = ours.lines or theirs.lines  # they have just been brought in
+                await rows.update_locked(self._tx, [ours.row()])
 
     async def _take_history(self, lines: Sequence[Row]) -> None:
         tx, table = self._tx, self._tables[HISTORY]
@@ -190,6 +211,9 @@ class _Merger:
                     f"{app}/{name} was renamed from {stored} in only one of the ledger and the "
                     "snapshot, and their keys cannot be merged"
                 )
+        stranded = (self._waiting_here - self._parked) | (self._waiting_there & self._parked)
+        for workflow in (await session.load(sorted(stranded))).values():
+            attempts.wake(workflow, session.now)
         session.advance_at_flush(self._lanes)
         await session.flush()
         # Their workers may have gone on to act, and will never report here.

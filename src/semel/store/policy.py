@@ -121,21 +121,32 @@ async def has_commands(tx: Tx, app: str, action: str) -> bool:
     )
 
 
+async def stored_name_after_rename(tx: Tx, known: Policy, app: str, name: str, former: str) -> str:
+    """The name under which the action's commands are, be `former` new, corrected or mistyped."""
+    present, wanted = known.stored_name(app, name), known.stored_name(app, former)
+    if present == wanted or not await has_commands(tx, app, present):
+        return wanted
+    if await has_commands(tx, app, wanted):
+        under = "both names" if present == name else f"both that name and {present!r}"
+        raise InvalidInput(
+            f"{name} is declared renamed_from={former!r}, but the ledger has commands "
+            f"under {under}, and their keys cannot be merged"
+        )
+    return present
+
+
 async def declare_renames(tx: Tx, app: str, renames: Mapping[str, str], now: float) -> None:
     await tx.lock([f"declare/{app}"])
-    policy = await current(tx)
+    known = await current(tx)
     for name, former in renames.items():
-        stored = policy.stored_name(app, former)
-        if (app, name) in policy.aliases or stored == name:
+        stored = await stored_name_after_rename(tx, known, app, name, former)
+        if stored != known.stored_name(app, former) or stored == known.aliases.get((app, name)):
             continue
-        if await has_commands(tx, app, name):
-            if await has_commands(tx, app, stored):
-                raise InvalidInput(
-                    f"{name} is declared renamed_from={former!r}, but the ledger has commands "
-                    "under both names, and their keys cannot be merged"
-                )
-            continue
-        await tx.run("INSERT INTO semel_aliases VALUES (?, ?, ?, ?)", app, name, stored, now)
+        await tx.run(
+            "INSERT INTO semel_aliases VALUES (?, ?, ?, ?) ON CONFLICT (app, name)"
+            " DO UPDATE SET stored = excluded.stored, made_at = excluded.made_at",
+            *(app, name, stored, now),
+        )
         await mark_changed(tx)
 
 

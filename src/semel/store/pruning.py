@@ -105,12 +105,16 @@ def _can_run_again(workflow: Record) -> bool:
 async def _not_needed_by_a_workflow(
     tx: Tx, records: list[Record], forget_keys: bool
 ) -> list[Record]:
-    parent_ids = {record.parent for record in records if record.parent}
-    parents = await rows.by_ids(tx, parent_ids) if parent_ids else []
-    replaying = {parent.id for parent in parents if _can_run_again(parent)}
+    askers = {record.id: {record.parent} if record.parent else set() for record in records}
+    shared = "SELECT command, workflow FROM semel_shared_steps WHERE command IN (?*)"
+    for command, workflow in await tx.rows(shared, list(askers)):
+        askers[command].add(workflow)
+    wanted = set().union(*askers.values())
+    workflows = await rows.by_ids(tx, wanted) if wanted else []
+    replaying = {workflow.id for workflow in workflows if _can_run_again(workflow)}
     free = []
     for record in sorted(records, key=lambda record: record.seq):  # parents first
-        if record.parent not in replaying:
+        if replaying.isdisjoint(askers[record.id]):
             free.append(record)
             if forget_keys:
                 replaying.discard(record.id)
@@ -140,5 +144,6 @@ async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
 async def delete_locked(tx: Tx, commands: list[str]) -> None:
     await runs.prune(tx, commands, forget=True)  # first, as it reads their states
     await tx.run("DELETE FROM semel_commands /*by semel_by_id*/ WHERE id IN (?*)", commands)
+    await tx.run("DELETE FROM semel_shared_steps WHERE command IN (?*)", commands)
     await tx.run("DELETE FROM semel_history WHERE command IN (?*)", commands)
     await bodies.drop(tx, commands)

@@ -36,6 +36,7 @@ class _Loaded:
     record: Record
     row: tuple[Any, ...]
     state: str
+    result: str | None
     untold: list[Line]  # the implied story, which is written out before the first real line
 
 
@@ -93,7 +94,9 @@ class Session:
         """Track a record that this transaction has read with a lock."""
         if record.id not in self._loaded:
             untold = [] if record.lines else record.implied_story()
-            self._loaded[record.id] = _Loaded(record, record.row(), record.state, untold)
+            self._loaded[record.id] = _Loaded(
+                record, record.row(), record.state, record.result, untold
+            )
         return self._loaded[record.id].record
 
     async def accept(self, drafts: Sequence[Draft]) -> list[Record]:
@@ -164,22 +167,25 @@ class Session:
             history += _numbered(record, record.lines, lines)
             record.lines += len(lines)
             record.new_lines, loaded.untold = None, []
+            if (record.state, record.result) != (loaded.state, loaded.result):
+                self._wake_waiters(record)
             self._note_change(record, loaded.state)
-            loaded.row, loaded.state = record.row(), record.state
+            loaded.row, loaded.state, loaded.result = record.row(), record.state, record.result
             changed.append(loaded.row)
         if changed:
             await rows.update_locked(self.tx, changed)
             await rows.append_history(self.tx, history)
+
+    def _wake_waiters(self, record: Record) -> None:
+        if record.facts.waiters and (record.settled or record.state == "in_doubt"):
+            self._waiters.update(record.facts.waiters)
+            record.facts.waiters = []
 
     def _note_change(self, record: Record, former_state: str | None) -> None:
         self.written[record.id] = record
         self.made_due |= record.due_at is not None or record.check_at is not None
         if record.lane is not None and record.lane_role != "head":
             self._lanes.add((record.app, record.lane))
-        if former_state not in (None, record.state) and record.facts.waiters:
-            if record.settled or record.state == "in_doubt":
-                self._waiters.update(record.facts.waiters)
-                record.facts.waiters = []
         if record.known_outcome is not None and record.terms.pause_after:
             self._outcomes.append((record, record.known_outcome))
         record.known_outcome = None

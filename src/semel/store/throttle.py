@@ -34,28 +34,34 @@ async def _locked_row(tx: Tx, app: str, action: str, lock: str = "FOR UPDATE") -
 
 
 class Allowance:
-    """How many commands of one action may begin now. Holds the action's row until the commit."""
+    """How many attempts or checks of an action may begin now. Holds its row until the commit."""
 
     def __init__(self, app: str, action: str, concurrency: int | None, rate: Rate | None) -> None:
         self._app, self._action, self._concurrency, self._rate = app, action, concurrency, rate
         self._slices: list[list[float]] = []  # each: when it opened, its last start, how many
         self._now = 0.0
         self.opens_in: float | None = None  # seconds until the rate allows more, if it is spent
+        self.check_ends_at: float | None = None  # when the first check under way is given up
 
-    async def room(self, tx: Tx, wanted: int) -> int:
+    async def room(self, tx: Tx, wanted: int, *, for_checks: bool = False) -> int:
         # Waiting for the row would hold up the other actions in the same claim.
         row = await _locked_row(tx, self._app, self._action, "FOR UPDATE SKIP LOCKED")
         if row is None:
             self.opens_in = _ROW_HELD_SECONDS
             return 0
         _, recent, paused_at = row
-        if paused_at is not None:  # since this transaction read the policy
+        if paused_at is not None and not for_checks:  # since this transaction read the policy
             return 0
         if self._concurrency is not None:
-            running = await tx.value(
-                "SELECT count(*) FROM semel_commands /*by semel_live*/"
-                " WHERE app = ? AND action = ? AND live = 1",
-                *(self._app, self._action),
+            # A thread past its deadline keeps its place, but not from the check that asks about it.
+            only_in_time = " AND state = 'running'" if for_checks else ""
+            ((running, self.check_ends_at),) = await tx.rows(
+                "SELECT count(*) + (SELECT count(*) FROM semel_commands /*by semel_live*/"
+                f"  WHERE app = ? AND action = ? AND live = 1{only_in_time}), min(check_deadline)"
+                " FROM semel_commands /*by semel_being_checked*/"
+                " WHERE app = ? AND action = ? AND check_deadline > ?",
+                *(self._app, self._action) * 2,
+                await tx.now(),
             )
             wanted = min(wanted, self._concurrency - running)
         if self._rate is not None:

@@ -61,6 +61,7 @@ class Stepper:
 
     def _tell_worker(self) -> None:
         self.worker._dispatcher.not_before.clear()  # those are by the monotonic clock
+        self.worker._dispatcher.no_check_before.clear()
         self._pass_deadlines()
         self.worker.look_for_work()
 
@@ -160,18 +161,26 @@ class Stepper:
         work = [math.inf if agenda.review_in is None else agenda.review_in]
         for name, wait in agenda.begin_in.items():
             work.append(wait if wait > 0 else await self._room_in(session, name, actions[name]))
-        checks = (wait for name, wait in agenda.check_in.items() if actions[name]._check)
+        checks = [
+            wait if wait > 0 else await self._room_in(session, name, actions[name], for_checks=True)
+            for name, wait in agenda.check_in.items()
+            if actions[name]._check
+        ]
         return Outlook(min(work), min(checks, default=math.inf))
 
-    async def _room_in(self, session: Session, name: str, action: Action[..., Any]) -> float:
-        """Seconds until the action's limits let a due command begin."""
+    async def _room_in(
+        self, session: Session, name: str, action: Action[..., Any], *, for_checks: bool = False
+    ) -> float:
+        """Seconds until the action's limits let a due command or check begin."""
         declared = action._declared
-        if not self.worker.room_for(action):
+        if not (for_checks or self.worker.room_for(action)):
             return math.inf
         if declared.concurrency is None and declared.rate is None:
             return 0.0
         allowance = Allowance(self.worker.app, name, declared.concurrency, declared.rate)
-        return 0.0 if await allowance.room(session.tx, 1) else allowance.opens_in or math.inf
+        if await allowance.room(session.tx, 1, for_checks=for_checks):
+            return 0.0
+        return allowance.opens_in or (allowance.check_ends_at or math.inf) - session.now
 
 
 def _is_hung(attempt: Attempt) -> bool:

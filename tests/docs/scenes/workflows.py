@@ -15,10 +15,11 @@ async def play(page):
     pager = SimpleNamespace(alert=lambda text, dedupe_key: alerts.append(text))
     page.give(email=recorder(app, "email", calls), books=SimpleNamespace(record=record))
     page.give(pager=pager)
-    await page.run("@payout.on", "@app.workflow")
+    await page.run("@payout.on", "async def refund", "async def sell")
     async with app:
         await page.run("await refund.once")
         assert page.receipt == "tr_1" and calls == [("email", "refund/order-1042/tell")]
+        await page.sell.once("sale").run(order="A-8", cents=1)
         bank.loses_replies = True
         with raises(semel.InDoubt):
             await page.payout.once("lost").run("A-7", 5)

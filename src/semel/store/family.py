@@ -1,0 +1,146 @@
+"""What a decision about a workflow does to its descendants, and what a pass does to its children.
+
+A retried workflow does not retry its failed children at once. It may be held for approval, and its
+arguments or its code may have changed, so that it wants other children or other arguments. Each is
+retried when a pass asks for it again, with the arguments of that pass.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+from semel.core import decisions
+from semel.core.decisions import Signature
+from semel.core.errors import NotAllowed
+from semel.core.intake import Draft
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
+from semel.store import resources, rows
+from semel.store.database import Blocked
+from semel.store.session import Session
+
+
+async def _children(session: Session, workflow: Record) -> list[Record]:
+    if not workflow.terms.workflow:
+        return []
+    return await session.adopt_all(await rows.lock_children(session.tx, workflow.id))
+
+
+async def call_off_descendants(session: Session, root: Record, stop: Stop, by: Signature) -> None:
+    """Also below a child that has finished, which may have submitted others without waiting."""
+    family = await _children(session, root)
+    while family:
+        child = family.pop()
+        if child.state not in FINISHED:
+            decisions.call_off(child, stop, by, session.now)
+        family += await _children(session, child)
+
+
+async def require_free_ancestors(session: Session, record: Record) -> None:
+    ancestor = record
+    while ancestor.parent and (found := await rows.by_ids(session.tx, [ancestor.parent])):
+        (ancestor,) = found
+        if ancestor.facts.stop == Stop.CANCELLED or ancestor.state == State.HELD:
+            why = "is held for approval" if ancestor.state == State.HELD else "was cancelled"
+            raise NotAllowed(
+                f"{record.action} {record.key!r} cannot be retried, because its workflow "
+                f"{ancestor.action} {ancestor.key!r} {why}"
+            )
+
+
+async def retry(
+    session: Session,
+    record: Record,
+    by: Signature,
+    *,
+    force: bool = False,
+    args: Payload | None = None,
+    keep_times: bool = False,
+) -> None:
+    generation = record.generation
+    culprit = record.facts.culprit if record.facts.marks_children else None
+    decisions.retry(record, force, args, by, session.now, keep_times=keep_times)
+    # What it tracked was never put up, and a new token or new arguments may give another ref.
+    if record.generation != generation:
+        await resources.delete_of_command(session.tx, record.id)
+    by = Signature(by.actor, by.note)
+    children = await _children(session, record)
+    last_accepted = max((child.created_at for child in children), default=0.0)
+    for child in children:
+        if args is not None:
+            await _suspend(session, child, by)
+        elif record.state != State.HELD:
+            await _resume(session, child, by)
+        # A workflow may have learned of a failure in a way that no pass could mark.
+        in_time = child.id == culprit or last_accepted <= (child.finished_at or 0.0)
+        wanted = child.facts.stop == Stop.STOPPED or (child.state in DID_NOT_HAPPEN and in_time)
+        if wanted and not child.facts.moved_past and _may_run_again(child):
+            decisions.retry_when_asked(child, by, session.now)
+
+
+def _may_run_again(child: Record) -> bool:
+    return child.state != State.SUCCEEDED and child.facts.stop != Stop.CANCELLED
+
+
+async def _suspend(session: Session, child: Record, by: Signature) -> None:
+    """Its arguments came from those that were corrected, so it must not start with them."""
+    if child.state not in FINISHED and child.facts.stop is None:
+        decisions.call_off(child, Stop.STOPPED, by, session.now)
+        decisions.retry_when_asked(child, by, session.now)
+    if child.state != State.SUCCEEDED and not child.facts.moved_past:
+        for grandchild in await _children(session, child):
+            await _suspend(session, grandchild, by)
+
+
+async def _resume(session: Session, child: Record, by: Signature) -> None:
+    """Undo a stop that came down from the workflow, which has not changed since."""
+    if child.facts.retry_when_asked or child.facts.moved_past:
+        return
+    if child.facts.stop == Stop.STOPPED and child.state == State.CANCELLED:
+        with contextlib.suppress(NotAllowed):
+            await retry(session, child, by, keep_times=True)
+    elif child.facts.stop == Stop.STOPPED and child.state == State.RUNNING:
+        decisions.lift_stop(child, by, session.now)
+    if child.state in (State.SUCCEEDED, State.RUNNING):
+        for grandchild in await _children(session, child):
+            await _resume(session, grandchild, by)
+
+
+async def mark_moved_past(session: Session, workflow: Record, draft: Draft) -> None:
+    for child in (await session.load(draft.moved_past)).values():
+        decisions.move_past(child, workflow, session.now)
+
+
+async def ask_again(session: Session, draft: Draft, holder: Record) -> Record:
+    """A pass has asked for a key that is taken. Returns the command as it then stands."""
+    shared = holder.parent != draft.parent
+    if holder.unreadable or not (shared or holder.facts.retry_when_asked):
+        return holder
+    child = (await session.load([holder.id])).get(holder.id)
+    if child is None:
+        raise Blocked("a key was pruned just as it was repeated")
+    if shared:
+        sql = "INSERT INTO semel_shared_steps VALUES (?, ?) ON CONFLICT DO NOTHING"
+        await session.tx.run(sql, child.id, draft.parent)
+    elif child.facts.retry_when_asked:
+        await _retry_as_asked(session, draft, child)
+    return child
+
+
+async def _retry_as_asked(session: Session, draft: Draft, child: Record) -> None:
+    assert draft.differs_from is not None
+    changed = draft.differs_from(child) and not draft.was_corrected_in(child)
+    by, stopped = (
+        Signature(note="its workflow asked for it again"),
+        child.facts.stop == Stop.STOPPED,
+    )
+    if child.state in DID_NOT_HAPPEN:
+        with contextlib.suppress(NotAllowed):
+            await retry(
+                session, child, by, args=draft.args if changed else None, keep_times=stopped
+            )
+            if changed:
+                child.facts.first_args = None
+    elif stopped and not changed and child.state != State.SUCCEEDED:
+        decisions.lift_stop(child, by, session.now)
