@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 from semel.cli.batch.spool import Row, Spool
+from semel.cli.batch.validation import FAULTS_SHOWN
+from semel.cli.errand import hasten_checks
+from semel.core.errors import NotFound
 from semel.core.record import Record
+from semel.core.rule import FINISHED
+from semel.host import Host
 from semel.runtime.action import Action
-from semel.runtime.engine import Engine
+from semel.runtime.engine import Engine, open_existing
 from semel.store import policy, rows
-from semel.store.database import Tx
+from semel.store.database import Tx, database_at
 
 
 class Standing(NamedTuple):
@@ -53,3 +59,44 @@ async def _stored_name(engine: Engine, app: str, action: Action[..., Any]) -> st
     return await engine.ledger.read(
         lambda tx: policy.stored_name_after_rename(tx, known, app, name, former)
     )
+
+
+@dataclass
+class Survey:
+    ledger: str
+    exists: bool = True
+    new: int = 0
+    replayed: int = 0
+    unfinished: int = 0  # among the replayed
+    conflicting: int = 0
+    conflicts: list[Standing] = field(default_factory=list)  # the first few
+
+    def add(self, standing: Standing) -> None:
+        if standing.record is None:
+            self.new += 1
+        elif standing.differing:
+            self.conflicting += 1
+            if len(self.conflicts) < FAULTS_SHOWN:
+                self.conflicts.append(standing)
+        else:
+            self.replayed += 1
+            self.unfinished += standing.record.state not in FINISHED
+
+
+async def survey(url: str, action: Action[..., Any], spool: Spool) -> Survey:
+    """It creates nothing and writes nothing."""
+    found = Survey(database_at(url, Host()).label)
+    try:
+        async with open_existing(url) as engine:
+            async for batch in standings(engine, action, spool):
+                for standing in batch:
+                    found.add(standing)
+    except NotFound:
+        found.exists, found.new = False, spool.count
+    return found
+
+
+async def hasten_doubts(url: str, action: Action[..., Any], spool: Spool) -> None:
+    async with open_existing(url) as engine:
+        async for batch in standings(engine, action, spool):
+            await hasten_checks(engine, [record for _, record, _ in batch if record])
