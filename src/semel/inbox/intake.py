@@ -6,16 +6,19 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from semel.core.errors import Error, InvalidInput, Unavailable
+from semel.core.record import Record
+from semel.inbox import reuse
 from semel.inbox.message import INLINE_BYTES, Message, as_arguments, as_name, how_kept
 from semel.inbox.source import Handshake, Headers, Source, Webhook
 from semel.loops import in_thread
 from semel.runtime.action import Action
 from semel.runtime.binding import Binding
 from semel.runtime.engine import Engine
-from semel.store import batch, bodies
+from semel.store import batch, bodies, rows
 from semel.store.markers import ORIGIN
 from semel.store.ops import Accept
 from semel.store.session import Session
@@ -60,6 +63,7 @@ class Inbox:
 
     async def store(self, engine: Engine, messages: Sequence[Message]) -> list[bool]:
         """Commit all of them in order, or none. Says which were new."""
+        messages = await self._keyed(engine, list(messages))
         prepared = [self._accept(engine, message) for message in messages]
         ops = [op for op, _ in prepared]
 
@@ -75,7 +79,21 @@ class Inbox:
             await engine.ledger.transact(accept_all, repeatable=True)
         if any(op.record is None for op in ops):
             raise OnStandby
+        for message, op in zip(messages, ops, strict=True):
+            if isinstance(message, reuse.Placed) and op.record is not None and not _is_new(op):
+                if op.record.facts.door.get(reuse.PLACE, message.place) != message.place:
+                    raise Unavailable("another message has just taken this one's id")
         return [_is_new(op) for op in ops]
+
+    async def _keyed(self, engine: Engine, messages: list[Message]) -> list[Message]:
+        app, action = engine.registry.name, engine.stored_name(self.action.name)
+        placed = (message for message in messages if isinstance(message, reuse.Placed))
+        if not (wanted := [(app, action, key) for message in placed for key in message.keys]):
+            return messages
+        found = await engine.ledger.read(lambda tx: rows.by_keys(tx, wanted))
+        known: dict[str, Record] = {record.key: record for record in found.values()}
+        is_it = partial(reuse.is_stored_as, own_topic=self.source._topic is None)
+        return reuse.keyed(messages, known, is_it)
 
     def _accept(self, engine: Engine, message: Message) -> tuple[Accept, list[str]]:
         if (key := as_name(message.id)) is None:
@@ -85,6 +103,8 @@ class Inbox:
         action, topic = engine.stored_name(self.action.name), as_name(message.topic)
         request = self.action.once(key, lane=topic and as_name(f"{action}/{topic}"))._request
         request.door = {ORIGIN: [self.name, key, topic]}
+        if isinstance(message, reuse.Placed):
+            request.door[reuse.PLACE] = message.place
         kept, text = how_kept(message.body, self.source.max_bytes)
         op = Accept(request.draft(action, as_arguments(message, kept, text)))
         op.only_if = lambda policy: policy.standing.takes_messages(engine.scope)

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
+import logging
 from typing import TYPE_CHECKING, Any
 
 from semel import extras
+from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count, checked_name
 from semel.inbox.message import Message
+from semel.inbox.reuse import Placed
 from semel.inbox.source import Poller, Store, Topic
 
 if TYPE_CHECKING:
     from nats.aio.msg import Msg
+    from nats.js import JetStreamContext
+    from nats.js.api import ConsumerInfo
+
+log = logging.getLogger("semel")
 
 _FETCH_SECONDS = 2.0
 _ACK_SECONDS = 10.0
@@ -65,9 +73,11 @@ class JetStream(Poller):
         try:
             await client.connect(self._servers, **{**once, "error_cb": keep_quiet, **self._connect})
             config = ConsumerConfig(max_ack_pending=self._batch, ack_wait=_REDELIVER_SECONDS)
-            consumer = await client.jetstream().pull_subscribe(
+            broker = client.jetstream()
+            consumer = await broker.pull_subscribe(
                 self._subject, self._durable, self._stream, config
             )
+            await self._require_as_declared(broker, await consumer.consumer_info())
             while True:
                 try:
                     fetched = await consumer.fetch(self._batch, _FETCH_SECONDS)
@@ -80,6 +90,37 @@ class JetStream(Poller):
         finally:
             with contextlib.suppress(Exception):
                 await client.close()
+
+    async def _require_as_declared(self, broker: JetStreamContext, found: ConsumerInfo) -> None:
+        """nats-py takes a durable that exists as it is, whatever was asked for."""
+        config = found.config
+        subjects = config.filter_subjects or [config.filter_subject or ">"]
+        if subjects == [">"] != [self._subject]:  # which is all that its stream holds
+            subjects = (await broker.stream_info(found.stream_name)).config.subjects or subjects
+            if all(_covers(self._subject, each) for each in subjects):
+                subjects = [self._subject]
+        if subjects != [self._subject]:
+            # Changing its filter would skip the new subject's earlier messages, or strand the old.
+            raise InvalidInput(
+                f"the durable {self._durable} reads {', '.join(subjects)}, not {self._subject}; "
+                "choose another durable name, or delete or edit that consumer"
+            )
+        if config.max_ack_pending != self._batch:
+            log.warning(
+                "the durable %s allows %s unacknowledged messages, although batch is %d; "
+                "edit its max_ack_pending",
+                *(self._durable, config.max_ack_pending, self._batch),
+            )
+
+
+def _covers(pattern: str, subject: str) -> bool:
+    """Whether all that matches the subject, which may have wildcards too, matches the pattern."""
+    for ours, theirs in itertools.zip_longest(pattern.split("."), subject.split(".")):
+        if ours == ">" and theirs is not None:
+            return True
+        if ours != theirs and (ours != "*" or theirs in (None, ">")):
+            return False
+    return True
 
 
 async def _store_and_acknowledge(fetched: list[Msg], store: Store) -> None:
@@ -97,5 +138,8 @@ def _message_of(fetched: Msg) -> Message:
     about = fetched.metadata
     # A stream that is made anew counts from 1 again, so the number alone is no identity.
     place = f"{about.stream}/{about.sequence.stream}/{about.timestamp.timestamp():.6f}"
-    publishers_id = (fetched.headers or {}).get("Nats-Msg-Id")
-    return Message(publishers_id or place, fetched.data, topic=fetched.subject)
+    if not (publishers_id := (fetched.headers or {}).get("Nats-Msg-Id")):
+        return Message(place, fetched.data, topic=fetched.subject)
+    # The stream has dropped the repeats within its window, so what it kept is a message of its own.
+    at = about.timestamp.timestamp()
+    return Placed(publishers_id, fetched.data, topic=fetched.subject, place=place, published_at=at)

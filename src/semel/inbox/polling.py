@@ -8,7 +8,7 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 
 from semel.core.durations import backoff_seconds
-from semel.core.errors import Error, ShuttingDown
+from semel.core.errors import Error, InvalidInput, ShuttingDown
 from semel.inbox.intake import Inbox, OnStandby
 from semel.inbox.message import Message
 from semel.inbox.source import Poller
@@ -47,7 +47,7 @@ async def _until_turn_is(engine: Engine, *, ours: bool) -> None:
 
 
 async def _keep_polling(inbox: Inbox, source: Poller, engine: Engine) -> None:
-    failures = 0
+    failures, told = 0, ""
 
     async def store(messages: Sequence[Message]) -> None:
         nonlocal failures
@@ -62,7 +62,8 @@ async def _keep_polling(inbox: Inbox, source: Poller, engine: Engine) -> None:
         except (OnStandby, ShuttingDown):
             pass
         except Exception as error:
-            if not failures:
-                log.warning("inbox %s cannot receive: %r", inbox.name, describe(error))
+            # A wrong setting needs a person, so it is told even in the middle of an outage.
+            if not failures or (isinstance(error, InvalidInput) and describe(error) != told):
+                log.warning("inbox %s cannot receive: %r", inbox.name, told := describe(error))
             failures += 1
         await asyncio.sleep(min(backoff_seconds(failures, _LOOK_SECONDS), _LONGEST_PAUSE_SECONDS))
