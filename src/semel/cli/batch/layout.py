@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from semel.cli.arguments import Arguments, BadArguments, Parameter, loosely
+from semel.cli.batch.lookalikes import as_seen
 from semel.cli.batch.reader import Entry
 from semel.cli.output import as_text
 from semel.core.errors import InvalidInput
@@ -43,6 +44,7 @@ class KeyTemplate:
         for name in self.columns:
             if (parameter := arguments.named(name)) and parameter.secret:
                 raise InvalidInput(f"--key cannot use {name}: it is a secret, and keys are shown")
+        self.prefix = parts[0][0]  # with which every key begins
         self.fill = "".join(
             text.replace("{", "{{").replace("}", "}}") + ("" if name is None else "{}")
             for text, name, _, _ in parts
@@ -132,7 +134,7 @@ def _spoiled(text: str) -> str | None:
 
 def _unfit_for_key(column: str, cell: Any, text: str) -> str | None:
     """A key that is spelled differently next time would run its row again."""
-    if not text:
+    if not as_seen(text):
         return "it is blank, and the key needs it"
     if isinstance(cell, bool) or not isinstance(cell, str | int):
         return "a key takes text or a whole number"

@@ -10,6 +10,7 @@ from pathlib import Path
 from semel.cli.arguments import Arguments
 from semel.cli.batch import reader
 from semel.cli.batch.layout import BadRow, KeyTemplate, Layout
+from semel.cli.batch.lookalikes import DIFFERENCE, as_seen
 from semel.cli.batch.spool import Spool
 from semel.cli.output import counted, plain
 from semel.core.errors import InvalidInput
@@ -88,6 +89,7 @@ class _Check:
                 self.faults.append((entry.line, cause))
                 continue
             self._spool.add(entry.line, key, args)
+            key = as_seen(key)
             if hash(key) in seen and len(self._suspects) < FAULTS_SHOWN * 2:
                 self._suspects.add(key)
             seen.add(hash(key))
@@ -107,13 +109,19 @@ class _Check:
         return layout
 
     def repeats(self) -> Iterator[tuple[int, str]]:
-        first_lines: dict[str, int] = {}
+        firsts: dict[str, tuple[int, str]] = {}
         count = 0
         for batch in self._spool.batches() if self._suspects else ():
             for line, key, _ in batch:
-                if key in self._suspects and first_lines.setdefault(key, line) != line:
+                if (seen := as_seen(key)) not in self._suspects:
+                    continue
+                first_line, first = firsts.setdefault(seen, (line, key))
+                if first_line != line:
                     columns = ", ".join(self._key.columns)
-                    cause = f"the key {key!r} is repeated from line {first_lines[key]}"
+                    cause = f"the key {key!r} is repeated from line {first_line}"
+                    if key != first:
+                        cause = f"the key {key!a} differs from {first!a} on line {first_line}"
+                        cause += f" {DIFFERENCE}"
                     yield line, f", column {columns}: {cause}"
                     count += 1
             if count >= FAULTS_SHOWN:

@@ -19,6 +19,7 @@ from semel.cli.batch.report import Report, require_writable
 from semel.cli.batch.runner import Runner
 from semel.cli.batch.spool import Spool
 from semel.cli.batch.survey import Survey, hasten_doubts, survey
+from semel.cli.batch.twins import refuse_twins
 from semel.cli.batch.validation import validate
 from semel.cli.errand import errand
 from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
@@ -84,8 +85,11 @@ def command(spec: str, name: str, url: str | None, **given: Any) -> None:
 
 def _prepare(action: Action[..., Any], url: str, spool: Spool, choices: _Choices) -> Survey:
     arguments = Arguments(action)
-    unused = validate(choices.file, KeyTemplate(choices.key, arguments), arguments, spool)
+    key = KeyTemplate(choices.key, arguments)
+    unused = validate(choices.file, key, arguments, spool)
     found = asyncio.run(survey(url, action, spool))
+    if found.exists and found.new:
+        asyncio.run(refuse_twins(url, action, spool, key.prefix))
     _describe(found, spool, unused, choices)
     new = found.new if choices.limit is None else min(found.new, choices.limit)
     count = new + found.unfinished
