@@ -3,10 +3,10 @@
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 
-def with_lower_case_names(inner: ASGIApp) -> ASGIApp:
+def with_lower_case_names(app: ASGIApp) -> ASGIApp:
     async def lowering(scope: Scope, receive: Receive, send: Send) -> None:
         if "headers" in scope:
             scope["headers"] = [(name.lower(), value) for name, value in scope["headers"]]
-        await inner(scope, receive, send)
+        await app(scope, receive, send)
 
     return lowering

@@ -71,17 +71,19 @@ class Admission:
             self._interruptible.discard(woken)
             task.cancel()
 
-    def guard(self, inner: ASGIApp) -> ASGIApp:
+    def guard(self, app: ASGIApp) -> ASGIApp:
+        """Older versions of Starlette pass `app` by name."""
+
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] != "http" or _is_probe(scope):
-                await inner(scope, receive, send)
+                await app(scope, receive, send)
             elif self.leaving:
                 await _refuse(problem_of(ShuttingDown()), scope, receive, send)
             elif len(self._admitted) >= MOST_REQUESTS:
                 detail = f"{MOST_REQUESTS:,} requests are under way; repeat with the same key"
                 await _refuse(problems.problem(503, detail, kind="busy"), scope, receive, send)
             else:
-                await self._admit(inner, scope, receive, send)
+                await self._admit(app, scope, receive, send)
 
         return guarded
 
