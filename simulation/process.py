@@ -50,6 +50,12 @@ class Process(Host):
     def monotonic(self) -> float:
         return self._booted_ago + self._scheduler.now
 
+    def uptime(self) -> float:
+        return self._scheduler.now
+
+    def boot_id(self) -> str:
+        return "simulated"
+
     def random(self) -> float:
         return self._world.chance.random()
 

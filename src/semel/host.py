@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import os
 import queue
 import random
@@ -17,6 +18,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 _IDLE_THREAD_SECONDS = 60.0
+# Each goes on counting while the machine sleeps, as `time.monotonic` does only on Windows.
+_UPTIME_CLOCK = getattr(time, "CLOCK_BOOTTIME", getattr(time, "CLOCK_MONOTONIC", None))
 
 
 class SideLoop:
@@ -113,6 +116,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+@functools.cache
+def _boot_id() -> str:
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+    except OSError:
+        return f"process {_chance.getrandbits(64):x}"
+    with contextlib.suppress(OSError):  # a container may have an uptime of its own
+        boot += " ".join(["", *Path("/proc/self/timens_offsets").read_text("ascii").split()])
+    return boot
+
+
 class Host:
     flushes_to_disk = True  # false only for a test's ledger, which is thrown away
 
@@ -121,6 +135,14 @@ class Host:
 
     def monotonic(self) -> float:
         return time.monotonic()
+
+    def uptime(self) -> float | None:
+        """A clock that nobody can set. None where `time` is to be taken at its word."""
+        return time.monotonic() if _UPTIME_CLOCK is None else time.clock_gettime(_UPTIME_CLOCK)
+
+    def boot_id(self) -> str:
+        """Equal for processes whose `uptime` can be compared."""
+        return _boot_id()
 
     def waiting_for(
         self, command: str, seconds: float | None

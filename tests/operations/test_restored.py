@@ -61,20 +61,17 @@ async def test_hooks_hear_of_the_new_doubts(cli, shop, url):
         assert await heard.get() == "k"
 
 
-async def test_a_doors_step_shares_the_transaction(shop, url):
+async def test_a_marking_that_fails_halfway_changes_nothing(shop, url, monkeypatch):
     async def fails(session, actor):
         raise semel.InvalidInput("no")
 
-    async def works(session, actor):
-        return f"Held by {actor}."
-
+    monkeypatch.setattr("semel.store.restoring._hold_schedules", fails)
     await shop.pay.once("k").submit(cents=1)
     before = await contents(url)
     async with open_existing(url) as engine:
         with pytest.raises(semel.InvalidInput):
-            await mark_restored(engine, "ops", [fails])
-        assert await contents(url) == before
-        assert (await mark_restored(engine, "ops", [works])).notes == ["Held by ops."]
+            await mark_restored(engine, "ops")
+    assert await contents(url) == before
 
 
 async def test_a_check_that_clears_the_doubt_keeps_the_delay(cli, app, url):

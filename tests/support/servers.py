@@ -66,12 +66,15 @@ class Postgres:
 
     def __enter__(self):
         self.folder = _own_folder("semel-pg-")
-        self.run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N")
+        self._make_data()
         settings = {"port": self.port, "listen_addresses": "'127.0.0.1'", **self._settings}
         with (self.folder / "data/postgresql.conf").open("a") as file:
             file.writelines(f"{name} = {value}\n" for name, value in settings.items())
         self.start()
         return self
+
+    def _make_data(self):
+        self.run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N")
 
     def __exit__(self, *exception):
         with contextlib.suppress(subprocess.CalledProcessError):
@@ -118,6 +121,20 @@ class Postgres:
                 new,
             )
             self._emptied.append(new)
+
+
+class Standby(Postgres):
+    """A streaming replica of another cluster."""
+
+    def __init__(self, primary):
+        super().__init__(synchronous_standby_names="''")
+        self._primary = primary
+
+    def _make_data(self):
+        self.run("pg_basebackup", "-D", "data", "-R", "-N", "-cfast", "-d", self._primary.url())
+
+    def promote(self):
+        self.run("pg_ctl", "-D", "data", "-w", "promote")
 
 
 class PgBouncer:

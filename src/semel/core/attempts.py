@@ -312,7 +312,7 @@ def doubt_after_restore(record: Record, now: float, actor: str | None) -> None:
         if record.attempt not in facts.doubts:
             _doubt(record, record.terms)
             record.log(now, "unknown", reason, attempt=record.attempt)
-        facts.window, facts.forced = 0.0, False
+        facts.window, facts.forced, facts.tokens_ahead = 0.0, False, 0
         facts.absent_from = max(facts.absent_from, now + record.terms.timeout)
         record.reason = reason
     conclude(record, now, ended=True)

@@ -9,6 +9,9 @@ from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import State
 
+# A retry may give a command a new token, and a restored ledger may have forgotten this many.
+LOST_RETRIES = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Asking:
@@ -17,12 +20,18 @@ class Asking:
     at: float
     attempt: int
     handler_alive: bool
+    absent_from: float = 0.0
+    generation: int = 0  # of the token that it was asked about
 
 
 def take_turn(record: Record, now: float) -> Asking:
     """Keep other workers from asking until this asking has had its time."""
     record.check_at = record.check_deadline = now + record.terms.timeout + 1.0
-    return Asking(now, record.attempt, bool(record.live))
+    return Asking(now, record.attempt, bool(record.live), record.facts.absent_from, _next(record))
+
+
+def _next(record: Record) -> int:
+    return record.generation + (record.facts.tokens_ahead or 0)
 
 
 def end_turn(record: Record) -> None:
@@ -37,7 +46,11 @@ def found(
     facts = record.facts
     if asking.attempt in facts.cleared or not facts.doubts:
         flag_conflict(record, "The check found the effect after it had been ruled out.", now)
-    vouch(record, result, why, "The check found it at the target.", "check", now)
+    text = "The check found it at the target."
+    if asking.generation > record.generation:
+        record.generation = asking.generation
+        text += " It was retried in the time that the ledger lost, perhaps with other arguments."
+    vouch(record, result, why, text, "check", now)
 
 
 def vouch(
@@ -58,13 +71,35 @@ def vouch(
     conclude(record, now, happened=True)
 
 
-def not_found(record: Record, asking: Asking, trust_after: float | None, now: float) -> None:
-    """A "no" counts only if it was asked after the request could still have been on its way."""
+def not_found(
+    record: Record,
+    asking: Asking,
+    trust_after: float | None,
+    now: float,
+    *,
+    by_token: bool = False,
+) -> None:
+    """A "no" counts only if it was asked after the request could still have been on its way.
+
+    After a restore, a check that goes `by_token` must say so of each token that may have been used.
+    """
+    facts = record.facts
     if record.state != State.IN_DOUBT or record.attempt != asking.attempt:
         return
-    if trust_after is None or asking.handler_alive or record.live:
+    if asking.generation != _next(record):
+        return
+    no_proof = trust_after is None or asking.handler_alive or bool(record.live)
+    trusted_at = facts.absent_from + (trust_after or 0.0)
+    # If the clock has been stepped back since it was asked, `absent_from` has moved with it.
+    too_early = asking.at - max(0.0, asking.absent_from - facts.absent_from) < trusted_at
+    if by_token and facts.tokens_ahead is not None:
+        if _turn_to_next_token(record, ruled_out=not (no_proof or too_early)):
+            record.check_at = now
+            return
+        too_early = facts.earlier_token_open
+    if no_proof:
         _ask_again(record, asking, "The check did not find it, but that is no proof.", now)
-    elif asking.at < (trusted_at := record.facts.absent_from + trust_after):
+    elif too_early:
         text = "The check did not find it, but the request may still be on its way."
         _ask_again(record, asking, text, now, latest=trusted_at)
     else:
@@ -81,11 +116,23 @@ def clear_doubts(record: Record, text: str, actor: str | None, now: float) -> No
         record.log(now, "nothing", text, attempt=number, actor=actor)
     facts.cleared += facts.doubts
     facts.doubts, facts.window = [], None
+    facts.tokens_ahead, facts.earlier_token_open = None, False
 
 
 def cannot_tell(record: Record, asking: Asking, why: str, now: float) -> None:
     if record.state == State.IN_DOUBT and record.attempt == asking.attempt:
+        if record.facts.tokens_ahead is not None:
+            _turn_to_next_token(record, ruled_out=False)
         _ask_again(record, asking, why, now)
+
+
+def _turn_to_next_token(record: Record, *, ruled_out: bool) -> bool:
+    """Whether there is one left in this round."""
+    facts = record.facts
+    ahead = facts.tokens_ahead or 0
+    facts.earlier_token_open = not ruled_out or (ahead > 0 and facts.earlier_token_open)
+    facts.tokens_ahead = (ahead + 1) % (LOST_RETRIES + 1)
+    return ahead < LOST_RETRIES
 
 
 def _ask_again(

@@ -91,6 +91,8 @@ def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) 
     facts.not_before = due if due > now else None
     if draft.start_within is not None:
         facts.start_by = (draft.not_before or due) + draft.start_within
+    if draft.not_before is None and (draft.delay or draft.start_within is not None):
+        facts.timed_from_acceptance = True
     if parent is not None:
         facts.outer_lanes = [*parent.facts.outer_lanes, *([parent.lane] if parent.lane else [])]
     facts.needs_approval = draft.terms.approval

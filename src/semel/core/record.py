@@ -41,11 +41,16 @@ class Facts:
     refunded: int = 0  # attempts that do not count against `max_attempts`
     not_before: float | None = None
     start_by: float | None = None
+    timed_from_acceptance: bool = False  # those two were given as durations, not by a date
     token_since: float | None = None
     token_doubted: bool = False
     window: float | None = None  # the shortest window declared for any attempt in doubt
     absent_from: float = 0.0  # `trust_absence_after` counts from here
     asked: int = 0  # how often the check has answered about the present doubt
+    # After a restore: how far past the command's own token its check is next asked, and whether an
+    # earlier token of this round was not ruled out.
+    tokens_ahead: int | None = None
+    earlier_token_open: bool = False
     vouched: bool = False  # it succeeded on the word of a check or a person
     notes: dict[str, Any] = field(default_factory=dict)
     secret_args: list[JsonPath] = field(default_factory=list)

@@ -38,6 +38,9 @@ async def examine(
     )
     if path := sqlite_path(engine.url):
         durability.append(mounts.judge(mounts.kind_of(path, mounts.mount_table())))
+    if fault := engine.ledger.write_fault():
+        remedy = "Free some space if its disk is full. Work resumes once it takes writes."
+        durability.append(Finding("durability", "failed", f"Writes are failing: {fault}.", remedy))
     findings = [*durability, *schema, *_own_worker(engine)]
     if deep and all(finding.passes for finding in schema):
         census = Census(code or (engine.registry if engine.scope else None), old_doubt_seconds)

@@ -65,18 +65,20 @@ class Meter:
         return await shielded(self._under_way[1])
 
     async def _take_reading(self, engine: Engine) -> Reading:
-        reading, settled, until = await engine.ledger.read(self._survey)
+        # A caller's transaction may stay open for longer than ours do.
+        horizon = await engine.ledger.settled_until()
+        reading, settled, until = await engine.ledger.read(lambda tx: self._survey(tx, horizon))
         self._settled.update(settled)
         self._settled_until = until
         # A failure that is retried leaves the recent count, and a counter must never fall.
         self._told = reading.counts = self._told | (self._settled + reading.counts)
         return reading
 
-    async def _survey(self, tx: Tx) -> tuple[Reading, Counts, float]:
+    async def _survey(self, tx: Tx, horizon: float) -> tuple[Reading, Counts, float]:
         app, now = self.binding.registry.name, await tx.now()
         after = self._settled_until or now - (time.monotonic() - self._made_at)
         after = max(after, now - _LOOK_BACK_SECONDS)
-        until = max(after, now - SETTLE_SECONDS)
+        until = max(after, min(horizon, now - SETTLE_SECONDS))
         await measuring.keep_to_indexes(tx)
         settled, recent = await _count(tx, app, after, until)
         groups = {

@@ -95,14 +95,3 @@ async def set_held(session: Session, plan: Published, held: bool, line: str) -> 
         await plans.save(session.tx, plan := plan._replace(held=int(held), ticked_at=ticked_at))
         await plans.write_log(session.tx, plan.subject, session.now, [line])
         await arm(session, plan)
-
-
-async def hold_all(session: Session, actor: str) -> str | None:
-    """After a restore: ticks may have fired in the time that the ledger has lost."""
-    names, line = [], f"Held by {actor}, as the ledger was restored."
-    for plan in await _lock_scheduled(session, None):
-        await set_held(session, plan, True, line)
-        names.append(plan.name)
-    if not names:
-        return None
-    return f"Schedules held until `semel plan release NAME`: {', '.join(names)}."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,8 @@ from semel.loops import running_loop, shielded
 from semel.runtime.calls import require_same_arguments
 from semel.runtime.worker import Worker, was_begun_by
 from semel.runtime.workflow import end_any_pass, pass_in
-from semel.store import batch, rows
+from semel.store import alike, batch, rows
+from semel.store.database import Tx
 from semel.store.ops import Accept
 from semel.store.session import Session
 
@@ -59,7 +61,9 @@ async def submit_all(
             parent.adopt(draft, awaited=False)
     worker = engine.worker
     try:
-        if worker is not None and worker.loop is running_loop() and drafts and drafts[0].is_bare:
+        if len(drafts) > _ROWS_A_STATEMENT and alike.are_alike(drafts):
+            records = await _accept_thousands(engine, action, drafts)
+        elif worker is not None and worker.loop is running_loop() and drafts and drafts[0].is_bare:
             # Shielded, as what is begun must be started even if the caller stops waiting.
             records = await shielded(asyncio.create_task(_accept_and_begin(worker, action, drafts)))
         else:
@@ -98,6 +102,48 @@ async def _accept(
     if 0 < len(ops) <= _ROWS_A_STATEMENT and await engine.ledger.accept_if_all_new(ops):
         return [op.record for op in ops if op.record is not None]
     return await engine.ledger.transact(accept, repeatable=True)
+
+
+async def _accept_thousands(
+    engine: Engine, action: Action[..., Any], drafts: list[Draft]
+) -> list[Record] | None:
+    """Other writers may be waiting, so all that can be is done outside the transaction."""
+    with contextlib.suppress(alike.KeyTaken):
+        return await _accept_new(engine, action, drafts)
+
+    async def look_up(tx: Tx) -> dict[str, Record]:
+        found: list[Record] = []
+        for start in range(0, len(drafts), _ROWS_A_STATEMENT):
+            keys = [(d.app, d.action, d.key) for d in drafts[start : start + _ROWS_A_STATEMENT]]
+            found += await rows.with_stories(tx, list((await rows.by_keys(tx, keys)).values()))
+        return {record.key: record for record in found}
+
+    holders = await engine.ledger.read(look_up)
+    new: dict[str, Draft] = {}
+    for draft in drafts:
+        if holder := holders.get(draft.key):
+            require_same_arguments(action, draft, holder)
+        elif (earlier := new.setdefault(draft.key, draft)) is not draft:
+            require_same_arguments(action, draft, new_record(earlier, 0.0))
+    try:
+        accepted = await _accept_new(engine, action, list(new.values()))
+    except alike.KeyTaken:  # by another caller, just now
+        return await _accept(engine, action, [Accept(draft) for draft in drafts])
+    holders |= {record.key: record for record in accepted or ()}
+    return [holders[draft.key] for draft in drafts]
+
+
+async def _accept_new(
+    engine: Engine, action: Action[..., Any], drafts: list[Draft]
+) -> list[Record] | None:
+    # With nothing to write it is still a write, which makes what was read as durable as one.
+    async def accept(session: Session) -> float | None:
+        return session.now if not drafts or await alike.accept_if_all_new(session, drafts) else None
+
+    now = await engine.ledger.transact(accept, repeatable=True)
+    if now is None:
+        return await _accept(engine, action, [Accept(draft) for draft in drafts])
+    return [new_record(draft, now) for draft in drafts]
 
 
 async def _accept_and_begin(

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from semel.core import checks
+from semel.core import checks, identity
 from semel.core.checks import Asking
 from semel.core.errors import Error
 from semel.core.payload import without_secrets
@@ -36,6 +36,22 @@ Answer = Callable[[Record, float], None]
 # A check that never returns keeps its thread for ever, so there are limits on asking it again.
 _HUNG_FOR_A_COMMAND = 3
 _HUNG_FOR_AN_ACTION = 64
+
+
+class _Question(Context):
+    """What a check is told. After a restore it may be asked about a later token."""
+
+    __slots__ = ("_generation", "token_was_read")
+
+    def __init__(self, worker: Worker, record: Record, asking: Asking, timeout: float) -> None:
+        super().__init__(record, worker.deps, worker.host.monotonic() + timeout, worker.host, None)
+        self._generation = asking.generation
+        self.token_was_read = False
+
+    @property
+    def token(self) -> str:
+        self.token_was_read, record = True, self._record
+        return identity.token(record.app, record.action, record.key, self._generation)
 
 
 class Checker:
@@ -86,7 +102,9 @@ class Checker:
 
     async def _ask(self, action: Action[..., Any], record: Record, asking: Asking) -> None:
         try:
-            answer = _answer(action, record, asking, await self._call(action, record))
+            ctx = _Question(self._worker, record, asking, action._terms.timeout)
+            verdict = await self._call(action, record, ctx)
+            answer = _answer(action, record, asking, verdict, ctx.token_was_read)
         except Exception as error:
             cause = without_secrets(describe(error), record)
             answer = _cannot_tell(asking, f"The check could not tell: {cause}")
@@ -102,14 +120,13 @@ class Checker:
         with contextlib.suppress(Error):  # it will be asked again
             await self._worker.ledger.perform(Change(record.id, write), self._worker.settlement)
 
-    async def _call(self, action: Action[..., Any], record: Record) -> Any:
+    async def _call(self, action: Action[..., Any], record: Record, ctx: Context) -> Any:
         worker, timeout = self._worker, action._terms.timeout
         assert action._check is not None
         hung = self._hung[record.action]
         if hung[record.id] >= _HUNG_FOR_A_COMMAND or hung.total() >= _HUNG_FOR_AN_ACTION:
             raise TimeoutError("its earlier calls have still not returned, so it was not called")
         function = action._check.function
-        ctx = Context(record, worker.deps, worker.host.monotonic() + timeout, worker.host, None)
         call = Invocation(function, ctx, action._codec.arguments.load(record.args or ""))
         threaded = not is_async(function)
 
@@ -140,7 +157,9 @@ def _cannot_tell(asking: Asking, why: str) -> Answer:
     return lambda record, now: checks.cannot_tell(record, asking, why, now)
 
 
-def _answer(action: Action[..., Any], record: Record, asking: Asking, verdict: Any) -> Answer:
+def _answer(
+    action: Action[..., Any], record: Record, asking: Asking, verdict: Any, by_token: bool
+) -> Answer:
     assert action._check is not None
     trust_after = action._check.trust_absence_after
     if isinstance(verdict, Happened):
@@ -148,7 +167,9 @@ def _answer(action: Action[..., Any], record: Record, asking: Asking, verdict: A
         why = why and without_secrets(why, record)
         return lambda record, now: checks.found(record, asking, result, why, now)
     if isinstance(verdict, DidNotHappen):
-        return lambda record, now: checks.not_found(record, asking, trust_after, now)
+        return lambda record, now: checks.not_found(
+            record, asking, trust_after, now, by_token=by_token
+        )
     if verdict is None:
         return _cannot_tell(asking, "The check could not tell.")
     raise TypeError(

@@ -9,8 +9,9 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from semel.core.errors import Error
 from semel.loops import Bell, on_loop, post
-from semel.store import workers
+from semel.store import marks, restoring, workers
 from semel.store.ledger import Ledger, Settlement
+from semel.store.session import Session
 from semel.version import VERSION
 
 log = logging.getLogger("semel")
@@ -50,6 +51,7 @@ class Lease:
         self._beaten = Bell()
         self._tasks: list[asyncio.Task[None]] = []
         self._give_up_life_lock: Callable[[], None] = lambda: None
+        self._marks = ledger.marks = marks.Keeper(self.id)
 
     @property
     def steady(self) -> bool:
@@ -57,13 +59,22 @@ class Lease:
         return self._good_beats >= _BEATS_TO_STEADY and self._host.monotonic() < self.valid_until
 
     async def start(self) -> None:
+        ledger, left_here = self._ledger, None
         try:
             self._give_up_life_lock = self._host.hold_life_lock(self._ledger.life_lock(self.id))
         except OSError as error:
             log.warning("if this worker dies, recovery will have to wait for its lease: %s", error)
-        await on_loop(self._ledger.loop, self._start())
+        else:
+            try:
+                left_here = self._marks.open(ledger.database.mark_file(ledger.id), ledger.id)
+            except OSError as error:
+                log.warning("a restore may go unnoticed, as no mark can be kept: %s", error)
+        await on_loop(ledger.loop, self._start(left_here))
 
-    async def _start(self) -> None:
+    async def _start(self, left_here: marks.Mark | None) -> None:
+        if left_here is not None:
+            if await self._ledger.read(lambda tx: marks.is_ahead(tx, left_here), quick=True):
+                await self._meet_restore(left_here)
         await self._beat()
         if self.after_beat is not None:
             await self.after_beat()
@@ -94,11 +105,18 @@ class Lease:
         sent_at = self._host.monotonic()
         beat = workers.Beat(self.id, self._app, self.state, self._version, *self._load())
         seconds = 0.0 if self.state == "left" else self._seconds
-        state = await self._ledger.transact(
-            lambda session: workers.renew(session.tx, beat, seconds),
-            settlement=self._settlement,
-            repeatable=True,
-        )
+
+        async def renew(session: Session) -> str | None:
+            sound = await self._marks.raise_in(session)
+            return await workers.renew(session.tx, beat, seconds) if sound else None
+
+        ledger = self._ledger
+        while not (
+            state := await ledger.transact(renew, settlement=self._settlement, repeatable=True)
+        ):
+            # The copy may lack what we have begun, so it counts as a lapse: none of it starts.
+            self.valid_until = min(self.valid_until, self._host.monotonic())
+            await self._meet_restore(self._marks.last)
         lapsed = 0 < self.valid_until <= self._host.monotonic()
         if lapsed:  # first, as another thread reads the two in the opposite order
             self.revived_at = self._host.monotonic()
@@ -110,6 +128,19 @@ class Lease:
         if state == "leaving" and self.state == "active":
             self.state = state
             self.on_drain()
+
+    async def _meet_restore(self, mark: marks.Mark) -> None:
+        done = await self._ledger.transact(
+            lambda session: restoring.mark_if_behind(session, mark, self.id), repeatable=True
+        )
+        if done is not None:
+            log.error(
+                "the ledger at %s has lost commits: an older copy was put back, or a replica was "
+                "promoted. As after `semel restored`, its %d unfinished commands are now in doubt, "
+                "and so will be the further children of %d workflows. Keys first used since the "
+                "copy was taken are forgotten, and would run again. %s",
+                *(self._ledger.label, done.commands, done.workflows, " ".join(done.notes)),
+            )
 
     def beat_soon(self) -> None:
         post(self._ledger.loop, self._bell.ring)
@@ -136,3 +167,4 @@ class Lease:
 
     def release_lock(self) -> None:
         self._give_up_life_lock()
+        self._marks.close()

@@ -97,10 +97,10 @@ class _Submission:
         known = await policy.current(tx)
         if engine.has_news(known):
             async with tx.all_or_nothing():
-                await engine.declare(Session(tx, host.time(), known, host))
+                await engine.declare(Session(tx, await tx.now(), known, host))
             known = await policy.current(tx)
         draft = self._draft(known)
-        return draft, await _accept(tx, Session(tx, host.time(), known, host), draft)
+        return draft, await _accept(tx, Session(tx, await tx.now(), known, host), draft)
 
     async def _on_postgres(self, tx: BorrowedPostgres) -> tuple[Draft, Record]:
         """A fixed snapshot may miss a rename, a hook or the key itself, so then we look afresh."""

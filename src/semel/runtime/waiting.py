@@ -55,7 +55,10 @@ async def until_answered(
                     latest[0] = await parent.wait_for(record, may_park=wait is None)
                 await _follow(engine, latest)
     except TimeoutError:
-        return await reading.record_by_id(engine, record.id) or latest[0]
+        fresh = await reading.record_by_id(engine, record.id) or latest[0]
+        # An answer that we only read may not have reached the standby yet.
+        if not (engine.ledger.database.has_standby and is_answered(engine, fresh)):
+            return fresh
     return latest[0]
 
 

@@ -15,6 +15,7 @@ from semel.store.session import Session
 from semel.store.throttle import Allowance
 
 _REVIEWS_AT_ONCE = 500
+_RESTORED_WAIT_SECONDS = 0.25
 
 DUE = (
     "/*by semel_due*/ WHERE app = ? AND action = ? AND due_at <= ?"
@@ -93,6 +94,9 @@ async def _claim_action(session: Session, op: Claim, want: Want, most: int) -> i
     plain: list[Record] = []
     due, among = (DUE, []) if want.keys is None else (_DUE_AMONG_KEYS, [want.keys])
     found = await rows.select(session.tx, due, *among, op.app, want.action, now, most)
+    if found and not op.begun and op.marks and not await op.marks.raise_in(session):
+        op.throttled[want.action] = _RESTORED_WAIT_SECONDS  # the next heartbeat deals with it
+        return 0
     for record in await session.readable(found):
         values = _decoded(session, op, want, record)
         if values is None:

@@ -29,7 +29,7 @@ FORMAT = 5  # the number of the last migration
 # of another format it matches none, and loading the policy again then refuses the write.
 POLICY_VERSION = f"CASE format WHEN {FORMAT} THEN policy_version ELSE -2 END"
 SHORT_TRANSACTION_SECONDS = 15.0  # the longest that an ordinary one may last on PostgreSQL
-# A change is stamped when its transaction begins. This much later, that has ended.
+# A change is stamped when its transaction begins. This much later, an ordinary one has ended.
 SETTLE_SECONDS = SHORT_TRANSACTION_SECONDS + 1
 
 
@@ -40,6 +40,10 @@ class StoreDown(Exception):
         super().__init__(cause)
         self.unsure = unsure
         self.lasting = lasting  # waiting will not help
+
+
+class Busy(StoreDown):
+    """Another connection holds the whole database."""
 
 
 class Blocked(Exception):
@@ -56,6 +60,7 @@ class Tx(ABC):
 
     dialect: Literal["sqlite", "postgres"]
     clock_sql = "NULL"  # reads the clock inside a statement, where that saves a round trip
+    has_standby = False  # see `Database`
 
     @abstractmethod
     async def rows(self, sql: str, *params: Any, batch: Batch | None = None) -> Sequence[Row]: ...
@@ -89,6 +94,9 @@ class Database(ABC):
     dialect: Literal["sqlite", "postgres"]
     label: str  # fit for logs and pages: no password
     has_express = False  # whether `store.express` can be used; known once connected
+    # Commits wait for a synchronous standby. A read may then see one that a failover would lose,
+    # but `write` returns only once the standby has all that it wrote or read.
+    has_standby = False
 
     @abstractmethod
     async def connect(self, *, create: bool) -> None: ...
@@ -114,6 +122,14 @@ class Database(ABC):
 
     @abstractmethod
     def life_lock_folder(self) -> Path: ...
+
+    @abstractmethod
+    def mark_file(self, ledger_id: str) -> Path:
+        """Where this machine notes how far the ledger has got; see `store.marks`."""
+
+    @abstractmethod
+    async def settled_until(self) -> float:
+        """Every change that is stamped up to this time has been committed, or never will be."""
 
     def pass_hints_here(self) -> None:  # noqa: B027
         """Send and hear hints on the running loop, which saves each a change of thread."""

@@ -11,6 +11,13 @@ from semel.store.database import Batch
 
 # Each row count is a statement of its own in every connection's cache, so keep them few.
 _SQLITE_BATCH_ROWS = (64, 56, 48, 40, 32, 24, 16, 8, 7, 6, 5, 4, 3, 2, 1)
+# A PostgreSQL transaction that may last long takes a lock whose number holds the second at which it
+# began. Every role can see locks, and so knows from when changes may be still to come.
+STILL_OPEN = 0x73656D
+DECLARE_OPEN = (
+    f"pg_advisory_xact_lock_shared(({STILL_OPEN}::int8 << 32)"
+    " + floor(extract(epoch FROM transaction_timestamp()))::int8)::text"
+)
 
 
 @lru_cache(maxsize=2048)

@@ -10,7 +10,7 @@ from typing import Any
 
 from semel.core import attempts
 from semel.core.intake import new_record
-from semel.store import rows
+from semel.store import marks, rows
 from semel.store.batch import is_plain_success
 from semel.store.database import POLICY_VERSION, Batch
 from semel.store.ops import Accept, Claim, Finish, Op
@@ -60,11 +60,13 @@ _DUE_NOW = (
     " ORDER BY due_at, seq LIMIT ?"
 )
 _BEGIN_IF_UNTOUCHED = (
-    f"{_META}, written AS (UPDATE semel_commands AS c SET state = 'running', attempt = 1,"
+    f"{_META}, marked AS ({marks.RAISE_IF_AT_LEAST}),"
+    " written AS (UPDATE semel_commands AS c SET state = 'running', attempt = 1,"
     " attempt_id = ?, worker = ?, began_at = now, changed_at = now, deadline = now + ?::float8,"
     " terms_text = ?, live = 1, due_at = NULL, version = version + 1 FROM batch, meta"
     " WHERE c.id = batch.id AND state || '' = 'pending' AND lines = 0 AND policy = ?"
-    " RETURNING c.id) SELECT now, policy, (SELECT array_agg(id) FROM written) FROM meta"
+    " AND EXISTS (SELECT FROM marked) RETURNING c.id)"
+    " SELECT now, policy, (SELECT array_agg(id) FROM written), (SELECT mark FROM marked) FROM meta"
 )
 
 
@@ -97,6 +99,8 @@ async def accept(
     now, version, count = (await session.tx.rows(sql, policy.version, batch=batch))[0]
     if version != policy.version or (all_or_none and not count):
         return ops
+    if not count and session.tx.has_standby:
+        return ops  # it waited for no standby, so the commands that it found may not be there
     session.made_due = count > 0 and any(row[8] is None for row in values)
     if count < len(ops):
         for op in ops if count else ():
@@ -134,7 +138,7 @@ async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
     """
     op, policy = ops[0], session.policy
     (want,) = op.wants
-    if len(ops) > 1 or op.unsure or (op.app, want.action) in policy.paused:
+    if op.marks is None or len(ops) > 1 or op.unsure or (op.app, want.action) in policy.paused:
         return ops
     due = await rows.select(session.tx, _DUE_NOW, op.app, want.action, min(want.most, _FEW) + 1)
     if len(due) > min(want.most, _FEW) or any(r.lines or r.review_at or r.unreadable for r in due):
@@ -145,11 +149,12 @@ async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
         return ops
     if not due:
         return ()
-    terms = want.terms
+    terms, mark = want.terms, op.marks.last
     timeout = None if terms.workflow else terms.timeout
-    now, version, begun = (
+    now, version, begun, raised = (
         await session.tx.rows(
             _BEGIN_IF_UNTOUCHED,
+            *(mark.value, mark.worker),
             *(op.attempt_id, op.worker, timeout, terms.text, policy.version),
             batch=Batch("id text", [(record.id,) for record in due]),
         )
@@ -157,4 +162,7 @@ async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
     op.begun = [(record, values) for record, values in op.begun if record.id in (begun or ())]
     for record, _ in op.begun:
         attempts.begin_first(record, op.attempt_id, op.worker, terms, now)
-    return ops if version != policy.version else ()
+    if raised is None or version != policy.version:
+        return ops
+    op.marks.keep(marks.Mark(mark.worker, raised, now))
+    return ()

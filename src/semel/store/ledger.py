@@ -9,7 +9,7 @@ import asyncio
 import functools
 import logging
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,7 +20,8 @@ from semel.host import Host
 from semel.loops import call_on, on_loop, running_loop, settle
 from semel.store import batch, express, policy, schema
 from semel.store.batch import Habits
-from semel.store.database import Blocked, Hint, StoreDown, T, Tx, Work, database_at
+from semel.store.database import Blocked, Busy, Hint, StoreDown, T, Tx, Work, database_at
+from semel.store.marks import Keeper
 from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.session import Session
 from semel.store.shortcut import Shortcut, Statement
@@ -32,6 +33,7 @@ log = logging.getLogger("semel")
 AnOp = TypeVar("AnOp", bound=Op)
 Job = Callable[[Session], Coroutine[Any, Any, T]]
 _RETRY_SECONDS = 0.05
+_FAULT_SECONDS = 2.0  # how long a write that has failed counts
 
 
 class Settlement:
@@ -49,13 +51,15 @@ class Ledger:
         self.on_due: list[Callable[[], object]] = []
         self.on_commit: list[Callable[[Session, int], object]] = []  # with the number of ops
         self.commits_by_size: defaultdict[int, int] = defaultdict(int)  # in ops; a job has none
+        self.marks: Keeper | None = None  # set by the lease, in a process that has one
+        self._write_faults: deque[tuple[float, str]] = deque(maxlen=2)
         self._side = host.side_loop("semel-store")
         self.loop = self._side.loop
         self._writer = Writer(self._commit, self.loop, host, self.label)
         self._writer.is_quick = self.database.commits_quickly
         self._habits = Habits()
         self._shortcuts: dict[asyncio.AbstractEventLoop, dict[type[Op], Shortcut]] = {}
-        self._watcher = Watcher(self.peek, self.loop, host)
+        self._watcher = Watcher(self._peek_at_outcomes, self.loop, host)
         self._bulk_turns = threading.Semaphore(2)
         self._gate_open = True
         self._settlement: Settlement | None = None
@@ -127,6 +131,8 @@ class Ledger:
         self, op: AnOp, done: Callable[[AnOp], object], settlement: Settlement | None = None
     ) -> None:
         self.pass_gate(settlement)
+        if isinstance(op, Claim):
+            op.marks = self.marks
         shortcuts = self._shortcuts
         if shortcuts and not self._writer.is_down and express.takes(op, self.policy):
             nearest = shortcuts.get(asyncio.get_running_loop()) or shortcuts[self.loop]
@@ -219,9 +225,20 @@ class Ledger:
             await session.flush()
             return result, session
 
-        result, session = await self.database.write(work, lock_wait=lock_wait, urgent=urgent)
+        try:
+            result, session = await self.database.write(work, lock_wait=lock_wait, urgent=urgent)
+        except StoreDown as error:
+            if not isinstance(error, Busy):
+                self._write_faults.append((self.host.monotonic(), str(error)))
+            raise
         self._spread_the_news(session, ops)
         return result
+
+    def write_fault(self) -> str | None:
+        """Why writes are failing just now. One failure may be no more than a stale connection."""
+        since = self.host.monotonic() - _FAULT_SECONDS
+        causes = [cause for at, cause in self._write_faults.copy() if at > since]
+        return causes[-1] if len(causes) > 1 else None
 
     def _spread_the_news(self, session: Session, ops: Sequence[Op]) -> None:
         for step in session.after_commit:
@@ -248,6 +265,17 @@ class Ledger:
         if not self.database.has_express:
             return await self.read(work, quick=True)
         return await self._patiently(lambda: self.database.express(work), repeatable=True)
+
+    async def _peek_at_outcomes(self, work: Work[T]) -> T:
+        """What a waiting caller is told must outlast a failover."""
+        found = await self.peek(work)
+        if found and self.database.has_standby:
+            confirm = functools.partial(self.database.write, lambda tx: tx.now(), urgent=True)
+            await self._patiently(confirm, repeatable=True)
+        return found
+
+    async def settled_until(self) -> float:
+        return await self._patiently(self.database.settled_until, repeatable=True)
 
     async def refresh_policy(self) -> policy.Policy:
         self.policy = await self.read(policy.current, quick=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from semel.core.attempts import Report
 from semel.core.durations import Rate
@@ -12,6 +12,9 @@ from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.core.terms import Terms
 from semel.store.policy import Policy
+
+if TYPE_CHECKING:
+    from semel.store.marks import Keeper
 
 
 class Op:
@@ -99,6 +102,7 @@ class Claim(Op):
     """Begin due commands, for which the worker has slots ready."""
 
     expects_few = False
+    marks: Keeper | None = None  # set by the ledger
 
     def __init__(self, app: str, worker: str, attempt_id: str, wants: Sequence[Want]) -> None:
         self.app = app

@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
-from urllib.parse import urlsplit
 
 import asyncpg
 
@@ -18,6 +17,7 @@ from semel.core.errors import InvalidInput
 from semel.loops import call_on
 from semel.store.database import (
     POLICY_VERSION,
+    SETTLE_SECONDS,
     SHORT_TRANSACTION_SECONDS,
     Batch,
     Blocked,
@@ -29,14 +29,17 @@ from semel.store.database import (
     Tx,
     Work,
 )
-from semel.store.dialects import postgres_statement
+from semel.store.dialects import DECLARE_OPEN, STILL_OPEN, postgres_statement
 from semel.store.postgres_hints import Hints
+from semel.store.postgres_url import PostgresUrl
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
 
+OLDEST_POSTGRES = 12
 _SHARED_CONNECTIONS = 6
-_CONNECT_SECONDS = 5.0
 # asyncio allocates 256 KiB for every read and then shrinks it, which slowly fragments the heap.
 _READ_BYTES = 16 * 1024
 _LONG_TRANSACTION_SECONDS = 3_600.0
@@ -50,14 +53,26 @@ _BY_INDEX = (
 # A frozen worker must not hold its row locks for ever. `remote_apply` is stronger than `on`.
 _BEGIN_WRITE = (
     f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"
+    "SET LOCAL client_min_messages=warning;"
     "SET LOCAL lock_timeout={lock_ms}; SET LOCAL idle_in_transaction_session_timeout={idle_ms};"
     "SELECT set_config('synchronous_commit', 'on', true)"
-    " WHERE current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')"
+    " WHERE current_setting('synchronous_commit') NOT IN ('on', 'remote_apply');"
+)
+_HAS_STANDBY = "SELECT WHERE current_setting('synchronous_standby_names') <> ''"
+# A commit that wrote nothing does not wait for the standby, yet it may have read a commit that the
+# standby lacks. Locking a row is a write, and the wait for it covers every earlier commit.
+_COMMIT_WITH_STANDBY = (
+    "SELECT FROM semel_meta WHERE txid_current_if_assigned() IS NULL FOR KEY SHARE; COMMIT"
+)
+_OPEN_SINCE = (
+    "SELECT extract(epoch FROM clock_timestamp())::float8, min(objid::int8) FROM pg_locks"
+    f" WHERE locktype = 'advisory' AND classid = {STILL_OPEN} AND objsubid = 1"
+    " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
 # A connection that is ours alone can hold the same settings for its whole life.
 _EXPRESS_SETTINGS = (
     f"{_BY_INDEX.replace(' LOCAL', '')} SET lock_timeout=100;"
-    "SET plan_cache_mode=force_generic_plan;"
+    "SET plan_cache_mode=force_generic_plan; SET client_min_messages=warning;"
     "SET default_transaction_isolation='read committed';"
     "SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')"
     " WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)"
@@ -69,44 +84,62 @@ _BLOCKED = {"55P03", "40P01", "40001"}
 _DOWN_CLASSES = {"08", "53", "57", "58"}
 _DOWN = {"25P03", "25006"}  # idle in a transaction for too long; a read-only standby
 _LASTING = {"28000", "28P01", "3D000", "3F000", "42501"}  # who we are, or what we asked for
+_BAD_SETTING = {"42704", "42602", "22023", "55P02"}
 _BROKEN = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, asyncpg.TargetServerAttributeNotMatched):
+        return "not the kind of server that is wanted"
+    if isinstance(error, asyncpg.InternalClientError) and "switch to state" in str(error):
+        return "the server ended the connection"  # while it was idle, which upsets asyncpg
+    return str(error).partition("\n")[0] or "no answer in time"
 
 
 def _lock_number(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"semel/{name}".encode()).digest()[:8], signed=True)
 
 
-def _label(url: str) -> str:
-    # With an unescaped character in the password, its head would pass for the host and port.
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(url)
-        hosts = parts.netloc.rpartition("@")[2]
-        stray = "@" in parts.path + parts.query.partition("=")[0] + parts.fragment
-        if not stray and all(urlsplit(f"//{host}").port != 0 for host in hosts.split(",")):
-            return f"postgresql://{hosts}{parts.path}"
-    raise InvalidInput(
-        "the PostgreSQL URL is malformed; percent-encode / ? # [ ] and @ in its password"
-    )
+class _Connection(Connection):
+    """Hears when the server gives up waiting for a synchronous standby.
+
+    The commit then counts as a success, with no more than a warning, although a failover loses it.
+    """
+
+    unreplicated = False
+
+    def hear(self, _: object, message: Any) -> None:
+        self.unreplicated |= message.server_source_function == "SyncRepWaitForLSN"
+
+
+def _require_replicated(connection: Connection) -> None:
+    if isinstance(connection, _Connection) and connection.unreplicated:
+        connection.terminate()
+        raise StoreDown("the wait for its synchronous standby was cancelled", unsure=True)
 
 
 class PostgresTx(Tx):
     dialect = "postgres"
     clock_sql = "extract(epoch FROM clock_timestamp())::float8"
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, *, has_standby: bool = False) -> None:
         self._connection = connection
+        self.has_standby = has_standby
 
     async def rows(self, sql: str, *params: Any, batch: Batch | None = None) -> Sequence[Row]:
         if batch is not None and not batch.rows:
             return []
         statement, values = postgres_statement(sql, params, batch)
-        return cast(list[Row], await self._connection.fetch(statement, *values))
+        found = await self._connection.fetch(statement, *values)
+        _require_replicated(self._connection)  # an express statement is its own commit
+        return cast(list[Row], found)
 
     async def run(self, sql: str, *params: Any, batch: Batch | None = None) -> int:
         if batch is not None and not batch.rows:
             return 0
         statement, values = postgres_statement(sql, params, batch)
         count = (await self._connection.execute(statement, *values)).rpartition(" ")[2]
+        _require_replicated(self._connection)
         return int(count) if count.isdigit() else 0
 
     async def lock(self, names: Iterable[str]) -> None:
@@ -122,9 +155,10 @@ class PostgresDatabase(Database):
     dialect = "postgres"
 
     def __init__(self, url: str) -> None:
-        self.label = _label(url)
+        self._url = PostgresUrl(url)
+        self.label = self._url.label
         self.pooled: bool | None = None  # whether a pooler such as PgBouncer stands in between
-        self._url = url
+        self._last_server = ""
         self._idle: list[Connection] = []
         self._idle_express: dict[asyncio.AbstractEventLoop, list[Connection]] = {}
         self._shared = asyncio.Semaphore(_SHARED_CONNECTIONS)
@@ -132,15 +166,49 @@ class PostgresDatabase(Database):
         self._closed = False
         self._hints = Hints(self._new_connection)
 
+    async def _find_server(self) -> Connection:
+        """Each host has its own time to answer, so that one that is away hides no other."""
+        faults: list[Exception] = []
+        for server in sorted(self._url.servers, key=lambda server: server != self._last_server):
+            try:
+                connection: Connection = await asyncpg.connect(
+                    server,
+                    timeout=cast(float, self._url.connect_seconds),
+                    connection_class=_Connection,
+                    statement_cache_size=256 if self.pooled is False else 0,
+                    max_cached_statement_lifetime=0,
+                )
+            except (asyncpg.PostgresError, *_BROKEN) as error:
+                code = getattr(error, "sqlstate", None)
+                if code in _BAD_SETTING:
+                    raise InvalidInput(
+                        f"the URL of {self.label} has an option that the server refuses: "
+                        + str(error).partition("\n")[0]
+                    ) from None
+                if isinstance(error, ValueError) or code in _LASTING or len(self._url.servers) == 1:
+                    raise
+                faults.append(error)
+            else:
+                self._last_server = server
+                return connection
+        causes = "; ".join(_cause(fault) for fault in faults)
+        raise ConnectionError(f"none of its hosts is a primary that answers ({causes})")
+
     async def _new_connection(self) -> Connection:
-        connection: Connection = await asyncpg.connect(
-            self._url,
-            timeout=_CONNECT_SECONDS,
-            statement_cache_size=256 if self.pooled is False else 0,
-            max_cached_statement_lifetime=0,
-        )
-        self._sockets -= {socket for socket in self._sockets.copy() if socket.fileno() < 0}
+        connection = await self._find_server()
         transport = cast(Any, connection)._transport
+        try:
+            if (version := connection.get_server_version().major) < OLDEST_POSTGRES:
+                raise InvalidInput(
+                    f"semel needs PostgreSQL {OLDEST_POSTGRES} or later, "
+                    f"and {self.label} is on {version}"
+                )
+            self._url.configure(transport.get_extra_info("socket"))
+        except InvalidInput:
+            connection.terminate()
+            raise
+        connection.add_log_listener(cast(_Connection, connection).hear)
+        self._sockets -= {socket for socket in self._sockets.copy() if socket.fileno() < 0}
         self._sockets.add(transport.get_extra_info("socket"))
         if hasattr(transport, "max_size"):  # asyncio's own, not uvloop's
             transport.max_size = _READ_BYTES
@@ -162,6 +230,8 @@ class PostgresDatabase(Database):
         self._loop = asyncio.get_running_loop()
         try:
             self.pooled = await self.read(is_pooled)
+        except InvalidInput:
+            raise
         except ValueError:
             raise InvalidInput(f"the URL of {self.label} has a malformed part or option") from None
         self.has_express = not self.pooled
@@ -173,7 +243,7 @@ class PostgresDatabase(Database):
         try:
             async with asyncio.timeout(SHORT_TRANSACTION_SECONDS):
                 connection = idle.pop() if idle else await self._new_express_connection()
-                result = await work(PostgresTx(connection))
+                result = await work(PostgresTx(connection, has_standby=self.has_standby))
         except (asyncpg.PostgresError, *_BROKEN) as error:
             if isinstance(error, ValueError) or not (known := self._sorted(error, False)):
                 raise
@@ -204,11 +274,16 @@ class PostgresDatabase(Database):
         )
         if urgent:
             return await self._transaction(begin, work, SHORT_TRANSACTION_SECONDS, writes=True)
+        begin += f"SELECT {DECLARE_OPEN};"
         async with self._shared:
             return await self._transaction(begin, work, _LONG_TRANSACTION_SECONDS, writes=True)
 
+    async def settled_until(self) -> float:
+        now, open_since = (await self.read(lambda tx: tx.rows(_OPEN_SINCE), quick=True))[0]
+        return float(min(now - SETTLE_SECONDS, (open_since or now) - 1))
+
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
-        begin = _BEGIN_READ + (_BY_INDEX if quick else "SET LOCAL jit=off")
+        begin = _BEGIN_READ + (_BY_INDEX if quick else "SET LOCAL jit=off;")
         limit = SHORT_TRANSACTION_SECONDS if quick else _LONG_TRANSACTION_SECONDS
         async with self._shared:
             return await self._transaction(begin, work, limit, writes=False)
@@ -219,7 +294,8 @@ class PostgresDatabase(Database):
         try:
             async with asyncio.timeout(limit):
                 connection = self._idle.pop() if self._idle else await self._new_connection()
-                await connection.execute(begin)
+                has_standby = await connection.execute(begin + _HAS_STANDBY) == "SELECT 1"
+                self.has_standby = has_standby
                 try:
                     result = await work(PostgresTx(connection))
                 except Exception:
@@ -227,7 +303,10 @@ class PostgresDatabase(Database):
                         await connection.execute("ROLLBACK")
                     raise
                 committing = writes
-                await connection.execute("COMMIT")
+                await connection.execute(
+                    _COMMIT_WITH_STANDBY if writes and has_standby else "COMMIT"
+                )
+                _require_replicated(connection)
                 return result
         except (asyncpg.PostgresError, *_BROKEN) as error:
             if isinstance(error, ValueError) or not (known := self._sorted(error, committing)):
@@ -245,10 +324,7 @@ class PostgresDatabase(Database):
         if code and not (code in _DOWN | _LASTING or code[:2] in _DOWN_CLASSES or committing):
             return None
         self._drop_idle()  # they are likely to be dead too
-        cause = str(error).partition("\n")[0] or "no answer in time"
-        if isinstance(error, asyncpg.InternalClientError) and "switch to state" in cause:
-            cause = "the server ended the connection"  # while it was idle, which upsets asyncpg
-        return StoreDown(cause, unsure=committing, lasting=code in _LASTING)
+        return StoreDown(_cause(error), unsure=committing, lasting=code in _LASTING)
 
     def _give_back(self, connection: Connection | None) -> None:
         if connection is None or connection.is_closed():
@@ -267,6 +343,11 @@ class PostgresDatabase(Database):
     def life_lock_folder(self) -> Path:
         user = os.getuid() if hasattr(os, "getuid") else 0
         return Path(tempfile.gettempdir(), f"semel-workers-{user}")
+
+    def mark_file(self, ledger_id: str) -> Path:
+        # A copy of the ledger at another address has the same id, and is no restore of this one.
+        name = hashlib.sha256(f"{self.label} {ledger_id}".encode()).hexdigest()[:32]
+        return self.life_lock_folder() / f"{name}.mark"
 
     def pass_hints_here(self) -> None:
         self._hints.live_here()

@@ -16,8 +16,10 @@ from typing import Any, ClassVar
 from semel.core.errors import InvalidInput, NotFound
 from semel.host import FileLock, Host
 from semel.loops import in_thread, run_inline
-from semel.store.database import POLICY_VERSION, Batch, Database, Row, StoreDown, T, Tx, Work
+from semel.store import sqlite_clock
+from semel.store.database import Batch, Busy, Database, Row, StoreDown, T, Tx, Work
 from semel.store.dialects import sqlite_statements
+from semel.store.sqlite_files import Files
 
 _OLDEST_SQLITE = (3, 35)
 _SETTINGS = (
@@ -35,13 +37,17 @@ _IDLE_CONNECTIONS = 4
 _SLOW_READS_AT_ONCE = 4
 _LOCK_WAIT_SECONDS = 1.0
 _QUICK_COMMIT_SECONDS = 0.003
+# A writer whose log keeps growing is at work on something large, and is worth waiting for.
+_GROWTH_WAIT_SECONDS = 5.0
+_LONGEST_LOCK_WAIT_SECONDS = 60.0
 
 
 class SqliteTx(Tx):
     dialect = "sqlite"
 
-    def __init__(self, connection: sqlite3.Connection, host: Host) -> None:
+    def __init__(self, connection: sqlite3.Connection, host: Host, *, writes: bool = False) -> None:
         self._connection = connection
+        self._moves_timers = writes
         self._host = host
 
     async def rows(self, sql: str, *params: Any, batch: Batch | None = None) -> Sequence[Row]:
@@ -60,7 +66,9 @@ class SqliteTx(Tx):
         """The writer already holds the whole file."""
 
     async def stamp(self) -> tuple[float, int]:
-        return self._host.time(), await self.value(f"SELECT {POLICY_VERSION} FROM semel_meta")
+        # Only before the work has read anything, as what it has read would no longer fit.
+        first, self._moves_timers = self._moves_timers, False
+        return await sqlite_clock.stamp(self, self._host, moves_timers=first)
 
 
 class _Connections:
@@ -74,6 +82,7 @@ class _Connections:
         self._settings = _SETTINGS if flushes else (*_SETTINGS, "PRAGMA synchronous=OFF")
         self._idle: list[sqlite3.Connection] = []
         self._in_use = 0
+        self.files = Files(path)
         self.closed = False
         with self.change:
             self.every.add(self)
@@ -90,6 +99,7 @@ class _Connections:
             self._give_back(connection)
 
     def _connect(self) -> sqlite3.Connection:
+        self.files.require_unchanged(held=False)  # or it would begin a second log
         connection = sqlite3.connect(
             self._uri,
             uri=True,
@@ -117,12 +127,18 @@ class _Connections:
                 else:
                     self._idle.append(connection)
             self._in_use -= 1
+            self._note_if_none_is_open()
             self.change.notify_all()
 
     def close_idle(self) -> None:
         with self.change:
             while self._idle:
                 self._idle.pop().close()
+            self._note_if_none_is_open()
+
+    def _note_if_none_is_open(self) -> None:
+        if not (self._idle or self._in_use):
+            self.files.forget_the_log()
 
     @classmethod
     def before_fork(cls) -> None:
@@ -141,10 +157,6 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-class _Busy(StoreDown):
-    """Another connection holds the file."""
-
-
 class SqliteDatabase(Database):
     dialect = "sqlite"
 
@@ -156,6 +168,7 @@ class SqliteDatabase(Database):
         self._file_lock: FileLock | None = None
         self._thread_lock = threading.Lock()  # the file lock does not keep our own threads apart
         self._commit_seconds = 0.0  # a moving average
+        self._log_saved = False
         self._slow_reads = asyncio.Semaphore(_SLOW_READS_AT_ONCE)
 
     async def connect(self, *, create: bool) -> None:
@@ -189,7 +202,7 @@ class SqliteDatabase(Database):
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in _BUSY:
-                raise _Busy("the file is locked by another program") from error
+                raise Busy("the file is locked by another program") from error
             if code in _DOWN | _LASTING:
                 raise StoreDown(str(error), unsure=committing, lasting=code in _LASTING) from error
             raise
@@ -204,10 +217,10 @@ class SqliteDatabase(Database):
         lock = self._file_lock
         assert lock is not None
         if not self._thread_lock.acquire(timeout=thread_wait):
-            raise _Busy("the file is locked by another thread")
+            raise Busy("the file is locked by another thread")
         try:
             if not lock.try_acquire():
-                raise _Busy("the file is locked by another semel process")
+                raise Busy("the file is locked by another semel process")
             try:
                 with self._sorted_errors(), self._connections.borrow() as connection:
                     yield connection
@@ -217,13 +230,17 @@ class SqliteDatabase(Database):
             self._thread_lock.release()
 
     async def _when_free(self, attempt: Any) -> Any:
-        give_up_at = self._host.monotonic() + _LOCK_WAIT_SECONDS
-        pause = 0.0005
+        began = self._host.monotonic()
+        give_up_at, pause, log_bytes = began + _LOCK_WAIT_SECONDS, 0.0005, None
         while True:
             try:
                 return attempt()
-            except _Busy:
-                if self._host.monotonic() >= give_up_at:
+            except Busy:
+                now, before = self._host.monotonic(), log_bytes
+                log_bytes = self._connections.files.log_bytes()
+                if before is not None and log_bytes > before:
+                    give_up_at = min(now + _GROWTH_WAIT_SECONDS, began + _LONGEST_LOCK_WAIT_SECONDS)
+                if now >= give_up_at:
                     raise
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, 0.01)
@@ -240,12 +257,25 @@ class SqliteDatabase(Database):
     def _write_now(self, work: Work[T], thread_wait: float) -> T:
         with self._holding_the_file(thread_wait) as connection:
             connection.execute("BEGIN IMMEDIATE")
-            result = run_inline(work(SqliteTx(connection, self._host)))
+            result = run_inline(work(SqliteTx(connection, self._host, writes=True)))
+            try:
+                self._connections.files.require_unchanged(held=True)
+            except StoreDown:
+                self._save_the_log(connection)
+                raise
             began = self._host.monotonic()
             with self._sorted_errors(committing=True):
                 connection.execute("COMMIT")
             self._commit_seconds += (self._host.monotonic() - began - self._commit_seconds) / 16
             return result
+
+    def _save_the_log(self, connection: sqlite3.Connection) -> None:
+        """The commits in a deleted log can still be copied to the main file, while we have it."""
+        if not self._log_saved and self._connections.files.only_we_have_the_log():
+            with contextlib.suppress(sqlite3.Error):
+                connection.rollback()
+                busy, pages, copied = connection.execute("PRAGMA wal_checkpoint").fetchone()
+                self._log_saved = not busy and pages == copied
 
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
         if quick:
@@ -257,7 +287,15 @@ class SqliteDatabase(Database):
     def _read_now(self, work: Work[T]) -> T:
         with self._sorted_errors(), self._connections.borrow() as connection:
             connection.execute("BEGIN")
-            return run_inline(work(SqliteTx(connection, self._host)))
+            result = run_inline(work(SqliteTx(connection, self._host)))
+            self._connections.files.require_unchanged(held=True)
+            return result
+
+    async def settled_until(self) -> float:
+        return await self.read(lambda tx: tx.now(), quick=True)
+
+    def mark_file(self, ledger_id: str) -> Path:
+        return Path(f"{self.path}-mark")
 
     def life_lock_folder(self) -> Path:
         return Path(f"{self.path}-workers")

@@ -6,9 +6,11 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from semel.store import marks
 from semel.store.database import Tx
 
 _KEEP_DEPARTED_SECONDS = 86_400.0
+_LATE_CLAIM_SECONDS = 60.0  # a claim that waited for the ledger may be later than its lease
 
 
 class Beat(NamedTuple):
@@ -83,7 +85,12 @@ async def mark_dead(tx: Tx, worker: str, now: float) -> None:
 
 
 async def forget_departed(tx: Tx, now: float) -> None:
-    await tx.run("DELETE FROM semel_workers WHERE lease_until < ?", now - _KEEP_DEPARTED_SECONDS)
+    if gone := await tx.rows(
+        "DELETE FROM semel_workers WHERE lease_until < ? RETURNING id, lease_until",
+        now - _KEEP_DEPARTED_SECONDS,
+    ):
+        await tx.run("DELETE FROM semel_marks WHERE worker IN (?*)", [row[0] for row in gone])
+        await marks.void_until(tx, max(row[1] for row in gone) + _LATE_CLAIM_SECONDS)
 
 
 async def read_all(tx: Tx, app: str | None = None) -> list[WorkerInfo]:

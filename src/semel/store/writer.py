@@ -199,9 +199,10 @@ class Writer:
 
     def _still_wanted(self, ops: list[Op], cause: Exception) -> list[Op]:
         now = self._host.monotonic()
+        lasting = isinstance(cause, StoreDown) and cause.lasting
         kept = []
         for op in ops:
-            if now < op.give_up_at:
+            if now < op.give_up_at and not lasting:
                 kept.append(op)
             elif not op.persistent:
                 deliver([op], unavailable(self._label, cause))

@@ -48,6 +48,9 @@ class StillHost(Host):
     def time(self) -> float:
         return self.now
 
+    def uptime(self) -> None:
+        """When a test moves the clock, that time has passed."""
+
     def random(self) -> float:
         return 0.0
 

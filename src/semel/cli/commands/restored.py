@@ -16,10 +16,8 @@ def command(url: str | None, as_json: bool) -> None:
 
     They may have run in the time that the ledger has lost. Run this before any worker starts.
     """
-    from semel.plans import schedules
-
     actor = default_actor()
-    done = with_ledger(url, lambda engine: mark_restored(engine, actor, [schedules.hold_all]))
+    done = with_ledger(url, lambda engine: mark_restored(engine, actor))
     if as_json:
         counts = {"inDoubt": done.commands, "workflows": done.workflows}
         print_json({**counts, "liveWorkers": done.live_workers, "notes": done.notes})

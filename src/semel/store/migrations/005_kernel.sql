@@ -21,3 +21,14 @@ CREATE TABLE semel_shared_steps (
     workflow text COLLATE "C" NOT NULL,
     PRIMARY KEY (command, workflow)
 );
+
+-- On SQLite: how far the wall clock was ahead of this boot's uptime. See store/sqlite_clock.py.
+ALTER TABLE semel_meta ADD COLUMN clock_boot text;
+ALTER TABLE semel_meta ADD COLUMN clock_lead double precision;
+
+-- Each worker also keeps its mark outside the database, which shows a restore. See store/marks.py.
+ALTER TABLE semel_meta ADD COLUMN marks_void_until double precision NOT NULL DEFAULT 0;
+CREATE TABLE semel_marks (
+    worker text PRIMARY KEY,
+    mark bigint NOT NULL
+);

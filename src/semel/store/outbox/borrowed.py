@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any, NamedTuple
 
 from semel.store.database import POLICY_VERSION, Tx
+from semel.store.dialects import DECLARE_OPEN
 
 
 class BorrowedTx(Tx):
@@ -75,7 +76,7 @@ class BorrowedPostgres(BorrowedTx):
     async def make_durable(self) -> bool:
         """Make this one commit synchronous. Returns whether it reads from a fixed snapshot."""
         isolation = await self.value(
-            "SELECT current_setting('transaction_isolation'), CASE"
+            f"SELECT current_setting('transaction_isolation'), {DECLARE_OPEN}, CASE"
             " WHEN current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')"
             " THEN set_config('synchronous_commit', 'on', true) END"
         )

@@ -9,7 +9,8 @@ from typing import Any
 
 from semel.core.errors import InvalidInput
 from semel.host import Host
-from semel.store.database import POLICY_VERSION, Batch, Row
+from semel.store import sqlite_clock
+from semel.store.database import Batch, Row
 from semel.store.dialects import sqlite_statements
 from semel.store.outbox.borrowed import BorrowedTx
 
@@ -59,7 +60,7 @@ class BorrowedSqlite(BorrowedTx):
         return int(self._connection.total_changes) - before
 
     async def stamp(self) -> tuple[float, int]:
-        return self._host.time(), await self.value(f"SELECT {POLICY_VERSION} FROM semel_meta")
+        return await sqlite_clock.stamp(self, self._host)
 
     async def file(self) -> Path | None:
         """None for a database in memory."""

@@ -1,10 +1,13 @@
 """Follows every change in the ledger, whichever process made it.
 
 A change is stamped when its transaction begins. On PostgreSQL it may then be committed after
-later ones, so cursors that trail the clock read each stretch of time again, and catch it.
+later ones, so cursors that trail the clock read each stretch of time again, and catch it. The
+last of them does not pass the start of a transaction that is still open.
 """
 
 from __future__ import annotations
+
+import math
 
 from semel.store import changes
 from semel.store.changes import Changed, Position
@@ -13,6 +16,7 @@ from semel.store.ledger import Ledger
 
 _LAGS_SECONDS = {"sqlite": (0.0,), "postgres": (0.0, 1.0, SETTLE_SECONDS)}
 _PAGE_ROWS = 1_000
+_FRESH_SECONDS = 1.0
 
 
 class Feed:
@@ -20,12 +24,14 @@ class Feed:
         self._ledger = ledger
         self._cursors = dict.fromkeys(_LAGS_SECONDS[ledger.database.dialect], start)
         self._told: dict[str, Changed] = {}
+        self._settled_until = self._looked_at = -math.inf
+        self._read_at = ledger.host.monotonic()
         self.behind = True
 
     @classmethod
     async def from_now(cls, ledger: Ledger) -> Feed:
         now = await ledger.read(lambda tx: tx.now(), quick=True)
-        feed = cls(ledger, Position(now - max(_LAGS_SECONDS[ledger.database.dialect]) - 1.0))
+        feed = cls(ledger, Position(await ledger.settled_until() - 1.0))
         # What can be seen already is old news; what is still to be committed is not.
         while feed.behind and feed._cursors[0.0].at < now:
             await feed.read()
@@ -38,15 +44,25 @@ class Feed:
 
     async def read(self) -> list[Changed]:
         """The commands that have changed since the last time, each as it is now."""
+        clock = self._ledger.host.monotonic
+        began = clock()
+        # Before the snapshot is taken, or a transaction could end unseen between the two.
+        if SETTLE_SECONDS in self._cursors and began - self._looked_at >= _FRESH_SECONDS:
+            self._settled_until, self._looked_at = await self._ledger.settled_until(), began
 
         async def pages(tx: Tx) -> dict[float, list[Changed]]:
             now = await tx.now()
+            if max(self._cursors.values()).at > now + _FRESH_SECONDS:  # the clock was set back
+                again = Position(now - (clock() - self._read_at) - _FRESH_SECONDS)
+                self._cursors = {lag: min(at, again) for lag, at in self._cursors.items()}
+            ends = {lag: now - lag for lag in self._cursors} | {SETTLE_SECONDS: self._settled_until}
             return {
-                lag: await changes.since(tx, cursor, now - lag, _PAGE_ROWS)
+                lag: await changes.since(tx, cursor, ends[lag], _PAGE_ROWS)
                 for lag, cursor in self._cursors.items()
             }
 
-        news, found = [], await self._ledger.read(pages)
+        news, before, found = [], self.position, await self._ledger.read(pages)
+        self._read_at = began
         for lag, page in found.items():
             for change in page:
                 told = self._told.get(change.id)
@@ -55,6 +71,6 @@ class Feed:
                     news.append(change)
                 self._cursors[lag] = Position(change.at, change.seq)
         self.behind = any(len(page) == _PAGE_ROWS for page in found.values())
-        passed = self.position
-        self._told = {id: told for id, told in self._told.items() if told[:2] > passed}
+        if (passed := self.position) != before:
+            self._told = {id: told for id, told in self._told.items() if told[:2] > passed}
         return news
