@@ -22,6 +22,9 @@ SOURCES = {
     "The count of a `rate`": "core.limits:RATE_COUNT",
     "`max_attempts`": "core.limits:ATTEMPTS",
     "A duration": "core.limits:DURATION_SECONDS",
+    "Calls of a check that have not returned, on one worker": (
+        "runtime.checking:_HUNG_FOR_A_COMMAND runtime.checking:_HUNG_FOR_AN_ACTION"
+    ),
     "Writes waiting for a commit": "core.limits:QUEUED_WRITES",
     "A write's wait for the ledger": "store.writer:PATIENCE_SECONDS",
     "Rows for `semel run`": "cli.batch.validation:MOST_ROWS",

@@ -19,10 +19,20 @@ async def play(page):
     async with app:
         await page.run("await refund.once")
         assert page.receipt == "tr_1" and calls == [("email", "refund/order-1042/tell")]
-        await page.sell.once("sale").run(order="A-8", cents=1)
         bank.loses_replies = True
         with raises(semel.InDoubt):
             await page.payout.once("lost").run("A-7", 5)
         await eventually(lambda: booked and alerts)
     assert booked == [("refund/order-1042/pay", "succeeded")]
     assert alerts == ["payout lost: TimeoutError"]
+
+    @app.action
+    async def closed(ctx, to: str, text: str) -> None:
+        raise semel.Refused("no such mailbox")
+
+    bank.loses_replies = False
+    page.give(email=closed)
+    async with app:
+        with raises(semel.Failed):
+            await page.sell.once("sale").run(order="A-8", cents=1)
+        assert (await app.get(page.payout, "sell/sale/refund")).state == "succeeded"
