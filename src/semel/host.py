@@ -17,6 +17,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from semel import greenlets
+
 _IDLE_THREAD_SECONDS = 60.0
 # Each goes on counting while the machine sleeps, as `time.monotonic` does only on Windows.
 _UPTIME_CLOCK = getattr(time, "CLOCK_BOOTTIME", getattr(time, "CLOCK_MONOTONIC", None))
@@ -27,8 +29,11 @@ class SideLoop:
 
     def __init__(self, name: str) -> None:
         self.loop: asyncio.AbstractEventLoop = asyncio.SelectorEventLoop()
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
-        self._thread.start()
+        if greenlets.are_in_use():
+            self._thread = greenlets.spawn(self._run)
+        else:
+            self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+            self._thread.start()
 
     def _run(self) -> None:
         try:
@@ -43,7 +48,7 @@ class SideLoop:
 
     def stop(self) -> None:
         self.loop.call_soon_threadsafe(self.loop.stop)
-        if threading.current_thread() is not self._thread:
+        if asyncio._get_running_loop() is not self.loop:
             self._thread.join(timeout=2.0)
 
 
@@ -86,6 +91,9 @@ class _Threads:
         self._idle = threading.Semaphore(0)
 
     def run(self, job: Callable[[], object]) -> None:
+        if greenlets.are_in_use():
+            greenlets.spawn(job)
+            return
         if not self._idle.acquire(blocking=False):
             threading.Thread(target=self._serve, name="semel-thread", daemon=True).start()
         self._jobs.put(job)
