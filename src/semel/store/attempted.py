@@ -24,7 +24,7 @@ async def live(tx: Tx, app: str) -> list[Attempted]:
 async def succeeded_after_new_token(tx: Tx, app: str, before: int, most: int) -> list[Attempted]:
     """Newest first."""
     found = await tx.rows(
-        f"{_SELECT} WHERE generation > 0"
+        f"{_SELECT} /*by semel_with_earlier_tokens*/ WHERE generation > 0"
         " AND app = ? AND seq < ? AND state = 'succeeded' ORDER BY seq DESC LIMIT ?",
         *(app, before, most),
     )

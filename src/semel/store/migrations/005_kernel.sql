@@ -32,3 +32,6 @@ CREATE TABLE semel_marks (
     worker text PRIMARY KEY,
     mark bigint NOT NULL
 );
+
+-- A backend may report on a token that a correction has replaced, even after the command succeeded.
+CREATE INDEX semel_with_earlier_tokens ON semel_commands (app, seq) WHERE generation > 0;
