@@ -37,30 +37,45 @@ _IDLE_CONNECTIONS = 4
 _SLOW_READS_AT_ONCE = 4
 _LOCK_WAIT_SECONDS = 1.0
 _QUICK_COMMIT_SECONDS = 0.003
-# A writer whose log keeps growing is at work on something large, and is worth waiting for.
-_GROWTH_WAIT_SECONDS = 5.0
+# A long transaction shows that it is getting on by touching the lock file, and others then wait for
+# it. One that is frozen, or another program's, shows nothing.
+_SIGN_SECONDS = 0.25
+_WAIT_AFTER_A_SIGN_SECONDS = 15.0
 _LONGEST_LOCK_WAIT_SECONDS = 60.0
 
 
 class SqliteTx(Tx):
     dialect = "sqlite"
 
-    def __init__(self, connection: sqlite3.Connection, host: Host, *, writes: bool = False) -> None:
+    def __init__(
+        self, connection: sqlite3.Connection, host: Host, lock_file: Path | None = None
+    ) -> None:
+        """With a `lock_file`, it writes."""
         self._connection = connection
-        self._moves_timers = writes
+        self._lock_file = lock_file
+        self._moves_timers = lock_file is not None
+        self._next_sign_at = host.monotonic() + _SIGN_SECONDS
         self._host = host
 
     async def rows(self, sql: str, *params: Any, batch: Batch | None = None) -> Sequence[Row]:
         found: list[Row] = []
         for statement in sqlite_statements(sql, params, batch):
             found += self._connection.execute(*statement).fetchall()
+        self._show_progress()
         return found
 
     async def run(self, sql: str, *params: Any, batch: Batch | None = None) -> int:
         before = self._connection.total_changes
         for statement in sqlite_statements(sql, params, batch):
             self._connection.execute(*statement)
+        self._show_progress()
         return self._connection.total_changes - before
+
+    def _show_progress(self) -> None:
+        if self._lock_file is not None and (now := self._host.monotonic()) >= self._next_sign_at:
+            self._next_sign_at = now + _SIGN_SECONDS
+            with contextlib.suppress(OSError):
+                os.utime(self._lock_file, (self._host.time(),) * 2)
 
     async def lock(self, names: Iterable[str]) -> None:
         """The writer already holds the whole file."""
@@ -165,6 +180,7 @@ class SqliteDatabase(Database):
         self.label = str(path)
         self._host = host
         self._connections = _Connections(path, flushes=host.flushes_to_disk)
+        self._lock_file = Path(f"{path}-lock")
         self._file_lock: FileLock | None = None
         self._thread_lock = threading.Lock()  # the file lock does not keep our own threads apart
         self._commit_seconds = 0.0  # a moving average
@@ -186,7 +202,7 @@ class SqliteDatabase(Database):
 
     async def prepare_to_write(self) -> None:
         with self._sorted_errors():
-            self._file_lock = self._file_lock or FileLock(Path(f"{self.path}-lock"))
+            self._file_lock = self._file_lock or FileLock(self._lock_file)
 
         def switch_to_wal() -> str:
             with self._holding_the_file() as connection:
@@ -231,15 +247,17 @@ class SqliteDatabase(Database):
 
     async def _when_free(self, attempt: Any) -> Any:
         began = self._host.monotonic()
-        give_up_at, pause, log_bytes = began + _LOCK_WAIT_SECONDS, 0.0005, None
+        give_up_at, pause, sign = began + _LOCK_WAIT_SECONDS, 0.0005, None
         while True:
             try:
                 return attempt()
             except Busy:
-                now, before = self._host.monotonic(), log_bytes
-                log_bytes = self._connections.files.log_bytes()
-                if before is not None and log_bytes > before:
-                    give_up_at = min(now + _GROWTH_WAIT_SECONDS, began + _LONGEST_LOCK_WAIT_SECONDS)
+                now, before = self._host.monotonic(), sign
+                with contextlib.suppress(OSError):
+                    sign = self._lock_file.stat().st_mtime_ns
+                if before not in (None, sign):
+                    latest = began + _LONGEST_LOCK_WAIT_SECONDS
+                    give_up_at = min(now + _WAIT_AFTER_A_SIGN_SECONDS, latest)
                 if now >= give_up_at:
                     raise
             await asyncio.sleep(pause)
@@ -257,7 +275,7 @@ class SqliteDatabase(Database):
     def _write_now(self, work: Work[T], thread_wait: float) -> T:
         with self._holding_the_file(thread_wait) as connection:
             connection.execute("BEGIN IMMEDIATE")
-            result = run_inline(work(SqliteTx(connection, self._host, writes=True)))
+            result = run_inline(work(SqliteTx(connection, self._host, self._lock_file)))
             try:
                 self._connections.files.require_unchanged(held=True)
             except StoreDown:

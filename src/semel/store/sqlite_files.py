@@ -52,9 +52,3 @@ class Files:
         """Whether the main file is in its place, and nobody has begun another log for it."""
         ours = self._opened.get(self._main)
         return ours is not None and ours == _identity(self._main) and not _identity(self._log)
-
-    def log_bytes(self) -> int:
-        try:
-            return os.stat(self._log).st_size
-        except OSError:
-            return 0
