@@ -30,11 +30,17 @@ Step = tuple[int, str]  # its number, which seeds its choices, and its kind
 
 
 def steps_of(seed: int) -> list[Step]:
-    """Each seed leaves out some kinds of step, to go deeper into the rest."""
+    """Each seed leaves out some kinds of step and favours others, to go deeper into those."""
     chance = Random(f"{seed}/steps")
     kinds = [kind for kind in STEPS if kind in ("submit", "wait") or chance.random() < 0.6]
-    drawn = chance.choices(kinds, [STEPS[kind][1] for kind in kinds], k=chance.randint(15, 50))
-    return list(enumerate(["submit", "submit", *drawn]))
+    weights = [STEPS[kind][1] * chance.choice((1, 1, 1, 3)) for kind in kinds]
+    drawn = chance.choices(kinds, weights, k=chance.randint(15, 50))
+    opening = [
+        "submit",
+        "submit",
+        *(kind for kind in ("submit shared", "back up") if kind in kinds),
+    ]
+    return list(enumerate([*opening, *drawn]))
 
 
 class History:
@@ -134,9 +140,9 @@ class History:
     def start(self, *, work: bool = True) -> None:
         if not self.process.alive:
             self.process = Process(self.machine)
-            self.program = Program(self, self.release)
-            self._opening = self.app.open(work=work)
             try:
+                self.program = Program(self, self.release)
+                self._opening = self.app.open(work=work)
                 self.call(self._opening.__aenter__())
             except semel.Error:
                 self.process.kill()

@@ -64,6 +64,8 @@ class Server:
 
 
 class PostgresLedger:
+    is_file = False
+
     def __init__(self, server: Server, name: str) -> None:
         self._admin, self._schema = server.admin, f"{server.prefix}_{name}"
         self._admin.execute(f"CREATE SCHEMA {self._schema}")
@@ -79,7 +81,7 @@ class PostgresLedger:
                 backup[table] = b"".join(rows)
         return backup
 
-    def put_back(self, backup: dict[str, bytes]) -> None:
+    def put_back(self, backup: dict[str, bytes], *, in_use: bool) -> None:
         for table, data in backup.items():
             self._admin.execute(f"DELETE FROM {table}")
             with self._admin.cursor().copy(f"COPY {table} FROM STDIN") as rows:

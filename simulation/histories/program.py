@@ -69,7 +69,7 @@ def shape(seed: int, work: str) -> list[tuple[str, Child, Child]]:
     chance = Random(f"{seed}/shape/{work}")
 
     def child(name: str, *, may_share: bool, may_nest: bool = True) -> Child:
-        if may_share and chance.random() < 0.15:
+        if may_share and chance.random() < 0.25:
             return shared_work(chance)
         nests = may_nest and work.count("/") + 1 < _DEEPEST and chance.random() < 0.35
         return Child(

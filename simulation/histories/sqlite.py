@@ -10,21 +10,29 @@ from typing import Any
 import semel
 
 
+def _copy(source: Path, destination: Path) -> None:
+    with (
+        contextlib.closing(sqlite3.connect(source)) as reading,
+        contextlib.closing(sqlite3.connect(destination)) as writing,
+    ):
+        reading.backup(writing)
+
+
 class SqliteLedger:
+    is_file = True
+
     def __init__(self, folder: Path, name: str) -> None:
         self._path = folder / f"{name}.db"
         self.url = f"sqlite:///{self._path}"
 
     def back_up(self) -> bytes:
-        copy = self._path.with_suffix(".copy")
-        with (
-            contextlib.closing(sqlite3.connect(self._path)) as source,
-            contextlib.closing(sqlite3.connect(copy)) as destination,
-        ):
-            source.backup(destination)
+        _copy(self._path, copy := self._path.with_suffix(".copy"))
         return copy.read_bytes()
 
-    def put_back(self, backup: bytes) -> None:
+    def put_back(self, backup: bytes, *, in_use: bool) -> None:
+        if in_use:  # as the shell's `.restore` does
+            (copy := self._path.with_suffix(".copy")).write_bytes(backup)
+            return _copy(copy, self._path)
         for suffix in ("-wal", "-shm"):
             Path(f"{self._path}{suffix}").unlink(missing_ok=True)
         self._path.write_bytes(backup)

@@ -88,7 +88,7 @@ def crash(history: History, chance: Random) -> None:
 
 def step_the_clock(history: History, chance: Random) -> None:
     seconds = chance.choice((120, 120, 3600, -120, -3600))
-    if history.ledger.url.startswith("sqlite"):  # PostgreSQL's own clock is assumed to be steady
+    if history.ledger.is_file:  # PostgreSQL's own clock is assumed to be steady
         history.say(f"the wall clock steps by {seconds} s")
         history.counts["clock steps"] += 1
         history.machine.clock_error += seconds
@@ -149,27 +149,41 @@ def back_up(history: History, chance: Random) -> None:
     history.backup = Backup(history.ledger.back_up(), history.machine.now, release, works, commands)
 
 
-def _restore(history: History, chance: Random, *, tell: bool) -> None:
-    if (backup := history.backup) is None:
-        return back_up(history, chance)
-    _stop(history, chance)
-    history.say(f"the backup is put back, with{'' if tell else 'out'} semel restored")
+def _put_back(history: History, backup: Backup, how: str) -> None:
+    history.say(f"the backup is put back, {how}")
     history.counts["restores"] += 1
-    history.ledger.put_back(backup.data)
+    history.ledger.put_back(backup.data, in_use=history.process.alive)
     history.release, history.spare = copy.deepcopy(backup.release), None
     history.model.restore(backup.works, backup.commands, backup.at)
     history.undelivered[:] = [m for m in history.undelivered if m[0] in history.model.works]
-    if tell:
-        history.semel("restored")
 
 
 def restore(history: History, chance: Random) -> None:
-    _restore(history, chance, tell=True)
+    if history.backup is None:
+        return back_up(history, chance)
+    _stop(history, chance)
+    _put_back(history, history.backup, "and semel restored is run")
+    history.semel("restored")
 
 
 def restore_in_silence(history: History, chance: Random) -> None:
     """Only a SQLite file has anything beside it by which a new process could tell."""
-    _restore(history, chance, tell=not history.ledger.url.startswith("sqlite"))
+    if history.backup is None or not history.ledger.is_file:
+        return restore(history, chance)
+    _stop(history, chance)
+    _put_back(history, history.backup, "and nobody says so")
+
+
+def restore_under_the_worker(history: History, chance: Random) -> None:
+    if history.backup is None or history.backup.release != history.release:
+        return back_up(history, chance)
+    with history.deciding():
+        history.wait(0.02)
+        # A handler that is about to start would act for a command that the model has forgotten.
+        if not history.undelivered and all(
+            c.state != "running" for c in history.commands().values()
+        ):
+            _put_back(history, history.backup, "under the live worker")
 
 
 def _deploy(history: History, release: Release, what: str, *, may_refuse: bool = False) -> bool:
@@ -210,7 +224,7 @@ def reuse_a_name(history: History, chance: Random) -> None:
         with _changing_no_answer(history):
             _stop(history, chance)
             name = release.names["gift"] = chance.choice(given_up)
-            if chance.random() < 0.5:
+            if chance.random() < 0.8:
                 release.former.pop(name, None)
             what = f"a new action is called {name}; renames are {release.former}"
             _deploy(history, release, what, may_refuse=name in release.former.values())
@@ -239,6 +253,7 @@ STEPS = {
     "back up": (back_up, 0.4),
     "restore": (restore, 1),
     "restore in silence": (restore_in_silence, 0.5),
+    "restore under the worker": (restore_under_the_worker, 0.4),
     "rename": (rename, 0.7),
     "reuse a name": (reuse_a_name, 0.7),
     "change terms": (change_terms, 0.5),
