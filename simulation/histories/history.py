@@ -117,6 +117,7 @@ class History:
                 return self.fail("all work ends", "; ".join(unfinished))
             pause = 0.5 if decisions.do_what_needs_a_person(self) else min(pause * 2, 30)
             self.wait(pause)
+        self.model.audit_the_end(self.commands())
         upkeep.answers(self)
 
     def _unfinished(self) -> list[str]:

@@ -29,6 +29,8 @@ class Work:
     allowed: set[Args]  # what it may act with; several while a change may or may not have arrived
     ever_given: set[Args]
     accepted: bool = False
+    last_asked: Args | None = None  # by its parent, which knows of no correction by hand
+    asked_for: bool = False  # by a pass, since an ancestor was last corrected
     cancelled: bool = False  # it, or an ancestor
     under_way: int | None = None  # the attempt that the cancel came too late for
     may_change: bool = False  # an ancestor was corrected, so a pass may bring other arguments
@@ -75,12 +77,18 @@ class Model:
             return  # a pass from before a correction
         it.ever_given.add(args)
         if it.dormant_since is not None:
-            if args in it.allowed:
+            if args == it.last_asked or args in it.allowed:
                 for _, below in self._below(work):
                     below.dormant_since = None
-            it.allowed, it.dormant_since = {args}, None
-        elif it.may_change or not it.accepted:
+            if args != it.last_asked:
+                it.allowed = {args}
+        elif args != it.last_asked or not it.accepted:
             it.allowed.add(args)
+        it.last_asked, it.asked_for, it.dormant_since = args, True, None
+
+    def met_a_conflict(self, work: str) -> None:
+        if work in self.works and len(self.works[work].ever_given) == 1:
+            self._fail("same key, same answer", f"{work} is refused as a conflict")
 
     def got_result(self, parent: str, work: str) -> None:
         if work in self.works:
@@ -110,7 +118,7 @@ class Model:
         it.allowed = {args}
         it.ever_given.add(args)
         for name, below in self._below(work):
-            below.may_change = True
+            below.may_change, below.asked_for = True, False
             if name in before and before[name].state in NOT_HAPPENED:
                 below.dormant_since = work
 
@@ -187,6 +195,13 @@ class Model:
                 not receipts or command.result not in (None, *receipts)
             ):
                 self._fail("no guessing", f"{work} has {command.result!r}; the target, {receipts}")
+
+    def audit_the_end(self, commands: Commands) -> None:
+        for work, command in commands.items():
+            it, parent = self.works[work], commands.get(work.rpartition("/")[0])
+            wanted = it.asked_for and parent is not None and parent.state == "succeeded"
+            if command.state == "cancelled" and not it.cancelled and (wanted or not it.may_change):
+                self._fail("nothing is lost", f"{work} is cancelled, and nobody cancelled it")
 
     def audit_pruning(self, before: Commands, after: Commands) -> None:
         for work, command in before.items():

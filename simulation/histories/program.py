@@ -166,6 +166,9 @@ class Program:
             call = self.actions[child.role].once(key, delay=child.delay)
             try:
                 await (call.submit if submit else call.run)(child.work, *its)
+            except semel.KeyConflict:
+                history.model.met_a_conflict(child.work)
+                raise
             except semel.ResultUnavailable:
                 history.model.found_no_result(work, child.work)
                 raise
@@ -180,7 +183,7 @@ class Program:
             else:
                 try:
                     await ask(child)
-                except semel.Failed:
+                except (semel.Failed, semel.Cancelled):
                     history.say(f"  {work} catches the failure of {child.work}, to {manner}")
                     history.model.stands_in_for[second.work] = child.work
                     await ask(second)

@@ -227,7 +227,7 @@ def reuse_a_name(history: History, chance: Random) -> None:
             if chance.random() < 0.8:
                 release.former.pop(name, None)
             what = f"a new action is called {name}; renames are {release.former}"
-            _deploy(history, release, what, may_refuse=name in release.former.values())
+            _deploy(history, release, what, may_refuse=True)
 
 
 def change_terms(history: History, chance: Random) -> None:

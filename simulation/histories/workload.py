@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from random import Random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import semel
 from simulation.histories.program import INBOX, SHARED_ARGS, shared_work
@@ -27,22 +27,21 @@ def _draw(history: History, chance: Random, role: str) -> tuple[str, str, Args] 
     return key, work, args
 
 
-def _submit(history: History, role: str, key: str, work: str, args: Args, **options: float) -> None:
+def _submit(history: History, role: str, key: str, work: str, args: Args, **options: Any) -> None:
     history.model.given(role, key, work, args)
     try:
         history.call(history.program.actions[role].once(key, **options).submit(work, *args))
     except semel.KeyConflict:
-        if history.model.works[work].ever_given == {args}:
-            history.fail("same key, same answer", f"{work} is refused as a conflict")
+        history.model.met_a_conflict(work)
     history.model.accepted(work)
 
 
 def submit(history: History, chance: Random) -> None:
     role = chance.choice(_ROLES + ("gift",) * 8 * ("gift" in history.release.names))
     if drawn := _draw(history, chance, role):
-        delay = chance.choice((0, 0, 0, 0, 10))
-        history.say(f"submit {drawn[1]} with {drawn[2].cents} {drawn[2].currency}, delay {delay}")
-        _submit(history, role, *drawn, delay=delay)
+        options = chance.choice(({}, {}, {}, {"delay": 10}, {"lane": "one"}))
+        history.say(f"submit {drawn[1]} with {drawn[2].cents} {drawn[2].currency} {options or ''}")
+        _submit(history, role, *drawn, **options)
 
 
 def submit_shared(history: History, chance: Random) -> None:
@@ -65,8 +64,7 @@ def outbox(history: History, chance: Random) -> None:
             history.ledger.submit_in_transaction(action, key, (work, *args), commit=commit)
         )
     except semel.KeyConflict:
-        if history.model.works[work].ever_given == {args}:
-            history.fail("same key, same answer", f"{work} is refused as a conflict")
+        history.model.met_a_conflict(work)
     history.counts["transactions"] += 1
     history.model.accepted(work)
 
