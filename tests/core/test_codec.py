@@ -14,7 +14,7 @@ import semel
 from semel.core.codec import Codec
 from semel.core.intake import Draft, new_record
 from semel.core.limits import cut_reason
-from semel.core.payload import masked, scrubbed
+from semel.core.payload import masked, plain, scrubbed
 from semel.core.terms import Terms
 
 MIB = 1024 * 1024
@@ -100,7 +100,7 @@ def test_an_untyped_argument_that_json_would_change_is_refused(value):
 
 def test_secrets_are_stored_whole_and_shown_masked():
     payload, _ = codec_for(list[Login]).encode_args({"value": [Login(user="u", password="pw")]})
-    assert json.loads(payload.text) == {"value": [{"user": "u", "password": "pw"}]}
+    assert plain(payload.text) == {"value": [{"user": "u", "password": "pw"}]}
     shown = masked(payload.text, payload.secrets)
     assert shown == {"value": [{"user": "u", "password": "**********"}]}
 
@@ -113,7 +113,7 @@ def test_a_complaint_names_the_place_and_not_the_value():
 
 def test_sets_are_stored_in_order():
     payload, _ = codec_for(set[str]).encode_args({"value": set("hgfedcba")})
-    assert json.loads(payload.text) == {"value": list("abcdefgh")}
+    assert plain(payload.text) == {"value": list("abcdefgh")}
 
 
 def test_a_repeat_is_compared_by_value_on_what_either_call_passed():
@@ -121,7 +121,7 @@ def test_a_repeat_is_compared_by_value_on_what_either_call_passed():
     def new(ctx, meta: dict[str, int], amount: Decimal, memo: str = "new", rush: bool = False): ...
 
     first, _ = Codec("pay", old).encode_args({"amount": "1.0", "meta": {"a": 1, "b": 2}})
-    assert json.loads(first.text)["memo"] == "old"
+    assert plain(first.text)["memo"] == "old"
     record, codec = new_record(Draft("id", "a", "pay", "k", first, Terms()), 0.0), Codec("pay", new)
 
     def differing(**changes):

@@ -40,10 +40,6 @@ class Parameter(NamedTuple):
     def takes_text(self) -> bool:
         return not self.kinds or "string" in self.kinds
 
-    @property
-    def takes_numbers_only(self) -> bool:
-        return bool(self.kinds) and self.kinds <= {"integer", "number", "null"}
-
     def read(self, text: str) -> Any:
         """Text stays text where the type allows, so that an account `007` keeps its zeros."""
         if not self.kinds.isdisjoint(("date", "date-time")) and _PLAIN_NUMBER.fullmatch(text):
@@ -84,22 +80,13 @@ class Arguments:
     def __init__(self, action: Action[..., Any]) -> None:
         self.action = action.name
         self._codec = codec = action._codec
-        required = self._missing()
+        fields = codec.arguments.outline.tables(())[0]["fields"]
         self.parameters = {
-            name: _parameter(name, annotation, name in required)
+            name: _parameter(name, annotation, fields[name]["required"])
             for name, annotation in codec.annotations.items()
         }
         self.has_secrets = any(parameter.secret for parameter in self.parameters.values())
         self._by_loose_name = {loosely(name): p for name, p in self.parameters.items()}
-
-    def _missing(self) -> set[object]:
-        from pydantic import ValidationError
-
-        try:
-            self._codec.arguments.load("{}")
-        except ValidationError as error:
-            return {fault["loc"][0] for fault in error.errors() if fault["type"] == "missing"}
-        return set()
 
     def named(self, name: str) -> Parameter | None:
         return self.parameters.get(name) or self._by_loose_name.get(loosely(name))
@@ -118,12 +105,10 @@ class Arguments:
 
     def encode(self, values: Mapping[str, Any]) -> Payload:
         """`values` are plain JSON values."""
-        for name, value in values.items():
-            if isinstance(value, bool) and self.parameters[name].takes_numbers_only:
-                # Pydantic would take true for 1, and a column that has slipped would pay one cent.
-                raise BadArguments([(name, "is true or false, not a number")])
+        shape = self._codec.arguments
         try:
-            payload, _ = self._codec.encode_args(self._codec.arguments.load(json.dumps(values)))
+            payload, _ = shape.store(shape.validate_json(json.dumps(values), values), values)
+            shape.refuse_masks(payload)
         except Exception as error:  # a user's validator may raise anything
             causes = [(name, self._scrubbed(why, values)) for name, why in _causes(error)]
             raise BadArguments(causes) from None
@@ -143,6 +128,12 @@ class Arguments:
 def _causes(error: Exception) -> Iterator[tuple[str | None, str]]:
     from pydantic import ValidationError
 
+    from semel.core.values.shape import Unkept
+
+    if isinstance(error, Unkept) and error.path:
+        argument, *within = map(str, error.path)
+        yield argument, f"{'.'.join(within)}: {error.cause}" if within else error.cause
+        return
     if not isinstance(error, ValidationError):
         yield None, str(error) if isinstance(error, InvalidInput) else describe(error)
         return

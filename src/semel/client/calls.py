@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
 import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 from urllib.parse import quote
 
-from semel.client.remote import RemoteCommand
+from semel.client.remote import RemoteCommand, result_text
 from semel.client.transport import Transport
 from semel.core import errors
 from semel.core.codec import Codec, untyped_payload
@@ -78,12 +77,7 @@ class RemoteCall(Generic[P, R]):
             if args:
                 raise errors.InvalidInput(f"give the arguments of {self._action} by name")
             return untyped_payload(kwargs, f"arguments of {self._action}").text
-        # Defaults are the server's to fill, as a repeat is compared on what was passed.
-        payload, _ = self._codec.encode_args(self._codec.bind(args, kwargs))
-        if payload.passed is None:
-            return payload.text
-        passed = payload.passed.split(",")
-        return json.dumps({k: v for k, v in json.loads(payload.text).items() if k in passed})
+        return self._codec.request_body(self._codec.bind(args, kwargs))
 
     async def _post(self, body: str, wait: float | None) -> Any:
         path, headers = command_path(self._action), _key_header(self._key)
@@ -99,11 +93,11 @@ class RemoteCall(Generic[P, R]):
         told = await self._post(self._body(args, kwargs), first_wait)
         told = await follow(self._transport, told, ends_at)
         if told["resultMasked"]:  # asterisks must not pass for the secret
-            told["reason"] = "The result holds a secret, and the server sends none."
+            told["reason"] = "The result holds a secret or a hidden field, so it is not sent."
         elif told["resultAvailable"]:
             try:
                 result: R = told["result"]
-                return self._codec.result.load(json.dumps(result)) if self._codec else result
+                return self._codec.result.load(result_text(told)) if self._codec else result
             except ValueError:
                 told["reason"] = "The stored result does not fit the action's result type."
         raise error_for(RemoteCommand(told, self._codec))

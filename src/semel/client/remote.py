@@ -8,7 +8,8 @@ from typing import Any
 
 from semel.core.codec import Codec
 from semel.core.command import Command
-from semel.core.record import Line, Record
+from semel.core.payload import joined
+from semel.core.record import LOST, Line, Record
 from semel.core.terms import Terms
 
 
@@ -31,6 +32,14 @@ def _seconds(moment: str) -> float:
     return datetime.fromisoformat(moment).timestamp()
 
 
+def result_text(told: dict[str, Any]) -> str:
+    """The result as the ledger stores it."""
+    text, details = json.dumps(told["result"]), told.get("resultDetails")
+    if not told["resultAvailable"]:
+        return text + LOST
+    return text if details is None else joined(text, details, "the result")
+
+
 def _record_of(told: dict[str, Any]) -> Record:
     story = [
         Line(_seconds(line["at"]), line["event"], line["attempt"], line["actor"], line["text"])
@@ -43,7 +52,7 @@ def _record_of(told: dict[str, Any]) -> Record:
         changed_at=story[-1].at if story else _seconds(told["createdAt"]),
         finished_at=told["finishedAt"] and _seconds(told["finishedAt"]),
         args=None if told["args"] is None else json.dumps(told["args"]),
-        result=json.dumps(told["result"]) if told["resultAvailable"] else None,
+        result=result_text(told) if told["resultAvailable"] or told["result"] is not None else None,
         conflict=told["conflict"],
         passed=None,
         terms_text=Terms(workflow=told["workflow"]).text,

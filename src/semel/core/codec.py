@@ -2,132 +2,78 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
+import functools
 import inspect
-import json
 import typing
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
-from semel.core.errors import Error, InvalidInput
-from semel.core.payload import Payload, checked_text, digests
-from semel.core.record import JsonPath, Record
+from semel.core.errors import InvalidInput
+from semel.core.payload import Payload
+from semel.core.record import LOST, Record
 
 if TYPE_CHECKING:
-    from pydantic import ConfigDict, TypeAdapter
+    from semel.core.values.arguments import Arguments
+    from semel.core.values.shape import Shape
 
-_CONFIG: ConfigDict = {
-    "ser_json_bytes": "base64",
-    "val_json_bytes": "base64",
-    "ser_json_inf_nan": "strings",
-}
-
-
-class _Shape:
-    """One pydantic type, with secrets stored whole and sets stored in order."""
-
-    def __init__(self, adapter: TypeAdapter[Any], what: str) -> None:
-        from pydantic_core import SchemaSerializer
-
-        self.adapter = adapter
-        self.what = what
-        self.load: Callable[[str | bytes], Any] = adapter.validator.validate_json
-        self._validate = adapter.validator.validate_python
-        # Pydantic writes bytes by the outermost configuration, and gives a TypedDict none there.
-        self._dump = SchemaSerializer(adapter.core_schema, typing.cast(Any, _CONFIG)).to_json
-        self._has_sets = "set'" in repr(adapter.core_schema)
-
-    def encode(self, raw: Any) -> tuple[str, Sequence[JsonPath], Any, bool]:
-        """The text, its secrets, the value read back from it, and whether that is unchanged."""
-        try:
-            value = self._validate(raw)
-            encoded = self._dump(value, by_alias=True, round_trip=True, warnings=False)
-            text = checked_text(encoded, self.what)
-            if not self._has_sets and b"**********" not in encoded:
-                back = self.load(encoded)
-                return text, (), back, bool(back == value)
-            return self._encode_with_care(value, text)
-        except InvalidInput:
-            raise
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InvalidInput(f"{self.what}: {explain(error)}") from None
-
-    def _encode_with_care(self, value: Any, text: str) -> tuple[str, Sequence[JsonPath], Any, bool]:
-        native = self.adapter.dump_python(value, by_alias=True, round_trip=True, warnings=False)
-        # A model reads bytes by its own configuration, which is plain text unless it says so.
-        for as_base64 in (True, False):
-            secrets: list[JsonPath] = []
-            tree = _revealed(native, json.loads(text), [], secrets, as_base64)
-            encoded = json.dumps(tree, separators=(",", ":"), ensure_ascii=False).encode()
-            back = self.load(encoded)
-            if back == value:
-                break
-        return checked_text(encoded, self.what), secrets, back, bool(back == value)
-
-
-def _revealed(
-    native: Any, tree: Any, path: JsonPath, found: list[JsonPath], as_base64: bool
-) -> Any:
-    from pydantic_core import to_jsonable_python
-
-    if hasattr(native, "get_secret_value"):
-        found.append(path)
-        secret = native.get_secret_value()
-        if as_base64 and isinstance(secret, bytes):
-            return base64.urlsafe_b64encode(secret).decode()
-        return to_jsonable_python(secret)
-    if isinstance(native, Mapping) and isinstance(tree, dict):
-        return {
-            name: _revealed(inner, tree[name], [*path, name], found, as_base64)
-            for name, inner in zip(tree, native.values(), strict=True)
-        }
-    if isinstance(native, set | frozenset) and isinstance(tree, list):
-        if not any(hasattr(item, "get_secret_value") for item in native):
-            return sorted(tree, key=json.dumps)
-        native = list(native)
-    if isinstance(native, Sequence) and isinstance(tree, list):
-        return [
-            _revealed(inner, item, [*path, index], found, as_base64)
-            for index, (inner, item) in enumerate(zip(native, tree, strict=True))
-        ]
-    return tree
+_FAULTS_LISTED = 10
+_FAULTS_READ = 10_000  # pydantic lists all or none, and takes seconds to list a million
 
 
 def explain(error: Exception) -> str:
     """Pydantic's complaints, without the values: they may be secret."""
     from pydantic import ValidationError
+    from pydantic_core import PydanticSerializationError
 
-    if not isinstance(error, ValidationError):
+    from semel.core.values.literals import Unkeepable
+
+    if isinstance(error, InvalidInput | Unkeepable):
+        return str(error)
+    if isinstance(error, PydanticSerializationError | UnicodeError | RecursionError):
         return f"cannot be stored as JSON ({error})"
-    problems = error.errors(include_url=False, include_input=False)
-    places = [".".join(str(step) for step in problem["loc"]) for problem in problems[:10]]
+    if not isinstance(error, ValidationError):
+        return f"the app's validation raised {type(error).__name__}"  # its text may be secret
+    if error.error_count() > _FAULTS_READ:
+        return f"{error.error_count():,} of its fields are unknown or not valid"
+    problems = error.errors(include_url=False, include_input=False)[:_FAULTS_LISTED]
+    places = [f"{'.'.join(map(str, problem['loc'])):.200}" for problem in problems]
     return "; ".join(
         f"{place}: {problem['msg']}" if place else problem["msg"]
-        for place, problem in zip(places, problems, strict=False)
+        for place, problem in zip(places, problems, strict=True)
     )
 
 
 def _default(hint: Any, default: Any) -> Any:
     """Validated here: amid JSON, pydantic would take neither a secret nor a path as a default."""
-    from pydantic import Field, TypeAdapter
+    from pydantic import Field
 
     if default is not None:
         with contextlib.suppress(Exception):  # a faulty default is reported when a call needs it
-            return Field(default=TypeAdapter(hint).validate_python(default))
+            return Field(default=shape_of(hint, "a default").validate(default))
     return Field(default=default, validate_default=True)
 
 
-def _unaliased(name: str, hint: Any) -> Any:
-    """An argument has one name, its parameter's, at every door and in the ledger."""
-    from pydantic import Field
+def _globals_of(handler: Any) -> dict[str, Any]:
+    """Where the names in its annotations were written."""
+    handler = inspect.unwrap(handler)
+    if isinstance(handler, functools.partial):
+        return _globals_of(handler.func)
+    if inspect.isroutine(handler) or not callable(handler):
+        return getattr(handler, "__globals__", {})
+    return _globals_of(handler.__init__ if isinstance(handler, type) else handler.__call__)
 
-    extras = getattr(hint, "__metadata__", ())
-    sides = "validation_alias", "serialization_alias"
-    if any(getattr(extra, side, None) for extra in extras for side in sides):
-        return Annotated[hint, Field(alias=name, validation_alias=name, serialization_alias=name)]
-    return hint
+
+def shape_of(hint: Any, what: str) -> Shape:
+    from typing_extensions import TypeAliasType
+
+    from semel.core.values.shape import CONFIG, Shape
+
+    try:
+        return Shape(hint, CONFIG, what)
+    except InvalidInput:  # a model, a dataclass or a TypedDict takes it only through an alias
+        return Shape(typing.cast(Any, TypeAliasType)("Result", hint), CONFIG, what)
 
 
 class Codec:
@@ -151,7 +97,7 @@ class Codec:
         if annotation is inspect.Parameter.empty:
             return Any
         holder = type("Hints", (), {"__annotations__": {name: annotation}})
-        names = getattr(inspect.unwrap(self._handler), "__globals__", {})
+        names = _globals_of(self._handler)
         try:
             return typing.get_type_hints(holder, names, {}, include_extras=True)[name]
         except NameError as error:
@@ -167,6 +113,9 @@ class Codec:
             hint, default = self._resolved(name, parameter.annotation), parameter.default
             if isinstance(default, FieldInfo):
                 hint = Annotated[hint, default]
+                if not (default.default_factory or default.is_required()):
+                    if default.default is not None:
+                        hint = Annotated[hint, _default(hint, default.default)]
             elif default is not parameter.empty:
                 hint = hint | None if default is None and isinstance(hint, type) else hint
                 hint = Annotated[hint, _default(hint, default)]
@@ -178,40 +127,14 @@ class Codec:
         return self._resolved("the result", inspect.signature(self._handler).return_annotation)
 
     @cached_property
-    def arguments(self) -> _Shape:
-        return self.arguments_except(())
+    def arguments(self) -> Arguments:
+        from semel.core.values.arguments import Arguments
 
-    def arguments_except(self, left_out: Collection[str]) -> _Shape:
-        from pydantic import with_config
-        from typing_extensions import TypedDict
-
-        kept = [name for name in self.annotations if name not in left_out]
-        fields = {name: _unaliased(name, self.annotations[name]) for name in kept}
-        shape = typing.cast(Any, TypedDict)(self._action, fields)
-        config: ConfigDict = {**_CONFIG, "extra": "forbid"}
-        return self._shape(with_config(config)(shape), None, f"arguments of {self._action}")
+        return Arguments(self._action, self.annotations)
 
     @cached_property
-    def result(self) -> _Shape:
-        from pydantic import PydanticUserError, TypeAdapter
-        from typing_extensions import TypeAliasType
-
-        what = f"result of {self._action}"
-        try:
-            return _Shape(TypeAdapter(self.result_type, config=_CONFIG), what)
-        except PydanticUserError:  # a dataclass or a TypedDict takes it only through an alias
-            alias = typing.cast(Any, TypeAliasType)("Result", self.result_type)
-            return self._shape(alias, _CONFIG, what)
-
-    @staticmethod
-    def _shape(hint: Any, config: ConfigDict | None, what: str) -> _Shape:
-        from pydantic import PydanticUserError, TypeAdapter
-
-        try:
-            return _Shape(TypeAdapter(hint, config=config), what)
-        except PydanticUserError as error:
-            cause = error.message.split(". ")[0]
-            raise InvalidInput(f"{what} cannot be stored as JSON: {cause}") from None
+    def result(self) -> Shape:
+        return shape_of(self.result_type, f"result of {self._action}")
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         if len(args) > len(self._positional):
@@ -225,70 +148,58 @@ class Codec:
 
     def encode_args(self, named: Mapping[str, Any]) -> tuple[Payload, dict[str, Any]]:
         """The payload, and the values that the handler will get: those read back from it."""
-        text, secrets, values, unchanged = self.arguments.encode(named)
-        if not unchanged:
-            given = self.arguments.adapter.validate_python(named)
-            changed = ", ".join(name for name in given if given[name] != values.get(name))
-            raise InvalidInput(
-                f"arguments of {self._action}: {changed} would not come back from JSON unchanged; "
-                "give the parameter an exact type"
-            )
-        return Payload(text, secrets, self.passed(named)), values
+        payload, values = self.arguments.accept(named)
+        if len(named) == len(self.parameters):
+            return payload, values
+        return Payload(payload.text, payload.secrets, self.passed(named)), values
 
     def passed(self, named: Collection[str]) -> str | None:
         """`Payload.passed`, for a call that gave these arguments."""
         return None if len(named) == len(self.parameters) else ",".join(named)
 
-    def encode_json_args(self, text: str | bytes) -> tuple[Payload, dict[str, Any]]:
+    def encode_json_args(
+        self, text: str | bytes, made: Mapping[str, Any] | None = None
+    ) -> tuple[Payload, dict[str, Any]]:
         """As `encode_args`, for arguments that arrive as a JSON object."""
-        try:
-            values = self.arguments.load(text)
-        except ValueError as error:
-            raise InvalidInput(f"arguments of {self._action}: {explain(error)}") from None
-        payload, values = self.encode_args(values)
-        return payload._replace(passed=self.passed(json.loads(text))), values
+        payload, values, named = self.arguments.accept_json(text, made or {})
+        return payload._replace(passed=self.passed(named)), values
 
-    @contextlib.contextmanager
-    def validating(self) -> Iterator[None]:
-        """Pydantic lets most of a validator's exceptions pass. Here they refuse the arguments."""
-        try:
-            yield
-        except Error:
-            raise
-        except Exception as error:
-            cause = f"the app's validation raised {type(error).__name__}"  # its text may be secret
-            raise InvalidInput(f"arguments of {self._action}: {cause}") from None
+    def request_body(self, named: Mapping[str, Any]) -> str:
+        return self.arguments.request_body(named, _untyped())
 
     def encode_result(self, value: Any) -> Payload:
-        text, secrets, _, _ = self.result.encode(value)
-        return Payload(text, secrets)
+        """What the handler or its check returned."""
+        return self.result.accept_returned(value)
+
+    def encode_given_result(self, value: Any) -> Payload:
+        """What a person or a remote backend says that the result is."""
+        payload, _ = self.result.accept(value, True)
+        self.result.refuse_masks(payload)
+        return payload
+
+    def remains_of_result(self, value: Any) -> Payload | None:
+        """As much as JSON holds of a result that cannot be kept. No caller is given it."""
+        from semel.core.values.shape import remains
+
+        kept = remains(self.result, _untyped(), value)
+        return kept and Payload(kept[0] + LOST, kept[1])
 
     def differing(self, record: Record, repeat: Payload) -> list[str]:
         """The arguments, among those that either call passed, whose values differ."""
         if record.args == repeat.text or record.facts.any_args:
             return []
-        first: dict[str, Any]
-        if record.args is None:
-            first, second = record.facts.digests or {}, digests(repeat.text)
-            stored = list(first)
-        else:
-            stored = list(json.loads(record.args))
-            try:
-                first, second = self.arguments.load(record.args), self.arguments.load(repeat.text)
-            except ValueError:  # the signature has changed since, so compare what was written
-                first, second = json.loads(record.args), json.loads(repeat.text)
-        passed = _names(record.passed, stored) | _names(repeat.passed, list(second))
-        missing = object()
-        return sorted(n for n in passed if first.get(n, missing) != second.get(n, missing))
+        return self.arguments.differing(record, repeat)
 
 
-def _names(passed: str | None, every: list[str]) -> set[str]:
-    return set(every) if passed is None else set(filter(None, passed.split(",")))
+@cache
+def _untyped() -> Shape:
+    return shape_of(Any, "")
 
 
 def untyped_payload(value: Any, what: str) -> Payload:
     """A payload for a process that has no code for the action."""
-    from pydantic import TypeAdapter
-
-    text, secrets, _, _ = _Shape(TypeAdapter(Any, config=_CONFIG), what).encode(value)
-    return Payload(text, secrets)
+    try:
+        with _untyped().refusing():
+            return Payload(*_untyped().dump(value))
+    except InvalidInput as error:
+        raise InvalidInput(f"{what}{error}") from None

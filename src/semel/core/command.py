@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, cast
 
 from semel.core.codec import Codec
-from semel.core.payload import MASK, masked
+from semel.core.payload import MASK, is_lost, masked
 from semel.core.record import Line, Record
 from semel.core.rule import State
 
@@ -115,12 +115,12 @@ class Command:
 
     @property
     def result(self) -> Any:
-        """None unless it succeeded and its result is available."""
+        """None unless it succeeded. Of a result that could not be kept, what JSON holds of it."""
         text = self._record.result
         if text is not None and self._codec is not None:
             try:
                 return self._codec.result.load(text)
-            except ValueError:  # stored under another signature
+            except ValueError:  # not kept, or stored under another signature
                 pass
         return shown_result(self._record)
 
@@ -225,7 +225,7 @@ def as_json(command: Command) -> dict[str, Any]:
         "state": record.state,
         "args": shown_args(record),
         "result": shown_result(record),
-        "resultAvailable": record.result is not None,
+        "resultAvailable": record.result is not None and not is_lost(record.result),
         "reason": command.reason,
         "code": command.code,
         "actor": command.actor,

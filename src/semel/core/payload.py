@@ -1,4 +1,8 @@
-"""Arguments and results as stored: JSON text, and where in it the secrets are."""
+"""Arguments and results as stored: their text, and where in it the secrets are.
+
+The text's first line is the JSON that people see. A second line, if there is one, is a JSON object
+with what the first cannot say, such as time zones; docs/architecture.md lists its members.
+"""
 
 import base64
 import contextlib
@@ -11,9 +15,11 @@ from urllib.parse import quote, quote_plus
 
 from semel.core.errors import InvalidInput
 from semel.core.limits import NESTING, PAYLOAD_BYTES
-from semel.core.record import JsonPath, Record
+from semel.core.record import LOST, JsonPath, Record
 
 MASK = "**********"
+_SECOND_LINE_BYTES = 8 * PAYLOAD_BYTES
+_BY_VALUE = ""  # among the digests; no parameter has this name
 _SHORTEST_PART = 4  # of a secret list or mapping; shorter ones would mask ordinary words
 # Pydantic quotes a long input by its two ends, which no spelling of a secret would match.
 _CUT_INPUT = re.compile(r"(?<=input_value=).{1,25}\.\.\..{1,24}(?=, input_type=)")
@@ -37,9 +43,44 @@ def checked_text(encoded: bytes, what: str, most_bytes: int = PAYLOAD_BYTES) -> 
     return encoded.decode()
 
 
+def joined(text: str, rest: dict[str, Any], what: str) -> str:
+    line = json.dumps(rest, separators=(",", ":"))
+    if len(line) > _SECOND_LINE_BYTES:
+        raise InvalidInput(
+            f"{what}: what JSON cannot say of it is over the limit of {_SECOND_LINE_BYTES:,} bytes"
+        )
+    return f"{text}\n{line}"
+
+
+def split(text: str) -> tuple[str, dict[str, Any]]:
+    first, _, second = text.partition("\n")
+    return first, json.loads(second) if second else {}
+
+
+def plain(text: str) -> Any:
+    """The JSON value, with its secrets."""
+    return json.loads(text.partition("\n")[0])
+
+
+def is_lost(text: str) -> bool:
+    """Whether this is only as much of a result as could be stored."""
+    return text.endswith(LOST)
+
+
+def for_client(text: str) -> dict[str, Any] | None:
+    """The second line of a result as a viewer may have it, or None if it holds hidden data."""
+    rest = split(text)[1]
+    shown: dict[str, Any] | None = rest.get("remote", rest)
+    return shown
+
+
+def values_at(text: str, paths: Sequence[JsonPath]) -> list[Any]:
+    return [holder[step] for holder, step in _places([plain(text)], paths)] if paths else []
+
+
 def masked(text: str, secrets: Sequence[JsonPath]) -> Any:
     """The JSON value, fit to be shown."""
-    root = [json.loads(text)]
+    root = [plain(text)]
     for holder, step in _places(root, secrets):
         holder[step] = MASK
     return root[0]
@@ -49,7 +90,7 @@ def scrubbed(message: str, text: str | None, secrets: Sequence[JsonPath]) -> str
     """The message without the payload's secrets, which exceptions like to quote."""
     if text is not None and secrets:
         message = _CUT_INPUT.sub(MASK, message)
-        found = (holder[step] for holder, step in _places([json.loads(text)], secrets))
+        found = [*values_at(text, secrets), *split(text)[1].get("secrets", ())]
         spellings = {spelling for secret in found for spelling in _spellings(secret) if spelling}
         for spelling in sorted(spellings, key=len, reverse=True):  # one may be part of another
             message = message.replace(spelling, MASK)
@@ -81,9 +122,19 @@ def _places(root: list[Any], paths: Sequence[JsonPath]) -> Iterator[tuple[Any, s
         yield holder, steps[-1]
 
 
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
 def digests(text: str) -> dict[str, str]:
     """A fingerprint of each argument, by which a repeat is compared once they are pruned."""
-    return {
-        name: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
-        for name, value in json.loads(text).items()
-    }
+    found = {name: digest(value) for name, value in plain(text).items()}
+    if by_value := split(text)[1].get("digests"):
+        found[_BY_VALUE] = json.dumps(by_value, separators=(",", ":"))
+    return found
+
+
+def kept_digests(kept: dict[str, str]) -> tuple[dict[str, str], dict[str, list[Any]]]:
+    """Those of each argument's JSON, and those of its value where it has several spellings."""
+    written = dict(kept)
+    return written, json.loads(written.pop(_BY_VALUE, "{}"))

@@ -14,6 +14,7 @@ from semel.core.stored import read_fields
 from semel.core.terms import Terms, parse_terms
 
 JsonPath = list[str | int]
+LOST = '\n{"lost":true}'  # ends a result of which only a part could be stored
 TRACE = "trace"  # in `Facts.door`: the W3C trace context of the call that submitted it
 SET_ASIDE = "A worker cannot decode"  # begins the reason of a command that waits for other code
 
@@ -168,7 +169,8 @@ class Record:
     @property
     def lacks_result(self) -> bool:
         """Whether it succeeded with no result to give, other than by pruning."""
-        return self.state == State.SUCCEEDED and self.result is None and self.args is not None
+        has_none = self.result is None or self.result.endswith(LOST)
+        return self.state == State.SUCCEEDED and has_none and self.args is not None
 
     def row(self) -> tuple[Any, ...]:
         if self._facts is not None or self.facts_text:

@@ -79,7 +79,7 @@ def _tool(name: str, action: Action[..., Any], key: str) -> Tool:
 
 def _input_schema(action: Action[..., Any], key: str) -> dict[str, Any]:
     try:
-        schema = action._codec.arguments.adapter.json_schema()
+        schema = action._codec.arguments.json_schema()
     except PydanticUserError as error:
         cause = error.message.splitlines()[0]
         raise InvalidInput(f"the arguments of {action.name} have no JSON Schema: {cause}") from None

@@ -93,8 +93,7 @@ class Tools:
         if key not in given:
             raise errors.InvalidInput(f"{key} is missing: it names the work, as in 'invoice-1042'")
         request = action.once(checked_name(given.pop(key), key), actor=actor)._request
-        with action._codec.validating():
-            args, _ = action._codec.encode_json_args(json.dumps(given))
+        args, _ = action._codec.encode_json_args(json.dumps(given))
         command = await calls.submit(request, args)
         await self._take_up(command._record)
         record = await self._follow(command._record, self._needs_no_wait)

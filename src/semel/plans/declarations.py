@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from semel.core.codec import Codec
+from semel.core.codec import shape_of
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.runtime.action import Action
@@ -19,7 +19,7 @@ from semel.runtime.registry import Registry
 if TYPE_CHECKING:
     from pydantic import GetJsonSchemaHandler
 
-    from semel.core.codec import _Shape as Shape
+    from semel.core.values.shape import Shape
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -85,12 +85,12 @@ class Declarations:
     def event_shape(self, name: str) -> Shape:
         if name not in self._event_shapes:
             hint = dict[str, Any] if self.events[name] is None else self.events[name]
-            self._event_shapes[name] = Codec._shape(hint, None, f"the payload of {name}")
+            self._event_shapes[name] = shape_of(hint, f"the payload of {name}")
         return self._event_shapes[name]
 
     def event_fields(self, name: str) -> list[str] | None:
         """None unless its type names them all."""
-        schema = self.event_shape(name).adapter.json_schema(mode="serialization")
+        schema = self.event_shape(name).json_schema(mode="serialization")
         is_open = "properties" not in schema or schema.get("additionalProperties")
         return None if is_open else list(schema["properties"])
 

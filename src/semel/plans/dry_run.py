@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from semel.core.errors import Error, InvalidInput
+from semel.core.payload import values_at
 from semel.core.spelling import no_such
 from semel.plans import costs, cron, model
 from semel.plans.choices import Choice
@@ -72,6 +73,12 @@ def _option_ties(hint: Any, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _option_ties(inner, value)
         elif value is not None:
             yield from ((inner.source, v) for v in (value if isinstance(value, list) else [value]))
+
+
+def _is_looked_up(written: Any) -> bool:
+    if isinstance(written, dict | list):
+        return all(map(_is_looked_up, written.values() if isinstance(written, dict) else written))
+    return any(parts[0] != "run" for parts in references(written))
 
 
 class _Check:
@@ -192,9 +199,10 @@ class _Check:
             self.problem((*path, "action"), no_such("action", step.action, self.actions))
             return
         fixed = {n: substituted(value, {}) for n, value in step.args.items() if n not in later}
+        self.secrets((*path, "args"), action, step.args)
         values = None
         try:
-            with action._codec.validating():
+            with action._codec.arguments.refusing():
                 values = self.arguments((*path, "args"), action, fixed, later)
         except InvalidInput as error:
             self.problem((*path, "args"), str(error))
@@ -215,10 +223,10 @@ class _Check:
     ) -> dict[str, Any] | None:
         """What the handler would get, unless that is wrong or depends on the run."""
         codec = action._codec
-        shape = codec.arguments_except(later) if later else codec.arguments
-        given = json.dumps(fixed | dict.fromkeys(sorted(later - codec.parameters.keys())))
+        shape = codec.arguments.without(later)
+        given = fixed | dict.fromkeys(sorted(later - codec.parameters.keys()))
         try:
-            _, secrets, _, _ = shape.encode(shape.load(given))
+            _, values = shape.store(shape.validate_json(json.dumps(given), given), given)
         except ValidationError as error:
             for fault in error.errors(include_url=False, include_input=False):
                 place = fault["loc"]
@@ -228,10 +236,16 @@ class _Check:
                     text = f"{'.'.join(map(str, place))}: {fault['msg']}"
                 self.problem((*path, *place), f"{action.name}: {text}")
             return None
-        for name in {secret[0] for secret in secrets} & fixed.keys():
-            text = f"{name} is a secret, and every viewer can read a plan; take it from ctx.deps"
-            self.problem((*path, name), f"{action.name}: {text}")
-        return None if later else codec.encode_json_args(given)[1]
+        return None if later else dict(values)
+
+    def secrets(self, path: Path, action: Action[..., Any], args: dict[str, Any]) -> None:
+        """A secret may come from a step or an event, but may not be written in the plan."""
+        places = list(action._codec.arguments.outline.secrets_in(args))
+        for place, written in zip(places, values_at(json.dumps(args), places), strict=True):
+            if not _is_looked_up(written):
+                name = ".".join(map(str, place))
+                text = "is a secret, and every viewer can read a plan; take it from ctx.deps"
+                self.problem((*path, *place), f"{action.name}: {name} {text}")
 
     async def option(self, path: Path, source: str, value: Any) -> None:
         if source not in self.choices:

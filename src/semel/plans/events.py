@@ -9,10 +9,11 @@ from semel.core.command import Command
 from semel.core.errors import InvalidInput, KeyConflict, NotFound
 from semel.core.intake import Draft, finished_record
 from semel.core.limits import NOTES_BYTES, checked_name
-from semel.core.payload import Payload, checked_text, digests
+from semel.core.payload import Payload, checked_text, digests, joined, kept_digests, plain, split
 from semel.core.record import Record
 from semel.core.spelling import no_such
 from semel.core.terms import Terms
+from semel.core.values.repeats import Compared, exceptions
 from semel.plans.declarations import EVENT_PREFIX, declarations_of
 from semel.plans.model import stored_plan
 from semel.plans.run import locked, start_unattended, wake
@@ -32,14 +33,23 @@ def encoded(registry: Registry, name: str, value: Any) -> Payload:
     declared = declarations_of(registry)
     if name not in declared.events:
         raise NotFound(no_such("event type", name, declared.events))
-    text, secrets, _, _ = declared.event_shape(name).encode({} if value is None else value)
+    shape = declared.event_shape(name)
+    payload, value = shape.accept({} if value is None else value, forgiving=True)
+    text, rest = split(payload.text)
     if not text.startswith("{"):
         raise InvalidInput(f"the payload of {name} must have named fields")
-    return Payload(checked_text(text.encode(), f"the payload of {name}", EVENT_BYTES), secrets)
+    checked_text(text.encode(), shape.what, EVENT_BYTES)
+    if text == payload.text:
+        return payload
+    chosen = Compared(value, list(exceptions(value, None))).digests()[0]
+    return payload._replace(text=joined(text, rest | {"digests": {"set": chosen}}, shape.what))
 
 
 def require_same(first: dict[str, str], second: dict[str, str], already: str) -> None:
     """Only fields that both have count, so that one added to the type since is no conflict."""
+    (first, chosen), (second, chosen_again) = kept_digests(first), kept_digests(second)
+    if chosen and chosen == chosen_again:  # they differ at most in what neither caller set
+        return
     if differing := sorted(n for n in first.keys() & second.keys() if first[n] != second[n]):
         cause = f"{already} with a different {', '.join(differing)}"
         raise KeyConflict(f"{cause}; nothing was changed", differing)
@@ -68,7 +78,7 @@ async def emit(engine: Engine, name: str, value: Any, key: str, backfill: bool) 
 
 
 async def _start_runs(session: Session, app: str, name: str, key: str, payload: Payload) -> None:
-    fields = json.loads(payload.text)
+    fields = plain(payload.text)
     for candidate in await plans.started_by(session.tx, app, name):
         plan = await plans.lock(session.tx, app, candidate)
         trigger = None if plan is None else stored_plan(plan.definition).trigger
@@ -77,7 +87,7 @@ async def _start_runs(session: Session, app: str, name: str, key: str, payload: 
 
 
 async def _advance_runs(session: Session, app: str, name: str, key: str, payload: Payload) -> None:
-    fields = json.loads(payload.text)
+    fields = plain(payload.text)
     for run_id, where in await runs.listening_for(session.tx, app, name):
         if not matches(fields, json.loads(where)):
             continue

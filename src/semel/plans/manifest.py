@@ -6,14 +6,15 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter
+from pydantic import PydanticUserError
 
+from semel.core.values.shape import Shape
 from semel.plans.declarations import RECONCILE_PREFIX, REVERT_PREFIX, declarations_of
 from semel.runtime.action import Action
 from semel.runtime.registry import Registry
 
 
-def _schema(adapter: TypeAdapter[Any]) -> Any:
+def _schema(shape: Shape) -> Any:
     """Without what pydantic derives from names and docstrings, which binds nobody."""
 
     def bare(node: Any) -> Any:
@@ -25,7 +26,7 @@ def _schema(adapter: TypeAdapter[Any]) -> Any:
         return {name: bare(inner) for name, inner in node.items() if name not in wording}
 
     try:
-        return bare(adapter.json_schema())
+        return bare(shape.json_schema())
     except PydanticUserError:
         return {}
 
@@ -49,8 +50,8 @@ def _action(registry: Registry, action: Action[..., Any]) -> dict[str, Any]:
         "concurrency": declared.concurrency,
         "rate": declared.rate and f"{declared.rate.starts}/{declared.rate.per_seconds:g}s",
         "renamedFrom": action._renamed_from,
-        "arguments": _schema(action._codec.arguments.adapter),
-        "result": _schema(action._codec.result.adapter),
+        "arguments": _schema(action._codec.arguments),
+        "result": _schema(action._codec.result),
     }
 
 
@@ -62,7 +63,7 @@ def manifest(registry: Registry) -> dict[str, Any]:
         "actions": {name: _action(registry, action) for name, action in registry.public().items()},
         "budgets": {name: {"default": default} for name, default in declared.budgets.items()},
         "options": {name: {} for name in declared.sources},
-        "events": {name: _schema(declared.event_shape(name).adapter) for name in declared.events},
+        "events": {name: _schema(declared.event_shape(name)) for name in declared.events},
     }
 
 

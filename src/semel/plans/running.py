@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from typing import Any
 
@@ -11,14 +12,15 @@ from semel.core.decisions import Signature
 from semel.core.durations import spoken
 from semel.core.errors import InvalidInput
 from semel.core.limits import cut_reason
-from semel.core.payload import Payload, masked, scrubbed
+from semel.core.payload import Payload, is_lost, joined, masked, scrubbed, split, values_at
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.core.signals import Refused, Retry
 from semel.plans import costs, cron
+from semel.plans.declarations import declarations_of
 from semel.plans.model import ON_FAILURE_BY_RISK, Phase, Step
 from semel.plans.run import Entry, Run, Wait, close, locked, stop_steps, wake
-from semel.plans.substitution import references, substituted
+from semel.plans.substitution import references, substituted, with_objects
 from semel.runtime import deciding
 from semel.runtime.action import Action
 from semel.runtime.attempt import Attempt
@@ -222,20 +224,54 @@ class _Pass:
         self, step: Step, action: Action[..., Any], results: _Results
     ) -> tuple[Payload, Any]:
         args = substituted(step.args, self._scope(results))
-        with action._codec.validating():
-            payload, values = action._codec.encode_json_args(json.dumps(args))
+        made = with_objects(step.args, args, self._objects(results))
+        payload, values = action._codec.encode_json_args(json.dumps(args), made)
         # A secret stays one in whichever argument it is put.
         shown = self._scope(results, masking=True)
         tainted = [name for name in args if not _comes_to(args[name], step.args[name], shown)]
+        if not tainted:
+            return payload, values
         own = [path for path in payload.secrets if path[0] not in tainted]
-        return payload._replace(secrets=[*own, *([name] for name in tainted)]), values
+        # An error may quote the secret alone, without the text that it was put into.
+        sources = [*results.values(), *self.run.events.values()]
+        used = json.dumps([args[name] for name in tainted])
+        inside = [
+            secret
+            for source in sources
+            for secret in values_at(*source)
+            if not isinstance(secret, str) or json.dumps(secret)[1:-1] in used
+        ]
+        text, rest = split(payload.text)
+        text = joined(text, rest | {"secrets": inside}, f"arguments of {action.name}")
+        return Payload(text, [*own, *([name] for name in tainted)], payload.passed), values
+
+    def _objects(self, results: _Results) -> dict[str, Any]:
+        """As `_scope`, with the types that the steps returned and the events were given."""
+        declared, plan = declarations_of(self.engine.registry), self.run.plan
+        steps = {n: step for phase in plan.phases for n, step in phase.named_steps().items()}
+        heard = {phase.name: phase.until and phase.until.event for phase in plan.phases}
+        heard[""] = plan.trigger and plan.trigger.event
+        found: dict[str, Any] = {"steps": {}, "phases": {}}
+        for name, (text, _) in results.items():
+            if "\n" in text and (action := self._action(steps[name].action)):
+                with contextlib.suppress(ValueError):
+                    found["steps"][name] = action._codec.result.load(text)
+        for name, (text, _) in self.run.events.items():
+            if "\n" in text and (event := heard.get(name)) and event in declared.events:
+                with contextlib.suppress(ValueError):
+                    found["phases"][name] = declared.event_shape(event).load(text)
+        return found | {"event": found["phases"].get("")}
 
     async def _results(self, value: Any) -> _Results:
         """Of the steps that the references in this value name."""
         wanted = {parts[1] for parts in references(value) if parts[0] == "steps" and parts[1:]}
         names = {e.command: n for n, e in self.run.entries.items() if n in wanted and e.command}
         found = await rows.by_ids(self.session.tx, names) if names else []
-        return {names[r.id]: (r.result, r.facts.secret_results) for r in found if r.result}
+        return {
+            names[record.id]: (record.result, record.facts.secret_results)
+            for record in found
+            if record.result and not is_lost(record.result)
+        }
 
     def _scope(self, results: _Results, *, masking: bool = False) -> dict[str, Any]:
         """Everything that a reference may name."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 from semel.core.errors import InvalidInput
 from semel.core.limits import PAYLOAD_BYTES
+from semel.core.values.parts import is_object, parts
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}")
 _ABSENT = object()
@@ -67,3 +69,31 @@ def _at(value: Any, path: str) -> Any:
         else:
             return _ABSENT
     return value
+
+
+def with_objects(
+    written: Mapping[str, Any], filled: Mapping[str, Any], objects: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The arguments in which a reference names a model or a time, with that object in its place.
+
+    From its JSON, a model would be validated a second time and a time would lose its zone.
+    """
+
+    def swapped(node: Any, value: Any) -> Any:
+        if isinstance(node, dict):
+            return {name: swapped(inner, value[name]) for name, inner in node.items()}
+        if isinstance(node, list):
+            return list(map(swapped, node, value))
+        whole = _REFERENCE.fullmatch(node) if isinstance(node, str) else None
+        found: Any = objects
+        for step in whole[1].strip().split(".") if whole and whole[1] else ():
+            found = (parts(found) or {}).get(step)
+        return found if found is not objects and _holds_object(found) else value
+
+    made = swapped(dict(written), filled)
+    return {name: value for name, value in made.items() if _holds_object(value)}
+
+
+def _holds_object(value: Any) -> bool:
+    is_one = is_object(value) or isinstance(value, datetime)
+    return is_one or any(map(_holds_object, (parts(value) or {}).values()))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from semel.core import errors
 from semel.core.command import Command
 from semel.core.intake import Draft
-from semel.core.payload import Payload
+from semel.core.payload import Payload, is_lost
 from semel.core.record import Record
 from semel.core.rule import State
 from semel.loops import block_on, on_loop, running_loop
@@ -126,7 +126,7 @@ def submit_sync(request: Request, args: Payload) -> Command:
 
 async def run(request: Request, args: Payload, values: dict[str, Any]) -> Any:
     engine, record, replayed = await run_until_answered(request, args, values)
-    if record.result is not None:
+    if record.result is not None and not is_lost(record.result):
         try:
             return request.action._codec.result.load(record.result)
         except ValueError:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from semel.core import decisions
-from semel.core.codec import untyped_payload
 from semel.core.command import Command
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound
@@ -56,11 +55,9 @@ async def resolve(
     if isinstance(verdict, DidNotHappen):
         decisions.resolve_absent(record, by, session.now)
         return record
-    action = engine.action_of(record)
     result, why = None, None
     try:
-        value = verdict.result
-        result = action._codec.encode_result(value) if action else untyped_payload(value, "result")
+        result = await corrections.given_result(session, engine, record, verdict.result)
     except InvalidInput:
         if verdict.result is not None:
             raise
@@ -93,7 +90,7 @@ async def retry(
     args: Mapping[str, Any] | None = None,
 ) -> Record:
     record = await _subject(session, engine, command, by)
-    corrected = None if args is None else corrections.corrected(engine, record, args)
+    corrected = None if args is None else await corrections.corrected(session, engine, record, args)
     if corrected is not None and "step" in record.facts.door:
         raise NotAllowed("a plan's step keeps the arguments that its cost was reserved for")
     await family.require_free_ancestors(session, record)

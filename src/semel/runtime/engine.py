@@ -12,6 +12,7 @@ from semel.core.errors import InvalidInput
 from semel.core.record import Record
 from semel.host import Host
 from semel.loops import on_loop
+from semel.runtime import signatures
 from semel.runtime.observing import spans_if_wanted
 from semel.runtime.registry import Registry
 from semel.runtime.worker import Worker
@@ -92,6 +93,8 @@ class Engine:
             self.require_distinct_names(self.ledger.policy)
             actions = self.registry.actions
             self.by_stored_name = {self.stored_name(name): actions[name] for name in actions}
+            if self.ledger.gate_is_open:
+                await signatures.publish(self)
             self.revision = revision
             if self.worker is not None:
                 self.worker.lease.beat_soon()

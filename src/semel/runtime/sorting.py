@@ -24,12 +24,15 @@ class Interrupted(BaseException):
     """Ends a handler at a point where it is safe to. It is no `Exception`: do not catch it."""
 
 
-def stored_result(codec: Codec, value: Any) -> tuple[Payload | None, str | None]:
-    """The result, or why there is none. The effect has happened either way."""
+def stored_result(
+    codec: Codec, value: Any, *, from_outside: bool = False
+) -> tuple[Payload | None, str | None]:
+    """The result, or what is left of it and why. The effect has happened either way."""
     try:
-        return codec.encode_result(value), None
+        return (codec.encode_given_result if from_outside else codec.encode_result)(value), None
     except Exception as error:  # a user's serializer may raise anything
-        return None, f"The result could not be stored: {error}"
+        remains = None if from_outside else codec.remains_of_result(value)
+        return remains, f"The result could not be stored: {error}"
 
 
 def overdue_reason(timeout: float) -> str:

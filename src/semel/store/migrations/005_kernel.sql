@@ -35,3 +35,12 @@ CREATE TABLE semel_marks (
 
 -- A backend may report on a token that a correction has replaced, even after the command succeeded.
 CREATE INDEX semel_with_earlier_tokens ON semel_commands (app, seq) WHERE generation > 0;
+
+-- The types of each action's arguments and result, as the app last declared them. By these a
+-- process without the app's code checks what a person gives a command, and finds its secrets.
+CREATE TABLE semel_signatures (
+    app text COLLATE "C" NOT NULL,
+    action text COLLATE "C" NOT NULL,
+    outlines text NOT NULL,
+    PRIMARY KEY (app, action)
+);

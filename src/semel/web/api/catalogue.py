@@ -73,8 +73,8 @@ async def list_actions(access: Viewer) -> Response:
             "paused": (engine.registry.name, stored) in paused,
             "stateVersion": action_version(paused.get((engine.registry.name, stored))),
             "workerAvailable": any(worker.serves(stored) for worker in found),
-            "arguments": schema_or_anything(codec.arguments.adapter.json_schema),
-            "result": schema_or_anything(codec.result.adapter.json_schema),
+            "arguments": schema_or_anything(codec.arguments.json_schema),
+            "result": schema_or_anything(codec.result.json_schema),
         }
 
     actions = callable_actions(engine.registry).values()

@@ -1,6 +1,5 @@
 """Submitting commands, and reading them."""
 
-import json
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -9,6 +8,7 @@ from pydantic import AwareDatetime
 
 from semel.core.command import Command, as_json
 from semel.core.errors import InvalidInput, NotFound
+from semel.core.payload import for_client, plain
 from semel.core.record import Record
 from semel.core.rule import SETTLED, State
 from semel.runtime import calls, reading, waiting
@@ -124,8 +124,11 @@ async def get_command(access: Viewer, request: Request, id: str) -> Response:
 def command_json(command: Command) -> dict[str, Any]:
     """As `models.Command` describes it."""
     record, told = command._record, as_json(command)
-    masked = record.result is not None and told["result"] != json.loads(record.result)
-    return {**told, "resultMasked": masked, "workflow": record.terms.workflow}
+    details = for_client(record.result or "") if told["resultAvailable"] else {}
+    masked = details is None or told["result"] != plain(record.result or "null")
+    told |= {"resultMasked": masked, "workflow": record.terms.workflow}
+    has_details = told["resultAvailable"] and not masked and "\n" in (record.result or "")
+    return {**told, "resultDetails": details} if has_details else told
 
 
 async def _wait_for(access: Access, record: Record, seconds: float) -> Record:

@@ -105,6 +105,9 @@ class Command(_Answer):
     result: Any
     result_available: bool
     result_masked: bool = Field(description="Whether secrets in the result were replaced.")
+    result_details: dict[str, Any] | None = Field(
+        None, description="For the Python client: what JSON cannot say, such as time zones."
+    )
     reason: str | None
     code: str | None
     actor: str | None

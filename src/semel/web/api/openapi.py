@@ -8,9 +8,10 @@ from urllib.parse import quote
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from semel.core.limits import NAME_CHARS
+from semel.core.values.shape import Shape
 from semel.runtime.action import Action
 from semel.runtime.registry import Registry
 from semel.web import problems
@@ -68,7 +69,7 @@ def _submission(action: Action[..., Any], schemas: Json) -> Json:
     command = _content({"$ref": f"{_SCHEMAS}Command"})
     # Two actions may use different types of one name, so each action's go under its own.
     prefix = re.sub(r"[^A-Za-z0-9._]", lambda found: f"-{ord(found[0]):x}-", action.name)
-    arguments = _shared(action._codec.arguments.adapter, f"{prefix}.", schemas)
+    arguments = _shared(action._codec.arguments, f"{prefix}.", schemas)
     return {
         "tags": ["submitting"],
         "operationId": f"submit_{prefix}",
@@ -92,9 +93,9 @@ def _submission(action: Action[..., Any], schemas: Json) -> Json:
     }
 
 
-def _shared(adapter: TypeAdapter[Any], prefix: str, schemas: Json) -> Json:
+def _shared(shape: Shape, prefix: str, schemas: Json) -> Json:
     """The type's schema, with the definitions that it refers to moved among `schemas`."""
     template = f"{_SCHEMAS}{prefix}{{model}}"
-    schema = schema_or_anything(lambda: adapter.json_schema(ref_template=template))
+    schema = schema_or_anything(lambda: shape.json_schema(ref_template=template))
     schemas.update({prefix + name: inner for name, inner in schema.pop("$defs", {}).items()})
     return schema

@@ -116,7 +116,8 @@ def _vouch(engine: Engine, record: Record, value: object, by: Signature, now: fl
     # A result that does not fit is no reason to doubt that the effect happened.
     action = engine.action_of(record)
     untyped = None, "It was reported as happened to a server that does not know its action."
-    result, why = sorting.stored_result(action._codec, value) if action else untyped
+    codec = action and action._codec
+    result, why = sorting.stored_result(codec, value, from_outside=True) if codec else untyped
     checks.vouch(record, result, why, by.says("Reported as happened"), by.actor, now)
 
 

@@ -28,7 +28,7 @@ async def form_of(visit: Visit, draft: Json) -> Json:
     declared, phases = declarations_of(registry), draft.get("phases", [])
     used = {str(step.get("action")) for phase in phases for step in phase.get("steps", [])}
     schemas = {
-        name: schema_or_anything(action._codec.arguments.adapter.json_schema)
+        name: schema_or_anything(action._codec.arguments.json_schema)
         for name, action in registry.public().items()
         if name in used
     }

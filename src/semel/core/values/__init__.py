@@ -1,0 +1,1 @@
+"""How a value gets through the ledger unchanged. These modules load pydantic."""

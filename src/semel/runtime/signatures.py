@@ -1,0 +1,51 @@
+"""The outlines of each action's arguments and result, kept for processes that lack its code."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from typing import TYPE_CHECKING, NamedTuple
+
+from semel.core.errors import InvalidInput
+from semel.core.record import Record
+from semel.runtime.registry import BUILT_IN_PREFIXES
+from semel.store import signatures
+from semel.store.database import Tx
+
+if TYPE_CHECKING:
+    from semel.core.values.outline import Outline
+    from semel.runtime.engine import Engine
+
+
+class Known(NamedTuple):
+    arguments: Outline
+    is_untyped: bool  # the arguments are plain JSON, with nothing for a validator to do
+    result: Outline
+    result_runs_code: bool
+
+
+async def publish(engine: Engine) -> None:
+    app, ours = engine.registry.name, {}
+    for name, action in engine.registry.public().items():
+        with contextlib.suppress(InvalidInput):  # a bad annotation is reported when it is needed
+            arguments, result = action._codec.arguments, action._codec.result
+            described = [arguments.outline.root, arguments.is_untyped]
+            described += [result.outline.root, result.runs_code]
+            ours[engine.stored_name(name)] = json.dumps(described, separators=(",", ":"))
+    held = await engine.ledger.read(lambda tx: signatures.of_app(tx, app)) if ours else {}
+    if news := {action: text for action, text in ours.items() if held.get(action) != text}:
+        await engine.ledger.transact(lambda s: signatures.write(s.tx, app, news), repeatable=True)
+
+
+async def read(tx: Tx, record: Record) -> Known | None:
+    from semel.core.values.outline import Outline
+
+    if (text := await signatures.of_action(tx, record.app, record.action)) is None:
+        return None
+    arguments, is_untyped, result, runs_code = json.loads(text)
+    return Known(Outline(arguments), is_untyped, Outline(result), runs_code)
+
+
+def is_expected(record: Record) -> bool:
+    """Whether its action is one of the app's, and not one of semel's own."""
+    return not record.action.startswith(BUILT_IN_PREFIXES)
