@@ -126,7 +126,7 @@ class Command:
 
     @property
     def reason(self) -> str | None:
-        return self._record.reason
+        return self._record.shown_reason
 
     @property
     def code(self) -> str | None:

@@ -1,5 +1,6 @@
 """Names derived from a command's identity. Targets remember them, so they never change."""
 
+import base64
 import hashlib
 import json
 
@@ -17,6 +18,11 @@ def token(app: str, action: str, key: str, generation: int) -> str:
 
 def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def shortened(hex_digest: str) -> str:
+    """Its first 72 bits, in 12 characters: what replaces an argument must take little room."""
+    return base64.urlsafe_b64encode(bytes.fromhex(hex_digest[:18])).decode()
 
 
 def child_key(action: str, key: str, name: str) -> str:

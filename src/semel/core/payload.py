@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from semel.core.errors import InvalidInput
+from semel.core.identity import shortened
 from semel.core.limits import NESTING, PAYLOAD_BYTES
 from semel.core.record import LOST, JsonPath, Record
 
@@ -123,7 +124,7 @@ def _places(root: list[Any], paths: Sequence[JsonPath]) -> Iterator[tuple[Any, s
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return shortened(hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest())
 
 
 def digests(text: str) -> dict[str, str]:

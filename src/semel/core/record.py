@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ JsonPath = list[str | int]
 LOST = '\n{"lost":true}'  # ends a result of which only a part could be stored
 TRACE = "trace"  # in `Facts.door`: the W3C trace context of the call that submitted it
 SET_ASIDE = "A worker cannot decode"  # begins the reason of a command that waits for other code
+_WHOLE_DIGEST = re.compile("[0-9a-f]{32}")
 
 
 class Line(NamedTuple):
@@ -71,6 +73,13 @@ class Facts:
     restored: bool = False  # a workflow whose children may have run and been forgotten
     letter_dismissed: bool = False  # a dead letter that a person has chosen to leave
     door: dict[str, Any] = field(default_factory=dict)  # kept for the door it came by
+
+    def __post_init__(self) -> None:
+        if isinstance(self.digests, dict):  # format 4 kept them whole
+            self.digests = {
+                name: identity.shortened(kept) if _WHOLE_DIGEST.fullmatch(str(kept)) else kept
+                for name, kept in self.digests.items()
+            }
 
     def text(self) -> str | None:
         stated = {
@@ -156,6 +165,12 @@ class Record:
     @property
     def token(self) -> str:
         return identity.token(self.app, self.action, self.key, self.generation)
+
+    @property
+    def shown_reason(self) -> str | None:
+        """Pruning does not store its own, which would take more room than many a result."""
+        pruned = self.state == State.SUCCEEDED and self.args is None and self.result is None
+        return self.reason or ("Its result was pruned." if pruned else None)
 
     @property
     def spent(self) -> int:

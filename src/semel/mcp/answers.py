@@ -61,7 +61,7 @@ def _advice(record: Record) -> str:
 
 def outcome(tool: str, record: Record, *, replayed: bool | None = None) -> CallToolResult:
     """`replayed` is None when the status was asked for, and then no outcome is an error."""
-    known = {"replayed": replayed, "reason": record.reason, "code": record.code}
+    known = {"replayed": replayed, "reason": record.shown_reason, "code": record.code}
     answer = {
         "state": record.state,
         "advice": _advice(record),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from semel.core import payload
-from semel.core.record import Record
+from semel.core.record import Record, column_values
 from semel.core.rule import FINISHED, State, Stop
 from semel.store import bodies, rows, runs
 from semel.store.database import Tx
@@ -29,12 +29,14 @@ class Pruned:
     commands: int = 0
     spared: int = 0  # finished and old enough, but still needed
     payload_bytes: int = 0
+    saved_bytes: int = 0  # in their rows, less the digests that take the arguments' place
     resume_after: int | None = None  # pass it as `after`; None once the end is reached
 
     def add(self, later: Pruned) -> None:
         self.commands += later.commands
         self.spared += later.spared
         self.payload_bytes += later.payload_bytes
+        self.saved_bytes += later.saved_bytes
         self.resume_after = later.resume_after
 
 
@@ -76,12 +78,19 @@ async def prune_batch(
         records = await _not_needed_by_a_workflow(tx, records, forget_keys)
         done.commands += len(records)
         done.payload_bytes += sum(len(f"{r.args or ''}{r.result or ''}".encode()) for r in records)
+        done.saved_bytes += _size(records)
         if records and forget_keys:
             await delete_locked(tx, [record.id for record in records])
         elif records:
             await _drop_payloads(tx, records)
+            done.saved_bytes -= _size(records)
     done.spared = len(ids) - done.commands
     return done
+
+
+def _size(records: list[Record]) -> int:
+    values = (value for record in records for value in column_values(record) if value is not None)
+    return sum(len(value.encode()) if isinstance(value, str) else 8 for value in values)
 
 
 async def forget_batch(tx: Tx, app: str, action: str, before: float, after: int) -> int | None:
@@ -127,8 +136,8 @@ async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
         facts = record.facts
         if record.args is not None:
             facts.digests = payload.digests(record.args)
-        if record.result is not None:
-            record.reason = record.reason or "Its result was pruned."
+        if record.state == State.SUCCEEDED:  # they served its last attempt, which has ended
+            record.attempt_id = record.deadline = None
         record.args = record.result = None
         facts.notes, facts.secret_args, facts.secret_results = {}, [], []
         record.version += 1

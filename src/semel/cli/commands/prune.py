@@ -43,13 +43,21 @@ def command(
     done = asyncio.run(_prune(url, age, app, action, forget_keys))
     if as_json:
         counts = {"pruned": done.commands, "spared": done.spared}
-        print_json({**counts, "payloadBytes": done.payload_bytes, "keysForgotten": forget_keys})
+        sizes = {"payloadBytes": done.payload_bytes, "savedBytes": done.saved_bytes}
+        print_json({**counts, **sizes, "keysForgotten": forget_keys})
         return
     amount = f"{done.commands:,} commands ({done.payload_bytes:,} bytes of payload)"
     if forget_keys:
         click.echo(f"Deleted {amount}. Their keys can run again.")
     else:
         click.echo(f"Dropped the arguments, results and notes of {amount}. Their keys are kept.")
+    if done.saved_bytes < 0:
+        click.echo(
+            f"That saved no room: their rows grew by {-done.saved_bytes:,} bytes, as the hashes "
+            "that are kept of their arguments are larger than those were."
+        )
+    elif done.commands:
+        click.echo(f"That freed {done.saved_bytes:,} bytes in their rows. Files do not shrink.")
     if done.spared:
         click.echo(f"Spared {done.spared:,} that a workflow, hook, handler or conflict needs.")
 
