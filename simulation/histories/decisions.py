@@ -91,7 +91,7 @@ def force(history: History, chance: Random, work: str, commands: Commands) -> No
         history.model.repeats_allowed[work] += 1
 
 
-@_about(*NOT_HAPPENED, "held")
+@_about(*NOT_HAPPENED, "held", "pending")
 def correct(history: History, chance: Random, work: str, commands: Commands) -> None:
     command, shown = commands[work], _shown(history, commands[work])
     if shown is None or history.model.works[work].role == INBOX or work.startswith("shared"):

@@ -32,15 +32,16 @@ Step = tuple[int, str]  # its number, which seeds its choices, and its kind
 def steps_of(seed: int) -> list[Step]:
     """Each seed leaves out some kinds of step and favours others, to go deeper into those."""
     chance = Random(f"{seed}/steps")
-    kinds = [kind for kind in STEPS if kind in ("submit", "wait") or chance.random() < 0.6]
+    # Half of them bring little work, and decide about the same few workflows again and again.
+    narrow = chance.random() < 0.5
+    odds = dict.fromkeys(STEPS, 0.2 if narrow else 0.6) | {"wait": 1.0}
+    odds |= dict.fromkeys(decisions.STEPS, 0.9) if narrow else {"submit": 1.0}
+    kinds = [kind for kind in STEPS if chance.random() < odds[kind]]
     weights = [STEPS[kind][1] * chance.choice((1, 1, 1, 3)) for kind in kinds]
-    drawn = chance.choices(kinds, weights, k=chance.randint(15, 50))
-    opening = [
-        "submit",
-        "submit",
-        *(kind for kind in ("submit shared", "back up") if kind in kinds),
-    ]
-    return list(enumerate([*opening, *drawn]))
+    opening = ["submit a workflow", "submit a workflow" if narrow else "submit"]
+    opening += ["submit shared"] * ("submit shared" in kinds)
+    opening += ["back up"] * any(kind.startswith("restore") for kind in kinds)
+    return list(enumerate(opening + chance.choices(kinds, weights, k=chance.randint(15, 50))))
 
 
 class History:

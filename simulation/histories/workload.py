@@ -36,12 +36,16 @@ def _submit(history: History, role: str, key: str, work: str, args: Args, **opti
     history.model.accepted(work)
 
 
-def submit(history: History, chance: Random) -> None:
-    role = chance.choice(_ROLES + ("gift",) * 8 * ("gift" in history.release.names))
+def submit(history: History, chance: Random, roles: tuple[str, ...] = _ROLES) -> None:
+    role = chance.choice(roles + ("gift",) * 8 * ("gift" in history.release.names))
     if drawn := _draw(history, chance, role):
         options = chance.choice(({}, {}, {}, {"delay": 10}, {"lane": "one"}))
         history.say(f"submit {drawn[1]} with {drawn[2].cents} {drawn[2].currency} {options or ''}")
         _submit(history, role, *drawn, **options)
+
+
+def submit_a_workflow(history: History, chance: Random) -> None:
+    submit(history, chance, ("order", "order", "order", "review"))
 
 
 def submit_shared(history: History, chance: Random) -> None:
@@ -84,6 +88,7 @@ def wait(history: History, chance: Random) -> None:
 
 STEPS = {
     "submit": (submit, 4),
+    "submit a workflow": (submit_a_workflow, 1),
     "submit shared": (submit_shared, 1),
     "outbox": (outbox, 1),
     "inbox": (inbox, 1.5),
