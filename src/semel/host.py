@@ -37,7 +37,7 @@ class SideLoop:
 
     def _run(self) -> None:
         try:
-            self.loop.run_forever()
+            self._run_until_stopped()
             tasks = asyncio.all_tasks(self.loop)
             for task in tasks:
                 task.cancel()
@@ -45,6 +45,13 @@ class SideLoop:
                 self.loop.run_until_complete(asyncio.wait(tasks, timeout=1.0))
         finally:
             self.loop.close()
+
+    def _run_until_stopped(self) -> None:
+        # asyncio lets these two out of the loop when any task raises them. No signal arrives on
+        # this thread, so they are a handler's own, and whoever awaits that task gets them too.
+        while True:
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                return self.loop.run_forever()
 
     def stop(self) -> None:
         self.loop.call_soon_threadsafe(self.loop.stop)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from semel.core import attempts, checks, derive
+from semel.core import attempts, derive
 from semel.core.codec import explain
 from semel.core.limits import SET_ASIDE_SECONDS, cut_reason
 from semel.core.payload import without_secrets
@@ -131,18 +131,6 @@ def _decoded(session: Session, op: Claim, want: Want, record: Record) -> dict[st
         record.facts.not_before = session.now + SET_ASIDE_SECONDS
         derive.schedule(record, session.now)
         return None
-
-
-async def take_checks(
-    session: Session, app: str, action: str, most: int
-) -> list[tuple[Record, checks.Asking]]:
-    found = await rows.select(
-        session.tx,
-        "/*by semel_to_check*/ WHERE app = ? AND action = ? AND check_at <= ?"
-        " ORDER BY check_at LIMIT ? FOR UPDATE SKIP LOCKED",
-        *(app, action, session.now, most),
-    )
-    return [(r, checks.take_turn(r, session.now)) for r in await session.adopt_all(found)]
 
 
 async def review_due(session: Session, app: str) -> None:
