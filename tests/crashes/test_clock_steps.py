@@ -103,11 +103,15 @@ async def test_a_step_back_during_a_check_does_not_make_its_no_count(app, clock)
 @pytest.mark.parametrize("step", [-HOUR, HOUR])
 async def test_a_rate_keeps_its_period(app, clock, step):
     pay, target = scripted(app, rate="1/m")
+    unlimited, others = scripted(app, name="unlimited")
     async with app:
         await pay.once("first").run()
         await pay.once("second").submit()
-        clock.step(step)
+    clock.step(step)
     async with app:
+        # The dispatcher has looked at every action by the time it has run this one.
+        await unlimited.once("k").submit()
+        await eventually(lambda: others.calls)
         await beats(app)
         assert len(target.calls) == 1
     clock.let_pass(61)

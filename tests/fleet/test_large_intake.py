@@ -14,7 +14,6 @@ from tests.support.scripted import scripted, sql
 @pytest.fixture(autouse=True)
 def _small_statements(monkeypatch):
     monkeypatch.setattr("semel.runtime.bulk._ROWS_A_STATEMENT", 4)
-    monkeypatch.setattr("semel.store.alike._ROWS_A_STATEMENT", 4, raising=False)
 
 
 def items(*numbers):

@@ -138,7 +138,8 @@ async def _accept_new(
 ) -> list[Record] | None:
     # With nothing to write it is still a write, which makes what was read as durable as one.
     async def accept(session: Session) -> float | None:
-        return session.now if not drafts or await alike.accept_if_all_new(session, drafts) else None
+        done = not drafts or await alike.accept_if_all_new(session, drafts, _ROWS_A_STATEMENT)
+        return session.now if done else None
 
     now = await engine.ledger.transact(accept, repeatable=True)
     if now is None:

@@ -13,7 +13,6 @@ from semel.core.record import WRITTEN_COLUMNS
 from semel.store.database import Batch
 from semel.store.session import Session
 
-_ROWS_A_STATEMENT = 2_048
 _OWN = ("id", "key", "args", "passed")
 _COPY = (
     f"INSERT INTO semel_commands ({', '.join(WRITTEN_COLUMNS)}) SELECT "
@@ -35,7 +34,7 @@ def are_alike(drafts: Sequence[Draft]) -> bool:
     return all(d.args.secrets == first.args.secrets and d.door == first.door for d in drafts)
 
 
-async def accept_if_all_new(session: Session, drafts: Sequence[Draft]) -> bool:
+async def accept_if_all_new(session: Session, drafts: Sequence[Draft], at_once: int) -> bool:
     """False, with nothing written, if accepting each of them has further consequences."""
     first, policy = drafts[0], session.policy
     if policy.hooks(first.app, first.action, "pending") or (policy.standing.trusted and first.door):
@@ -44,8 +43,8 @@ async def accept_if_all_new(session: Session, drafts: Sequence[Draft]) -> bool:
     if (await session.insert([record]))[0] is not record:
         raise KeyTaken
     columns = ", ".join(f"{name} text" for name in _OWN)
-    for start in range(1, len(drafts), _ROWS_A_STATEMENT):
-        part = drafts[start : start + _ROWS_A_STATEMENT]
+    for start in range(1, len(drafts), at_once):
+        part = drafts[start : start + at_once]
         values = [(d.id, d.key, d.args.text, d.args.passed) for d in part]
         if await session.tx.run(_COPY, first.id, batch=Batch(columns, values)) < len(part):
             raise KeyTaken
