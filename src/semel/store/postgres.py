@@ -113,7 +113,8 @@ class _Connection(Connection):
 
 
 def _require_replicated(connection: Connection) -> None:
-    if isinstance(connection, _Connection) and connection.unreplicated:
+    # Not `isinstance`: asyncpg says yes for any connection, and a caller's own may come here.
+    if type(connection) is _Connection and connection.unreplicated:
         connection.terminate()
         raise StoreDown("the wait for its synchronous standby was cancelled", unsure=True)
 
