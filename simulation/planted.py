@@ -89,22 +89,22 @@ PLANTED = (
     Fault(
         "absence-trusted-at-once",
         "core/checks.py",
-        "record.facts.absent_from + trust_after",
-        "record.facts.absent_from",
+        "facts.absent_from + (trust_after or 0.0)",
+        "facts.absent_from",
         "check",
     ),
     Fault(
         "absence-trusted-while-alive",
         "core/checks.py",
-        "trust_after is None or asking.handler_alive or record.live",
+        "trust_after is None or asking.handler_alive or bool(record.live)",
         "trust_after is None",
         "check",
     ),
     Fault(
         "absence-counted-from-answer",
         "core/checks.py",
-        "elif asking.at < (trusted_at",
-        "elif now < (trusted_at",
+        "too_early = asking.at -",
+        "too_early = now -",
         "check",
     ),
     Fault(
