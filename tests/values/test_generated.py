@@ -45,7 +45,7 @@ def portrait(value):
     if isinstance(value, BaseModel):
         inside = [dict(value), sorted(value.model_fields_set), value.__pydantic_private__]
     elif dataclasses.is_dataclass(value):
-        inside = [vars(value)]
+        inside = [getattr(value, field.name) for field in dataclasses.fields(value)]
     elif isinstance(value, dict):
         inside = [list(pair) for pair in value.items()]
     elif isinstance(value, set | frozenset):

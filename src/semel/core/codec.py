@@ -62,7 +62,7 @@ def _globals_of(handler: Any) -> dict[str, Any]:
         return _globals_of(handler.func)
     if inspect.isroutine(handler) or not callable(handler):
         return getattr(handler, "__globals__", {})
-    return _globals_of(handler.__init__ if isinstance(handler, type) else handler.__call__)
+    return _globals_of(getattr(handler, "__init__" if isinstance(handler, type) else "__call__"))
 
 
 def shape_of(hint: Any, what: str) -> Shape:

@@ -8,6 +8,7 @@ from typing import Any
 from mcp.types import CallToolResult, TextContent
 
 from semel.core.command import shown_result
+from semel.core.payload import is_lost
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, State
 
@@ -52,7 +53,7 @@ def _advice(record: Record) -> str:
             f"The workflow ended as {state}, but the steps that it had done stand. Do not try "
             "again under a new key, which would repeat them. Tell the user."
         )
-    if state == State.SUCCEEDED and record.result is None:
+    if state == State.SUCCEEDED and (record.result is None or is_lost(record.result)):
         return "Done, though its result is not available. Do not do it again."
     if record.facts.parked:
         return f"The workflow waits for one of its steps, which may need a person. {_FOLLOW_UP}"

@@ -249,8 +249,8 @@ class _Pass:
         """As `_scope`, with the types that the steps returned and the events were given."""
         declared, plan = declarations_of(self.engine.registry), self.run.plan
         steps = {n: step for phase in plan.phases for n, step in phase.named_steps().items()}
-        heard = {phase.name: phase.until and phase.until.event for phase in plan.phases}
-        heard[""] = plan.trigger and plan.trigger.event
+        heard = {phase.name: phase.until.event for phase in plan.phases if phase.until}
+        heard[""] = plan.trigger.event if plan.trigger else None
         found: dict[str, Any] = {"steps": {}, "phases": {}}
         for name, (text, _) in results.items():
             if "\n" in text and (action := self._action(steps[name].action)):

@@ -33,21 +33,22 @@ async def corrected(
     if not isinstance(args, Mapping):
         raise InvalidInput("args must be a mapping from parameter names to values")
     action, stored = engine.action_of(record), plain(record.args or "{}")
-    known = None if action else await signatures.read(session.tx, record)
-    outline = action._codec.arguments.outline if action else known and known.arguments
+    codec = None if action is None else action._codec
+    known = None if codec else await signatures.read(session.tx, record)
+    outline = codec.arguments.outline if codec else known and known.arguments
     written = kept_digests(record.facts.digests or {})[0] if record.args is None else stored
     names = outline.tables(())[0]["fields"] if outline else written or args
     if strangers := [name for name in args if name not in names]:
         raise InvalidInput(f"{record.action}: {no_such('argument', strangers[0], names)}")
     overlay = Overlay(outline, record.facts.secret_args)
     given = overlay.unmasked(args, stored, [])
-    if action:
-        payload = _with_code(action._codec, record, given)
+    if codec:
+        payload = _with_code(codec, record, given)
     else:
         payload = _without_code(record, given, outline, is_final=bool(known and known.is_untyped))
     if record.args is None:
-        _require_all_known(record, given, payload, outline, action and action._codec)
-    elif payload.text == record.args or _is_unchanged(record, payload, action and action._codec):
+        _require_all_known(record, given, payload, outline, codec)
+    elif payload.text == record.args or _is_unchanged(record, payload, codec):
         return None
     # What was a secret stays one, even where no annotation says so.
     tree = plain(payload.text)
@@ -137,10 +138,10 @@ def _has_gaps(stored: Any) -> bool:
 def _part_of(tree: Any, path: JsonPath) -> JsonPath:
     """As much of the path as is still there."""
     for length, step in enumerate(path):
-        try:
-            tree = tree[step] if isinstance(tree, dict | list) else {}[step]
-        except (LookupError, TypeError):
+        held = dict(enumerate(tree)) if isinstance(tree, list) else tree
+        if not isinstance(held, dict) or step not in held:
             return path[:length]
+        tree = held[step]
     return [] if tree is None else path
 
 

@@ -94,7 +94,8 @@ class Arguments(Shape):
 
     def request_body(self, raw: Mapping[str, Any], untyped: Shape) -> str:
         """JSON that the server validates into these arguments. It fills the defaults itself."""
-        values, body, hints = self.accept(raw)[1], {}, {}
+        values, body = self.accept(raw)[1], {}
+        hints: patches.Patch = {}
         for name, given in raw.items():
             if is_json(given):
                 body[name] = given

@@ -28,6 +28,7 @@ _LEAVES = _NUMBERS | {"any", "none", "bool", "str", "bytes", "uuid", "url", "mul
 _BOUNDS = ("gt", "ge", "lt", "le", "min_length", "max_length", "tz_constraint")
 _UNKNOWN: Schema = {"type": "any", "metadata": {"unknown": True}}  # only code can tell
 _NOT_FOUND = object()
+_NO_BOOLEANS = frozenset({str, int, float, type(None)})
 
 
 def drawn(node: Schema) -> Schema:
@@ -45,7 +46,7 @@ def drawn(node: Schema) -> Schema:
         converts = kind != "function-after" and schemas.is_programs(function)
         return _one_of([inner, _UNKNOWN]) if converts else inner
     if kind in ("literal", "enum"):
-        if node.get("missing"):
+        if node.get("missing") or issubclass(node.get("cls", object), enum.Flag):
             return _UNKNOWN
         values = to_jsonable_python(node.get("expected") or node["members"], fallback=str)
         fits = all(type(value) in SCALARS | {float} for value in values)
@@ -199,9 +200,8 @@ class Outline:
     def boolean_for_number(self, raw: Any, value: Any = _NOT_FOUND) -> JsonPath | None:
         """Where pydantic has taken true for 1. A column that has slipped would pay one cent."""
         for path in _booleans(raw):
-            found = self.at(path)
-            if not any(map(_takes_boolean, found)):
-                became = _part_at(value, path)
+            became = _part_at(value, path)
+            if type(became) is not bool and not any(map(_takes_boolean, found := self.at(path))):
                 if any(map(_is_number, found)) if became is _NOT_FOUND else _counts(became):
                     return path
         return None
@@ -253,10 +253,12 @@ def _counts(value: Any) -> bool:
 def _booleans(raw: Any) -> Iterator[JsonPath]:
     if type(raw) is bool:
         yield []
-    elif isinstance(raw, Mapping | list | tuple | set | frozenset):
-        for key, inner in raw.items() if isinstance(raw, Mapping) else enumerate(raw):
-            if type(inner) not in (str, int, float):
-                yield from ([key, *rest] for rest in _booleans(inner))
+    elif isinstance(raw, dict | list | tuple | set | frozenset | Mapping):
+        is_mapping = isinstance(raw, dict | Mapping)
+        if not _NO_BOOLEANS.issuperset(map(type, raw.values() if is_mapping else raw)):
+            for key, inner in raw.items() if is_mapping else enumerate(raw):
+                if type(inner) not in _NO_BOOLEANS:
+                    yield from ([key, *rest] for rest in _booleans(inner))
 
 
 def _part_at(value: Any, path: JsonPath) -> Any:

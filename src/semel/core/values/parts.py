@@ -7,7 +7,7 @@ import dataclasses
 from collections import deque
 from datetime import datetime, time, tzinfo
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,7 +15,8 @@ from pydantic import BaseModel
 from pydantic_core import TzInfo
 
 SCALARS = frozenset({str, int, bool, type(None)})
-_JSON = SCALARS | {float, list, dict}
+_LEAVES = SCALARS | {float}
+_TEXT = frozenset({str})
 
 
 def is_secret(value: Any) -> bool:
@@ -25,8 +26,12 @@ def is_secret(value: Any) -> bool:
 def is_json(value: Any) -> bool:
     """Whether `json.loads` could have returned it."""
     if type(value) is dict:
-        return all(type(key) is str and is_json(inner) for key, inner in value.items())
-    return all(map(is_json, value)) if type(value) is list else type(value) in _JSON
+        if not _TEXT.issuperset(map(type, value)):
+            return False
+        value = value.values()
+    elif type(value) is not list:
+        return type(value) in _LEAVES
+    return _LEAVES.issuperset(map(type, value)) or all(map(is_json, value))
 
 
 def is_object(value: Any) -> bool:
@@ -43,22 +48,31 @@ def parts(value: Any) -> dict[str, Any] | None:
         return {str(place): inner for place, inner in enumerate(value.values())}
     if isinstance(value, list | tuple | deque):
         return {str(place): inner for place, inner in enumerate(value)}
-    if is_secret(value):
-        return {"_secret_value": value.get_secret_value()}
     if isinstance(value, BaseModel):
         more = {**(value.__pydantic_extra__ or {}), **(value.__pydantic_private__ or {})}
+    elif is_secret(value):
+        return {"_secret_value": value.get_secret_value()}
     elif is_object(value):
         names = [field.name for field in dataclasses.fields(value)]
         more = {name: getattr(value, name) for name in names if hasattr(value, name)}
     else:
         return None
-    held = getattr(value, "__dict__", {})
-    own = {n: v for n, v in held.items() if not _is_cache(type(value), n)}
-    return own | more
+    held = getattr(value, "__dict__", {}) | more
+    for name in _caches(type(value)):
+        held.pop(name, None)
+    return held
 
 
-def _is_cache(kind: type, name: str) -> bool:
-    return any(isinstance(vars(base).get(name), cached_property) for base in kind.__mro__[:-1])
+@lru_cache(maxsize=4096)
+def _caches(kind: type) -> list[str]:
+    members = (pair for base in kind.__mro__ for pair in vars(base).items())
+    return [name for name, member in members if isinstance(member, cached_property)]
+
+
+@lru_cache(maxsize=4096)
+def model_fields(kind: type) -> dict[str, Any]:
+    """Empty unless it is a model. Pydantic is slow to tell both."""
+    return dict(kind.model_fields) if issubclass(kind, BaseModel) else {}
 
 
 def with_parts(value: Any, new: dict[str, Any]) -> Any:
@@ -79,14 +93,14 @@ def with_parts(value: Any, new: dict[str, Any]) -> Any:
             put(value, name, inner)
         if isinstance(value, BaseModel):  # a field that was lacking goes to its proper place
             held = vars(value)
-            ordered = {name: held[name] for name in type(value).model_fields if name in held}
+            ordered = {name: held[name] for name in model_fields(type(value)) if name in held}
             object.__setattr__(value, "__dict__", ordered | held)
     return value
 
 
 def put(value: Any, name: str, inner: Any) -> None:
     """Set an attribute without the object's own code having a say."""
-    if isinstance(value, BaseModel) and name not in type(value).model_fields:
+    if name not in model_fields(type(value)) and isinstance(value, BaseModel):
         if name in value.__private_attributes__ and value.__pydantic_private__ is not None:
             value.__pydantic_private__[name] = inner
         elif value.__pydantic_extra__ is not None:
@@ -142,13 +156,17 @@ def same(one: Any, other: Any) -> bool:
         return len(one) == len(other) and all(i in twins and same(i, twins[i]) for i in one)
     ours, theirs = parts(one), parts(other)
     if ours is None or theirs is None:
-        if type(one).__eq__ is object.__eq__ and getattr(one, "__dict__", None):
+        if not _has_equality(type(one)) and getattr(one, "__dict__", None):
             return not callable(one) and same(vars(one), vars(other))
         return bool(one == other)
     if isinstance(one, BaseModel) and one.model_fields_set != other.model_fields_set:
         return False
     alike = same_frame(one, other) and ours.keys() == theirs.keys()
     return alike and all(same(inner, theirs[name]) for name, inner in ours.items())
+
+
+def _has_equality(kind: type) -> bool:
+    return any("__eq__" in vars(base) for base in kind.__mro__[:-1])
 
 
 def same_frame(one: Any, other: Any) -> bool:

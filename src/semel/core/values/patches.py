@@ -15,7 +15,15 @@ from pydantic_core import to_jsonable_python
 
 from semel.core.values import literals
 from semel.core.values.literals import Classes, Unkeepable
-from semel.core.values.parts import is_object, mark_set, parts, same, same_frame, with_parts
+from semel.core.values.parts import (
+    SCALARS,
+    is_object,
+    mark_set,
+    parts,
+    same,
+    same_frame,
+    with_parts,
+)
 
 Patch = dict[str, Any]
 Path = tuple[tuple[type, str], ...]  # each step is the type of a value and the name of a part
@@ -34,6 +42,8 @@ class Difference:
 
     def between(self, read: Any, given: Any, path: Path = ()) -> Patch:
         if type(read) is type(given):
+            if type(read) in SCALARS and read == given:
+                return {}
             ours, theirs = parts(read), parts(given)
             if ours is not None and theirs is not None:
                 if same_frame(read, given) and ours.keys() <= theirs.keys():

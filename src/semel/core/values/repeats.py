@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from semel.core.payload import digest
-from semel.core.values.parts import SCALARS, is_object, parts
+from semel.core.values.parts import SCALARS, model_fields, parts
 
 # A pruned command keeps a digest of each unset field, up to this many in one argument.
 _UNSET_DIGESTS = 32
@@ -74,9 +74,8 @@ class Compared:
         forms_by_name = {}
         for name, inner in held.items():
             here, label = f"{place}/{_escaped(name)}", str(name)
-            if isinstance(value, BaseModel) and name in value.__private_attributes__:
-                if value.__private_attributes__[name].default_factory:
-                    continue
+            if name.startswith("_") and _is_made_up(value, name):
+                continue
             is_unset = _is_unset(value, name) != (here in self._exceptions)
             form = self._form(inner, here, drop, {} if is_unset and not drop else unset)
             if is_unset or here in drop:
@@ -89,13 +88,17 @@ class Compared:
         return [type(value).__name__, forms_by_name]
 
 
+def _is_made_up(holder: Any, name: str) -> bool:
+    private = holder.__private_attributes__.get(name) if isinstance(holder, BaseModel) else None
+    return private is not None and private.default_factory is not None
+
+
 def _escaped(name: str) -> str:
     return name.replace("~", "~0").replace("/", "~1")
 
 
 def _is_unset(holder: Any, name: str) -> bool:
-    is_field = isinstance(holder, BaseModel) and name in type(holder).model_fields
-    return is_field and name not in holder.model_fields_set
+    return name in model_fields(type(holder)) and name not in holder.__pydantic_fields_set__
 
 
 def _leaf(value: Any) -> Any:
@@ -129,7 +132,7 @@ def exceptions(value: Any, raw: Any, place: str = "") -> Iterator[str]:
     for name, inner in held.items():
         here = f"{place}/{_escaped(name)}"
         if _is_unset(value, name):
-            if _was_changed_in_place(type(value).model_fields[name], inner):
+            if _is_no_default(model_fields(type(value))[name], inner):
                 yield here
         elif by_name and name not in raw and _has_default(value, name):
             yield here
@@ -143,8 +146,13 @@ def _has_default(holder: Any, name: str) -> bool:
     return type(holder) is dict  # a TypedDict, whose default pydantic has filled
 
 
-def _was_changed_in_place(field: Any, value: Any) -> bool:
-    if not (isinstance(value, set | bytearray) or is_object(value) or parts(value) is not None):
+def _is_no_default(field: Any, value: Any) -> bool:
+    if field.default_factory is None and field.default is not value:
+        return field.is_required() or not Compared(field.default).matches(
+            Compared(value, list(exceptions(value, None)))
+        )
+    is_mutable = isinstance(value, set | bytearray) or parts(value) is not None
+    if field.default_factory is None or not is_mutable:
         return False
     try:
         one, other = (Compared(field.get_default(call_default_factory=True)) for _ in range(2))

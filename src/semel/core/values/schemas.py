@@ -146,7 +146,7 @@ def fields_of(node: Schema) -> tuple[dict[str, Schema], Schema]:
 
 def is_open(node: Schema, listing: Schema) -> bool:
     extra = listing.get("extra_behavior") or node.get("config", {}).get("extra_fields_behavior")
-    return extra == "allow"
+    return bool(extra == "allow")
 
 
 def names_of(name: str, field: Schema) -> list[list[str | int]]:

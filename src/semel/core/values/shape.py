@@ -105,17 +105,21 @@ class Shape:
         """The payload of a caller's value, and the value as it reads back."""
         try:
             value = self._from_python(raw)
+            if not self.is_untyped:
+                return self.store(self._without_booleans(raw, value), raw, forgiving=forgiving)
             # What follows is the path of nearly every call, so it does no more than it must.
-            if not self._is_flat or (
-                bool in map(type, raw.values()) if self._named else type(raw) is bool
-            ):
+            if self._is_flat and self._named:
+                for name, given in raw.items():
+                    if type(given) is bool and type(value[name]) is not bool:
+                        self._without_booleans(raw, value)
+            elif type(raw) is bool or not self._is_flat:
                 self._without_booleans(raw, value)
-            if self._is_plain:
-                encoded = self._to_json(value, warnings=False)
-                return Payload(checked_text(encoded, self.what)), self._from_json(encoded)
-            if self.is_untyped and forgiving:
-                text, secrets = self.dump(value)
-                return Payload(text, secrets), self._from_json(text)
+            encoded = self._to_json(value, by_alias=True, round_trip=True, warnings=False)
+            text, back = checked_text(encoded, self.what), self._from_json(encoded)
+            if self._is_plain or (forgiving and _MASK not in encoded):
+                return Payload(text), back
+            if not forgiving and back == value and is_json(value):
+                return Payload(text), back
             return self.store(value, raw, forgiving=forgiving)
         except Error:
             raise
@@ -169,8 +173,10 @@ class Shape:
     def store(self, value: Any, raw: Any = None, *, forgiving: bool = False) -> tuple[Payload, Any]:
         """A valid value. If `forgiving`, a loose annotation may give it back as plain JSON."""
         text, secrets = self.dump(value)
-        if self.is_untyped and (same(back := self._from_json(text), value) or self._is_plain):
-            return Payload(text, secrets), back
+        if self.is_untyped:
+            back = self._from_json(text)
+            if forgiving or self._is_plain or same(back, value):
+                return Payload(text, secrets), back
         ways = self._ways(text, value, forgiving)
         rest, back, reveals = next(ways)
         if reveals and forgiving:
