@@ -12,6 +12,7 @@ UNITS = {"KiB": 1024, "MiB": 1024**2, "days": 86_400, "years": 365 * 86_400}
 SOURCES = {
     "Arguments, as JSON": "core.limits:PAYLOAD_BYTES core.limits:NESTING",
     "A result, as JSON": "core.limits:PAYLOAD_BYTES core.limits:NESTING",
+    "What is stored beside either, such as time zones": "core.payload:_SECOND_LINE_BYTES",
     "A key, lane, actor or name": "core.limits:NAME_CHARS",
     "A reason": "core.limits:REASON_CHARS",
     "A command's notes": "core.limits:NOTES_BYTES",

@@ -2,6 +2,8 @@
 
 import enum
 import functools
+import hashlib
+import json
 import threading
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -320,9 +322,13 @@ FORMAT_4 = {
 }
 
 
+async def sql(app, statement, *values):
+    await app._binding.engine.ledger.transact(lambda session: session.tx.run(statement, *values))
+
+
 async def rewrite(app, action, args, result):
-    sql = "UPDATE semel_commands SET args = ?, result = ? WHERE action = ?"
-    await app._binding.engine.ledger.transact(lambda s: s.tx.run(sql, args, result, action))
+    statement = "UPDATE semel_commands SET args = ?, result = ? WHERE action = ?"
+    await sql(app, statement, args, result, action)
 
 
 async def test_what_format_4_stored_reads_and_replays_pruned_or_not(app, prune):
@@ -341,7 +347,10 @@ async def test_what_format_4_stored_reads_and_replays_pruned_or_not(app, prune):
         await rewrite(app, "price", "{}", '{"amount":50.0}')
         assert (await price.once("k").run()).amount == 50
         await prune()
-        for name, (_, value, _) in FORMAT_4.items():
+        for name, (_, value, text) in FORMAT_4.items():
+            digest = hashlib.sha256(json.dumps(json.loads(text), sort_keys=True).encode())
+            facts = json.dumps({"digests": {"value": digest.hexdigest()[:32]}})
+            await sql(app, "UPDATE semel_commands SET facts_text = ? WHERE action = ?", facts, name)
             with pytest.raises(semel.ResultUnavailable):
                 await echoes[name].run(value)
         with pytest.raises(semel.KeyConflict):
