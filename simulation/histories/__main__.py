@@ -14,6 +14,7 @@ from simulation.histories.history import STEPS, Step, steps_of
 from simulation.histories.running import run, shrunk
 
 _MOST_FAILURES = 50
+_REPORT_EVERY = 100
 
 
 @click.command()
@@ -55,6 +56,8 @@ def main(
         if result.broken:
             failures += 1
             click.echo(result)
+        if ran % _REPORT_EVERY == 0:
+            click.echo(f"{ran:,} histories, {failures} failed", err=True)
         out_of_time = time.monotonic() - began >= 60 * (minutes or math.inf)
         if out_of_time or failures >= (_MOST_FAILURES if keep_going else 1):
             break

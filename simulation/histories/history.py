@@ -54,6 +54,7 @@ class History:
         self.trace: list[str] = []
         self.counts: Counter[str] = Counter()
         self.broken: tuple[str, str] | None = None
+        self.kinds: set[str] = set()  # of its steps
         self.calm = False
         self.may_crash = False
         self.model = Model(self)
@@ -81,7 +82,7 @@ class History:
         self.machine.scheduler.stopped = True
 
     def run(self, steps: list[Step]) -> None:
-        history = self
+        history, self.kinds = self, {kind for _, kind in steps}
 
         class Listener(logging.Handler):
             def emit(self, record: logging.LogRecord) -> None:

@@ -53,6 +53,7 @@ class Model:
         self.by_key: dict[tuple[str, str], str] = {}
         self.stands_in_for: dict[str, str] = {}
         self.repeats_allowed: Counter[str] = Counter()
+        self._repeats_on_retry: Counter[str] = Counter()  # if a person retries it after a restore
         self.forgotten: set[str] = set()  # the ledger has lost what it knew, as documented
 
     def _below(self, work: str) -> Iterator[tuple[str, Work]]:
@@ -105,6 +106,9 @@ class Model:
         for name in (work, *ancestors(work)):
             if name in self.works:
                 self.works[name].retried_by_hand = True
+        for name in list(self._repeats_on_retry):
+            if work in (name, *ancestors(name)):
+                self.repeats_allowed[name] += self._repeats_on_retry.pop(name)
         if shown in it.ever_given and it.may_change:
             it.allowed = {shown}
         it.dormant_since = None
@@ -145,7 +149,8 @@ class Model:
             since = self._history.target.on_the_way[work] + sum(e.at >= at for e in effects)
             if since and (nearest is None or nearest.state in FINISHED):
                 self.forgotten.add(work)
-                self.repeats_allowed[work] += since
+                allowance = self.repeats_allowed if nearest is None else self._repeats_on_retry
+                allowance[work] += since
         self.works = copy.deepcopy(works)
 
     def forget(self, work: str) -> None:

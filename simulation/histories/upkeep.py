@@ -71,6 +71,8 @@ def _stop(history: History, chance: Random) -> None:
     history.say("the worker crashes" if crash else "the worker shuts down")
     history.counts["crashes" if crash else "shutdowns"] += 1
     history.stop(crash=crash)
+    if "step the clock" in history.kinds and chance.random() < 0.3:
+        step_the_clock(history, chance)
 
 
 def restart(history: History, chance: Random) -> None:
