@@ -290,6 +290,14 @@ def wake(workflow: Record, now: float) -> None:
         conclude(workflow, now)
 
 
+def doubt_next_retry(record: Record, now: float, actor: str | None) -> None:
+    if not record.facts.restored:
+        record.facts.restored = True
+        text = "The ledger was restored from an earlier copy, and this may have been retried since."
+        record.log(now, "restored", text, actor=actor)
+        record.version, record.changed_at = record.version + 1, now
+
+
 def doubt_after_restore(record: Record, now: float, actor: str | None) -> None:
     """The ledger went back in time, so an unfinished command may have run in the part it lost."""
     facts = record.facts

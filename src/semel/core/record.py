@@ -70,7 +70,7 @@ class Facts:
     retry_when_asked: bool = False  # its workflow was retried, and has yet to ask for it again
     first_args: str | None = None  # a digest of what its workflow passed, before a correction
     outer_lanes: list[str] = field(default_factory=list)  # lanes that its ancestors hold
-    restored: bool = False  # a workflow whose children may have run and been forgotten
+    restored: bool = False  # its children, or else its next retry, may have run and been forgotten
     letter_dismissed: bool = False  # a dead letter that a person has chosen to leave
     door: dict[str, Any] = field(default_factory=dict)  # kept for the door it came by
 

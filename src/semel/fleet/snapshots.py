@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from semel.core.command import moment
-from semel.core.errors import InvalidInput, Unavailable
+from semel.core.errors import Error, InvalidInput, Unavailable
 from semel.fleet.snapshot_file import Header, Reader, Writer
 from semel.runtime.engine import Engine
 from semel.store import copying, merging, workers
@@ -74,6 +74,10 @@ async def export(engine: Engine, file: IO[bytes], name: str) -> Exported:
             writer.end()
         return Exported(counts[copying.COMMANDS], sum(counts.values()), live)
 
+    if engine.ledger.database.dialect == "sqlite":
+        # Only a write moves the timers after a step of the clock, and no other ledger could.
+        with contextlib.suppress(Error):  # a full or read-only disk must not prevent a backup
+            await engine.ledger.transact(lambda session: session.flush(), repeatable=True)
     return await engine.ledger.read(work)
 
 

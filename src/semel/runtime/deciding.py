@@ -15,7 +15,7 @@ from semel.core.rule import State, Stop
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import corrections, reading, recovery
 from semel.runtime.workflow import gives_result
-from semel.store import family, policy, workers
+from semel.store import family, marks, policy, workers
 from semel.store.database import Tx
 from semel.store.ledger import Job
 from semel.store.session import Session
@@ -37,6 +37,7 @@ async def decide(engine: Engine, step: Job[Record]) -> Command:
 
 
 async def _subject(session: Session, engine: Engine, command: str, by: Signature) -> Record:
+    await _require_no_lost_commits(session, engine)
     record = await session.get(checked_id(command))
     if engine.scope not in (None, record.app):
         raise NotFound(f"the command {command} belongs to the app {record.app!r}")
@@ -44,6 +45,18 @@ async def _subject(session: Session, engine: Engine, command: str, by: Signature
     if record.live:  # its worker may have died with no other there to notice
         await recovery.recover_one(session, engine, record)
     return record
+
+
+async def _require_no_lost_commits(session: Session, engine: Engine) -> None:
+    """An older copy shows as pending what has run since, so a cancel would deny a real effect."""
+    ledger = engine.ledger
+    own = ledger.marks.last if ledger.marks else None
+    for mark in (own, marks.left_in(ledger.database.mark_file(ledger.id), ledger.id)):
+        if mark is not None and await marks.is_ahead(session.tx, mark):
+            raise NotAllowed(
+                f"the ledger at {ledger.label} has lost commits, so what it shows may have run "
+                "since; run `semel restored`, and look at the command again"
+            )
 
 
 async def resolve(

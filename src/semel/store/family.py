@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 
-from semel.core import decisions
+from semel.core import attempts, decisions
 from semel.core.decisions import Signature
 from semel.core.errors import NotAllowed
 from semel.core.intake import Draft
@@ -61,6 +61,9 @@ async def retry(
     generation = record.generation
     culprit = record.facts.culprit if record.facts.marks_children else None
     decisions.retry(record, force, args, by, session.now, keep_times=keep_times)
+    if record.facts.restored and not record.terms.workflow:
+        record.facts.restored = False
+        attempts.doubt_after_restore(record, session.now, None)
     # What it tracked was never put up, and a new token or new arguments may give another ref.
     if record.generation != generation:
         await resources.delete_of_command(session.tx, record.id)
@@ -77,6 +80,16 @@ async def retry(
         wanted = child.facts.stop == Stop.STOPPED or (child.state in DID_NOT_HAPPEN and in_time)
         if wanted and not child.facts.moved_past and _may_run_again(child):
             decisions.retry_when_asked(child, by, session.now)
+
+
+async def mark_restored_below(session: Session, workflow: Record, actor: str | None) -> None:
+    """A child that waits to be asked for looks finished, but a lost pass may have retried it."""
+    family = [child for child in await _children(session, workflow) if child.facts.retry_when_asked]
+    while family:
+        child = family.pop()
+        if child.state in DID_NOT_HAPPEN:
+            attempts.doubt_next_retry(child, session.now, actor)
+        family += await _children(session, child)
 
 
 def _may_run_again(child: Record) -> bool:

@@ -34,6 +34,15 @@ class Mark(NamedTuple):
     at: float  # by the ledger's clock
 
 
+def left_in(path: Path, ledger_id: str) -> Mark | None:
+    """The latest mark of any worker on this machine."""
+    with contextlib.suppress(OSError, ValueError, TypeError), path.open("rb") as file:
+        its_ledger, worker, value, at = json.loads(file.read(_FILE_BYTES))
+        if its_ledger == ledger_id:
+            return Mark(str(worker), int(value), float(at))
+    return None
+
+
 async def is_ahead(tx: Tx, mark: Mark) -> bool:
     """Whether the ledger has lost the commit that set this mark, and nobody has dealt with it."""
     value, void_until = (
@@ -79,11 +88,7 @@ class Keeper:
         """Returns the mark that the last worker on this machine left there."""
         self._ledger_id = ledger_id
         self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0)
-        with contextlib.suppress(ValueError, TypeError):
-            its_ledger, worker, value, at = json.loads(self._file.read(_FILE_BYTES))
-            if its_ledger == ledger_id:
-                return Mark(str(worker), int(value), float(at))
-        return None
+        return left_in(path, ledger_id)
 
     async def raise_in(self, session: Session) -> bool:
         """False if the ledger has lost commits. Nothing that it shows as due may then be begun."""

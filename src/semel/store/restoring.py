@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from semel.core import attempts
 from semel.core.rule import FINISHED
-from semel.store import marks, plans, workers
+from semel.store import family, marks, plans, workers
 from semel.store.database import Tx
 from semel.store.session import Session
 
@@ -72,6 +72,7 @@ async def doubt(session: Session, commands: Sequence[str], actor: str | None) ->
         for record in (await page.load(commands[start : start + _ROWS_IN_MEMORY])).values():
             if record.state not in FINISHED:
                 attempts.doubt_after_restore(record, session.now, actor)
+                await family.mark_restored_below(page, record, actor)
                 count["workflows" if record.terms.workflow else "commands"] += 1
         await page.flush()
         session.made_due |= page.made_due
