@@ -107,7 +107,7 @@ class Model:
             if name in self.works:
                 self.works[name].retried_by_hand = True
         for name in list(self._repeats_on_retry):
-            if work in (name, *ancestors(name)):
+            if work in (name, *ancestors(name)) or name.startswith("shared"):
                 self.repeats_allowed[name] += self._repeats_on_retry.pop(name)
         if shown in it.ever_given and it.may_change:
             it.allowed = {shown}
