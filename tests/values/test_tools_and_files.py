@@ -46,7 +46,7 @@ async def test_each_validates_once_and_replays_the_others(tmp_path, environment)
     words = [f"{name}={json.dumps(value)}" for name, value in ARGS.items()]
     assert json.loads(semel("call", "shop.py", "pay", "--key", "k", *words))["cents"] == 1030
     server = mcp.StdioServerParameters(
-        command=sys.executable, args=["-m", "semel", "mcp", "shop.py"], env=environment
+        command=sys.executable, args=["-m", "semel", "mcp", "shop.py", "--all"], env=environment
     )
     async with mcp.Client(server) as agent:
         assert (await call(agent, "pay", key="k", **ARGS))["result"]["cents"] == 1030

@@ -254,9 +254,9 @@ def _booleans(raw: Any) -> Iterator[JsonPath]:
     if type(raw) is bool:
         yield []
     elif isinstance(raw, dict | list | tuple | set | frozenset | Mapping):
-        is_mapping = isinstance(raw, dict | Mapping)
-        if not _NO_BOOLEANS.issuperset(map(type, raw.values() if is_mapping else raw)):
-            for key, inner in raw.items() if is_mapping else enumerate(raw):
+        held = raw.values() if isinstance(raw, dict | Mapping) else raw
+        if not _NO_BOOLEANS.issuperset(map(type, held)):
+            for key, inner in raw.items() if isinstance(raw, Mapping) else enumerate(raw):
                 if type(inner) not in _NO_BOOLEANS:
                     yield from ([key, *rest] for rest in _booleans(inner))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections import deque
+from collections.abc import Callable
 from datetime import datetime, time, tzinfo
 from decimal import Decimal
 from functools import cached_property, lru_cache
@@ -57,8 +58,9 @@ def parts(value: Any) -> dict[str, Any] | None:
         more = {name: getattr(value, name) for name in names if hasattr(value, name)}
     else:
         return None
-    held = getattr(value, "__dict__", {}) | more
-    for name in _caches(type(value)):
+    kind: type = type(value)
+    held: dict[str, Any] = getattr(value, "__dict__", {}) | more
+    for name in _caches(kind):
         held.pop(name, None)
     return held
 
@@ -69,10 +71,12 @@ def _caches(kind: type) -> list[str]:
     return [name for name, member in members if isinstance(member, cached_property)]
 
 
-@lru_cache(maxsize=4096)
-def model_fields(kind: type) -> dict[str, Any]:
+def _model_fields(kind: type) -> dict[str, Any]:
     """Empty unless it is a model. Pydantic is slow to tell both."""
     return dict(kind.model_fields) if issubclass(kind, BaseModel) else {}
+
+
+model_fields: Callable[[type], dict[str, Any]] = lru_cache(maxsize=4096)(_model_fields)
 
 
 def with_parts(value: Any, new: dict[str, Any]) -> Any:
