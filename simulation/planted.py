@@ -49,12 +49,12 @@ PLANTED = (
     Fault(
         "started-beside-live-thread",
         "core/attempts.py",
-        "    if silence.gone_at is not None:\n        record.live = 0",
-        "    record.live = 0\n    if silence.gone_at is not None:",
+        "    if no_answer.gone_at is not None:\n        record.live = 0",
+        "    record.live = 0\n    if no_answer.gone_at is not None:",
         "sync",
     ),
     Fault(
-        "silence-means-nothing",
+        "no_answer-means-nothing",
         "core/attempts.py",
         "(terms.prepares and not record.facts.entered)",
         "terms.prepares",
@@ -63,7 +63,7 @@ PLANTED = (
     Fault(
         "late-result-dropped",
         "core/attempts.py",
-        "record.attempt if on_time else facts.unheard.pop(attempt_id, None)",
+        "record.attempt if on_time else facts.unreported.pop(attempt_id, None)",
         "record.attempt if on_time else None",
     ),
     Fault(
@@ -96,14 +96,14 @@ PLANTED = (
     Fault(
         "absence-trusted-while-alive",
         "core/checks.py",
-        "trust_after is None or asking.handler_alive or bool(record.live)",
+        "trust_after is None or inquiry.handler_alive or bool(record.live)",
         "trust_after is None",
         "check",
     ),
     Fault(
         "absence-counted-from-answer",
         "core/checks.py",
-        "too_early = asking.at -",
+        "too_early = inquiry.at -",
         "too_early = now -",
         "check",
     ),
@@ -156,7 +156,7 @@ PLANTED = (
     Fault(
         "failed-commit-ignored",
         "store/sqlite.py",
-        "with self._sorted_errors(committing=True):",
+        "with self._classified_errors(committing=True):",
         "with contextlib.suppress(sqlite3.Error):",
     ),
     Fault("outcome-given-up", "store/writer.py", "elif not op.persistent:", "elif True:", "long"),
@@ -218,7 +218,7 @@ PLANTED = (
     ),
     Fault(
         "retry-after-block-believed",
-        "runtime/sorting.py",
+        "runtime/classify.py",
         "attempt.may_have_acted or isinstance",
         "isinstance",
         "prepares",

@@ -43,7 +43,7 @@ def build(world: "World", process: Process) -> semel.App:
             world.judge.hook_ran(command)
 
     for name, action in app._registry.actions.items():
-        action._codec = _codecs.setdefault(name, action._codec)
+        action._definition.codec = _codecs.setdefault(name, action._definition.codec)
     return app
 
 

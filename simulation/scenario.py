@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 BUDGET = "coins"
-EVENT = "bell"
+EVENT = "wakeup"
 PLAN = "fair"
 SHAPES = ("chain", "fallback", "fan", "nest")
 

@@ -31,6 +31,7 @@ from semel.runtime.action import Action, declared_name
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
 from semel.runtime.context import Context
 from semel.runtime.declaration import ActionOptions, InboxOptions, WorkflowOptions, declare
+from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around, as_context_manager
 from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
 from semel.store.policy import EVERY_ACTION
@@ -39,7 +40,7 @@ from semel.sync import Sync
 
 if TYPE_CHECKING:
     from semel.inbox import Message, Source
-    from semel.plans.desk import Plans
+    from semel.plans.operations import Plans
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -88,7 +89,7 @@ class App:
             None if enter is None else lambda: enter(self),
         )
         self._openings: builtins.list[Opening[Self]] = []
-        self.sync = Sync(self)
+        self.sync = Sync(self, self._binding)
         self._plans = Door(self._binding)
         self._declare(_ping, {"name": PING_ACTION, "idempotent": True}, built_in=True)
 
@@ -143,9 +144,9 @@ class App:
         former = options.get("renamed_from")
         former = None if former is None else limits.checked_name(former, f"{name}: renamed_from")
         declaration = declare(name, options, workflow=workflow)
-        action: Action[..., Any] = Action(self._binding, handler, name, declaration, former)
-        self._registry.add(action)
-        return action
+        definition = Definition(name, handler, declaration, former)
+        self._registry.add(definition)
+        return Action(self._binding, definition)
 
     def on(self, *states: str, name: str | None = None) -> Callable[[F], F]:
         """Declare a hook `(ctx, command)`, run when any action's command enters a state."""
@@ -187,7 +188,7 @@ class App:
     @property
     def plans(self) -> Plans:
         """Check, publish, start and steer plans."""
-        from semel.plans.desk import Plans
+        from semel.plans.operations import Plans
 
         return Plans(self._registry, self._binding.ready)
 
@@ -231,16 +232,16 @@ class App:
     ) -> builtins.list[Command]:
         """Accept `(key, arguments)` pairs in one transaction: all of them, or none."""
         engine = await self._binding.ready()
-        action = self._registry.require(_name_of(action))
+        definition = self._registry.require(_name_of(action))
         options = {"lane": lane, "delay": delay, "start_within": start_within, "actor": actor}
         spans = self._registry.spans
         with (
-            spans.calling("submit_many", self.name, action.name)
+            spans.calling("submit_many", self.name, definition.name)
             if spans
             else contextlib.nullcontext()
         ):
-            drafts = bulk.drafts_of(engine, action, items, options)
-            return await bulk.submit_all(engine, action, drafts)
+            drafts = bulk.drafts_of(engine, definition, items, options)
+            return await bulk.submit_all(engine, definition, drafts)
 
     async def get(self, action: Action[..., Any] | str, key: str) -> Command | None:
         engine = await self._binding.ready()
@@ -351,6 +352,10 @@ class App:
         await deciding.resume(
             engine, self.name, await deciding.known_action(engine, _name_of(action))
         )
+
+
+def binding_of(app: App) -> Binding:
+    return app._binding
 
 
 def _name_of(action: Action[..., Any] | str) -> str:

@@ -111,21 +111,21 @@ def run_inline(work: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a coroutine on a blocking connection tried to wait")
 
 
-class Bell:
+class Wakeup:
     """Wakes one task on one loop. A ring is remembered until that task next waits."""
 
     def __init__(self) -> None:
-        self._rung = False
+        self._is_set = False
         self._waiter: asyncio.Future[None] | None = None
 
-    def ring(self) -> None:
-        self._rung = True
+    def set(self) -> None:
+        self._is_set = True
         if self._waiter is not None:
             settle(self._waiter, None)
 
     async def wait(self, timeout: float | None = None) -> bool:
-        """Whether it was rung, rather than the time running out."""
-        if not self._rung:
+        """Whether it was woken, rather than the time running out."""
+        if not self._is_set:
             loop = asyncio.get_running_loop()
             self._waiter = loop.create_future()
             timer = (
@@ -137,5 +137,5 @@ class Bell:
                 self._waiter = None
                 if timer is not None:
                     timer.cancel()
-        rung, self._rung = self._rung, False
-        return rung
+        woken, self._is_set = self._is_set, False
+        return woken

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from semel.runtime.binding import Binding
 from semel.runtime.waiting import loop_for_waiting
 
 if TYPE_CHECKING:
@@ -15,8 +16,8 @@ R = TypeVar("R")
 
 
 class Sync:
-    def __init__(self, app: App) -> None:
-        self._binding = app._binding
+    def __init__(self, app: App, binding: Binding) -> None:
+        self._binding = binding
         self.submit_many = self._blocking(app.submit_many)
         self.get = self._blocking(app.get)
         self.command = self._blocking(app.command)

@@ -111,4 +111,4 @@ async def service(engine):
     yield
 
 
-app._registry.services.append(service)
+app._registry.background.append(service)

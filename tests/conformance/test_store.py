@@ -6,7 +6,7 @@ import pytest
 
 import semel
 from semel.core import attempts
-from semel.core.attempts import Outcome, Report
+from semel.core.attempts import AttemptResult, Outcome
 from semel.core.intake import Draft, new_record
 from semel.core.payload import Payload
 from semel.core.record import WRITTEN_COLUMNS
@@ -17,7 +17,7 @@ from semel.store.ops import Accept, Change, Claim, Finish, Want
 from tests.support.scripted import scripted, sql
 
 TERMS = Terms(timeout=7.0)
-RETURNED = Report(Outcome.HAPPENED, result=Payload('"receipt"'))
+RETURNED = AttemptResult(Outcome.HAPPENED, result=Payload('"receipt"'))
 
 
 def draft(key):

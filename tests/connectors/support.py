@@ -66,7 +66,7 @@ class Target:
 
 def hurry(ctx, seconds=0.5):
     """Bring the deadline forward for the connector alone, so that load cannot make it a race."""
-    ctx._ends_at = ctx._host.monotonic() + seconds
+    ctx._state.ends_at = ctx._state.host.monotonic() + seconds
     return ctx
 
 

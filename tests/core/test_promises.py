@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pytest
 
 from semel.core import attempts, checks, decisions, derive
-from semel.core.attempts import Outcome, Report, Silence
+from semel.core.attempts import AttemptResult, NoAnswer, Outcome
 from semel.core.decisions import Signature
 from semel.core.errors import NotAllowed
 from semel.core.intake import Draft, new_record
@@ -110,14 +110,17 @@ class World:
     def report(self):
         for handler in self.one_of(self.handlers):
             self.handlers.remove(handler)
-            true = [Report(Outcome.UNKNOWN, "reset"), Report(Outcome.UNKNOWN, stop=Stop.UNKNOWN)]
+            true = [
+                AttemptResult(Outcome.UNKNOWN, "reset"),
+                AttemptResult(Outcome.UNKNOWN, stop=Stop.UNKNOWN),
+            ]
             if handler.acted:
-                true += [Report(Outcome.HAPPENED, result=Payload(f'"{handler.id}"'))] * 2
+                true += [AttemptResult(Outcome.HAPPENED, result=Payload(f'"{handler.id}"'))] * 2
             elif not handler.sent:
                 true += [
-                    Report(Outcome.NOTHING, "busy", delay=1.0),
-                    Report(Outcome.NOTHING, "not now", delay=2.0, refund=True),
-                    Report(Outcome.NOTHING, "no", stop=Stop.REFUSED),
+                    AttemptResult(Outcome.NOTHING, "busy", delay=1.0),
+                    AttemptResult(Outcome.NOTHING, "not now", delay=2.0, refund=True),
+                    AttemptResult(Outcome.NOTHING, "no", stop=Stop.REFUSED),
                 ]
             news = self.chance.choice(true)
             self.permitted |= news.refund and self.orders > 0  # that attempt did not count
@@ -136,15 +139,15 @@ class World:
     def recover(self):
         for handler in self.one_of(self.dead):
             self.dead.remove(handler)
-            self.give_up(handler, Silence("died", self.now, proven=True))
+            self.give_up(handler, NoAnswer("died", self.now, proven=True))
 
     def lose_patience(self):
         for handler in self.one_of(self.handlers):
             if self.chance.random() < 0.3:
                 handler.cut_off = True
-                self.give_up(handler, Silence("lease", max(self.now, handler.deadline)))
+                self.give_up(handler, NoAnswer("lease", max(self.now, handler.deadline)))
             elif self.now >= handler.deadline:
-                self.give_up(handler, Silence("overdue"))
+                self.give_up(handler, NoAnswer("overdue"))
             else:
                 attempts.still_alive(self.record, handler.id, self.now)
 

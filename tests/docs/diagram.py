@@ -6,7 +6,7 @@ import itertools
 from collections import defaultdict
 
 from semel.core import attempts, checks, decisions, derive
-from semel.core.attempts import Outcome, Report
+from semel.core.attempts import AttemptResult, Outcome
 from semel.core.errors import InvalidInput
 from semel.core.intake import Draft, new_record
 from semel.core.payload import Payload
@@ -29,7 +29,7 @@ def begin(record, now):
 
 def ends(outcome, stop=None):
     def event(record, now):
-        attempts.report(record, record.attempt_id, Report(outcome, stop=stop), now)
+        attempts.report(record, record.attempt_id, AttemptResult(outcome, stop=stop), now)
 
     return event
 

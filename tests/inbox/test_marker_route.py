@@ -87,7 +87,7 @@ async def test_malformed_is_400_and_changes_nothing(pair):
     assert [answer.status_code for answer in answers] == [400] * len(bodies)
     assert (await post(b, bytes(4 * 1024 * 1024 + 1), {})).status_code == 413
     assert await b.app.list() == []
-    assert (await standby.backlog(b.engine)).standing.highest_epoch == 0
+    assert (await standby.backlog(b.engine)).peer_group.highest_epoch == 0
 
 
 async def test_a_repeated_batch_does_not_reopen_a_conflict_that_was_acknowledged(pair):

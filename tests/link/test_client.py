@@ -125,7 +125,7 @@ async def test_a_worker_that_wakes_after_a_takeover_does_not_aim_at_a_new_boot(r
 
     async def say(ctx) -> None:
         if ctx.attempt == 1:
-            frozen.append(ctx._attempt)
+            frozen.append(ctx._state.attempt)
             await thaw.wait()
         try:
             await link.send(ctx, "say", {"text": "hail"})
@@ -134,7 +134,7 @@ async def test_a_worker_that_wakes_after_a_takeover_does_not_aim_at_a_new_boot(r
                 woke.set()
 
     def take_for_dead(record, now):
-        attempts.give_up(record, frozen[0].id, attempts.Silence("lapsed", now), None, now)
+        attempts.give_up(record, frozen[0].id, attempts.NoAnswer("lapsed", now), None, now)
         record.due_at, record.facts.not_before = now, None
 
     first, second = semel.App("site", url=sqlite_url), semel.App("site", url=sqlite_url)

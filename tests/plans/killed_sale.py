@@ -32,7 +32,7 @@ def die_once(boundary):
 
 @app.around
 async def boundaries(ctx):
-    action, emails = ctx._record.action, SHOP / "emails.txt"
+    action, emails = ctx._state.record.action, SHOP / "emails.txt"
     sent = len(emails.read_text().splitlines()) if emails.exists() else 0
     in_teardown = ctx.key.startswith("teardown/") or action.startswith("semel.revert.")
     dying = (in_teardown or not CANCEL) and not action.startswith("semel.reconcile.")
@@ -61,7 +61,7 @@ async def one_life():
 
 # To be quick: no backoff after a death, and the libraries are loaded once, not by each life.
 attempts.backoff_seconds = lambda spent: 0.0
-for library in ("semel.plans.desk", "semel.store.postgres", "ruamel.yaml", "filelock"):
+for library in ("semel.plans.operations", "semel.store.postgres", "ruamel.yaml", "filelock"):
     importlib.import_module(library)
 SHOP.mkdir()
 DEATHS.touch()

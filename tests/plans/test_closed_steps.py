@@ -1,7 +1,7 @@
 import pytest
 
 from semel.core import attempts, decisions
-from semel.core.attempts import Outcome, Report, Silence
+from semel.core.attempts import AttemptResult, NoAnswer, Outcome
 from semel.core.decisions import Signature
 from semel.core.errors import NotAllowed
 from semel.core.intake import Draft, new_record
@@ -10,9 +10,11 @@ from semel.core.terms import Terms
 from semel.plans.run import close
 
 LATE_NEWS = {
-    "its handler ends": lambda r: attempts.report(r, "a", Report(Outcome.UNKNOWN, "reset"), 50),
+    "its handler ends": lambda r: attempts.report(
+        r, "a", AttemptResult(Outcome.UNKNOWN, "reset"), 50
+    ),
     "its handler notes": lambda r: attempts.note(r, "a", {"job": 7}, 50),
-    "its worker dies": lambda r: attempts.give_up(r, "a", Silence("died", 50, True), None, 50),
+    "its worker dies": lambda r: attempts.give_up(r, "a", NoAnswer("died", 50, True), None, 50),
 }
 
 
@@ -20,7 +22,7 @@ LATE_NEWS = {
 def test_a_failed_step_stays_failed_after_its_run_has_moved_on(news):
     step = new_record(Draft("id", "shop", "pay", "k", Payload("{}"), Terms()), 0)
     attempts.begin(step, "a", "worker", Terms(), 0)
-    attempts.give_up(step, "a", Silence("No answer by its deadline."), None, 31)
+    attempts.give_up(step, "a", NoAnswer("No answer by its deadline."), None, 31)
     decisions.resolve_absent(step, Signature(), 32)
     close([step], Signature(), 33)
     news(step)

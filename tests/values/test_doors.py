@@ -95,7 +95,7 @@ async def test_a_flood_of_unknown_names_is_not_looked_at_one_by_one(app, served,
     echo = Echo(app, Strict)
     names = {f"n{number}": 0 for number in range(250_000)}
     async with served(app) as api:
-        shape, sizes = echo.action._codec.arguments, []
+        shape, sizes = echo.action._definition.codec.arguments, []
         validate = shape._from_json
         monkeypatch.setattr(
             shape, "_from_json", lambda text: sizes.append(len(text)) or validate(text)

@@ -13,7 +13,7 @@ from semel.cli.output import as_text
 from semel.core.errors import InvalidInput
 from semel.core.payload import MASK, Payload
 from semel.core.spelling import suggestion
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.runtime.invoke import describe
 
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
@@ -77,9 +77,9 @@ def _parameter(name: str, annotation: Any, required: bool) -> Parameter:
 
 
 class Arguments:
-    def __init__(self, action: Action[..., Any]) -> None:
+    def __init__(self, action: Definition) -> None:
         self.action = action.name
-        self._codec = codec = action._codec
+        self._codec = codec = action.codec
         fields = codec.arguments.outline.tables(())[0]["fields"]
         self.parameters = {
             name: _parameter(name, annotation, fields[name]["required"])

@@ -14,7 +14,7 @@ from semel.cli import complain
 from semel.core.errors import Error, InvalidInput
 
 _UNWIND_SECONDS = 0.5
-_ERRAND_UNWIND_SECONDS = 3
+_FOREGROUND_UNWIND_SECONDS = 3
 
 
 def run_then_exit(work: Coroutine[Any, Any, int | None], unwind: float = _UNWIND_SECONDS) -> int:
@@ -51,7 +51,7 @@ def exit_after(work: Coroutine[Any, Any, int]) -> NoReturn:
             return complain(error)
 
     try:
-        sys.exit(run_then_exit(status(), _ERRAND_UNWIND_SECONDS))
+        sys.exit(run_then_exit(status(), _FOREGROUND_UNWIND_SECONDS))
     except KeyboardInterrupt:
         raise Error("interrupted; run the same command again to carry on") from None
 

@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from semel.app import binding_of
 from semel.cli.output import print_json, print_table, say
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
@@ -16,8 +17,8 @@ from semel.store.database import ledger_url
 
 if TYPE_CHECKING:
     from semel.app import App
-    from semel.plans.desk import Plans
-    from semel.plans.report import Report
+    from semel.plans.operations import Plans
+    from semel.plans.report import DryRunReport
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -31,12 +32,12 @@ def with_plans(
     create: bool = False,
 ) -> T:
     """`app` is an app, or only its name. The ledger is opened if and when the work needs it."""
-    from semel.plans.desk import Plans
+    from semel.plans.operations import Plans
 
     if app is None or isinstance(app, str):
         registry, url = Registry(checked_name(app, "--app") if app else ""), ledger_url(url)
     else:
-        registry, url = app._registry, app._binding.chosen_url(url)
+        registry, url = binding_of(app).registry, binding_of(app).chosen_url(url)
     opened: list[Engine] = []
 
     async def run() -> T:
@@ -66,7 +67,7 @@ def read_text(path: str, most_bytes: int) -> str:
     return text
 
 
-def print_report(report: Report) -> None:
+def print_report(report: DryRunReport) -> None:
     for budget, asked, cap in report.budgets:
         say(f"Budget {budget}: {asked} asked, cap {cap}.")
     for step in report.steps:

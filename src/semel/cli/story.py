@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from semel.cli.output import as_text
-from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json
+from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json, record_of
 from semel.core.decisions import why_not_retryable
 from semel.core.rule import DID_NOT_HAPPEN, State
 
@@ -26,7 +26,7 @@ def when(moment: datetime) -> str:
 
 
 def headline(command: Command) -> str:
-    if command._record.terms.workflow and command.state in DID_NOT_HAPPEN:
+    if record_of(command).terms.workflow and command.state in DID_NOT_HAPPEN:
         ending = f"ended as {command.state}; what its children did stands"
         return f"{command.action} {command.key!r} {ending}."
     return f"{command.action} {command.key!r} {_STATES[command.state]}."
@@ -69,7 +69,7 @@ def next_steps(command: Command, url: str | None) -> Iterator[str]:
         target += f" --url {shlex.quote(url)}"
     elif url:  # it may hold a password
         target += ' --url "$URL"'
-    retryable = why_not_retryable(command._record) is None
+    retryable = why_not_retryable(record_of(command)) is None
     if command.state == State.IN_DOUBT:
         yield f"Look for it at the target (its token is {command.token}). If it is there:"
         yield f"  semel resolve {target} --happened"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator
 
-from semel.app import App
+from semel.app import App, binding_of
 from semel.cli.loading import fault_in_app
 from semel.cli.logs import logging_to_the_terminal
 from semel.core.errors import Error
@@ -22,4 +22,4 @@ async def working(app: App, url: str | None) -> AsyncIterator[Engine]:
             raise
         except Exception as error:
             raise fault_in_app(error, f"opening {app.name}") from None
-        yield await app._binding.ready()
+        yield await binding_of(app).ready()

@@ -19,7 +19,7 @@ from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, NotFound, StillRunning
 from semel.core.signals import DidNotHappen, Happened, Verdict
-from semel.runtime.action import Action
+from semel.runtime.action import Action, definition_of
 from semel.runtime.calls import error_for
 from semel.web import tokens
 
@@ -86,7 +86,7 @@ class Client:
         return RemoteCall(
             self._transport,
             _name_of(action),
-            action._codec if isinstance(action, Action) else None,
+            definition_of(action).codec if isinstance(action, Action) else None,
             limits.checked_name(key, "the key"),
             options,
             None if wait is None else seconds(wait, "wait"),
@@ -97,7 +97,7 @@ class Client:
     async def get(self, action: Action[..., Any] | str, key: str) -> Command | None:
         query = {"action": _name_of(action), "key": limits.checked_name(key, "the key")}
         found = (await self._transport.ask("/api/commands", query=query))["commands"]
-        codec = action._codec if isinstance(action, Action) else None
+        codec = definition_of(action).codec if isinstance(action, Action) else None
         return RemoteCommand(found[0], codec) if found else None
 
     async def command(self, id: str) -> Command | None:

@@ -19,6 +19,7 @@ from semel.core.errors import Error, InvalidInput
 from semel.core.payload import MASK
 from semel.core.record import Record
 from semel.core.signals import Refused, Retry, Unknown, Unsettled
+from semel.runtime.context import context_state
 from semel.runtime.invoke import describe
 from semel.store.ops import Change
 
@@ -67,7 +68,7 @@ class Call:
         self, ctx: Context, target: str, effect: bool | None, secrets: Iterable[str | None] = ()
     ) -> None:
         self._ctx = ctx
-        self._attempt = attempt = ctx._attempt
+        self._attempt = attempt = context_state(ctx).attempt
         self._target = target
         self._secrets = [s for s in secrets if s and len(s) >= _SHORTEST_SECRET_CHARS]
         self._is_the_effect = False
@@ -75,7 +76,7 @@ class Call:
         self.is_read = effect is False or (effect is None and cannot_act)
         if effect:
             self._become_the_effect()
-        left = ctx._seconds_left()
+        left = context_state(ctx).seconds_left()
         left = _WORKFLOW_READ_SECONDS if left is None else left
         self.seconds = left - min(_MARGIN_SECONDS, left * _MARGIN_SHARE)
         if self.seconds <= 0:
@@ -85,7 +86,7 @@ class Call:
         attempt = self._attempt
         if attempt is None:
             raise self.refused("not sent, as a check only asks")
-        if attempt.action._terms.workflow:
+        if attempt.action.terms.workflow:
             raise self.refused("not sent, as a workflow has no effect of its own; use a child")
         if attempt.harmless_so_far:
             raise self.refused("not sent, as the effect belongs inside ctx.irreversible()")
@@ -165,20 +166,20 @@ class Call:
         return signal
 
     def _gives_up_a_retry(self) -> bool:
-        record = self._ctx._record
+        record = context_state(self._ctx).record
         return not record.terms.window and record.spent < record.terms.max_attempts
 
     def in_flight(self, why: str, after: float | None) -> Exception:
         """The target is still working on an earlier attempt."""
         why = f"{why}; the first request with this token is still in flight"
-        if self._ctx._record.facts.doubts:
+        if context_state(self._ctx).record.facts.doubts:
             return self.retry(why, after)
         # That attempt was ruled out too soon, or a gateway sent this one twice.
         return self.unknown(why, passing=False, after=after)
 
     @property
     def token_may_have_arrived(self) -> bool:
-        facts = self._ctx._record.facts
+        facts = context_state(self._ctx).record.facts
         return facts.token_doubted and bool(facts.doubts or facts.cleared)
 
     async def keep_token(self) -> None:
@@ -192,7 +193,7 @@ class Call:
                 record.facts.token_doubted = True
 
         try:
-            await attempt.ledger.perform(Change(attempt.record.id, keep), attempt.worker.settlement)
+            await attempt.ledger.perform(Change(attempt.record.id, keep), attempt.permit)
         except Error as error:
             why = f"it may know this token, and the ledger could not note that: {error}"
             raise self.unknown(why, passing=False) from None

@@ -22,6 +22,7 @@ from semel.connectors.response import (
 from semel.connectors.wire import Wire
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
+from semel.runtime.context import context_state
 
 if TYPE_CHECKING:
     from semel.runtime.context import Context
@@ -101,7 +102,7 @@ class Http:
             raise Call(ctx, "Http", False).refused(f"not sent: {error}") from None
         method = method.upper()
         # Whatever the method, what a check sends is a question.
-        asks = method in _SAFE_METHODS or ctx._attempt is None
+        asks = method in _SAFE_METHODS or context_state(ctx).attempt is None
         query = dict(parse_qsl(urlsplit(url).query))
         secrets = [self._password, *credentials_in(headers), *credentials_in(query)]
         if isinstance(params := options.get("params"), Mapping):

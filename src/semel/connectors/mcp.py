@@ -28,6 +28,7 @@ from semel.connectors.response import (
     summary,
 )
 from semel.core.errors import InvalidInput
+from semel.runtime.context import context_state
 
 if TYPE_CHECKING:
     from semel.runtime.context import Context
@@ -85,7 +86,7 @@ class Mcp:
         effect: bool = True,
     ) -> CallToolResult:
         """`effect=False` declares a tool that only reads. In a check, every tool is taken to."""
-        effect = effect and ctx._attempt is not None
+        effect = effect and context_state(ctx).attempt is not None
         call = Call(ctx, f"MCP tool {name} at {self._place}", effect, self._secrets)
         visit = _Visit()
         try:

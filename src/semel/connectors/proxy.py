@@ -18,6 +18,7 @@ from semel.core.errors import Error, InvalidInput
 from semel.core.limits import NOTES_BYTES, storable
 from semel.core.signals import Refused, ResultLost, Retry, Unknown, Unsettled
 from semel.loops import in_thread, post, settle
+from semel.runtime.context import context_state
 from semel.runtime.invoke import is_async
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class _Step:
             given.insert(self._ctx_at, ctx)
         named = {"ctx": ctx} if self._ctx_named else {}
         work = functools.partial(self._function, *given, **named)
-        return await in_thread(ctx._host, work) if self._threaded else work()
+        return await in_thread(context_state(ctx).host, work) if self._threaded else work()
 
 
 async def _awaited(value: Any) -> Any:
@@ -93,16 +94,17 @@ class Proxy:
 
     async def call(self, ctx: Context, value: Any) -> Any:
         call = Call(ctx, self._name, True)
-        assert ctx._attempt is not None  # a check was refused above
+        attempt = context_state(ctx).attempt
+        assert attempt is not None  # a check was refused above
         ends_at = asyncio.get_running_loop().time() + call.seconds
-        with _sorting(call, "encode", call.refused):
+        with _classifying(call, "encode", call.refused):
             try:
                 async with asyncio.timeout_at(ends_at):
                     request = await self._encode.run(ctx, self._input.validate_python(value))
             except TimeoutError as error:
                 raise Retry(call.reason(f"encode failed: {cause_of(error)}")) from None
-        with _sorting(call, "invoke", call.unknown), call.delegating():
-            raw = await self._raw_reply(ctx, ctx._attempt, request, ends_at)
+        with _classifying(call, "invoke", call.unknown), call.delegating():
+            raw = await self._raw_reply(ctx, attempt, request, ends_at)
         try:
             return self._reply.validate_python(await self._decode.run(ctx, raw))
         except (Retry, Refused) as signal:  # the reply says that the backend did nothing
@@ -111,7 +113,7 @@ class Proxy:
             raise
         except (Exception, asyncio.CancelledError) as error:
             why = f"it happened, but decode failed: {_cause(error)}"
-        raise ResultLost(f"{call.reason(why)}; {await _keep(ctx, ctx._attempt, raw)}")
+        raise ResultLost(f"{call.reason(why)}; {await _keep(ctx, attempt, raw)}")
 
     async def _raw_reply(self, ctx: Context, attempt: Attempt, request: Any, ends_at: float) -> Any:
         loop = asyncio.get_running_loop()
@@ -142,7 +144,7 @@ class Proxy:
 
 
 @contextlib.contextmanager
-def _sorting(call: Call, step: str, otherwise: Callable[[str], Exception]) -> Iterator[None]:
+def _classifying(call: Call, step: str, otherwise: Callable[[str], Exception]) -> Iterator[None]:
     try:
         yield
     except (Retry, Refused) as signal:
@@ -161,11 +163,11 @@ def _uninterrupted(attempt: Attempt) -> Iterator[None]:
 
     Nothing is repeated or ruled out meanwhile, and a late reply still counts.
     """
-    task, attempt._task = attempt._task, None
+    task, attempt.task = attempt.task, None
     try:
         yield
     finally:
-        attempt._task = task
+        attempt.task = task
 
 
 def _cause(error: BaseException) -> str:
@@ -174,7 +176,7 @@ def _cause(error: BaseException) -> str:
 
 async def _keep(ctx: Context, attempt: Attempt, raw: Any) -> str:
     """Note the raw reply, and say where it is."""
-    whole = storable(attempt._scrubbed(raw if isinstance(raw, str) else repr(raw)))
+    whole = storable(attempt.scrubbed(raw if isinstance(raw, str) else repr(raw)))
     text = whole[:RAW_REPLY_BYTES]
     while len(json.dumps(text)) > RAW_REPLY_BYTES:
         text = text[: len(text) * 9 // 10]

@@ -21,7 +21,7 @@ class Outcome(Enum):
 
 
 @dataclass(slots=True)
-class Report:
+class AttemptResult:
     """What a worker learned from its handler."""
 
     outcome: Outcome
@@ -87,7 +87,7 @@ def enter(record: Record, attempt_id: str, now: float) -> bool:
 
 def note(record: Record, attempt_id: str, notes: dict[str, Any], now: float) -> None:
     facts = record.facts
-    number = record.attempt if record.attempt_id == attempt_id else facts.unheard.get(attempt_id)
+    number = record.attempt if record.attempt_id == attempt_id else facts.unreported.get(attempt_id)
     if number is not None and {**facts.notes, **notes} != facts.notes:
         facts.notes.update(notes)
         text = ", ".join(f"{name}={value!r}" for name, value in notes.items())
@@ -104,11 +104,11 @@ def finish_first(record: Record, result: str, now: float) -> None:
     record.version += 1
 
 
-def report(record: Record, attempt_id: str, news: Report, now: float) -> None:
+def report(record: Record, attempt_id: str, news: AttemptResult, now: float) -> None:
     """Take a handler's word on its own attempt, however late it comes."""
     facts = record.facts
     on_time = is_current(record, attempt_id)
-    number = record.attempt if on_time else facts.unheard.pop(attempt_id, None)
+    number = record.attempt if on_time else facts.unreported.pop(attempt_id, None)
     if number is None:
         return
     latest = record.attempt_id == attempt_id
@@ -119,7 +119,7 @@ def report(record: Record, attempt_id: str, news: Report, now: float) -> None:
     elif news.outcome is not Outcome.HAPPENED:
         _hear_late(record, number, news, now)
     if facts.doubts:
-        facts.absent_from = max(facts.absent_from, now) if facts.unheard else now
+        facts.absent_from = max(facts.absent_from, now) if facts.unreported else now
     actor = record.worker if latest else None
     if news.outcome is Outcome.HAPPENED:
         record.log(now, "happened", news.reason, attempt=number, actor=actor)
@@ -133,7 +133,7 @@ def report(record: Record, attempt_id: str, news: Report, now: float) -> None:
     conclude(record, now, ended=on_time, happened=news.outcome is Outcome.HAPPENED)
 
 
-def _end(record: Record, news: Report, now: float) -> None:
+def _end(record: Record, news: AttemptResult, now: float) -> None:
     facts = record.facts
     facts.token_since = facts.token_since or record.began_at
     if news.refund:
@@ -148,7 +148,7 @@ def _end(record: Record, news: Report, now: float) -> None:
         _take_reason(record, news)
 
 
-def _take_reason(record: Record, news: Report) -> None:
+def _take_reason(record: Record, news: AttemptResult) -> None:
     facts = record.facts
     called_off = facts.stop in (Stop.CANCELLED, Stop.STOPPED)
     if not called_off or news.outcome is Outcome.UNKNOWN:
@@ -165,33 +165,37 @@ def _doubt(record: Record, terms: Terms) -> None:
     facts.token_doubted = True
 
 
-def _hear_late(record: Record, number: int, news: Report, now: float) -> None:
+def _hear_late(record: Record, number: int, news: AttemptResult, now: float) -> None:
     facts = record.facts
     if number not in facts.doubts:
         return
     if news.outcome is Outcome.NOTHING:
         facts.doubts.remove(number)
         facts.refunded = min(facts.refunded + news.refund, record.attempt)
-        if facts.vouched and not facts.doubts:
+        if facts.confirmed and not facts.doubts:
             flag_conflict(record, "It was settled as happened, but its handler did nothing.", now)
     if number == record.attempt and record.state not in FINISHED:
         facts.not_before = now + news.delay
         _take_reason(record, news)
 
 
-def _hear_happened(record: Record, number: int, news: Report, now: float, *, on_time: bool) -> None:
+def _hear_happened(
+    record: Record, number: int, news: AttemptResult, now: float, *, on_time: bool
+) -> None:
     facts, terms = record.facts, record.terms
     if number in facts.doubts:
         facts.doubts.remove(number)
     if number in facts.cleared or record.state in DID_NOT_HAPPEN:
         flag_conflict(record, f"Attempt {number} happened after it had been ruled out.", now)
-    elif record.state == State.SUCCEEDED and not (facts.vouched or terms.window or terms.workflow):
+    elif record.state == State.SUCCEEDED and not (
+        facts.confirmed or terms.window or terms.workflow
+    ):
         flag_conflict(record, f"Attempt {number} happened as well as another.", now)
-    facts.vouched = False
+    facts.confirmed = False
     if record.state == State.SUCCEEDED and not record.lacks_result:
         return  # callers may have been given the first answer, so it stands
     if record.state == State.RUNNING and not on_time and record.attempt_id:
-        facts.unheard[record.attempt_id] = record.attempt
+        facts.unreported[record.attempt_id] = record.attempt
     keep_result(record, news.result, news.reason)
 
 
@@ -208,7 +212,7 @@ def flag_conflict(record: Record, text: str, now: float, actor: str | None = Non
 
 
 @dataclass(frozen=True, slots=True)
-class Silence:
+class NoAnswer:
     """Why an attempt is given up without its handler's word."""
 
     reason: str
@@ -218,43 +222,43 @@ class Silence:
 
 
 def give_up(
-    record: Record, attempt_id: str, silence: Silence, current: Terms | None, now: float
+    record: Record, attempt_id: str, no_answer: NoAnswer, current: Terms | None, now: float
 ) -> None:
     """Stop waiting for an attempt: it is overdue, or its worker is gone."""
     if record.attempt_id != attempt_id or not record.live:
         return
     facts = record.facts
     running = record.state == State.RUNNING
-    if not running and silence.gone_at is None:
+    if not running and no_answer.gone_at is None:
         return
     if running:
-        _end_in_silence(record, silence, record.terms.stricter(current), now)
-        facts.unheard[attempt_id] = record.attempt
-    if silence.gone_at is not None:
+        _end_without_answer(record, no_answer, record.terms.stricter(current), now)
+        facts.unreported[attempt_id] = record.attempt
+    if no_answer.gone_at is not None:
         record.live = 0
-        facts.absent_from = max(facts.absent_from, silence.gone_at)
-        if silence.proven:
-            facts.unheard.pop(attempt_id, None)
+        facts.absent_from = max(facts.absent_from, no_answer.gone_at)
+        if no_answer.proven:
+            facts.unreported.pop(attempt_id, None)
         if record.state == State.IN_DOUBT:
             record.check_at = now
     conclude(record, now, ended=True)
 
 
-def _end_in_silence(record: Record, silence: Silence, terms: Terms, now: float) -> None:
+def _end_without_answer(record: Record, no_answer: NoAnswer, terms: Terms, now: float) -> None:
     harmless = terms.workflow or (terms.prepares and not record.facts.entered)
-    refund = terms.workflow or (harmless and silence.clean)
+    refund = terms.workflow or (harmless and no_answer.clean)
     outcome = Outcome.NOTHING if harmless else Outcome.UNKNOWN
     delay = 0.0 if refund else backoff_seconds(record.spent)
-    _end(record, Report(outcome, silence.reason, delay=delay, refund=refund), now)
+    _end(record, AttemptResult(outcome, no_answer.reason, delay=delay, refund=refund), now)
     if not harmless:
         record.facts.window = min(record.facts.window or 0.0, terms.window)
-    record.log(now, outcome.name.lower(), silence.reason, attempt=record.attempt)
+    record.log(now, outcome.name.lower(), no_answer.reason, attempt=record.attempt)
 
 
 def still_alive(record: Record, attempt_id: str, now: float) -> None:
     """A worker that was taken for dead says that this handler is running after all."""
-    unheard = record.attempt_id == attempt_id and attempt_id in record.facts.unheard
-    if unheard and not record.settled:
+    unreported = record.attempt_id == attempt_id and attempt_id in record.facts.unreported
+    if unreported and not record.settled:
         record.live = 1
         schedule(record, now)
 
@@ -272,12 +276,12 @@ def park(
     `without_result` has the version of each child that is settled, but has yet to get a result.
     """
     if not is_current(workflow, attempt_id):
-        report(workflow, attempt_id, Report(Outcome.NOTHING, why, refund=True), now)
+        report(workflow, attempt_id, AttemptResult(Outcome.NOTHING, why, refund=True), now)
         return
     unchanged = without_result or {}
     answered = any(c.settled and c.version != unchanged.get(c.id) for c in children)
     workflow.facts.parked = bool(children) and not answered
-    report(workflow, attempt_id, Report(Outcome.NOTHING, why, refund=True), now)
+    report(workflow, attempt_id, AttemptResult(Outcome.NOTHING, why, refund=True), now)
     for child in children:
         if workflow.facts.parked and workflow.id not in child.facts.waiters:
             child.facts.waiters.append(workflow.id)
@@ -307,7 +311,7 @@ def doubt_after_restore(record: Record, now: float, actor: str | None) -> None:
     record.log(now, "restored", reason, actor=actor)
     running = record.state == State.RUNNING
     if running and record.attempt_id:
-        facts.unheard[record.attempt_id] = record.attempt
+        facts.unreported[record.attempt_id] = record.attempt
     record.live = 0
     if record.terms.workflow:
         facts.restored = True

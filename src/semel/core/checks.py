@@ -14,7 +14,7 @@ LOST_RETRIES = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Asking:
+class Inquiry:
     """The command as it stood when the check was asked, which is what the answer is about."""
 
     at: float
@@ -24,10 +24,10 @@ class Asking:
     generation: int = 0  # of the token that it was asked about
 
 
-def take_turn(record: Record, now: float) -> Asking:
+def take_turn(record: Record, now: float) -> Inquiry:
     """Keep other workers from asking until this asking has had its time."""
     record.check_at = record.check_deadline = now + record.terms.timeout + 1.0
-    return Asking(now, record.attempt, bool(record.live), record.facts.absent_from, _next(record))
+    return Inquiry(now, record.attempt, bool(record.live), record.facts.absent_from, _next(record))
 
 
 def _next(record: Record) -> int:
@@ -39,21 +39,21 @@ def end_turn(record: Record) -> None:
 
 
 def found(
-    record: Record, asking: Asking, result: Payload | None, why: str | None, now: float
+    record: Record, inquiry: Inquiry, result: Payload | None, why: str | None, now: float
 ) -> None:
     if record.state == State.SUCCEEDED:
         return
     facts = record.facts
-    if asking.attempt in facts.cleared or not facts.doubts:
+    if inquiry.attempt in facts.cleared or not facts.doubts:
         flag_conflict(record, "The check found the effect after it had been ruled out.", now)
     text = "The check found it at the target."
-    if asking.generation > record.generation:
-        record.generation = asking.generation
+    if inquiry.generation > record.generation:
+        record.generation = inquiry.generation
         text += " It was retried in the time that the ledger lost, perhaps with other arguments."
-    vouch(record, result, why, text, "check", now)
+    confirm(record, result, why, text, "check", now)
 
 
-def vouch(
+def confirm(
     record: Record,
     result: Payload | None,
     why: str | None,
@@ -63,8 +63,8 @@ def vouch(
 ) -> None:
     facts = record.facts
     if record.state == State.RUNNING and record.attempt_id:
-        facts.unheard[record.attempt_id] = record.attempt
-    facts.vouched = True
+        facts.unreported[record.attempt_id] = record.attempt
+    facts.confirmed = True
     keep_result(record, result, why)
     number = facts.doubts[-1] if facts.doubts else record.attempt or None
     record.log(now, "happened", text, attempt=number, actor=actor)
@@ -73,7 +73,7 @@ def vouch(
 
 def not_found(
     record: Record,
-    asking: Asking,
+    inquiry: Inquiry,
     trust_after: float | None,
     now: float,
     *,
@@ -84,24 +84,24 @@ def not_found(
     After a restore, a check that goes `by_token` must say so of each token that may have been used.
     """
     facts = record.facts
-    if record.state != State.IN_DOUBT or record.attempt != asking.attempt:
+    if record.state != State.IN_DOUBT or record.attempt != inquiry.attempt:
         return
-    if asking.generation != _next(record):
+    if inquiry.generation != _next(record):
         return
-    no_proof = trust_after is None or asking.handler_alive or bool(record.live)
+    no_proof = trust_after is None or inquiry.handler_alive or bool(record.live)
     trusted_at = facts.absent_from + (trust_after or 0.0)
     # If the clock has been stepped back since it was asked, `absent_from` has moved with it.
-    too_early = asking.at - max(0.0, asking.absent_from - facts.absent_from) < trusted_at
+    too_early = inquiry.at - max(0.0, inquiry.absent_from - facts.absent_from) < trusted_at
     if by_token and facts.tokens_ahead is not None:
         if _turn_to_next_token(record, ruled_out=not (no_proof or too_early)):
             record.check_at = now
             return
         too_early = facts.earlier_token_open
     if no_proof:
-        _ask_again(record, asking, "The check did not find it, but that is no proof.", now)
+        _ask_again(record, inquiry, "The check did not find it, but that is no proof.", now)
     elif too_early:
         text = "The check did not find it, but the request may still be on its way."
-        _ask_again(record, asking, text, now, latest=trusted_at)
+        _ask_again(record, inquiry, text, now, latest=trusted_at)
     else:
         record.reason = f"The check found no effect. {record.reason or ''}".strip()
         if record.attempt_id is not None:  # one doubted by a restore alone keeps its delay
@@ -119,11 +119,11 @@ def clear_doubts(record: Record, text: str, actor: str | None, now: float) -> No
     facts.tokens_ahead, facts.earlier_token_open = None, False
 
 
-def cannot_tell(record: Record, asking: Asking, why: str, now: float) -> None:
-    if record.state == State.IN_DOUBT and record.attempt == asking.attempt:
+def cannot_tell(record: Record, inquiry: Inquiry, why: str, now: float) -> None:
+    if record.state == State.IN_DOUBT and record.attempt == inquiry.attempt:
         if record.facts.tokens_ahead is not None:
             _turn_to_next_token(record, ruled_out=False)
-        _ask_again(record, asking, why, now)
+        _ask_again(record, inquiry, why, now)
 
 
 def _turn_to_next_token(record: Record, *, ruled_out: bool) -> bool:
@@ -136,12 +136,12 @@ def _turn_to_next_token(record: Record, *, ruled_out: bool) -> bool:
 
 
 def _ask_again(
-    record: Record, asking: Asking, text: str, now: float, latest: float | None = None
+    record: Record, inquiry: Inquiry, text: str, now: float, latest: float | None = None
 ) -> None:
     facts = record.facts
     facts.asked += 1
     next_at = now + backoff_seconds(facts.asked)
-    if asking.handler_alive and not record.live:
+    if inquiry.handler_alive and not record.live:
         next_at = now
     record.check_at = min(next_at, latest or next_at)
     # Only the first asking is news. Later ones would make an operator's page stale for nothing.

@@ -200,6 +200,10 @@ class Command:
         return tuple(found[number] for number in sorted(found))
 
 
+def record_of(command: Command) -> Record:
+    return command._record
+
+
 def _story(record: Record) -> list[Line]:
     return record.story or ([] if record.lines else record.implied_story())
 
@@ -216,7 +220,7 @@ def shown_result(record: Record) -> Any:
 
 def as_json(command: Command) -> dict[str, Any]:
     """The form that every face prints: camelCase names, and secrets masked."""
-    record = command._record
+    record = record_of(command)
     return {
         "id": command.id,
         "app": record.app,

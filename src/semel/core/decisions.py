@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from semel.core.attempts import flag_conflict, keep_result
-from semel.core.checks import clear_doubts, vouch
+from semel.core.checks import clear_doubts, confirm
 from semel.core.derive import conclude
 from semel.core.errors import NotAllowed, Stale
 from semel.core.identity import INBOX_PREFIX, text_digest
@@ -44,7 +44,7 @@ def resolve_happened(
     else:
         _require_doubt(record)
     record.log(now, "resolved", by.note, actor=by.actor)
-    vouch(record, result, why, by.says("Resolved as happened"), by.actor, now)
+    confirm(record, result, why, by.says("Resolved as happened"), by.actor, now)
 
 
 def supply_result(record: Record, result: Payload, by: Signature, now: float) -> None:
@@ -124,6 +124,14 @@ def retry(
     what = "Forced" if facts.forced else "Retried with corrected arguments" if args else "Retried"
     record.log(now, "retried", by.says(what), actor=by.actor)
     conclude(record, now)
+
+
+def retry_for_repeat(record: Record, args: Payload, now: float) -> None:
+    """Where no person is needed: a repeat of the key is the retry, and brings its own arguments."""
+    corrected = not record.facts.doubts and record.args != args.text
+    if corrected or record.state == State.FAILED:
+        by = Signature(note="Its key came with a new request.")
+        retry(record, False, args if corrected else None, by, now)
 
 
 def _require_retryable(record: Record, force: bool, args: Payload | None, by: Signature) -> None:

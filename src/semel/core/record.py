@@ -35,7 +35,7 @@ class Facts:
 
     doubts: list[int] = field(default_factory=list)  # attempts that ended unknown
     cleared: list[int] = field(default_factory=list)  # doubts ruled out by a check or a person
-    unheard: dict[str, int] = field(default_factory=dict)  # attempts that may yet report, by id
+    unreported: dict[str, int] = field(default_factory=dict)  # attempts that may yet report, by id
     stop: str | None = None
     approved: bool = False
     needs_approval: bool = False
@@ -54,7 +54,7 @@ class Facts:
     # earlier token of this round was not ruled out.
     tokens_ahead: int | None = None
     earlier_token_open: bool = False
-    vouched: bool = False  # it succeeded on the word of a check or a person
+    confirmed: bool = False  # it succeeded on the word of a check or a person
     notes: dict[str, Any] = field(default_factory=dict)
     secret_args: list[JsonPath] = field(default_factory=list)
     secret_results: list[JsonPath] = field(default_factory=list)
@@ -90,8 +90,10 @@ class Facts:
         return json.dumps(stated, separators=(",", ":")) if stated else None
 
 
-_FACT_NAMES = tuple(f.name for f in fields(Facts))
-_fact_values = attrgetter(*_FACT_NAMES)
+_STORED_AS = {"unreported": "unheard", "confirmed": "vouched"}  # the JSON keeps its first names
+_FACT_NAMES = tuple(_STORED_AS.get(f.name, f.name) for f in fields(Facts))
+_fact_values = attrgetter(*(f.name for f in fields(Facts)))
+_FIELD_OF = {stored: name for name, stored in _STORED_AS.items()}
 _NO_FACTS = _fact_values(Facts())
 
 
@@ -148,7 +150,9 @@ class Record:
     def facts(self) -> Facts:
         if self._facts is None:
             text = self.facts_text
-            self._facts, self._damage = read_fields(Facts, text) if text else (Facts(), None)
+            self._facts, self._damage = (
+                read_fields(Facts, text, _FIELD_OF) if text else (Facts(), None)
+            )
         return self._facts
 
     @property

@@ -1,6 +1,7 @@
 """Reading a JSON column into its dataclass, even if it was damaged or written by other code."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
 from typing import Any, TypeVar
@@ -8,7 +9,9 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def read_fields(kind: type[T], text: str) -> tuple[T, str | None]:
+def read_fields(
+    kind: type[T], text: str, renamed: Mapping[str, str] | None = None
+) -> tuple[T, str | None]:
     """As much as can be read, and what is wrong with the rest, if anything."""
     try:
         stated = json.loads(text)
@@ -16,6 +19,8 @@ def read_fields(kind: type[T], text: str) -> tuple[T, str | None]:
         stated = None
     if not isinstance(stated, dict):
         return kind(), "it holds text that is no JSON object"
+    if renamed:
+        stated = {renamed.get(name, name): value for name, value in stated.items()}
     allowed = _types(kind)  # type: ignore[arg-type]
     known = {n: v for n, v in stated.items() if isinstance(v, allowed.get(n, ()))}
     if len(known) == len(stated):

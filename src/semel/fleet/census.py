@@ -95,7 +95,7 @@ class Census:
         return {
             (code.name, stored(code.name, spelling))
             for name, action in code.actions.items()
-            for spelling in (name, action._renamed_from or name)
+            for spelling in (name, action.renamed_from or name)
         }
 
     async def lanes(self, tx: Tx) -> list[Finding]:

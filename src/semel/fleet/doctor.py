@@ -8,12 +8,12 @@ import logging
 from semel.core.errors import Error
 from semel.fleet import foundations, mounts
 from semel.fleet.census import OLD_DOUBT_SECONDS, Census
-from semel.fleet.findings import Finding, Report
+from semel.fleet.findings import Diagnosis, Finding
 from semel.runtime.engine import Engine
 from semel.runtime.registry import Registry
 from semel.store.database import Work, sqlite_path
 
-__all__ = ["Finding", "Report", "examine"]
+__all__ = ["Diagnosis", "Finding", "examine"]
 
 log = logging.getLogger("semel")
 
@@ -27,7 +27,7 @@ async def examine(
     deep: bool = True,
     code: Registry | None = None,
     old_doubt_seconds: float = OLD_DOUBT_SECONDS,
-) -> Report:
+) -> Diagnosis:
     """Unless `deep`, only what readiness rests on, at a cost that does not grow with the ledger.
 
     `code` is the app to hold against the ledger, where that is not the engine's own.
@@ -53,7 +53,7 @@ async def examine(
         }
         for topic, question in questions.items():
             findings += await _ask(engine, topic, question, _CENSUS_SECONDS)
-    return Report(findings)
+    return Diagnosis(findings)
 
 
 def unreachable(topic: str, cause: object) -> Finding:

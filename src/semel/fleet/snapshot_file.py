@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 from semel.core.errors import InvalidInput
 from semel.core.record import ADDED_COLUMNS
 from semel.store import schema
-from semel.store.copying import COMMANDS, Entry
+from semel.store.copying import COMMANDS, SnapshotRow
 from semel.store.database import FORMAT
 
 VERSION = 1
@@ -111,7 +111,7 @@ class Reader:
             if value is not None:
                 yield value
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[SnapshotRow]:
         number = 1
         for number, value in self._lines:
             match value:
@@ -120,7 +120,7 @@ class Reader:
                     self._sum.update(line)
                     if table == COMMANDS and self.header.ledgerFormat != FORMAT:
                         row = ADDED_COLUMNS | row
-                    yield Entry(f"{self._name}, line {number:,}", table, row, len(line))
+                    yield SnapshotRow(f"{self._name}, line {number:,}", table, row, len(line))
                 case {"sha256": checksum}:
                     if checksum != self._sum.hexdigest():
                         raise self._refusal(number, "the checksum differs: the file was altered")

@@ -18,15 +18,17 @@ from semel.inbox.message import Kept, Message
 from semel.inbox.source import Poller, Source, Webhook
 from semel.runtime.action import Action
 from semel.runtime.binding import Binding
-from semel.runtime.context import Context
+from semel.runtime.context import Context, context_state
 from semel.runtime.declaration import declare
+from semel.runtime.definition import Definition
 from semel.runtime.invoke import is_async, require_ctx_and
 from semel.runtime.registry import Registry
+from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
 from semel.store import bodies
 from semel.store.markers import ORIGIN
 
-_DOOR = "inbox"
+INBOXES = ServiceKey[dict[str, Inbox]]()
 
 
 def checked_word(name: object, what: str) -> str:
@@ -38,7 +40,7 @@ def checked_word(name: object, what: str) -> str:
 
 
 def webhook_inbox(registry: Registry, name: str) -> Inbox:
-    inbox: Inbox | None = registry.doors.get(_DOOR, {}).get(name)
+    inbox = (registry.services.get(INBOXES) or {}).get(name)
     if inbox is None or not isinstance(inbox.source, Webhook):
         raise NotFound(f"no inbox called {name!r:.80} takes webhooks")
     return inbox
@@ -60,15 +62,16 @@ def declarer(
         require_ctx_and("message", function, f"{action_name}: the handler")
         registry = binding.registry
         handler = _handler(binding, function)
-        action: Action[..., Any] = Action(binding, handler, action_name, declaration, former)
+        action = Definition(action_name, handler, declaration, former)
         registry.add(action)
-        if _DOOR not in registry.doors:
+        if not registry.services.get(INBOXES):
             registry.add(sending.marker_action(binding))
             registry.on_draft.append(_inherit_origin)
-        inbox = registry.doors.setdefault(_DOOR, {})[name] = Inbox(name, source, action)
+        inbox = Inbox(name, source, action, binding)
+        registry.services.setdefault(INBOXES, {})[name] = inbox
         if isinstance(source, Poller):
             registry.pollers.append(functools.partial(polling.service, inbox, source))
-        return action
+        return Action(binding, action)
 
     return register
 
@@ -94,7 +97,9 @@ def _handler(binding: Binding, function: Callable[..., Any]) -> Callable[..., An
         if kept == "dropped":
             raise Refused(f"Its body of {size:,} bytes was over max_bytes, and was not kept.")
         if kept == "apart":
-            data = await binding.current().ledger.read(lambda tx: bodies.read(tx, ctx._record.id))
+            data = await binding.current().ledger.read(
+                lambda tx: bodies.read(tx, context_state(ctx).record.id)
+            )
             if len(data) != size:
                 raise Refused("Its body is no longer in the ledger.")
         else:

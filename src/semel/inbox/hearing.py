@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic.alias_generators import to_camel
 
 from semel.core.attempts import flag_conflict
-from semel.core.checks import vouch
+from semel.core.checks import confirm
 from semel.core.codec import explain
 from semel.core.derive import conclude
 from semel.core.errors import InvalidInput, Unavailable
@@ -74,18 +74,18 @@ class Batch(BaseModel):
 
 
 async def receive(engine: Engine, headers: Headers, body: bytes) -> dict[Outcome, int]:
-    standing = await engine.ledger.read(peers.load, quick=True)
-    if not standing.peers or standing.app != engine.scope:
+    peer_group = await engine.ledger.read(peers.load, quick=True)
+    if not peer_group.peers or peer_group.app != engine.scope:
         raise NoPeers
     from semel.inbox import signing
 
-    names = {peer.public_key: name for name, peer in standing.trusted.items()}
+    names = {peer.public_key: name for name, peer in peer_group.trusted.items()}
     name = names[signing.signer_of(headers, body, names)]
     batch = _parsed(body)
-    if batch.to != standing.public_key:
+    if batch.to != peer_group.public_key:
         raise Unverified("the markers are addressed to another key than this machine's")
-    if batch.app != standing.app:
-        raise InvalidInput(f"the markers are for the app {batch.app!r}, not {standing.app!r}")
+    if batch.app != peer_group.app:
+        raise InvalidInput(f"the markers are for the app {batch.app!r}, not {peer_group.app!r}")
 
     async def take(session: Session) -> Counter[Outcome]:
         await _hear_epoch(session, name, batch)
@@ -107,13 +107,13 @@ def _parsed(body: bytes) -> Batch:
 
 
 async def _hear_epoch(session: Session, name: str, batch: Batch) -> None:
-    standing = session.policy.standing
-    if (peer := standing.trusted.get(name)) is None:
+    peer_group = session.policy.peer_group
+    if (peer := peer_group.trusted.get(name)) is None:
         raise Unverified("the peer has been revoked")
     if batch.epoch > peer.epoch:
         await peers.save(session.tx, peer._replace(epoch=batch.epoch))
         await policy.mark_changed(session.tx)
-        if standing.takes_messages(batch.app) and batch.epoch > standing.epoch:
+        if peer_group.takes_messages(batch.app) and batch.epoch > peer_group.epoch:
             text = "peer %s holds epoch %d, so this machine takes no more messages"
             session.after_commit.append(lambda: log.warning(text, name, batch.epoch))
 
@@ -181,7 +181,7 @@ def _settle(record: Record, marker: Marker, peer: str, engine: Engine, now: floa
         conclude(record, now)
     else:
         # A doubt is left to the peer: if both machines could clear it, both could retry.
-        vouch(record, _no_result(engine, record), story, story, actor, now)
+        confirm(record, _no_result(engine, record), story, story, actor, now)
 
 
 def _story(marker: Marker, peer: str) -> str:
@@ -196,6 +196,6 @@ def _no_result(engine: Engine, record: Record) -> Payload | None:
     """`None` as a result, where the action's type allows that."""
     action = engine.action_of(record)
     try:
-        return action._codec.encode_result(None) if action else Payload("null")
+        return action.codec.encode_result(None) if action else Payload("null")
     except InvalidInput:
         return None

@@ -7,7 +7,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from semel.core.errors import Error, InvalidInput, Unavailable
 from semel.core.record import Record
@@ -15,9 +14,10 @@ from semel.inbox import reuse
 from semel.inbox.message import INLINE_BYTES, Message, as_arguments, as_name, how_kept
 from semel.inbox.source import Handshake, Headers, Source, Webhook
 from semel.loops import in_thread
-from semel.runtime.action import Action
 from semel.runtime.binding import Binding
+from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
+from semel.runtime.request import Request
 from semel.store import batch, bodies, rows
 from semel.store.markers import ORIGIN
 from semel.store.ops import Accept
@@ -47,11 +47,12 @@ async def ready(binding: Binding) -> Engine:
 class Inbox:
     name: str
     source: Source
-    action: Action[..., Any]
+    action: Definition
+    binding: Binding
 
     async def receive(self, headers: Headers, body: bytes) -> Handshake | bool:
         """Take a webhook. Unless it was a handshake, says whether its message was new."""
-        binding, source = self.action._binding, self.source
+        binding, source = self.binding, self.source
         assert isinstance(source, Webhook)
         if len(body) > INLINE_BYTES:  # hashing and parsing it would hold up other requests
             found = await in_thread(binding.host, lambda: _opened(source, headers, body))
@@ -101,13 +102,13 @@ class Inbox:
         if self.source._topic is not None:
             message = self._with_chosen_topic(message)
         action, topic = engine.stored_name(self.action.name), as_name(message.topic)
-        request = self.action.once(key, lane=topic and as_name(f"{action}/{topic}"))._request
+        request = Request(self.action, key, lane=topic and as_name(f"{action}/{topic}"))
         request.door = {ORIGIN: [self.name, key, topic]}
         if isinstance(message, reuse.Placed):
             request.door[reuse.PLACE] = message.place
         kept, text = how_kept(message.body, self.source.max_bytes)
-        op = Accept(request.draft(action, as_arguments(message, kept, text)))
-        op.only_if = lambda policy: policy.standing.takes_messages(engine.scope)
+        op = Accept(request.draft(engine, as_arguments(message, kept, text)))
+        op.only_if = lambda policy: policy.peer_group.takes_messages(engine.scope)
         return op, bodies.in_parts(message.body) if kept == "apart" else []
 
     def _with_chosen_topic(self, message: Message) -> Message:

@@ -23,8 +23,8 @@ _LONGEST_PAUSE_SECONDS = 15.0
 
 
 @contextlib.asynccontextmanager
-async def service(inbox: Inbox, source: Poller, engine: Engine) -> AsyncIterator[None]:
-    async with in_background(_poll_in_our_turn(inbox, source, engine)):
+async def service(inbox: Inbox, source: Poller) -> AsyncIterator[None]:
+    async with in_background(_poll_in_our_turn(inbox, source, inbox.binding.current())):
         yield
 
 
@@ -39,9 +39,9 @@ async def _poll_in_our_turn(inbox: Inbox, source: Poller, engine: Engine) -> Non
 async def _until_turn_is(engine: Engine, *, ours: bool) -> None:
     while True:
         with contextlib.suppress(Error):  # the ledger logs its own outage
-            standing = (await engine.ledger.refresh_policy()).standing
+            peer_group = (await engine.ledger.refresh_policy()).peer_group
             working = engine.worker is not None and engine.worker.accepting
-            if (working and standing.takes_messages(engine.scope)) == ours:
+            if (working and peer_group.takes_messages(engine.scope)) == ours:
                 return
         await asyncio.sleep(_LOOK_SECONDS)
 

@@ -6,20 +6,20 @@ import json
 import logging
 from typing import TYPE_CHECKING, Any
 
-from semel.core.checks import vouch
+from semel.core.checks import confirm
 from semel.core.durations import backoff_seconds
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED
 from semel.core.signals import Refused, Retry
 from semel.inbox.message import dig
-from semel.runtime.action import Action
-from semel.runtime.context import Context
+from semel.runtime.context import Context, context_state
 from semel.runtime.declaration import Declaration
+from semel.runtime.definition import Definition
 from semel.runtime.invoke import describe
 from semel.store import markers, peers
 from semel.store.database import Tx
-from semel.store.peers import Peer, Standing
+from semel.store.peers import Peer, PeerGroup
 from semel.store.session import Session
 
 if TYPE_CHECKING:
@@ -40,13 +40,13 @@ class Undelivered(Exception):
     """The peer did not take a batch."""
 
 
-def marker_action(binding: Binding) -> Action[..., Any]:
+def marker_action(binding: Binding) -> Definition:
     down: set[str] = set()
 
     async def send(ctx: Context, peer: str, marker: dict[str, Any] | None) -> None:
         """Tells a standby that a message or a reply is done with."""
         try:
-            await send_batch(binding.current(), peer, sender=ctx._record.id)
+            await send_batch(binding.current(), peer, sender=context_state(ctx).record.id)
         except Undelivered as error:
             if peer not in down:
                 log.warning("peer %s takes no markers, so they wait: %r", peer, str(error))
@@ -57,27 +57,27 @@ def marker_action(binding: Binding) -> Action[..., Any]:
             log.warning("peer %s takes markers again", peer)
             down.discard(peer)
 
-    return Action(binding, send, markers.ACTION, Declaration(markers.TERMS))
+    return Definition(markers.ACTION, send, Declaration(markers.TERMS))
 
 
 async def send_batch(engine: Engine, name: str, sender: str | None = None) -> int:
     """Send the oldest markers, and settle all but the `sender`, which reports for itself."""
 
-    async def read(tx: Tx) -> tuple[Standing, str, list[Record]]:
-        standing = await peers.load(tx)
-        waiting = await markers.oldest_unsent(tx, standing.app or "", name, BATCH_MARKERS)
-        return standing, await peers.private_key(tx), waiting
+    async def read(tx: Tx) -> tuple[PeerGroup, str, list[Record]]:
+        peer_group = await peers.load(tx)
+        waiting = await markers.oldest_unsent(tx, peer_group.app or "", name, BATCH_MARKERS)
+        return peer_group, await peers.private_key(tx), waiting
 
-    standing, private_key, waiting = await engine.ledger.read(read, quick=True)
-    if (peer := standing.trusted.get(name)) is None:
+    peer_group, private_key, waiting = await engine.ledger.read(read, quick=True)
+    if (peer := peer_group.trusted.get(name)) is None:
         raise Refused(f"The peer {name} has been revoked.")
     if waiting:
-        await _post(peer, _body(standing, peer, waiting), private_key, standing.public_key)
+        await _post(peer, _body(peer_group, peer, waiting), private_key, peer_group.public_key)
 
     async def settle(session: Session) -> None:
         for record in (await session.load(along)).values():
             if record.state not in FINISHED:
-                vouch(record, Payload("null"), None, "Taken in a batch.", actor, session.now)
+                confirm(record, Payload("null"), None, "Taken in a batch.", actor, session.now)
 
     actor = f"peer:{name}"
     if along := [record.id for record in waiting if record.id != sender]:
@@ -85,12 +85,12 @@ async def send_batch(engine: Engine, name: str, sender: str | None = None) -> in
     return len(waiting)
 
 
-def _body(standing: Standing, peer: Peer, waiting: list[Record]) -> bytes:
+def _body(peer_group: PeerGroup, peer: Peer, waiting: list[Record]) -> bytes:
     found = [json.loads(record.args or "")["marker"] for record in waiting]
     batch = {
         "to": peer.public_key,
-        "app": standing.app,
-        "epoch": standing.epoch,
+        "app": peer_group.app,
+        "epoch": peer_group.epoch,
         "markers": [marker for marker in found if marker is not None],
     }
     return json.dumps(batch, separators=(",", ":"), ensure_ascii=False).encode()

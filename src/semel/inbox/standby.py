@@ -16,7 +16,7 @@ from semel.inbox.door import checked_word
 from semel.runtime.engine import Engine
 from semel.store import markers, peers, policy
 from semel.store.database import Tx
-from semel.store.peers import Peer, Standing
+from semel.store.peers import Peer, PeerGroup
 from semel.store.session import Session
 
 T = TypeVar("T")
@@ -26,12 +26,12 @@ _LOOK_SECONDS = 0.1
 
 
 class Backlog(NamedTuple):
-    standing: Standing
+    peer_group: PeerGroup
     unfinished: int  # messages and replies
     unsent: dict[str, int]  # markers, by peer
 
 
-async def _change(engine: Engine, step: Callable[[Session, Standing], Awaitable[T]]) -> T:
+async def _change(engine: Engine, step: Callable[[Session, PeerGroup], Awaitable[T]]) -> T:
     async def job(session: Session) -> T:
         await policy.mark_changed(session.tx)  # first, as it also keeps other changes waiting
         return await step(session, await peers.load(session.tx))
@@ -39,23 +39,23 @@ async def _change(engine: Engine, step: Callable[[Session, Standing], Awaitable[
     return await engine.ledger.transact(job)
 
 
-def _app_of(standing: Standing) -> str:
-    if standing.app is None:
+def _app_of(peer_group: PeerGroup) -> str:
+    if peer_group.app is None:
         raise NotFound("this ledger has no identity yet; run `semel peer init APP` first")
-    return standing.app
+    return peer_group.app
 
 
 async def init(engine: Engine, app: str) -> str:
     """This machine's public key, made now if it has none."""
 
-    async def step(session: Session, standing: Standing) -> str:
-        if standing.app not in (None, app):
+    async def step(session: Session, peer_group: PeerGroup) -> str:
+        if peer_group.app not in (None, app):
             raise InvalidInput(
-                f"this ledger's identity belongs to the app {standing.app!r}; "
+                f"this ledger's identity belongs to the app {peer_group.app!r}; "
                 f"give {app!r} a ledger of its own"
             )
-        if standing.app is not None:
-            return standing.public_key
+        if peer_group.app is not None:
+            return peer_group.public_key
         private_key, public_key = signing.new_keys()
         await peers.create_identity(session.tx, app, private_key, public_key)
         return public_key
@@ -81,9 +81,12 @@ async def add(engine: Engine, name: str, address: str, key: str) -> None:
         signing.checked_public_key(key),
     )
 
-    async def step(session: Session, standing: Standing) -> None:
-        app, others = _app_of(standing), [p for p in standing.trusted.values() if p.name != name]
-        if peer.public_key == standing.public_key:
+    async def step(session: Session, peer_group: PeerGroup) -> None:
+        app, others = (
+            _app_of(peer_group),
+            [p for p in peer_group.trusted.values() if p.name != name],
+        )
+        if peer.public_key == peer_group.public_key:
             raise InvalidInput(
                 "that is this machine's own key; each needs its own ledger and `semel peer init`"
             )
@@ -91,9 +94,9 @@ async def add(engine: Engine, name: str, address: str, key: str) -> None:
             raise InvalidInput(f"the peer {twin.name} already has that key")
         if len(others) >= MOST_PEERS:
             raise InvalidInput(f"a machine has at most {MOST_PEERS} peers; revoke one first")
-        epoch = next((p.epoch for p in standing.peers if p.name == name), 0)
+        epoch = next((p.epoch for p in peer_group.peers if p.name == name), 0)
         await peers.save(session.tx, peer._replace(epoch=epoch))
-        if standing.epoch:
+        if peer_group.epoch:
             await _announce(session, app, [name])
 
     await _change(engine, step)
@@ -106,10 +109,10 @@ async def _announce(session: Session, app: str, names: list[str]) -> None:
 async def revoke(engine: Engine, name: str, by: Signature) -> int:
     """Trust a peer no longer. Returns how many markers that were waiting for it are cancelled."""
 
-    async def step(session: Session, standing: Standing) -> str:
-        app, peer = _app_of(standing), next((p for p in standing.peers if p.name == name), None)
+    async def step(session: Session, peer_group: PeerGroup) -> str:
+        app, peer = _app_of(peer_group), next((p for p in peer_group.peers if p.name == name), None)
         if peer is None:
-            known = ", ".join(standing.trusted) or "none"
+            known = ", ".join(peer_group.trusted) or "none"
             raise NotFound(f"there is no peer {name!r:.80}; this machine has: {known}")
         await peers.save(session.tx, peer._replace(revoked_at=peer.revoked_at or session.now))
         return app
@@ -131,10 +134,10 @@ async def revoke(engine: Engine, name: str, by: Signature) -> int:
 async def promote(engine: Engine) -> int:
     """Take messages from now on, under an epoch above any heard of. Returns that epoch."""
 
-    async def step(session: Session, standing: Standing) -> int:
-        await _announce(session, _app_of(standing), list(standing.trusted))
-        await peers.set_role(session.tx, standing.highest_epoch + 1, demoted=False)
-        return standing.highest_epoch + 1
+    async def step(session: Session, peer_group: PeerGroup) -> int:
+        await _announce(session, _app_of(peer_group), list(peer_group.trusted))
+        await peers.set_role(session.tx, peer_group.highest_epoch + 1, demoted=False)
+        return peer_group.highest_epoch + 1
 
     return await _change(engine, step)
 
@@ -142,19 +145,19 @@ async def promote(engine: Engine) -> int:
 async def demote(engine: Engine) -> None:
     """Take no more messages."""
 
-    async def step(session: Session, standing: Standing) -> None:
-        _app_of(standing)
-        await peers.set_role(session.tx, standing.epoch, demoted=True)
+    async def step(session: Session, peer_group: PeerGroup) -> None:
+        _app_of(peer_group)
+        await peers.set_role(session.tx, peer_group.epoch, demoted=True)
 
     await _change(engine, step)
 
 
 async def backlog(engine: Engine) -> Backlog:
     async def read(tx: Tx) -> Backlog:
-        standing = await peers.load(tx)
-        app = _app_of(standing)
-        unsent = {name: await markers.count_unsent(tx, app, name) for name in standing.trusted}
-        return Backlog(standing, await markers.count_unmarked(tx, app), unsent)
+        peer_group = await peers.load(tx)
+        app = _app_of(peer_group)
+        unsent = {name: await markers.count_unsent(tx, app, name) for name in peer_group.trusted}
+        return Backlog(peer_group, await markers.count_unmarked(tx, app), unsent)
 
     return await engine.ledger.read(read)
 
@@ -170,7 +173,7 @@ async def flush(engine: Engine) -> dict[str, str]:
         except sending.Undelivered as error:
             trouble[name] = str(error)
 
-    await asyncio.gather(*map(catch_up, (await engine.ledger.refresh_policy()).standing.trusted))
+    await asyncio.gather(*map(catch_up, (await engine.ledger.refresh_policy()).peer_group.trusted))
     return trouble
 
 

@@ -20,6 +20,7 @@ from semel.link.listening import Listening
 from semel.link.protocol import Frame
 from semel.loops import in_background
 from semel.plans.resources import found_gone
+from semel.runtime.context import context_state
 
 if TYPE_CHECKING:
     from semel.plans.declarations import Resource
@@ -50,10 +51,10 @@ class Link:
         track: str | None = None,
     ) -> Any:
         """Execute a command at most once. `track` names the resource that it puts up."""
-        if ctx._record.terms.window > protocol.KEY_SECONDS:
+        if context_state(ctx).record.terms.window > protocol.KEY_SECONDS:
             why = 'not sent, as a bridge keeps keys for an hour; declare idempotent="1h"'
             raise self._call(ctx, name, False).refused(why)
-        facts = ctx._record.facts
+        facts = context_state(ctx).record.facts
         bound = bool(facts.doubts) and not facts.forced
         boot_id = await self._aim(ctx, name, bound)
         if track is not None:
@@ -175,8 +176,8 @@ class Link:
 
 async def _note_if_current(ctx: Context, notes: dict[str, str]) -> bool:
     """A later attempt may have acted at another boot, whose key would not stop this one."""
-    if noted := await ctx._own_attempt("note").note_if_current(notes):
-        ctx._notes = ctx.notes | notes
+    if noted := await context_state(ctx).own_attempt("note").note_if_current(notes):
+        context_state(ctx).notes = ctx.notes | notes
     return noted
 
 

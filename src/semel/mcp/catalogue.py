@@ -14,7 +14,7 @@ from semel.core.errors import InvalidInput
 from semel.core.limits import NAME_CHARS
 from semel.core.payload import MASK
 from semel.mcp.answers import SCHEMA
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 
 STATUS = "semel_status"
 INSTRUCTIONS = (
@@ -28,12 +28,12 @@ _KEY = {"type": "string", "minLength": 1, "maxLength": NAME_CHARS}
 
 
 class Offer(NamedTuple):
-    action: Action[..., Any]
+    action: Definition
     key_parameter: str
     tool: Tool
 
 
-def offers(actions: Iterable[Action[..., Any]]) -> dict[str, Offer]:
+def offers(actions: Iterable[Definition]) -> dict[str, Offer]:
     """By the tool's name."""
     found: dict[str, Offer] = {}
     for action in actions:
@@ -42,16 +42,16 @@ def offers(actions: Iterable[Action[..., Any]]) -> dict[str, Offer]:
             other = repr(found[name].action.name) if name in found else "semel's own status"
             raise InvalidInput(f"{action.name!r} and {other} would both be the tool {name!r}")
         key = "key"
-        while key in action._codec.parameters:
+        while key in action.codec.parameters:
             key = f"work_{key}"
         found[name] = Offer(action, key, _tool(name, action, key))
     return found
 
 
-def _tool(name: str, action: Action[..., Any], key: str) -> Tool:
-    terms, risk = action._terms, action._declared.risk
+def _tool(name: str, action: Definition, key: str) -> Tool:
+    terms, risk = action.terms, action.declared.risk
     paragraphs = [
-        inspect.cleandoc(action.__doc__ or f"Runs {action.name}."),
+        inspect.cleandoc(action.doc or f"Runs {action.name}."),
         f"`{key}` names the work, not the call: build it from what the work is about, such as "
         "'invoice-1042', never from the time or at random. It stays the same on a retry. After an "
         f"error, a timeout or a lost answer, call again with the same `{key}` and arguments: you "
@@ -77,9 +77,9 @@ def _tool(name: str, action: Action[..., Any], key: str) -> Tool:
     )
 
 
-def _input_schema(action: Action[..., Any], key: str) -> dict[str, Any]:
+def _input_schema(action: Definition, key: str) -> dict[str, Any]:
     try:
-        schema = action._codec.arguments.json_schema()
+        schema = action.codec.arguments.json_schema()
     except PydanticUserError as error:
         cause = error.message.splitlines()[0]
         raise InvalidInput(f"the arguments of {action.name} have no JSON Schema: {cause}") from None

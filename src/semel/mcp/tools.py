@@ -12,6 +12,7 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from semel.core import errors
+from semel.core.command import record_of
 from semel.core.limits import PAGE_ROWS, checked_name
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
@@ -19,6 +20,7 @@ from semel.mcp import answers, catalogue
 from semel.mcp.catalogue import STATUS, Offer
 from semel.runtime import calls, reading, waiting
 from semel.runtime.engine import Engine
+from semel.runtime.request import Request
 from semel.store import rows
 from semel.version import VERSION
 
@@ -92,11 +94,11 @@ class Tools:
         action, key, _ = self._offers[name]
         if key not in given:
             raise errors.InvalidInput(f"{key} is missing: it names the work, as in 'invoice-1042'")
-        request = action.once(checked_name(given.pop(key), key), actor=actor)._request
-        args, _ = action._codec.encode_json_args(json.dumps(given))
-        command = await calls.submit(request, args)
-        await self._take_up(command._record)
-        record = await self._follow(command._record, self._needs_no_wait)
+        request = Request(action, checked_name(given.pop(key), key), actor=actor)
+        args, _ = action.codec.encode_json_args(json.dumps(given))
+        command = await calls.submit(self._engine, request, args)
+        await self._take_up(record_of(command))
+        record = await self._follow(record_of(command), self._needs_no_wait)
         return answers.outcome(name, record, replayed=command.replayed)
 
     def _needs_no_wait(self, record: Record) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from prometheus_client import Metric, registry
 
+from semel.app import binding_of
 from semel.core.errors import InvalidInput
 from semel.core.rule import FINISHED
 from semel.observe.meter import SECONDS, Meter, Reading, Series
@@ -57,7 +58,7 @@ class Collector(registry.Collector):
     def __init__(self, *apps: App) -> None:
         if not apps or len({app.name for app in apps}) < len(apps):
             raise InvalidInput("a Collector takes one or more apps, each with a name of its own")
-        self._meters = [Meter(app._binding) for app in apps]
+        self._meters = [Meter(binding_of(app)) for app in apps]
 
     def describe(self) -> Iterable[Metric]:
         """Without this, registering would open the ledger."""

@@ -12,6 +12,7 @@ from semel.core.limits import checked_name
 from semel.core.payload import digests
 from semel.core.spelling import no_such
 from semel.plans import events, run, schedules
+from semel.plans.declarations import DECLARATIONS
 from semel.plans.model import Plan, stored_plan
 from semel.runtime.registry import Registry
 from semel.store import plans, runs
@@ -70,7 +71,7 @@ async def start_by_hand(
 ) -> tuple[str, bool]:
     """The run under this key, and whether it is new."""
     payload = None
-    if event is not None and plan.starts_on and "plans" in registry.doors:
+    if event is not None and plan.starts_on and registry.services.get(DECLARATIONS):
         payload = events.encoded(registry, plan.starts_on, event)
     elif event is not None:
         payload = untyped_payload(event, "the event")

@@ -9,13 +9,13 @@ from typing import Any
 
 from semel.core.errors import InvalidInput
 from semel.plans.declarations import checked_amount
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.runtime.invoke import describe
 
 
-def cost_of(action: Action[..., Any], values: Mapping[str, Any]) -> dict[str, float]:
+def cost_of(action: Definition, values: Mapping[str, Any]) -> dict[str, float]:
     """A function gets the arguments that it names, or with `**` all of them."""
-    cost, what = action._declared.cost or {}, f"the cost of {action.name}"
+    cost, what = action.declared.cost or {}, f"the cost of {action.name}"
     if callable(cost):
         wanted = inspect.signature(cost).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from semel.core.codec import shape_of
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
-from semel.runtime.action import Action
+from semel.runtime.action import RESOURCE_DECLARER
 from semel.runtime.context import Context
 from semel.runtime.declaration import declare
+from semel.runtime.definition import Definition
 from semel.runtime.invoke import require_ctx_and
 from semel.runtime.registry import Registry
+from semel.runtime.services import ServiceKey
 
 if TYPE_CHECKING:
     from pydantic import GetJsonSchemaHandler
@@ -64,7 +66,7 @@ class Declarations:
         self.events: dict[str, Any] = {}  # the payload's type, or None for any object
         self.modules: dict[str, str] = {}  # the API version that each was written for
         self._event_shapes: dict[str, Shape] = {}
-        registry.doors["plans"] = self
+        registry.services[DECLARATIONS] = registry.services[RESOURCE_DECLARER] = self
 
     def tables(self) -> dict[str, dict[str, Any]]:
         return {"budget": self.budgets, "option source": self.sources, "event type": self.events}
@@ -103,7 +105,7 @@ class Declarations:
 
         return register
 
-    def revert(self, action: Action[..., Any], function: F, options: Mapping[str, Any]) -> F:
+    def revert(self, action: Definition, function: F, options: Mapping[str, Any]) -> F:
         require_ctx_and("resource", function, f"the revert of {action.name}")
 
         async def revert(ctx: Context, resource: str, ref: str) -> str:
@@ -114,7 +116,7 @@ class Declarations:
         self._add_companion(action, REVERT_PREFIX, revert, options)
         return function
 
-    def reconcile(self, action: Action[..., Any], function: F) -> F:
+    def reconcile(self, action: Definition, function: F) -> F:
         require_ctx_and("resources", function, f"the reconcile of {action.name}")
 
         async def reconcile(ctx: Context) -> dict[str, int]:
@@ -127,7 +129,7 @@ class Declarations:
 
     def _add_companion(
         self,
-        action: Action[..., Any],
+        action: Definition,
         prefix: str,
         handler: Callable[..., Any],
         options: Mapping[str, Any],
@@ -135,15 +137,17 @@ class Declarations:
         name = checked_name(prefix + action.name, f"the name {prefix}{action.name}")
         if name in self.registry.actions:
             raise InvalidInput(f"{action.name} has a {handler.__name__} already")
-        inherited = {"timeout": action._terms.timeout, "backoff": action._declared.backoff}
+        inherited = {"timeout": action.terms.timeout, "backoff": action.declared.backoff}
         declaration = declare(name, {**inherited, **options, "idempotent": True})
-        former = action._renamed_from and prefix + action._renamed_from
-        self.registry.add(Action(action._binding, handler, name, declaration, former))
+        former = action.renamed_from and prefix + action.renamed_from
+        self.registry.add(Definition(name, handler, declaration, former))
+
+
+DECLARATIONS = ServiceKey[Declarations]()
 
 
 def declarations_of(registry: Registry) -> Declarations:
-    declared: Declarations = registry.doors["plans"]
-    return declared
+    return registry.services[DECLARATIONS]
 
 
 def checked_amount(value: object, what: str) -> float:

@@ -9,14 +9,16 @@ from typing import Any
 from semel.core.allowance import ALLOWANCE
 from semel.core.command import Command
 from semel.core.intake import Draft
+from semel.core.record import Record
 from semel.plans.declarations import RECONCILE_PREFIX, Declarations
 from semel.runtime.action import Action
 from semel.runtime.attempt import Attempt
 from semel.runtime.binding import Binding
-from semel.runtime.context import Context
+from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
 from semel.runtime.declaration import declare
-from semel.runtime.engine import Engine
+from semel.runtime.definition import Definition
 from semel.runtime.registry import Registry
+from semel.runtime.services import ServiceKey
 from semel.store import plans
 from semel.store.plans import PLAN_ACTION
 
@@ -27,7 +29,7 @@ async def _play(ctx: Context, part: str, of: str, at: float | None = None) -> st
     """A run of a plan, the teardown of a run, or one tick of a plan's schedule."""
     from semel.plans import running, schedules, teardown
 
-    attempt = ctx._own_attempt("play")
+    attempt = context_state(ctx).own_attempt("play")
     if at is not None:
         return await schedules.tick(attempt, of, at)
     return await (running.one_pass if part == "run" else teardown.one_pass)(attempt, of)
@@ -37,11 +39,14 @@ class Door(Declarations):
     def __init__(self, binding: Binding) -> None:
         super().__init__(binding.registry)
         self.binding = binding
-        self.registry.add(Action(binding, _play, PLAN_ACTION, PLAN_DECLARATION))
-        self.registry.services.append(self._at_start)
+        self.registry.add(Definition(PLAN_ACTION, _play, PLAN_DECLARATION))
+        self.registry.services[_DOOR] = self.registry.services[RESOURCE_TRACKER] = self
+        self.registry.on_child.append(_price)
+        self.registry.background.append(self._at_start)
 
     @contextlib.asynccontextmanager
-    async def _at_start(self, engine: Engine) -> AsyncIterator[None]:
+    async def _at_start(self) -> AsyncIterator[None]:
+        engine = self.binding.current()
         await self.ask_to_reconcile(None)
         if await engine.ledger.read(lambda tx: plans.find(tx, self.registry.name), quick=True):
             from semel.plans import running, schedules
@@ -53,7 +58,7 @@ class Door(Declarations):
     async def ask_to_reconcile(self, module: str | None) -> list[Command]:
         prefix = RECONCILE_PREFIX + (f"{module}." if module else "")
         return [
-            await action.once(self.binding.host.new_id()).submit()
+            await Action[..., Any](self.binding, action).once(self.binding.host.new_id()).submit()
             for name, action in self.registry.actions.items()
             if name.startswith(prefix)
         ]
@@ -63,14 +68,6 @@ class Door(Declarations):
 
         return await events.emit(await self.binding.ready(), name, payload, key, backfill)
 
-    def price(self, action: Action[..., Any], child: Draft) -> None:
-        """For the child of a workflow that spends a run's budget."""
-        from semel.plans import costs
-
-        child.cost = costs.cost_of(action, action._codec.arguments.load(child.args.text))
-        if action._terms.workflow:
-            child.door = {**(child.door or {}), ALLOWANCE: child.cost}
-
     async def track(
         self, attempt: Attempt, ref: str, stamp: str | None, payload: dict[str, Any]
     ) -> None:
@@ -79,7 +76,19 @@ class Door(Declarations):
         await resources.track(attempt, ref, stamp, payload)
 
 
+_DOOR = ServiceKey[Door]()
+
+
+def _price(workflow: Record, action: Definition, child: Draft) -> None:
+    """For the child of a workflow that spends a run's budget."""
+    if ALLOWANCE in workflow.facts.door:
+        from semel.plans import costs
+
+        child.cost = costs.cost_of(action, action.codec.arguments.load(child.args.text))
+        if action.terms.workflow:
+            child.door = {**(child.door or {}), ALLOWANCE: child.cost}
+
+
 def door_of(registry: Registry) -> Door:
     """Of an app's registry. A module's own has only declarations."""
-    door: Door = registry.doors["plans"]
-    return door
+    return registry.services[_DOOR]

@@ -18,10 +18,10 @@ from semel.plans import costs, cron, model
 from semel.plans.choices import Choice
 from semel.plans.declarations import REVERT_PREFIX, Declarations, Options
 from semel.plans.model import Phase, Plan, Schedule, Step, Trigger, Until
-from semel.plans.report import Asked, Problem, Report, StepFacts
+from semel.plans.report import Asked, DryRunReport, Problem, StepFacts
 from semel.plans.source import Path, Source, Unreadable
 from semel.plans.substitution import references, substituted
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 
 M = TypeVar("M", bound=BaseModel)
 Lookup = Callable[[str], Awaitable[list[Choice]]]
@@ -35,8 +35,10 @@ class _Enough(Error):
     """An `Error`, so that it is not taken for the exception of a validator."""
 
 
-async def check(declared: Declarations, lookup: Lookup, text: str, file: str, now: float) -> Report:
-    report = Report(file)
+async def check(
+    declared: Declarations, lookup: Lookup, text: str, file: str, now: float
+) -> DryRunReport:
+    report = DryRunReport(file)
     try:
         await _Check(declared, lookup, Source(text), report).run(now)
     except Unreadable as error:
@@ -83,7 +85,7 @@ def _is_looked_up(written: Any) -> bool:
 
 class _Check:
     def __init__(
-        self, declared: Declarations, lookup: Lookup, source: Source, report: Report
+        self, declared: Declarations, lookup: Lookup, source: Source, report: DryRunReport
     ) -> None:
         self.declared, self.lookup, self.source, self.report = declared, lookup, source, report
         self.actions = declared.registry.public()
@@ -202,27 +204,25 @@ class _Check:
         self.secrets((*path, "args"), action, step.args)
         values = None
         try:
-            with action._codec.arguments.refusing():
+            with action.codec.arguments.refusing():
                 values = self.arguments((*path, "args"), action, fixed, later)
         except InvalidInput as error:
             self.problem((*path, "args"), str(error))
-        for name, hint in action._codec.annotations.items():
+        for name, hint in action.codec.annotations.items():
             for source, value in _option_ties(hint, fixed.get(name)):
                 await self.option((*path, "args", name), source, value)
         cost = None
-        if values is not None or not callable(action._declared.cost):
+        if values is not None or not callable(action.declared.cost):
             cost = self.cost(path, action, values or {})
         undoable = REVERT_PREFIX + action.name in self.declared.registry.actions
         line = self.source.line_of(path)
-        self.report.steps.append(
-            StepFacts(line, action.name, action._declared.risk, undoable, cost)
-        )
+        self.report.steps.append(StepFacts(line, action.name, action.declared.risk, undoable, cost))
 
     def arguments(
-        self, path: Path, action: Action[..., Any], fixed: dict[str, Any], later: set[str]
+        self, path: Path, action: Definition, fixed: dict[str, Any], later: set[str]
     ) -> dict[str, Any] | None:
         """What the handler would get, unless that is wrong or depends on the run."""
-        codec = action._codec
+        codec = action.codec
         shape = codec.arguments.without(later)
         given = fixed | dict.fromkeys(sorted(later - codec.parameters.keys()))
         try:
@@ -238,9 +238,9 @@ class _Check:
             return None
         return None if later else dict(values)
 
-    def secrets(self, path: Path, action: Action[..., Any], args: dict[str, Any]) -> None:
+    def secrets(self, path: Path, action: Definition, args: dict[str, Any]) -> None:
         """A secret may come from a step or an event, but may not be written in the plan."""
-        places = list(action._codec.arguments.outline.secrets_in(args))
+        places = list(action.codec.arguments.outline.secrets_in(args))
         for place, written in zip(places, values_at(json.dumps(args), places), strict=True):
             if not _is_looked_up(written):
                 name = ".".join(map(str, place))
@@ -258,9 +258,7 @@ class _Check:
         if offered is not None and not (isinstance(value, str | int) and value in offered):
             self.problem(path, f"{source}: {no_such('option', value, map(str, offered))}")
 
-    def cost(
-        self, path: Path, action: Action[..., Any], values: dict[str, Any]
-    ) -> dict[str, float]:
+    def cost(self, path: Path, action: Definition, values: dict[str, Any]) -> dict[str, float]:
         try:
             cost = costs.cost_of(action, values)
         except InvalidInput as error:

@@ -10,7 +10,7 @@ from pydantic import PydanticUserError
 
 from semel.core.values.shape import Shape
 from semel.plans.declarations import RECONCILE_PREFIX, REVERT_PREFIX, declarations_of
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.runtime.registry import Registry
 
 
@@ -31,14 +31,14 @@ def _schema(shape: Shape) -> Any:
         return {}
 
 
-def _action(registry: Registry, action: Action[..., Any]) -> dict[str, Any]:
-    declared, cost = action._declared, action._declared.cost
+def _action(registry: Registry, action: Definition) -> dict[str, Any]:
+    declared, cost = action.declared, action.declared.cost
     return {
         "risk": declared.risk,
         "cost": "a function of the arguments" if callable(cost) else dict(cost or {}),
         "revert": REVERT_PREFIX + action.name in registry.actions,
         "reconcile": RECONCILE_PREFIX + action.name in registry.actions,
-        "check": action._check is not None,
+        "check": action.check is not None,
         "workflow": declared.terms.workflow,
         "idempotentSeconds": declared.terms.window,
         "timeout": declared.terms.timeout,
@@ -49,9 +49,9 @@ def _action(registry: Registry, action: Action[..., Any]) -> dict[str, Any]:
         "pauseAfter": declared.terms.pause_after or None,
         "concurrency": declared.concurrency,
         "rate": declared.rate and f"{declared.rate.starts}/{declared.rate.per_seconds:g}s",
-        "renamedFrom": action._renamed_from,
-        "arguments": _schema(action._codec.arguments),
-        "result": _schema(action._codec.result),
+        "renamedFrom": action.renamed_from,
+        "arguments": _schema(action.codec.arguments),
+        "result": _schema(action.codec.result),
     }
 
 

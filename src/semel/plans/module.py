@@ -14,8 +14,9 @@ from semel.core.spelling import no_such
 from semel.plans.declarations import Declarations
 from semel.plans.door import Door, door_of
 from semel.runtime.action import Action, declared_name
-from semel.runtime.binding import Binding
+from semel.runtime.binding import BINDING, Binding
 from semel.runtime.declaration import ActionOptions, declare
+from semel.runtime.definition import Definition
 from semel.runtime.invoke import as_context_manager, describe
 from semel.runtime.registry import Registry
 from semel.runtime.workflow import current_pass
@@ -42,7 +43,9 @@ class _Borrowed:
                 return self.own
             raise InvalidInput(f"the module {self.own.name!r} is in no app; call app.include first")
         calling = current_pass.get()
-        return getattr(calling.attempt.action._binding if calling else self.latest, name)
+        return getattr(
+            calling.attempt.app.registry.services[BINDING] if calling else self.latest, name
+        )
 
 
 class Module:
@@ -82,10 +85,9 @@ class Module:
     def _declare(self, handler: Callable[..., Any], options: Mapping[str, Any]) -> Action[..., Any]:
         name = self._full(declared_name(handler, options, "module.action"))
         former = options.get("renamed_from") and self._full(options["renamed_from"])
-        binding = cast(Binding, self._borrowed)
-        action: Action[..., Any] = Action(binding, handler, name, declare(name, options), former)
-        self._registry.add(action)
-        return action
+        definition = Definition(name, handler, declare(name, options), former)
+        self._registry.add(definition)
+        return Action(cast(Binding, self._borrowed), definition)
 
     def budget(self, name: str, *, default: float = 0) -> None:
         self._declared.budget(self._full(name), default)
@@ -99,7 +101,7 @@ class Module:
     def service(self, function: F) -> F:
         """Declare a function that yields once. It is entered for as long as a worker runs."""
         enter = as_context_manager(function, "a module's service")
-        self._registry.services.append(lambda engine: enter(self))
+        self._registry.background.append(lambda: enter(self))
         return function
 
     async def emit(
@@ -124,10 +126,9 @@ def include(door: Door, given: Module | str) -> Module:
     _require_fit(door, module)
     registry, own = door.registry, module._registry
     for action in map(copy.copy, own.actions.values()):
-        action._binding = door.binding
         registry.add(action)
     registry.subscriptions += own.subscriptions
-    registry.services += own.services
+    registry.background += own.background
     for kind, table in module._declared.tables().items():
         door.tables()[kind].update(table)
     door.modules[module.name] = module._api
@@ -146,7 +147,7 @@ def _require_fit(door: Door, module: Module) -> None:
 
     def names(declared: Declarations) -> set[tuple[str, str]]:
         actions = declared.registry.actions.values()
-        found = {("action", n) for a in actions for n in (a.name, a._renamed_from) if n}
+        found = {("action", n) for a in actions for n in (a.name, a.renamed_from) if n}
         return found | {(kind, n) for kind, table in declared.tables().items() for n in table}
 
     app = door.registry.name

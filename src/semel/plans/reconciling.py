@@ -15,7 +15,7 @@ from semel.core.rule import WAITING, State
 from semel.plans.declarations import Resource
 from semel.plans.resources import call, handed, orphaned_line
 from semel.plans.run import wake
-from semel.runtime.context import Context
+from semel.runtime.context import Context, context_state
 from semel.runtime.invoke import describe
 from semel.store import plans, resources, rows, runs
 from semel.store.database import Tx
@@ -30,7 +30,7 @@ _TRUST_ABSENCE_SECONDS = 60.0
 
 
 async def ask(ctx: Context, action: str, function: Callable[..., Any]) -> dict[str, int]:
-    engine = ctx._own_attempt("reconcile").worker.engine
+    engine = context_state(ctx).own_attempt("reconcile").app
     app, stored = engine.registry.name, engine.stored_name(action)
     asked = orphaned = 0
     after = None

@@ -28,7 +28,7 @@ class StepFacts(NamedTuple):
 
 
 @dataclass
-class Report:
+class DryRunReport:
     _file: str
     _plan: Plan | None = None  # only if there is no problem
     problems: list[Problem] = field(default_factory=list)

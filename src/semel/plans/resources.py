@@ -21,7 +21,7 @@ from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.plans.declarations import REVERT_PREFIX, Gone, Resource
 from semel.plans.run import ACTOR_PREFIX, run_of, wake
 from semel.runtime.attempt import Attempt
-from semel.runtime.context import Context
+from semel.runtime.context import Context, context_state
 from semel.runtime.invoke import Invocation, describe, is_async
 from semel.store import plans, resources, runs
 from semel.store.resources import IN_FORCE, ORPHANED, REVERTED, ResourceRow
@@ -35,8 +35,8 @@ _found_gone: weakref.WeakKeyDictionary[Attempt, set[str]] = weakref.WeakKeyDicti
 
 
 def found_gone(ctx: Context, resource: Resource) -> None:
-    if ctx._attempt is not None:
-        _found_gone.setdefault(ctx._attempt, set()).add(resource.id)
+    if (attempt := context_state(ctx).attempt) is not None:
+        _found_gone.setdefault(attempt, set()).add(resource.id)
 
 
 def named(resource: ResourceRow) -> str:
@@ -53,8 +53,8 @@ def handed(row: ResourceRow) -> Resource:
 
 async def call(ctx: Context, function: Callable[..., Any], argument: object) -> Any:
     """A user's function, sync or async, from inside the command that wraps it."""
-    invocation = Invocation(lambda ctx: function(ctx, argument), ctx, {})
-    await invocation.run(ctx._host, (), threaded=not is_async(function))
+    invocation = Invocation(lambda ctx: function(ctx, argument), ctx, {}, context_state(ctx).record)
+    await invocation.run(context_state(ctx).host, (), threaded=not is_async(function))
     if invocation.error is not None:
         raise invocation.error
     return invocation.value
@@ -62,7 +62,7 @@ async def call(ctx: Context, function: Callable[..., Any], argument: object) -> 
 
 async def track(attempt: Attempt, ref: str, stamp: str | None, facts: dict[str, Any]) -> None:
     record, name = attempt.record, attempt.action.name
-    if REVERT_PREFIX + name not in attempt.worker.registry.actions:
+    if REVERT_PREFIX + name not in attempt.app.registry.actions:
         raise InvalidInput(f"{name} tracks a resource, so it needs a function under .revert")
     ref = checked_name(ref, "a resource's ref")
     stamp = None if stamp in (None, "") else checked_name(stamp, "a resource's stamp")
@@ -84,7 +84,7 @@ async def track(attempt: Attempt, ref: str, stamp: str | None, facts: dict[str, 
         where = (run.id if run else None, record.id, session.now, ordinal + 1)
         await resources.track(tx, ResourceRow(*what, json.dumps(payload.secrets), *where))
 
-    await attempt.ledger.transact(job, settlement=attempt.worker.settlement, repeatable=True)
+    await attempt.ledger.transact(job, permit=attempt.permit, repeatable=True)
 
 
 async def send_to_revert(
@@ -107,14 +107,14 @@ async def send_to_revert(
 
 async def revert(ctx: Context, function: Callable[..., Any], resource_id: str) -> str:
     """The handler of a revert command. It returns the state in which it leaves the resource."""
-    attempt = ctx._own_attempt("revert")
+    attempt = context_state(ctx).own_attempt("revert")
 
     async def claim(session: Session) -> ResourceRow | None:
         await resources.set_revert_command(session.tx, resource_id, attempt.record.id)
         return await resources.get(session.tx, resource_id)
 
-    settlement = attempt.worker.settlement
-    found = await attempt.ledger.transact(claim, settlement=settlement, repeatable=True)
+    permit = attempt.permit
+    found = await attempt.ledger.transact(claim, permit=permit, repeatable=True)
     if found is None:
         raise Refused("the ledger no longer holds this resource")
     if (row := found).state != IN_FORCE:
@@ -133,7 +133,7 @@ async def revert(ctx: Context, function: Callable[..., Any], resource_id: str) -
         if await resources.change_if_in_force(session.tx, row, state) and run:
             await plans.write_log(session.tx, run.id, session.now, [line])
 
-    await attempt.ledger.transact(record, settlement=settlement, repeatable=True)
+    await attempt.ledger.transact(record, permit=permit, repeatable=True)
     return state
 
 

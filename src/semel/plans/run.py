@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from semel.core import attempts, decisions, identity
-from semel.core.attempts import Outcome, Report
+from semel.core.attempts import AttemptResult, Outcome
 from semel.core.derive import conclude
 from semel.core.errors import NotFound
 from semel.core.intake import Draft, new_record
@@ -36,7 +36,7 @@ ACTOR_PREFIX = "run:"
 
 
 @dataclass
-class Entry:
+class ReachedStep:
     """A step that the run has come to."""
 
     command: str | None = None
@@ -58,7 +58,9 @@ class Run:
         self.plan = plan
         self.actor = ACTOR_PREFIX + row.id
         memory = json.loads(row.steps_text)
-        self.entries = {name: Entry(**entry) for name, entry in memory.get("steps", {}).items()}
+        self.entries = {
+            name: ReachedStep(**entry) for name, entry in memory.get("steps", {}).items()
+        }
         self._told: dict[str, str] = memory.get("told", {})
         # By phase, or "" for the one that started it: a payload's text and its secrets.
         self.events: dict[str, Any] = json.loads(row.events_text)
@@ -183,7 +185,7 @@ class Wait:
 
     def park(self, workflow: Record, attempt_id: str, now: float) -> None:
         workflow.facts.parked = self.seconds is None
-        news = Report(Outcome.NOTHING, self.why, delay=self.seconds or 0.0, refund=True)
+        news = AttemptResult(Outcome.NOTHING, self.why, delay=self.seconds or 0.0, refund=True)
         attempts.report(workflow, attempt_id, news, now)
         for record in self.on:
             if workflow.id not in record.facts.waiters:

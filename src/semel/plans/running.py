@@ -19,12 +19,13 @@ from semel.core.signals import Refused, Retry
 from semel.plans import costs, cron
 from semel.plans.declarations import declarations_of
 from semel.plans.model import ON_FAILURE_BY_RISK, Phase, Step
-from semel.plans.run import Entry, Run, Wait, close, locked, stop_steps, wake
+from semel.plans.run import ReachedStep, Run, Wait, close, locked, stop_steps, wake
 from semel.plans.substitution import references, substituted, with_objects
 from semel.runtime import deciding
-from semel.runtime.action import Action
+from semel.runtime.app_ledger import AppLedger
 from semel.runtime.attempt import Attempt
-from semel.runtime.engine import Engine
+from semel.runtime.definition import Definition
+from semel.runtime.request import Request
 from semel.store import rows, runs
 from semel.store.session import Session
 
@@ -44,7 +45,7 @@ async def one_pass(attempt: Attempt, run_id: str) -> str:
             workflow = await session.get(run_id)
             may_act = attempts.is_current(workflow, attempt.id) and not workflow.facts.stop
             if may_act and run.row.ended_at is None:
-                if wait := await _Pass(session, attempt.worker.engine, run, workflow).advance():
+                if wait := await _Pass(session, attempt.app, run, workflow).advance():
                     run.row.reason = cut_reason(wait.why)
                     wait.park(workflow, attempt.id, session.now)
         return run
@@ -57,7 +58,7 @@ async def one_pass(attempt: Attempt, run_id: str) -> str:
     return row.state
 
 
-async def wake_those_lacking(engine: Engine) -> None:
+async def wake_those_lacking(engine: AppLedger) -> None:
     async def job(session: Session) -> None:
         app, actions = engine.registry.name, list(engine.registry.actions)
         for run_id in await runs.lacking_one_of(session.tx, app, actions):
@@ -66,8 +67,8 @@ async def wake_those_lacking(engine: Engine) -> None:
     await engine.ledger.transact(job, repeatable=True)
 
 
-async def skip(session: Session, engine: Engine, run: Run, name: str, by: Signature) -> None:
-    entry = run.entries.setdefault(name, Entry())
+async def skip(session: Session, engine: AppLedger, run: Run, name: str, by: Signature) -> None:
+    entry = run.entries.setdefault(name, ReachedStep())
     entry.outcome = "skipped"
     for record in (await session.load(filter(None, [entry.command]))).values():
         if not record.settled and record.terms.workflow:
@@ -83,7 +84,7 @@ def _comes_to(value: Any, written: Any, scope: dict[str, Any]) -> bool:
 
 
 class _Pass:
-    def __init__(self, session: Session, engine: Engine, run: Run, workflow: Record) -> None:
+    def __init__(self, session: Session, engine: AppLedger, run: Run, workflow: Record) -> None:
         self.session, self.engine, self.run, self.workflow = session, engine, run, workflow
         self.row, self.now = run.row, session.now
 
@@ -195,12 +196,12 @@ class _Pass:
             return Wait(trouble, [record] if record else [])
         return None
 
-    def _action(self, name: str) -> Action[..., Any] | None:
+    def _action(self, name: str) -> Definition | None:
         known = self.engine.registry.public()
-        return known.get(name) or next((a for a in known.values() if a._renamed_from == name), None)
+        return known.get(name) or next((a for a in known.values() if a.renamed_from == name), None)
 
-    async def _accept(self, name: str, step: Step, action: Action[..., Any]) -> Entry:
-        risk, results = action._declared.risk, await self._results(step.args)
+    async def _accept(self, name: str, step: Step, action: Definition) -> ReachedStep:
+        risk, results = action.declared.risk, await self._results(step.args)
         quotable = [*results.values(), *self.run.events.values()]
         try:
             payload, values = self._arguments(step, action, results)
@@ -211,21 +212,19 @@ class _Pass:
             problem = str(error)
             for text, secrets in quotable:
                 problem = scrubbed(problem, text, secrets)
-            return Entry(risk=risk, problem=cut_reason(problem))
+            return ReachedStep(risk=risk, problem=cut_reason(problem))
         key = identity.child_key(self.workflow.action, self.workflow.key, name)
-        request = action.once(key, actor=self.run.actor)._request
-        request.door = {"step": name, ALLOWANCE: cost} if action._terms.workflow else {"step": name}
-        draft = request.draft(self.engine.stored_name(action.name), payload)
+        request = Request(action, key, actor=self.run.actor)
+        request.door = {"step": name, ALLOWANCE: cost} if action.terms.workflow else {"step": name}
+        draft = request.draft(self.engine, payload)
         draft.parent = self.workflow.id
         (record,) = await self.session.accept([draft])
-        return Entry(record.id, cost, risk)
+        return ReachedStep(record.id, cost, risk)
 
-    def _arguments(
-        self, step: Step, action: Action[..., Any], results: _Results
-    ) -> tuple[Payload, Any]:
+    def _arguments(self, step: Step, action: Definition, results: _Results) -> tuple[Payload, Any]:
         args = substituted(step.args, self._scope(results))
         made = with_objects(step.args, args, self._objects(results))
-        payload, values = action._codec.encode_json_args(json.dumps(args), made)
+        payload, values = action.codec.encode_json_args(json.dumps(args), made)
         # A secret stays one in whichever argument it is put.
         shown = self._scope(results, masking=True)
         tainted = [name for name in args if not _comes_to(args[name], step.args[name], shown)]
@@ -255,7 +254,7 @@ class _Pass:
         for name, (text, _) in results.items():
             if "\n" in text and (action := self._action(steps[name].action)):
                 with contextlib.suppress(ValueError):
-                    found["steps"][name] = action._codec.result.load(text)
+                    found["steps"][name] = action.codec.result.load(text)
         for name, (text, _) in self.run.events.items():
             if "\n" in text and (event := heard.get(name)) and event in declared.events:
                 with contextlib.suppress(ValueError):

@@ -12,7 +12,7 @@ from semel.core.record import Record
 from semel.core.rule import State
 from semel.plans import costs, cron, schedules
 from semel.plans.model import Step, stored_plan
-from semel.plans.run import Entry, Run
+from semel.plans.run import ReachedStep, Run
 from semel.store import plans, resources, rows, workers
 from semel.store.database import Tx
 from semel.store.plans import Published
@@ -76,7 +76,7 @@ async def run_in_full(tx: Tx, app: str | None, run_id: str) -> Json:
     charged = {budget for entry in run.entries.values() for budget in entry.cost}
 
     def shown(name: str, step: Step) -> Json:
-        entry = run.entries.get(name, Entry())
+        entry = run.entries.get(name, ReachedStep())
         record = records.get(entry.command or "")
         state = record.state if record else "refused" if entry.problem else entry.outcome
         return {

@@ -18,6 +18,7 @@ from semel.loops import block_on, post, settle
 from semel.runtime.engine import Engine
 from semel.runtime.invoke import enter
 from semel.runtime.registry import Registry
+from semel.runtime.services import ServiceKey
 from semel.store.database import ledger_url
 from semel.store.writer import PATIENCE_SECONDS
 
@@ -46,10 +47,11 @@ class Binding:
         self.host = Host()
         self.engine: Engine | None = None
         self.is_open = False
-        self._last_url: str | None = None
+        self.last_url: str | None = None
         self._was_closed = False
         self._lock = threading.Lock()
         _bindings.add(self)
+        registry.services[BINDING] = self
 
     def chosen_url(self, url: str | None = None) -> str:
         return ledger_url(url or self.url)
@@ -60,7 +62,7 @@ class Binding:
             with self._lock:
                 engine = self.engine or Engine(
                     self.registry,
-                    self.chosen_url(self._last_url),
+                    self.chosen_url(self.last_url),
                     self.host,
                     create=not self._was_closed,
                 )
@@ -87,7 +89,7 @@ class Binding:
     @contextlib.asynccontextmanager
     async def opened(self, url: str | None, work: bool, deps: Any) -> AsyncIterator[Engine]:
         for action in self.registry.actions.values():  # a bad annotation is reported now
-            _ = action._codec.arguments, action._codec.result
+            _ = action.codec.arguments, action.codec.result
         engine = await self._engine_for(self.chosen_url(url))
         process = os.getpid()
         stack = contextlib.AsyncExitStack()
@@ -112,7 +114,7 @@ class Binding:
             lazy = self.engine
             fits = lazy is not None and lazy.url == url and not self._was_closed
             engine = lazy if lazy is not None and fits else Engine(self.registry, url, self.host)
-            self.engine, self.is_open, self._was_closed, self._last_url = engine, True, False, url
+            self.engine, self.is_open, self._was_closed, self.last_url = engine, True, False, url
         if lazy is not None:
             _lazy.discard(lazy)
             if not fits:
@@ -126,13 +128,16 @@ class Binding:
             with self._lock:
                 self.engine, self.is_open, self._was_closed = None, False, bool(engine.ledger.id)
 
-    def _drop_inherited(self) -> None:
+    def drop_inherited(self) -> None:
         self._lock = threading.Lock()
         if self.engine is not None:
             self.engine.ledger.database.drop_inherited()
             _inherited.append(self.engine)
         # A master process that opened and closed the app still forks children that may submit.
         self.engine, self.is_open, self._was_closed = None, False, False
+
+
+BINDING = ServiceKey[Binding]()
 
 
 def close_lazy(engine: Engine, patience: float = PATIENCE_SECONDS) -> None:
@@ -150,7 +155,7 @@ def _close_lazy_engines() -> None:
 def _after_fork() -> None:
     _lazy.clear()
     for binding in _bindings:
-        binding._drop_inherited()
+        binding.drop_inherited()
 
 
 if hasattr(os, "register_at_fork"):

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
@@ -14,7 +14,10 @@ from semel.core.intake import Draft, new_record
 from semel.core.limits import BULK_COMMANDS
 from semel.core.record import Record
 from semel.loops import running_loop, shielded
-from semel.runtime.calls import require_same_arguments
+from semel.runtime.app_ledger import AppLedger
+from semel.runtime.definition import Definition
+from semel.runtime.engine import Engine
+from semel.runtime.request import Request, require_same_arguments
 from semel.runtime.worker import Worker, was_begun_by
 from semel.runtime.workflow import end_any_pass, pass_in
 from semel.store import alike, batch, rows
@@ -22,17 +25,13 @@ from semel.store.database import Tx
 from semel.store.ops import Accept
 from semel.store.session import Session
 
-if TYPE_CHECKING:
-    from semel.runtime.action import Action
-    from semel.runtime.engine import Engine
-
 Arguments = Mapping[str, Any]
 Items = Mapping[str, Arguments] | Iterable[tuple[str, Arguments]]
 _ROWS_A_STATEMENT = 2_000
 
 
 def drafts_of(
-    engine: Engine, action: Action[..., Any], items: Items, options: Mapping[str, Any]
+    engine: Engine, action: Definition, items: Items, options: Mapping[str, Any]
 ) -> list[Draft]:
     if not isinstance(items, Iterable):
         raise InvalidInput("submit_many takes pairs of a key and a dict of arguments")
@@ -45,20 +44,18 @@ def drafts_of(
         if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[1], Mapping)):
             raise InvalidInput(f"item {number} must be a pair of a key and a dict of arguments")
         try:
-            request = action.once(pair[0], **options)._request
-            drafts.append(request.draft(stored, action._codec.encode_args(dict(pair[1]))[0]))
+            request = Request(action, pair[0], **options)
+            drafts.append(request.draft(engine, action.codec.encode_args(dict(pair[1]))[0], stored))
         except InvalidInput as error:
             raise InvalidInput(f"item {number}: {error}") from None
     return drafts
 
 
-async def submit_all(
-    engine: Engine, action: Action[..., Any], drafts: list[Draft]
-) -> list[Command]:
+async def submit_all(engine: Engine, action: Definition, drafts: list[Draft]) -> list[Command]:
     """All or none: one key in conflict refuses the lot."""
-    if parent := pass_in(engine):
+    if parent := pass_in(engine.ledger):
         for draft in drafts:
-            parent.adopt(draft, awaited=False)
+            parent.adopt(action, draft, awaited=False)
     worker = engine.worker
     try:
         if len(drafts) > _ROWS_A_STATEMENT and alike.are_alike(drafts):
@@ -75,14 +72,12 @@ async def submit_all(
         assert parent is not None
         parent.refused(drafts[0])
     return [
-        Command(record, action._codec, action.name, record.id != draft.id)
+        Command(record, action.codec, action.name, record.id != draft.id)
         for record, draft in zip(records, drafts, strict=True)
     ]
 
 
-async def _accept(
-    engine: Engine, action: Action[..., Any], ops: list[Accept]
-) -> list[Record] | None:
+async def _accept(engine: AppLedger, action: Definition, ops: list[Accept]) -> list[Record] | None:
     async def accept(session: Session) -> list[Record] | None:
         records = []
         for start in range(0, len(ops), _ROWS_A_STATEMENT):
@@ -105,7 +100,7 @@ async def _accept(
 
 
 async def _accept_thousands(
-    engine: Engine, action: Action[..., Any], drafts: list[Draft]
+    engine: Engine, action: Definition, drafts: list[Draft]
 ) -> list[Record] | None:
     """Other writers may be waiting, so all that can be is done outside the transaction."""
     with contextlib.suppress(alike.KeyTaken):
@@ -134,7 +129,7 @@ async def _accept_thousands(
 
 
 async def _accept_new(
-    engine: Engine, action: Action[..., Any], drafts: list[Draft]
+    engine: Engine, action: Definition, drafts: list[Draft]
 ) -> list[Record] | None:
     # With nothing to write it is still a write, which makes what was read as durable as one.
     async def accept(session: Session) -> float | None:
@@ -148,7 +143,7 @@ async def _accept_new(
 
 
 async def _accept_and_begin(
-    worker: Worker, action: Action[..., Any], drafts: list[Draft]
+    worker: Worker, action: Definition, drafts: list[Draft]
 ) -> list[Record] | None:
     """As `run` does for one command: those that find a free slot are begun in the same write."""
     slots = 0
@@ -159,11 +154,11 @@ async def _accept_and_begin(
     for op in ops[:slots]:
         op.tried_at = worker.host.monotonic()
     try:
-        records = await _accept(worker.engine, action, ops)
+        records = await _accept(worker.app, action, ops)
         assert records is not None  # bare drafts have no parent
         for n, (draft, record) in enumerate(zip(drafts[:slots], records, strict=False)):
             if was_begun_by(record, draft.id):
-                values = action._codec.arguments.load(draft.args.text)
+                values = action.codec.arguments.load(draft.args.text)
                 worker.start(action, record, values, draft.id, ops[n].tried_at)
                 records[n] = new_record(draft, record.created_at)  # as it was accepted
                 slots -= 1

@@ -8,25 +8,23 @@ import functools
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from semel.core import checks, identity
-from semel.core.checks import Asking
+from semel.core.checks import Inquiry
 from semel.core.errors import Error
 from semel.core.payload import without_secrets
 from semel.core.record import Record
 from semel.core.signals import DidNotHappen, Happened
+from semel.runtime.classify import stored_result
 from semel.runtime.context import Context
+from semel.runtime.definition import Definition
 from semel.runtime.invoke import Invocation, describe, is_async
 from semel.runtime.observing import at_work_on
-from semel.runtime.sorting import stored_result
+from semel.runtime.worker import Worker
 from semel.store import due_checks
 from semel.store.ops import Change
 from semel.store.throttle import Allowance
-
-if TYPE_CHECKING:
-    from semel.runtime.action import Action
-    from semel.runtime.worker import Worker
 
 log = logging.getLogger("semel")
 
@@ -43,47 +41,54 @@ class _Question(Context):
 
     __slots__ = ("_generation", "token_was_read")
 
-    def __init__(self, worker: Worker, record: Record, asking: Asking, timeout: float) -> None:
+    def __init__(self, worker: Worker, record: Record, inquiry: Inquiry, timeout: float) -> None:
         super().__init__(record, worker.deps, worker.host.monotonic() + timeout, worker.host, None)
-        self._generation = asking.generation
+        self._generation = inquiry.generation
         self.token_was_read = False
 
     @property
     def token(self) -> str:
-        self.token_was_read, record = True, self._record
+        self.token_was_read, record = True, self._state.record
         return identity.token(record.app, record.action, record.key, self._generation)
 
 
 class Checker:
     """Each action's checks have slots of their own, so no handler or other check holds them up."""
 
-    def __init__(self, worker: Worker, capacity: int) -> None:
+    def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._capacity = capacity
         self._hung: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by action and command
         self.under_way: Counter[str] = Counter()  # by the action's stored name
         self.tasks: set[asyncio.Task[None]] = set()
         self.taking = False
 
-    async def ask_due(self, stored_name: str, action: Action[..., Any]) -> tuple[int, float | None]:
+    @property
+    def is_busy(self) -> bool:
+        return self.taking or bool(self.tasks)
+
+    async def ask_due(self, stored_name: str, action: Definition) -> tuple[int, float | None]:
         """How many are asked; and if the action's limits allow none, how long to wait, if known."""
-        worker, declared = self._worker, action._declared
-        if (room := self._capacity - self.under_way[stored_name]) <= 0:
+        worker, declared = self._worker, action.declared
+        if (room := worker.concurrency - self.under_way[stored_name]) <= 0:
             return 0, None
         allowance = None
         if declared.concurrency or declared.rate:
-            allowance = Allowance(worker.app, stored_name, declared.concurrency, declared.rate)
+            allowance = Allowance(
+                worker.registry.name, stored_name, declared.concurrency, declared.rate
+            )
         self.taking = True
         try:
             taken = await worker.ledger.transact(
-                lambda session: due_checks.take(session, worker.app, stored_name, room, allowance),
+                lambda session: due_checks.take(
+                    session, worker.registry.name, stored_name, room, allowance
+                ),
                 repeatable=True,
             )
         finally:
             self.taking = False
-        for record, asking in taken:
+        for record, inquiry in taken:
             self.under_way[stored_name] += 1
-            task = worker.spawn(self._ask(action, record, asking))
+            task = worker.spawn(self._ask(action, record, inquiry))
             self.tasks.add(task)
             task.add_done_callback(functools.partial(self._done, stored_name))
         return len(taken), None if taken or allowance is None else allowance.opens_in or 0.0
@@ -100,14 +105,14 @@ class Checker:
         self._hung[record.action][record.id] += 1
         task.add_done_callback(returned)
 
-    async def _ask(self, action: Action[..., Any], record: Record, asking: Asking) -> None:
+    async def _ask(self, action: Definition, record: Record, inquiry: Inquiry) -> None:
         try:
-            ctx = _Question(self._worker, record, asking, action._terms.timeout)
+            ctx = _Question(self._worker, record, inquiry, action.terms.timeout)
             verdict = await self._call(action, record, ctx)
-            answer = _answer(action, record, asking, verdict, ctx.token_was_read)
+            answer = _answer(action, record, inquiry, verdict, ctx.token_was_read)
         except Exception as error:
             cause = without_secrets(describe(error), record)
-            answer = _cannot_tell(asking, f"The check could not tell: {cause}")
+            answer = _cannot_tell(inquiry, f"The check could not tell: {cause}")
             about = {"action": action.name, "key": record.key, "attempt": record.attempt}
             log.warning(
                 "%s %r attempt %d: its check failed: %r", *about.values(), cause, extra=about
@@ -118,16 +123,16 @@ class Checker:
             answer(record, now)
 
         with contextlib.suppress(Error):  # it will be asked again
-            await self._worker.ledger.perform(Change(record.id, write), self._worker.settlement)
+            await self._worker.ledger.perform(Change(record.id, write), self._worker.permit)
 
-    async def _call(self, action: Action[..., Any], record: Record, ctx: Context) -> Any:
-        worker, timeout = self._worker, action._terms.timeout
-        assert action._check is not None
+    async def _call(self, action: Definition, record: Record, ctx: Context) -> Any:
+        worker, timeout = self._worker, action.terms.timeout
+        assert action.check is not None
         hung = self._hung[record.action]
         if hung[record.id] >= _HUNG_FOR_A_COMMAND or hung.total() >= _HUNG_FOR_AN_ACTION:
             raise TimeoutError("its earlier calls have still not returned, so it was not called")
-        function = action._check.function
-        call = Invocation(function, ctx, action._codec.arguments.load(record.args or ""))
+        function = action.check.function
+        call = Invocation(function, ctx, action.codec.arguments.load(record.args or ""), record)
         threaded = not is_async(function)
 
         async def ask() -> None:
@@ -153,25 +158,25 @@ class Checker:
         return call.value
 
 
-def _cannot_tell(asking: Asking, why: str) -> Answer:
-    return lambda record, now: checks.cannot_tell(record, asking, why, now)
+def _cannot_tell(inquiry: Inquiry, why: str) -> Answer:
+    return lambda record, now: checks.cannot_tell(record, inquiry, why, now)
 
 
 def _answer(
-    action: Action[..., Any], record: Record, asking: Asking, verdict: Any, by_token: bool
+    action: Definition, record: Record, inquiry: Inquiry, verdict: Any, by_token: bool
 ) -> Answer:
-    assert action._check is not None
-    trust_after = action._check.trust_absence_after
+    assert action.check is not None
+    trust_after = action.check.trust_absence_after
     if isinstance(verdict, Happened):
-        result, why = stored_result(action._codec, verdict.result)
+        result, why = stored_result(action.codec, verdict.result)
         why = why and without_secrets(why, record)
-        return lambda record, now: checks.found(record, asking, result, why, now)
+        return lambda record, now: checks.found(record, inquiry, result, why, now)
     if isinstance(verdict, DidNotHappen):
         return lambda record, now: checks.not_found(
-            record, asking, trust_after, now, by_token=by_token
+            record, inquiry, trust_after, now, by_token=by_token
         )
     if verdict is None:
-        return _cannot_tell(asking, "The check could not tell.")
+        return _cannot_tell(inquiry, "The check could not tell.")
     raise TypeError(
         f"a check returns Happened(result), DidNotHappen() or None, not {type(verdict).__name__}"
     )

@@ -16,15 +16,15 @@ from semel.core.payload import Payload, digest, joined, kept_digests, plain, spl
 from semel.core.record import JsonPath, Record
 from semel.core.spelling import no_such
 from semel.runtime import signatures
+from semel.runtime.app_ledger import AppLedger
 from semel.store.session import Session
 
 if TYPE_CHECKING:
     from semel.core.values.outline import Outline
-    from semel.runtime.engine import Engine
 
 
 async def corrected(
-    session: Session, engine: Engine, record: Record, args: Mapping[str, Any]
+    session: Session, engine: AppLedger, record: Record, args: Mapping[str, Any]
 ) -> Payload | None:
     """The stored arguments with these laid over them, or None if that changes nothing."""
     from semel.core.values.correcting import Overlay
@@ -33,7 +33,7 @@ async def corrected(
     if not isinstance(args, Mapping):
         raise InvalidInput("args must be a mapping from parameter names to values")
     action, stored = engine.action_of(record), plain(record.args or "{}")
-    codec = None if action is None else action._codec
+    codec = None if action is None else action.codec
     known = None if codec else await signatures.read(session.tx, record)
     outline = codec.arguments.outline if codec else known and known.arguments
     written = kept_digests(record.facts.digests or {})[0] if record.args is None else stored
@@ -185,12 +185,12 @@ def _lacking(given: Any, path: JsonPath, outline: Outline | None) -> list[str]:
     return own + [p for key in given for p in _lacking(given[key], [*path, key], outline)]
 
 
-async def given_result(session: Session, engine: Engine, record: Record, value: Any) -> Payload:
+async def given_result(session: Session, engine: AppLedger, record: Record, value: Any) -> Payload:
     """Raises `InvalidInput` if it is no result of this command's action."""
     from semel.core.values.shape import outermost
 
     if action := engine.action_of(record):
-        return action._codec.encode_given_result(value)
+        return action.codec.encode_given_result(value)
     what, known = f"result of {record.action}", await signatures.read(session.tx, record)
     payload = untyped_payload(value, what)
     if known is None:

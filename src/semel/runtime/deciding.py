@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from semel.core import decisions
 from semel.core.command import Command
@@ -14,14 +14,12 @@ from semel.core.record import Record
 from semel.core.rule import State, Stop
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import corrections, reading, recovery
+from semel.runtime.app_ledger import AppLedger
 from semel.runtime.workflow import gives_result
 from semel.store import family, marks, policy, workers
 from semel.store.database import Tx
 from semel.store.ledger import Job
 from semel.store.session import Session
-
-if TYPE_CHECKING:
-    from semel.runtime.engine import Engine
 
 
 def signature(actor: str | None, note: str | None, version: int | None) -> Signature:
@@ -31,12 +29,12 @@ def signature(actor: str | None, note: str | None, version: int | None) -> Signa
     return Signature(actor, cut_reason(str(note)) if note else None, version)
 
 
-async def decide(engine: Engine, step: Job[Record]) -> Command:
+async def decide(engine: AppLedger, step: Job[Record]) -> Command:
     """Commit one decision by itself."""
     return await reading.full_view(engine, await engine.ledger.transact(step))
 
 
-async def _subject(session: Session, engine: Engine, command: str, by: Signature) -> Record:
+async def _subject(session: Session, engine: AppLedger, command: str, by: Signature) -> Record:
     await _require_no_lost_commits(session, engine)
     record = await session.get(checked_id(command))
     if engine.scope not in (None, record.app):
@@ -47,7 +45,7 @@ async def _subject(session: Session, engine: Engine, command: str, by: Signature
     return record
 
 
-async def _require_no_lost_commits(session: Session, engine: Engine) -> None:
+async def _require_no_lost_commits(session: Session, engine: AppLedger) -> None:
     """An older copy shows as pending what has run since, so a cancel would deny a real effect."""
     ledger = engine.ledger
     own = ledger.marks.last if ledger.marks else None
@@ -60,7 +58,7 @@ async def _require_no_lost_commits(session: Session, engine: Engine) -> None:
 
 
 async def resolve(
-    session: Session, engine: Engine, command: str, verdict: Verdict, by: Signature
+    session: Session, engine: AppLedger, command: str, verdict: Verdict, by: Signature
 ) -> Record:
     if not isinstance(verdict, Happened | DidNotHappen):
         raise InvalidInput("resolve takes semel.Happened(result) or semel.DidNotHappen()")
@@ -82,20 +80,20 @@ async def resolve(
     return record
 
 
-def _awaits_result(engine: Engine, record: Record) -> bool:
+def _awaits_result(engine: AppLedger, record: Record) -> bool:
     """Whether it succeeded, but no caller can have been given a result."""
     if record.state != State.SUCCEEDED or record.args is None:
         return False
     if action := engine.action_of(record):
         return not gives_result(action, record)
     # Without the types, "no result" was stored as null, and a parked workflow shows a misfit.
-    said_none = record.facts.vouched and record.result == "null"
+    said_none = record.facts.confirmed and record.result == "null"
     return record.lacks_result or said_none or bool(record.facts.waiters)
 
 
 async def retry(
     session: Session,
-    engine: Engine,
+    engine: AppLedger,
     command: str,
     by: Signature,
     *,
@@ -112,7 +110,7 @@ async def retry(
 
 
 async def cancel(
-    session: Session, engine: Engine, command: str, by: Signature, *, final: bool = True
+    session: Session, engine: AppLedger, command: str, by: Signature, *, final: bool = True
 ) -> Record:
     """Unless `final`, a stop that a retry lifts."""
     record = await _subject(session, engine, command, by)
@@ -124,19 +122,19 @@ async def cancel(
     return record
 
 
-async def approve(session: Session, engine: Engine, command: str, by: Signature) -> Record:
+async def approve(session: Session, engine: AppLedger, command: str, by: Signature) -> Record:
     record = await _subject(session, engine, command, by)
     decisions.approve(record, by, session.now)
     return record
 
 
-async def dismiss(session: Session, engine: Engine, command: str, by: Signature) -> Record:
+async def dismiss(session: Session, engine: AppLedger, command: str, by: Signature) -> Record:
     record = await _subject(session, engine, command, by)
     decisions.dismiss(record, by, session.now)
     return record
 
 
-async def pause(engine: Engine, app: str, action: str, by: Signature) -> bool:
+async def pause(engine: AppLedger, app: str, action: str, by: Signature) -> bool:
     stored = engine.ledger.policy.stored_name(app, action)
 
     async def step(session: Session) -> bool:
@@ -147,7 +145,7 @@ async def pause(engine: Engine, app: str, action: str, by: Signature) -> bool:
     return await engine.ledger.transact(step, repeatable=True)
 
 
-async def resume(engine: Engine, app: str, action: str) -> bool:
+async def resume(engine: AppLedger, app: str, action: str) -> bool:
     stored = engine.ledger.policy.stored_name(app, action)
 
     async def step(session: Session) -> bool:
@@ -157,7 +155,7 @@ async def resume(engine: Engine, app: str, action: str) -> bool:
     return await engine.ledger.transact(step, repeatable=True)
 
 
-async def known_action(engine: Engine, name: str) -> str:
+async def known_action(engine: AppLedger, name: str) -> str:
     """Refuse a name that neither app nor ledger knows: pausing a typo would stop nothing."""
     app, stored = engine.registry.name, engine.stored_name(checked_name(name, "the action's name"))
 

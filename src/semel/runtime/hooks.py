@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from semel.core.command import Command
 from semel.core.errors import InvalidInput
@@ -14,13 +14,12 @@ from semel.core.limits import checked_name
 from semel.core.rule import FINISHED, State
 from semel.core.signals import Refused
 from semel.runtime import reading
+from semel.runtime.binding import Binding
 from semel.runtime.context import Context
 from semel.runtime.declaration import Declaration
+from semel.runtime.definition import Definition
 from semel.runtime.invoke import is_async, require_ctx_and
 from semel.store.session import HOOK_TERMS
-
-if TYPE_CHECKING:
-    from semel.runtime.binding import Binding
 
 F = TypeVar("F", bound=Callable[..., Any])
 HOOK_STATES = (State.SUCCEEDED, State.FAILED, State.CANCELLED, State.IN_DOUBT, State.HELD)
@@ -33,7 +32,6 @@ def declarer(
         raise InvalidInput(f"a hook takes one or more of {', '.join(HOOK_STATES)}, not {states!r}")
 
     def register(function: F) -> F:
-        from semel.runtime.action import Action
 
         given = checked_name(name or getattr(function, "__name__", None), "a hook's name")
         hook = checked_name(HOOK_PREFIX + given, "a hook's name")
@@ -41,9 +39,7 @@ def declarer(
         registry = binding.registry
         known = registry.actions.get(hook)
         if getattr(known and known.handler, "hook", None) is not function:  # else stacked
-            registry.add(
-                Action(binding, _handler(binding, function), hook, Declaration(HOOK_TERMS))
-            )
+            registry.add(Definition(hook, _handler(binding, function), Declaration(HOOK_TERMS)))
         registry.subscriptions += [(hook, action, State(state).value) for state in states]
         registry.revision += 1
         return function

@@ -12,6 +12,7 @@ from typing import Any
 
 from semel.core.errors import InvalidInput
 from semel.core.payload import without_secrets
+from semel.core.record import Record
 from semel.host import Host
 from semel.loops import in_thread
 
@@ -62,9 +63,12 @@ class Invocation:
     thread: asyncio.Future[None] | None = None  # still set if `run` was cancelled while it ran
     _ended = False
 
-    def __init__(self, function: Callable[..., Any], ctx: Any, values: dict[str, Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], ctx: Any, values: dict[str, Any], record: Record
+    ) -> None:
         self._call: Callable[[], Any] = lambda: function(ctx, **values)
         self._ctx = ctx
+        self._record = record
 
     async def run(self, host: Host, arounds: Sequence[Around], *, threaded: bool) -> None:
         try:
@@ -112,7 +116,7 @@ class Invocation:
             trace = "".join(traceback.format_exception(error)).rstrip()
             log.error(
                 "a function under @app.around failed after the handler had ended\n%s",
-                without_secrets(trace, self._ctx._record),
+                without_secrets(trace, self._record),
             )
 
     def _run_in_thread(self, managers: list[Any]) -> None:

@@ -8,9 +8,9 @@ import os
 from collections.abc import Awaitable, Callable, Sequence
 
 from semel.core.errors import Error
-from semel.loops import Bell, on_loop, post
+from semel.loops import Wakeup, on_loop, post
 from semel.store import marks, restoring, workers
-from semel.store.ledger import Ledger, Settlement
+from semel.store.ledger import Ledger, WritePermit
 from semel.store.session import Session
 from semel.version import VERSION
 
@@ -26,7 +26,7 @@ class Lease:
     def __init__(
         self,
         ledger: Ledger,
-        settlement: Settlement,
+        permit: WritePermit,
         app: str,
         seconds: float,
         load: Callable[[], Load],
@@ -41,14 +41,14 @@ class Lease:
         self.on_revival: Callable[[], object] = lambda: None
         self.after_beat: Callable[[], Awaitable[object]] | None = None
         self._ledger = ledger
-        self._settlement = settlement
+        self.permit = permit
         self._app = app
         self._seconds = seconds
         self._load = load
         self._version = os.environ.get("SEMEL_APP_VERSION") or VERSION
         self._good_beats = _BEATS_TO_STEADY
-        self._bell = Bell()
-        self._beaten = Bell()
+        self._wakeup = Wakeup()
+        self._beaten = Wakeup()
         self._tasks: list[asyncio.Task[None]] = []
         self._give_up_life_lock: Callable[[], None] = lambda: None
         self._marks = ledger.marks = marks.Keeper(self.id)
@@ -84,12 +84,12 @@ class Lease:
 
     async def _keep_beating(self) -> None:
         while True:
-            await self._bell.wait(min(self._seconds / 3, _SLOWEST_BEAT_SECONDS))
+            await self._wakeup.wait(min(self._seconds / 3, _SLOWEST_BEAT_SECONDS))
             try:
                 await self._beat()
             except Exception as error:
                 log.warning("the lease of %s could not be renewed: %s", self.id, error)
-            self._beaten.ring()
+            self._beaten.set()
 
     async def _do_chores(self) -> None:
         while self.after_beat is not None:
@@ -111,9 +111,7 @@ class Lease:
             return await workers.renew(session.tx, beat, seconds) if sound else None
 
         ledger = self._ledger
-        while not (
-            state := await ledger.transact(renew, settlement=self._settlement, repeatable=True)
-        ):
+        while not (state := await ledger.transact(renew, permit=self.permit, repeatable=True)):
             # The copy may lack what we have begun, so it counts as a lapse: none of it starts.
             self.valid_until = min(self.valid_until, self._host.monotonic())
             await self._meet_restore(self._marks.last)
@@ -143,7 +141,7 @@ class Lease:
             )
 
     def beat_soon(self) -> None:
-        post(self._ledger.loop, self._bell.ring)
+        post(self._ledger.loop, self._wakeup.set)
 
     def mark_leaving(self) -> None:
         if self.state == "active":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, Unavailable
@@ -14,7 +14,8 @@ from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.loops import block_on, run_inline
 from semel.runtime import reading
-from semel.runtime.calls import Request, require_same_arguments
+from semel.runtime.app_ledger import AppLedger
+from semel.runtime.request import Request, require_same_arguments
 from semel.runtime.workflow import current_pass
 from semel.store import policy, rows, schema
 from semel.store.database import Blocked, sqlite_path
@@ -24,29 +25,28 @@ from semel.store.outbox.connections import borrow
 from semel.store.outbox.on_sqlite import BorrowedSqlite
 from semel.store.session import Session
 
-if TYPE_CHECKING:
-    from semel.runtime.engine import Engine
-
 T = TypeVar("T")
 
 _places: weakref.WeakKeyDictionary[Ledger, Place] = weakref.WeakKeyDictionary()
 
 
-async def submit(request: Request, args: Payload) -> Command:
-    return await _Submission(request, args, may_wait=True).run()
+async def submit(engine: AppLedger, request: Request, args: Payload) -> Command:
+    return await _Submission(engine, request, args, may_wait=True).run()
 
 
-def submit_sync(request: Request, args: Payload) -> Command:
+def submit_sync(engine: AppLedger, request: Request, args: Payload) -> Command:
     # On the caller's thread, as its connection may be tied to it.
-    return run_inline(_Submission(request, args, may_wait=False).run())
+    return run_inline(_Submission(engine, request, args, may_wait=False).run())
 
 
 class _Submission:
-    def __init__(self, request: Request, args: Payload, *, may_wait: bool) -> None:
+    def __init__(
+        self, engine: AppLedger, request: Request, args: Payload, *, may_wait: bool
+    ) -> None:
         self._request = request
         self._args = args
         self._may_wait = may_wait
-        self._engine: Engine = request.action._binding.current()
+        self._engine = engine
         self._ledger = self._engine.ledger
 
     async def run(self) -> Command:
@@ -66,7 +66,7 @@ class _Submission:
                 draft, record = await self._on_postgres(tx)
         action = self._request.action
         require_same_arguments(action, draft, record)
-        return Command(record, action._codec, action.name, record.id != draft.id)
+        return Command(record, action.codec, action.name, record.id != draft.id)
 
     def _elsewhere(self, place: str) -> InvalidInput:
         return InvalidInput(
@@ -78,7 +78,7 @@ class _Submission:
         if known.aliases:
             self._engine.require_distinct_names(known)
         stored = known.stored_name(self._engine.registry.name, self._request.action.name)
-        return self._request.draft(stored, self._args)
+        return self._request.draft(self._engine, self._args, stored)
 
     async def _on_sqlite(self, tx: BorrowedSqlite) -> tuple[Draft, Record]:
         """Our own connection is never used: it would wait for the lock that the caller holds."""

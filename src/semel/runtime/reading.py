@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from typing import TYPE_CHECKING
 
 from semel.core import limits
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, no_such_command
 from semel.core.record import Record
 from semel.core.rule import State
+from semel.runtime.app_ledger import AppLedger
 from semel.store import rows
 from semel.store.database import Tx
 from semel.store.rows import Search
 
-if TYPE_CHECKING:
-    from semel.runtime.engine import Engine
 
-
-async def record_by_id(engine: Engine, command: str) -> Record | None:
+async def record_by_id(engine: AppLedger, command: str) -> Record | None:
     ids = [limits.storable(limits.checked_id(command))]
 
     async def read(tx: Tx) -> list[Record]:
@@ -29,14 +26,14 @@ async def record_by_id(engine: Engine, command: str) -> Record | None:
     return found[0] if found and engine.scope in (None, found[0].app) else None
 
 
-async def require_record(engine: Engine, command: str) -> Record:
+async def require_record(engine: AppLedger, command: str) -> Record:
     record = await record_by_id(engine, command)
     if record is None:
         raise no_such_command(command)
     return record
 
 
-async def record_by_key(engine: Engine, action: str, key: str) -> Record | None:
+async def record_by_key(engine: AppLedger, action: str, key: str) -> Record | None:
     stored = engine.stored_name(limits.checked_name(action, "the action's name"))
     identity = (engine.registry.name, stored, limits.checked_name(key, "the key"))
 
@@ -47,7 +44,7 @@ async def record_by_key(engine: Engine, action: str, key: str) -> Record | None:
     return found[0] if found else None
 
 
-async def full_view(engine: Engine, record: Record, *, replayed: bool = False) -> Command:
+async def full_view(engine: AppLedger, record: Record, *, replayed: bool = False) -> Command:
     """A view of the record as it is, with its history."""
     record = copy.copy(record)  # the worker may still be using it
     if record.lines and len(record.story or ()) < min(record.lines, limits.HISTORY_LINES_READ):
@@ -55,7 +52,7 @@ async def full_view(engine: Engine, record: Record, *, replayed: bool = False) -
     return engine.view(record, replayed=replayed)
 
 
-async def find(engine: Engine, search: Search) -> list[Command]:
+async def find(engine: AppLedger, search: Search) -> list[Command]:
     limits.checked_count(search.limit, "limit", limits.PAGE_ROWS)
     if search.state is not None and search.state not in tuple(State):
         raise InvalidInput(f"state must be one of {', '.join(State)}, not {search.state!r:.80}")

@@ -7,56 +7,57 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from semel.core import attempts
-from semel.core.attempts import Silence
+from semel.core.attempts import NoAnswer
 from semel.core.record import Record
 from semel.core.rule import State
+from semel.runtime.app_ledger import AppLedger
 from semel.runtime.lease import Lease
 from semel.store import rows, workers
 from semel.store.database import Tx
 from semel.store.session import Session
 from semel.store.workers import LiveAttempt
 
-if TYPE_CHECKING:
-    from semel.runtime.engine import Engine
-
 log = logging.getLogger("semel")
 
 
-def _silence_of(live: LiveAttempt, now: float, *, judge_leases: bool) -> Silence | None:
+def _why_no_answer(live: LiveAttempt, now: float, *, judge_leases: bool) -> NoAnswer | None:
     if live.dead_at is not None:
-        return Silence(f"Its worker {live.worker} died.", live.dead_at, proven=True)
+        return NoAnswer(f"Its worker {live.worker} died.", live.dead_at, proven=True)
     lease_end = now if live.lease_until is None else live.lease_until
     if lease_end <= now:
         gone_at = max(lease_end, live.deadline or lease_end)
         reason = f"Its worker {live.worker} stopped renewing its lease."
-        return Silence(reason, gone_at) if judge_leases else None
+        return NoAnswer(reason, gone_at) if judge_leases else None
     if judge_leases and live.state == State.RUNNING and now >= (live.deadline or now + 1):
-        return Silence("No answer by its deadline.")
+        return NoAnswer("No answer by its deadline.")
     return None
 
 
-def _give_up(engine: Engine, record: Record, live: LiveAttempt, why: Silence, now: float) -> None:
+def _give_up(
+    engine: AppLedger, record: Record, live: LiveAttempt, why: NoAnswer, now: float
+) -> None:
     action = engine.action_of(record)
-    attempts.give_up(record, live.attempt_id, why, action._terms if action else None, now)
+    attempts.give_up(record, live.attempt_id, why, action.terms if action else None, now)
 
 
-async def recover_one(session: Session, engine: Engine, record: Record) -> None:
+async def recover_one(session: Session, engine: AppLedger, record: Record) -> None:
     live = await workers.live_attempt(session.tx, record.id)
     if live is None:
         return
     if live.dead_at is None and engine.ledger.is_proven_dead(live.worker):
         live = live._replace(dead_at=session.now)
-    if silence := _silence_of(live, session.now, judge_leases=True):
-        _give_up(engine, record, live, silence, session.now)
+    if no_answer := _why_no_answer(live, session.now, judge_leases=True):
+        _give_up(engine, record, live, no_answer, session.now)
 
 
 class Recovery:
     """Runs on the store's loop, after each heartbeat."""
 
-    def __init__(self, engine: Engine, lease: Lease, on_stop: Callable[[Record], object]) -> None:
+    def __init__(
+        self, engine: AppLedger, lease: Lease, on_stop: Callable[[Record], object]
+    ) -> None:
         self._engine = engine
         self._lease = lease
         self._on_stop = on_stop
@@ -69,7 +70,7 @@ class Recovery:
         self.on_survey(live)
         await self._look_for_stops(live)
         dead = [worker for worker in others if ledger.is_proven_dead(worker)]
-        if not dead and not self._silent(live, now):
+        if not dead and not self._unanswered(live, now):
             return
         given_up = await ledger.transact(lambda session: self._act(session, dead), repeatable=True)
         for worker in dead:
@@ -87,22 +88,24 @@ class Recovery:
         others = [worker for worker in await workers.unproven(tx, app) if worker != self._lease.id]
         return await tx.now(), others, await workers.live_attempts(tx, app)
 
-    def _silent(self, live: list[LiveAttempt], now: float) -> list[tuple[LiveAttempt, Silence]]:
+    def _unanswered(
+        self, live: list[LiveAttempt], now: float
+    ) -> list[tuple[LiveAttempt, NoAnswer]]:
         steady = self._lease.steady
-        return [(a, why) for a in live if (why := _silence_of(a, now, judge_leases=steady))]
+        return [(a, why) for a in live if (why := _why_no_answer(a, now, judge_leases=steady))]
 
     async def _act(self, session: Session, dead: list[str]) -> list[Record]:
         for worker in dead:
             await workers.mark_dead(session.tx, worker, session.now)
         live = await workers.live_attempts(session.tx, self._engine.registry.name)
-        silent = self._silent(live, session.now)
+        unanswered = self._unanswered(live, session.now)
         # A row that someone holds is left for the next pass, so that it stalls no other.
-        locked = await rows.lock_unless_held(session.tx, [one.command for one, _ in silent])
+        locked = await rows.lock_unless_held(session.tx, [one.command for one, _ in unanswered])
         found = {record.id: record for record in await session.adopt_all(locked)}
         was_running = [record for record in found.values() if record.state == State.RUNNING]
-        for attempt, silence in silent:
+        for attempt, no_answer in unanswered:
             if attempt.command in found:
-                _give_up(self._engine, found[attempt.command], attempt, silence, session.now)
+                _give_up(self._engine, found[attempt.command], attempt, no_answer, session.now)
         return [record for record in was_running if record.state != State.RUNNING]
 
     async def _look_for_stops(self, live: list[LiveAttempt]) -> None:

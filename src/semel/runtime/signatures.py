@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from semel.core.errors import InvalidInput
 from semel.core.record import Record
-from semel.runtime.registry import BUILT_IN_PREFIXES
+from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
 from semel.store import signatures
 from semel.store.database import Tx
+from semel.store.ledger import Ledger
 
 if TYPE_CHECKING:
     from semel.core.values.outline import Outline
-    from semel.runtime.engine import Engine
 
 
 class Known(NamedTuple):
@@ -24,17 +24,19 @@ class Known(NamedTuple):
     result_runs_code: bool
 
 
-async def publish(engine: Engine) -> None:
-    app, ours = engine.registry.name, {}
-    for name, action in engine.registry.public().items():
+async def publish(ledger: Ledger, registry: Registry) -> None:
+    app, ours = registry.name, {}
+    for name, action in registry.public().items():
         with contextlib.suppress(InvalidInput):  # a bad annotation is reported when it is needed
-            arguments, result = action._codec.arguments, action._codec.result
+            arguments, result = action.codec.arguments, action.codec.result
             described = [arguments.outline.root, arguments.is_untyped]
             described += [result.outline.root, result.runs_code]
-            ours[engine.stored_name(name)] = json.dumps(described, separators=(",", ":"))
-    held = await engine.ledger.read(lambda tx: signatures.of_app(tx, app)) if ours else {}
+            ours[ledger.policy.stored_name(app, name)] = json.dumps(
+                described, separators=(",", ":")
+            )
+    held = await ledger.read(lambda tx: signatures.of_app(tx, app)) if ours else {}
     if news := {action: text for action, text in ours.items() if held.get(action) != text}:
-        await engine.ledger.transact(lambda s: signatures.write(s.tx, app, news), repeatable=True)
+        await ledger.transact(lambda s: signatures.write(s.tx, app, news), repeatable=True)
 
 
 async def read(tx: Tx, record: Record) -> Known | None:

@@ -15,7 +15,7 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from semel.core.attempts import Outcome, Report
+from semel.core.attempts import AttemptResult, Outcome
 from semel.core.intake import Draft
 from semel.core.record import TRACE, Record
 from semel.version import VERSION
@@ -75,7 +75,15 @@ class Spans:
         context.attach(trace.set_span_in_context(span, context.Context()))
         return span
 
-    def end_attempt(self, span: Span, news: Report, written: Record | None) -> None:
+    @contextlib.contextmanager
+    def restoring_context(self) -> Iterator[None]:
+        token = context.attach(context.get_current())
+        try:
+            yield
+        finally:
+            context.detach(token)
+
+    def end_attempt(self, span: Span, news: AttemptResult, written: Record | None) -> None:
         span.set_attribute("semel.outcome", news.outcome.name.lower())
         if written is not None:
             span.set_attribute("semel.state", written.state)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING
 
 from semel.core import errors
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
 from semel.loops import running_loop
 from semel.runtime import reading
+from semel.runtime.engine import Engine
 from semel.runtime.workflow import Pass
 from semel.store import claiming, workers
 from semel.store.database import Tx
 from semel.store.watching import FIRST_POLL_SECONDS, SLOWEST_POLL_SECONDS
-
-if TYPE_CHECKING:
-    from semel.runtime.engine import Engine
 
 log = logging.getLogger("semel")
 
@@ -40,7 +37,7 @@ def is_answered(engine: Engine, record: Record) -> bool:
     if record.state != State.IN_DOUBT:
         return record.state in FINISHED
     action = engine.action_of(record)
-    return action is None or action._check is None or record.facts.asked > 0
+    return action is None or action.check is None or record.facts.asked > 0
 
 
 async def until_answered(
@@ -96,7 +93,7 @@ async def _is_served(engine: Engine, record: Record) -> bool:
 async def drain(engine: Engine) -> None:
     """Wait until nothing that this app declares is due, running, or about to be checked."""
     app, actions = engine.registry.name, engine.by_stored_name
-    checked = [name for name, action in actions.items() if action._check is not None]
+    checked = [name for name, action in actions.items() if action.check is not None]
 
     async def is_busy(tx: Tx) -> bool:
         agenda = await claiming.agenda(tx, app, list(actions))
@@ -109,6 +106,6 @@ async def drain(engine: Engine) -> None:
         )
 
     pause = FIRST_POLL_SECONDS
-    while await engine.ledger.read(is_busy, quick=True) or (engine.worker and engine.worker.asking):
+    while await engine.ledger.read(is_busy, quick=True) or engine.is_checking:
         await asyncio.sleep(pause)
         pause = min(pause * 1.2, SLOWEST_POLL_SECONDS / 2)

@@ -35,13 +35,13 @@ _SUCCEED_IF_UNTOUCHED = (
 )
 
 
-class Habits:
+class LastBatch:
     """What the last batch was like. It only chooses between two ways to the same answer."""
 
     mostly_repeats = False
 
 
-async def apply(session: Session, ops: Sequence[Op], habits: Habits | None = None) -> None:
+async def apply(session: Session, ops: Sequence[Op], last_batch: LastBatch | None = None) -> None:
     if finishes := [op for op in ops if type(op) is Finish]:
         await _finish(session, finishes)
     if changes := [op for op in ops if type(op) is Change]:
@@ -53,12 +53,12 @@ async def apply(session: Session, ops: Sequence[Op], habits: Habits | None = Non
                 op.answer = op.apply(op.record, session.now)
     if accepts := [op for op in ops if type(op) is Accept]:
         await session.flush()  # an outcome above may have paused an action
-        look_first = habits is not None and habits.mostly_repeats
+        look_first = last_batch is not None and last_batch.mostly_repeats
         if unanswered := await _answer_repeats(session, accepts) if look_first else accepts:
             await _accept(session, unanswered)
-        if habits is not None:
+        if last_batch is not None:
             repeats = [op for op in accepts if op.record and op.record.id != op.draft.id]
-            habits.mostly_repeats = 2 * len(repeats) > len(accepts)
+            last_batch.mostly_repeats = 2 * len(repeats) > len(accepts)
     for claim in (op for op in ops if type(op) is Claim):
         await session.flush()
         await claiming.claim(session, claim)
@@ -72,7 +72,7 @@ def is_plain_success(policy: Policy, op: Finish) -> bool:
         and op.news.reason is None
         and not (result.secrets or record.lines or record.lane or record.terms.pause_after)
         and not policy.hooks(record.app, record.action, "succeeded")
-        and not (policy.standing.trusted and record.facts.door)
+        and not (policy.peer_group.trusted and record.facts.door)
     )
 
 

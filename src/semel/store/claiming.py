@@ -73,7 +73,7 @@ async def claim(session: Session, op: Claim) -> None:
             (found[record.id], values)
             for record, values in op.maybe_begun
             if record.id in found
-            and op.attempt_id in (found[record.id].attempt_id, *found[record.id].facts.unheard)
+            and op.attempt_id in (found[record.id].attempt_id, *found[record.id].facts.unreported)
         ]
         return
     for want in sorted(op.wants, key=lambda want: want.action):

@@ -19,7 +19,7 @@ _LEFT_BEHIND = ("semel_meta", "semel_workers", "semel_marks", "semel_logins")
 _PAGE_ROWS = 100
 
 
-class Entry(NamedTuple):
+class SnapshotRow(NamedTuple):
     place: str  # for messages
     table: str
     row: dict[str, Any]
@@ -54,7 +54,7 @@ async def each_row(tx: Tx, table: Table, take: Callable[[dict[str, Any]], object
     return count
 
 
-def checked_values(table: Table, entry: Entry) -> tuple[Any, ...]:
+def checked_values(table: Table, entry: SnapshotRow) -> tuple[Any, ...]:
     if odd := sorted(entry.row.keys() ^ table.columns.keys()):
         raise InvalidInput(f"{entry.place}: the columns differ from {table.name}'s: {odd!r:.200}")
     values = []

@@ -15,7 +15,7 @@ _LONGEST_DUE = f"/*by semel_to_check*/ {_DUE} AND asked > 0 ORDER BY check_at {_
 
 async def take(
     session: Session, app: str, action: str, most: int, allowance: Allowance | None
-) -> list[tuple[Record, checks.Asking]]:
+) -> list[tuple[Record, checks.Inquiry]]:
     tx = session.tx
     if allowance is not None and not (most := await allowance.room(tx, most, for_checks=True)):
         return []

@@ -19,7 +19,7 @@ from semel.core.record import Record
 from semel.host import Host
 from semel.loops import call_on, on_loop, running_loop, settle
 from semel.store import batch, express, policy, schema
-from semel.store.batch import Habits
+from semel.store.batch import LastBatch
 from semel.store.database import Blocked, Busy, Hint, StoreDown, T, Tx, Work, database_at
 from semel.store.marks import Keeper
 from semel.store.ops import Accept, Claim, Finish, Op
@@ -36,7 +36,7 @@ _RETRY_SECONDS = 0.05
 _FAULT_SECONDS = 2.0  # how long a write that has failed counts
 
 
-class Settlement:
+class WritePermit:
     """The right to write after the gate has closed: outcomes, the lease and leaving."""
 
 
@@ -57,12 +57,12 @@ class Ledger:
         self.loop = self._side.loop
         self._writer = Writer(self._commit, self.loop, host, self.label)
         self._writer.is_quick = self.database.commits_quickly
-        self._habits = Habits()
+        self._last_batch = LastBatch()
         self._shortcuts: dict[asyncio.AbstractEventLoop, dict[type[Op], Shortcut]] = {}
         self._watcher = Watcher(self._peek_at_outcomes, self.loop, host)
         self._bulk_turns = threading.Semaphore(2)
         self._gate_open = True
-        self._settlement: Settlement | None = None
+        self._permit: WritePermit | None = None
         self._listening = False
         self._closed = False
         self._calls: set[asyncio.Task[Any]] = set()
@@ -109,10 +109,10 @@ class Ledger:
 
     # The write gate.
 
-    def take_settlement(self) -> Settlement:
-        assert self._settlement is None, "the settlement capability is issued once"
-        self._settlement = Settlement()
-        return self._settlement
+    def take_permit(self) -> WritePermit:
+        assert self._permit is None, "the permit capability is issued once"
+        self._permit = WritePermit()
+        return self._permit
 
     @property
     def gate_is_open(self) -> bool:
@@ -121,16 +121,16 @@ class Ledger:
     def close_gate(self) -> None:
         self._gate_open = False
 
-    def pass_gate(self, settlement: Settlement | None = None) -> None:
-        if not self._gate_open and (settlement is None or settlement is not self._settlement):
+    def pass_gate(self, permit: WritePermit | None = None) -> None:
+        if not self._gate_open and (permit is None or permit is not self._permit):
             raise ShuttingDown
 
     # Writing.
 
     def submit(
-        self, op: AnOp, done: Callable[[AnOp], object], settlement: Settlement | None = None
+        self, op: AnOp, done: Callable[[AnOp], object], permit: WritePermit | None = None
     ) -> None:
-        self.pass_gate(settlement)
+        self.pass_gate(permit)
         if isinstance(op, Claim):
             op.marks = self.marks
         shortcuts = self._shortcuts
@@ -140,10 +140,10 @@ class Ledger:
         else:
             self._writer.submit(op, done)
 
-    async def perform(self, op: AnOp, settlement: Settlement | None = None) -> AnOp:
+    async def perform(self, op: AnOp, permit: WritePermit | None = None) -> AnOp:
         """Submit an op to the group commit, and wait until it is on disk."""
         future: asyncio.Future[AnOp] = asyncio.get_running_loop().create_future()
-        self.submit(op, lambda _: settle(future, op, op.error), settlement)
+        self.submit(op, lambda _: settle(future, op, op.error), permit)
         return await future
 
     async def accept_if_all_new(self, ops: Sequence[Accept]) -> bool:
@@ -178,7 +178,7 @@ class Ledger:
             await asyncio.sleep(0.001)
 
     async def transact(
-        self, job: Job[T], *, settlement: Settlement | None = None, repeatable: bool = False
+        self, job: Job[T], *, permit: WritePermit | None = None, repeatable: bool = False
     ) -> T:
         """Run a job in a transaction of its own. It may be run again if it was rolled back.
 
@@ -186,14 +186,14 @@ class Ledger:
         """
 
         async def attempt() -> T:
-            self.pass_gate(settlement)
-            return await self._in_session(job, 2.0, urgent=settlement is not None, ops=())
+            self.pass_gate(permit)
+            return await self._in_session(job, 2.0, urgent=permit is not None, ops=())
 
         return await self._patiently(attempt, repeatable=repeatable)
 
     async def _commit(self, ops: Sequence[Op], lock_wait: float, urgent: bool) -> None:
         await self._in_session(
-            lambda session: batch.apply(session, ops, self._habits), lock_wait, urgent, ops
+            lambda session: batch.apply(session, ops, self._last_batch), lock_wait, urgent, ops
         )
 
     def _statement(

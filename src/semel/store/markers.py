@@ -19,7 +19,7 @@ from semel.core.terms import Terms
 from semel.store import rows
 from semel.store.conditions import BY_STATE
 from semel.store.database import Tx
-from semel.store.peers import Standing
+from semel.store.peers import PeerGroup
 
 ACTION = "semel.marker"
 # A workflow's terms: sending holds none of the slots that replies need, and is never in doubt.
@@ -29,11 +29,11 @@ ORIGIN = "inbox"
 
 
 def following(
-    record: Record, standing: Standing, now: float, new_id: Callable[[], str]
+    record: Record, peer_group: PeerGroup, now: float, new_id: Callable[[], str]
 ) -> list[Record]:
     """The markers that a command's entering its present state calls for."""
     origin = record.facts.door.get(ORIGIN)
-    if origin is None or record.facts.silent or record.app != standing.app:
+    if origin is None or record.facts.silent or record.app != peer_group.app:
         return []
     is_reply = record.parent is not None
     if record.state not in ((State.SUCCEEDED, State.IN_DOUBT) if is_reply else FINISHED):
@@ -46,9 +46,9 @@ def following(
         "action": record.action,
         "replyKey": record.key if is_reply else None,
         "state": record.state,
-        "epoch": standing.epoch,
+        "epoch": peer_group.epoch,
     }
-    return addressed(record.app, standing.trusted, marker, now, new_id)
+    return addressed(record.app, peer_group.trusted, marker, now, new_id)
 
 
 def addressed(

@@ -15,7 +15,7 @@ from semel.core.command import moment, shown_args, shown_result
 from semel.core.errors import InvalidInput
 from semel.core.record import Record
 from semel.store import copying, policy, restoring, rows
-from semel.store.copying import COMMANDS, HISTORY, Entry
+from semel.store.copying import COMMANDS, HISTORY, SnapshotRow
 from semel.store.database import Batch, Row
 from semel.store.layout import Table
 from semel.store.session import Session
@@ -35,7 +35,7 @@ class Merged:
     kept: dict[str, int] = field(default_factory=dict)  # differing rows, by their other table
 
 
-async def merge(session: Session, entries: Iterable[Entry], actor: str) -> Merged:
+async def merge(session: Session, entries: Iterable[SnapshotRow], actor: str) -> Merged:
     tx = session.tx
     await tx.lock(["import"])
     merger = _Merger(session, await copying.carried(tx))
@@ -51,8 +51,8 @@ async def merge(session: Session, entries: Iterable[Entry], actor: str) -> Merge
     return merger.merged
 
 
-def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    batch: list[Entry] = []
+def _batches(entries: Iterable[SnapshotRow]) -> Iterator[list[SnapshotRow]]:
+    batch: list[SnapshotRow] = []
     size = 0
     for entry in entries:
         full = len(batch) >= _BATCH_ROWS or size >= _BATCH_BYTES
@@ -73,7 +73,7 @@ def _two_histories(record: Record) -> InvalidInput:
     )
 
 
-def _require_readable(entry: Entry) -> None:
+def _require_readable(entry: SnapshotRow) -> None:
     """One row that cannot be read would break every listing, and every claim, that met it."""
     try:
         for column in ("at", "created_at", "changed_at", "began_at", "finished_at"):
@@ -105,7 +105,7 @@ class _Merger:
         self._waiting_here: set[str] = set()
         self._waiting_there: set[str] = set()
 
-    async def take(self, batch: list[Entry]) -> None:
+    async def take(self, batch: list[SnapshotRow]) -> None:
         table = self._tables.get(batch[0].table)
         if table is None:
             raise InvalidInput(f"{batch[0].place}: a snapshot has no table {batch[0].table!r:.80}")

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from semel.core.attempts import Report
+from semel.core.attempts import AttemptResult
 from semel.core.durations import Rate
 from semel.core.intake import Draft
 from semel.core.record import Record
@@ -58,7 +58,7 @@ class Finish(Op):
     persistent = True
 
     def __init__(
-        self, record: Record, attempt_id: str, news: Report, *, awaited_here: bool
+        self, record: Record, attempt_id: str, news: AttemptResult, *, awaited_here: bool
     ) -> None:
         self.record = record
         self.attempt_id = attempt_id

@@ -18,7 +18,7 @@ class Peer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class PeerGroup:
     """Where this machine stands among its peers. Before `semel peer init` it has no `app`."""
 
     app: str | None = None
@@ -39,15 +39,15 @@ class Standing:
         return app != self.app or not (self.demoted or self.highest_epoch > self.epoch)
 
 
-async def load(tx: Tx) -> Standing:
+async def load(tx: Tx) -> PeerGroup:
     found = await tx.rows("SELECT app, public_key, epoch, demoted FROM semel_identity")
     if not found:
-        return Standing()
+        return PeerGroup()
     app, public_key, epoch, demoted = found[0]
     peers = await tx.rows(
         "SELECT name, address, public_key, epoch, revoked_at FROM semel_peers ORDER BY name"
     )
-    return Standing(app, public_key, epoch, bool(demoted), tuple(Peer(*row) for row in peers))
+    return PeerGroup(app, public_key, epoch, bool(demoted), tuple(Peer(*row) for row in peers))
 
 
 async def create_identity(tx: Tx, app: str, private_key: str, public_key: str) -> None:

@@ -33,7 +33,7 @@ class Policy:
     """Keyed by app. Action names are as stored, except the keys of `aliases`."""
 
     version: int = -1
-    standing: peers.Standing = field(default_factory=peers.Standing)
+    peer_group: peers.PeerGroup = field(default_factory=peers.PeerGroup)
     paused: dict[tuple[str, str], Pause] = field(default_factory=dict)
     subscriptions: dict[tuple[str, str, str], list[str]] = field(default_factory=dict)
     aliases: dict[tuple[str, str], str] = field(default_factory=dict)

@@ -246,7 +246,7 @@ class PostgresDatabase(Database):
                 connection = idle.pop() if idle else await self._new_express_connection()
                 result = await work(PostgresTx(connection, has_standby=self.has_standby))
         except (asyncpg.PostgresError, *_BROKEN) as error:
-            if isinstance(error, ValueError) or not (known := self._sorted(error, False)):
+            if isinstance(error, ValueError) or not (known := self._classified(error, False)):
                 raise
             if isinstance(known, StoreDown):
                 known.unsure = connection is not None
@@ -310,7 +310,7 @@ class PostgresDatabase(Database):
                 _require_replicated(connection)
                 return result
         except (asyncpg.PostgresError, *_BROKEN) as error:
-            if isinstance(error, ValueError) or not (known := self._sorted(error, committing)):
+            if isinstance(error, ValueError) or not (known := self._classified(error, committing)):
                 raise
             if connection is not None and isinstance(known, StoreDown):
                 connection.terminate()
@@ -318,7 +318,7 @@ class PostgresDatabase(Database):
         finally:
             self._give_back(connection)
 
-    def _sorted(self, error: BaseException, committing: bool) -> Exception | None:
+    def _classified(self, error: BaseException, committing: bool) -> Exception | None:
         code = getattr(error, "sqlstate", None) or ""
         if code in _BLOCKED:
             return Blocked(str(error))

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, cast
 
 import asyncpg
 
-from semel.loops import Bell, call_on
+from semel.loops import Wakeup, call_on
 from semel.store.database import Hint
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Hints:
         self._sender = secrets.token_hex(4)
         self._on_hint: Callable[[Hint], None] | None = None
         self._unsent: set[Hint] = set()
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._task: asyncio.Task[None] | None = None
         self._moving = threading.Lock()
         self._begun = self._closed = False
@@ -68,7 +68,7 @@ class Hints:
         self._unsent.update(hints)
         if self._task is None and not self._closed:
             self._task = asyncio.create_task(self._stay_connected(), context=contextvars.Context())
-        self._bell.ring()
+        self._wakeup.set()
 
     async def _stay_connected(self) -> None:
         while True:
@@ -83,7 +83,7 @@ class Hints:
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _serve(self, connection: Connection) -> None:
-        connection.add_termination_listener(lambda _: self._bell.ring())
+        connection.add_termination_listener(lambda _: self._wakeup.set())
         listening, quiet = False, _QUIET_SECONDS
         while not connection.is_closed():
             if self._on_hint is not None and not listening:
@@ -97,7 +97,7 @@ class Hints:
                 )
                 await asyncio.sleep(quiet)
                 quiet = min(2 * quiet, _LONGEST_QUIET_SECONDS) if self._unsent else _QUIET_SECONDS
-            elif not await self._bell.wait(_PING_SECONDS):
+            elif not await self._wakeup.wait(_PING_SECONDS):
                 ping = "LISTEN semel" if listening else "SELECT 1"
                 await connection.execute(ping, timeout=_PING_SECONDS)
 

@@ -190,8 +190,8 @@ class Session:
             self._outcomes.append((record, record.known_outcome))
         record.known_outcome = None
         if record.state != former_state:
-            if (standing := self.policy.standing).trusted:
-                self._hooks += markers.following(record, standing, self.now, self.host.new_id)
+            if (peer_group := self.policy.peer_group).trusted:
+                self._hooks += markers.following(record, peer_group, self.now, self.host.new_id)
             for hook in self.policy.hooks(record.app, record.action, record.state):
                 if not record.facts.silent:
                     self._hooks.append(self._hook_command(hook, record))

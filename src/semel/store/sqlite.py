@@ -190,18 +190,18 @@ class SqliteDatabase(Database):
     async def connect(self, *, create: bool) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise InvalidInput(f"semel needs SQLite 3.35 or later, not {sqlite3.sqlite_version}")
-        with self._sorted_errors():
+        with self._classified_errors():
             if self.path.is_dir():
                 raise InvalidInput(f"{self.path} is a folder; the ledger's URL must name a file")
             if self.path.exists():
                 return
         if not create:
             raise NotFound(f"there is no ledger at {self.path}")
-        with self._sorted_errors(), contextlib.suppress(FileExistsError):
+        with self._classified_errors(), contextlib.suppress(FileExistsError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
 
     async def prepare_to_write(self) -> None:
-        with self._sorted_errors():
+        with self._classified_errors():
             self._file_lock = self._file_lock or FileLock(self._lock_file)
 
         def switch_to_wal() -> str:
@@ -212,7 +212,7 @@ class SqliteDatabase(Database):
             raise StoreDown("its file system cannot hold a write-ahead log", lasting=True)
 
     @contextlib.contextmanager
-    def _sorted_errors(self, *, committing: bool = False) -> Iterator[None]:
+    def _classified_errors(self, *, committing: bool = False) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
@@ -238,7 +238,7 @@ class SqliteDatabase(Database):
             if not lock.try_acquire():
                 raise Busy("the file is locked by another semel process")
             try:
-                with self._sorted_errors(), self._connections.borrow() as connection:
+                with self._classified_errors(), self._connections.borrow() as connection:
                     yield connection
             finally:
                 lock.release()
@@ -282,7 +282,7 @@ class SqliteDatabase(Database):
                 self._save_the_log(connection)
                 raise
             began = self._host.monotonic()
-            with self._sorted_errors(committing=True):
+            with self._classified_errors(committing=True):
                 connection.execute("COMMIT")
             self._commit_seconds += (self._host.monotonic() - began - self._commit_seconds) / 16
             return result
@@ -303,7 +303,7 @@ class SqliteDatabase(Database):
             return await in_thread(self._host, lambda: self._read_now(work))
 
     def _read_now(self, work: Work[T]) -> T:
-        with self._sorted_errors(), self._connections.borrow() as connection:
+        with self._classified_errors(), self._connections.borrow() as connection:
             connection.execute("BEGIN")
             result = run_inline(work(SqliteTx(connection, self._host)))
             self._connections.files.require_unchanged(held=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from semel.core.errors import Error, NotFound, ShuttingDown, Unavailable
 from semel.core.record import Record
 from semel.host import Host
-from semel.loops import Bell, post, settle
+from semel.loops import Wakeup, post, settle
 from semel.store import rows
 from semel.store.database import Work
 
@@ -37,7 +37,7 @@ class Watcher:
         self._host = host
         self._watches: dict[str, list[_Watch]] = {}
         self._waiting: set[asyncio.Future[Record]] = set()
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._task: asyncio.Task[None] | None = None
         self._soon: asyncio.TimerHandle | None = None
         self._closed = False
@@ -71,7 +71,7 @@ class Watcher:
         if self._soon is not None:
             self._soon.cancel()
             self._soon = None
-        self._bell.ring()
+        self._wakeup.set()
 
     def tell(self, records: Iterable[Record]) -> None:
         if not self._watches:
@@ -91,8 +91,8 @@ class Watcher:
     async def _poll(self) -> None:
         pause = FIRST_POLL_SECONDS
         while True:
-            rung = await self._bell.wait(pause if self._watches else None)
-            pause = FIRST_POLL_SECONDS if rung else min(pause * 1.5, SLOWEST_POLL_SECONDS)
+            woken = await self._wakeup.wait(pause if self._watches else None)
+            pause = FIRST_POLL_SECONDS if woken else min(pause * 1.5, SLOWEST_POLL_SECONDS)
             began = self._host.monotonic()
             await self._look()
             # However many are waiting, polling takes only a share of the store's time.

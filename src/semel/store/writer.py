@@ -20,7 +20,7 @@ from typing import Any
 from semel.core.errors import ShuttingDown, Unavailable
 from semel.core.limits import QUEUED_WRITES
 from semel.host import Host
-from semel.loops import Bell, post, run_inline, running_loop
+from semel.loops import Wakeup, post, run_inline, running_loop
 from semel.store.database import Blocked, StoreDown
 from semel.store.ops import Op
 
@@ -48,7 +48,7 @@ class Writer:
         self._host = host
         self._label = label
         self._queue: deque[Op] = deque()
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._gathering: asyncio.AbstractEventLoop | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self.is_quick: Callable[[], bool] = lambda: False  # whether to commit on the caller's loop
@@ -90,7 +90,7 @@ class Writer:
                 self._commit_here()
         finally:
             if self._queue or self._closing:
-                post(self._loop, self._bell.ring)
+                post(self._loop, self._wakeup.set)
         if self._closed:
             self._abandon_queue()
 
@@ -115,7 +115,7 @@ class Writer:
     async def _run(self) -> None:
         while self._queue or self._turn.locked() or not self._closing:
             if not self._queue or not self._turn.acquire(blocking=False):
-                await self._bell.wait()
+                await self._wakeup.wait()
                 continue
             batch = take(self._queue)
             try:
@@ -137,7 +137,7 @@ class Writer:
     def take_over(self, ops: Sequence[Op]) -> None:
         """Ops that have been admitted. From any thread."""
         self._queue.extend(ops)
-        post(self._loop, self._bell.ring)
+        post(self._loop, self._wakeup.set)
         if self._closed:
             self._abandon_queue()
 
@@ -223,12 +223,12 @@ class Writer:
 
     def hurry(self) -> None:
         """Commit what waits, even if the loop that submitted it is no longer running."""
-        post(self._loop, self._bell.ring)
+        post(self._loop, self._wakeup.set)
 
     async def close(self, patience: float) -> None:
         """Commit what has been submitted, if the database answers in time."""
         self._closing = True
-        self._bell.ring()
+        self._wakeup.set()
         give_up_at = self._host.monotonic() + patience
         while self._tasks and (left := give_up_at - self._host.monotonic()) > 0:
             await asyncio.wait(self._tasks, timeout=left)

@@ -15,10 +15,11 @@ from semel.core.record import Record
 from semel.host import Host
 from semel.loops import run_inline
 from semel.plans.declarations import REVERT_PREFIX, Resource
-from semel.runtime.action import Action
-from semel.runtime.attempt import Attempt
+from semel.runtime.action import Action, binding_of_action, definition_of
+from semel.runtime.attempt import Attempt, Interrupted
 from semel.runtime.context import Context, Irreversible
-from semel.runtime.sorting import Interrupted
+from semel.runtime.definition import Definition
+from semel.runtime.registry import Registry
 
 
 def context(
@@ -37,8 +38,9 @@ def context(
         raise InvalidInput(f"context takes an action first, not {type(action).__name__}")
     if not isinstance(notes, Mapping | None):
         raise InvalidInput(f"notes maps names to values, not {notes!r:.80}")
-    host, terms = Host(), action._terms
-    app, name = action._binding.registry.name, action._renamed_from or action.name
+    definition, registry = definition_of(action), binding_of_action(action).registry
+    host, terms = Host(), definition.terms
+    app, name = registry.name, definition.renamed_from or action.name
     draft = Draft(host.new_id(), app, name, checked_name(key, "the key"), Payload("{}"), terms)
     record = new_record(draft, host.time())
     record.attempt = checked_count(attempt, "attempt", ATTEMPTS)
@@ -46,15 +48,17 @@ def context(
     noted = untyped_payload(dict(notes or {}), "notes")
     record.facts.notes = masked(noted.text, noted.secrets)
     ends_at = None if terms.workflow else host.monotonic() + terms.timeout
-    lone = None if check else _LoneAttempt(action, record, stop_requested)
+    lone = None if check else _LoneAttempt(definition, registry, record, stop_requested)
     return LoneContext(record, deps, ends_at, host, lone)
 
 
 class _LoneAttempt(Attempt):
     """Keeps the rules that an attempt sets its handler, and writes nothing."""
 
-    def __init__(self, action: Action[..., Any], record: Record, stop_requested: bool) -> None:
-        self.action, self.record = action, record
+    def __init__(
+        self, action: Definition, registry: Registry, record: Record, stop_requested: bool
+    ) -> None:
+        self.action, self.registry, self.record = action, registry, record
         self.stop_reason = "The test asked it to stop." if stop_requested else None
 
     async def note(self, notes: dict[str, Any]) -> None:
@@ -64,11 +68,12 @@ class _LoneAttempt(Attempt):
         return True
 
     async def record_entry(self) -> None:
-        if self.entered or self.action._terms.workflow:
+        if self.entered or self.action.terms.workflow:
+            self._entering = self.entered
             await super().record_entry()  # which refuses
 
     def step_inside(self) -> None:
-        if self.action._terms.prepares and self.stop_requested:
+        if self.action.terms.prepares and self.stop_requested:
             raise Interrupted
         self.entered = True
 
@@ -94,14 +99,16 @@ class LoneContext(Context):
         self.track_sync(ref, stamp=stamp, **payload)
 
     def track_sync(self, ref: str, /, *, stamp: str | None = None, **payload: Any) -> None:
-        action = self._own_attempt("track").action
-        if REVERT_PREFIX + action.name not in action._binding.registry.actions:
+        attempt = self._state.own_attempt("track")
+        assert isinstance(attempt, _LoneAttempt)
+        action = attempt.action
+        if REVERT_PREFIX + action.name not in attempt.registry.actions:
             raise InvalidInput(
                 f"{action.name} tracks a resource, so it needs a function under .revert"
             )
         stored = json.loads(untyped_payload(payload, "a resource's payload").text)
         ref = checked_name(ref, "a resource's ref")
-        self.tracked.append(Resource(self._host.new_id(), ref, stamp or None, stored, None))
+        self.tracked.append(Resource(self._state.host.new_id(), ref, stamp or None, stored, None))
 
     def irreversible(self) -> Irreversible:
-        return _LoneBlock(self._own_attempt("irreversible"))
+        return _LoneBlock(self._state.own_attempt("irreversible"))

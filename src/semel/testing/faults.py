@@ -10,10 +10,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from semel.core.signals import Unsettled
-from semel.runtime.action import Action
-from semel.runtime.attempt import Attempt
-from semel.runtime.context import Context
-from semel.runtime.sorting import Interrupted
+from semel.runtime.attempt import Attempt, Interrupted
+from semel.runtime.context import Context, context_state
+from semel.runtime.definition import Definition
 from semel.testing import replies
 from semel.testing.replies import LostReply
 from semel.testing.tracing import CallSite, Place, Tracer, code_of
@@ -54,16 +53,16 @@ class Faults:
         self._commands: dict[str, list[str]] = {}
         self._crashing = threading.Lock()
 
-    def watching(self, action: Action[..., Any]) -> Callable[..., Any]:
+    def watching(self, action: Definition) -> Callable[..., Any]:
         """A handler to put in the place of the action's own."""
         handler, code = action.handler, code_of(action.handler)
 
         def watched(ctx: Context, /, **values: Any) -> Any:
-            assert ctx._attempt is not None
+            attempt = context_state(ctx).own_attempt("crash_test")
             begun = self._commands.setdefault(action.name, [])
-            if ctx._record.id not in begun:
-                begun.append(ctx._record.id)
-            watch = _Watch(self, ctx._attempt, begun.index(ctx._record.id) + 1)
+            if attempt.record.id not in begun:
+                begun.append(attempt.record.id)
+            watch = _Watch(self, attempt, begun.index(attempt.record.id) + 1)
             return watch.run(Tracer(code, watch), handler, ctx, values)
 
         return watched
@@ -101,7 +100,7 @@ class _Watch:
 
     def __init__(self, faults: Faults, attempt: Attempt, command: int) -> None:
         self._faults, self._attempt = faults, attempt
-        self._is_workflow = attempt.action._terms.workflow
+        self._is_workflow = attempt.action.terms.workflow
         number = 0 if self._is_workflow else attempt.record.attempt
         self._who = (attempt.action.name, command, number)
         self._id = (attempt.record.id, attempt.record.attempt)
@@ -192,7 +191,7 @@ class _Watch:
             return [Unsettled("no reply came")]
         if self._faults.errors is not None:
             return self._faults.errors
-        declared = self._attempt.action._declared
+        declared = self._attempt.action.declared
         clients = {*site.clients, *replies.clients_among(declared.retry_on + declared.refuse_on)}
         return [*replies.STANDARD, *replies.of_clients(sorted(clients) if with_clients else ())]
 

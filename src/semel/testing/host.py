@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from semel.core.errors import InvalidInput
 from semel.host import Host
 from semel.runtime.attempt import Attempt
-from semel.runtime.context import Context
+from semel.runtime.context import Context, context_state
 
 # How far the clock skips for a caller who set no limit. A schedule would carry it on for ever.
 _LONGEST_WAIT_SECONDS = 366 * 86_400.0
@@ -63,7 +63,7 @@ class StillHost(Host):
                 "function runs, so a fixture may submit commands but not wait for them"
             )
         until = self.now + (_LONGEST_WAIT_SECONDS if seconds is None else seconds)
-        self.waits.add(wait := Wait(command, until, ctx._attempt if ctx else None))
+        self.waits.add(wait := Wait(command, until, context_state(ctx).attempt if ctx else None))
         try:
             if self.on_wait is not None:
                 self.on_wait()

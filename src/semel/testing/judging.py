@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from semel.core.command import Attempt, Command
+from semel.core.command import Attempt, Command, record_of
 from semel.core.identity import HOOK_PREFIX
 from semel.core.rule import State
 from semel.testing.faults import Effects
@@ -85,7 +85,7 @@ def _effects_of(command: Command, run: Outcome) -> Effects:
 
 
 def _of_command(command: Command, run: Outcome, expected: Effects | None) -> Iterator[Finding]:
-    if command._record.terms.workflow:
+    if record_of(command).terms.workflow:
         return
     acted = [a for a in command.attempts if run.by_attempt.get((command.id, a.number))]
     denied = [attempt for attempt in acted if attempt.outcome == "nothing"]
@@ -100,7 +100,7 @@ def _of_command(command: Command, run: Outcome, expected: Effects | None) -> Ite
         yield Finding("lie", what, _why_denied(command, denied[0]).format(action=who))
     elif _has_succeeded(command) and expected is not None and expected - seen:
         what = f"{who} succeeded with {spoken(seen)}, where it should have {spoken(expected)}"
-        advice = _WRONG_YES if command._record.facts.vouched else _FALSE_RETURN
+        advice = _WRONG_YES if record_of(command).facts.confirmed else _FALSE_RETURN
         yield Finding("lie", what, advice.format(action=who))
 
 
@@ -113,7 +113,7 @@ def _why_denied(command: Command, attempt: Attempt) -> str:
     events = {e.event: e for e in command.history if e.attempt == attempt.number}
     if events["nothing"].actor == "check":
         return _WRONG_NO
-    if command._record.terms.prepares and "entered" not in events:
+    if record_of(command).terms.prepares and "entered" not in events:
         return _OUTSIDE_THE_BLOCK
     return _WRONG_RETRY
 
@@ -144,8 +144,8 @@ def _setbacks(run: Outcome) -> set[tuple[str, str]]:
     return {
         _name(command, run)
         for command in run.commands
-        if command.parent and command._record.settled and not _has_succeeded(command)
-        if not command._record.terms.workflow or command._record.facts.culprit
+        if command.parent and record_of(command).settled and not _has_succeeded(command)
+        if not record_of(command).terms.workflow or record_of(command).facts.culprit
     }
 
 
@@ -170,7 +170,7 @@ def story(run: Outcome) -> Iterator[str]:
     for command in run.commands:
         reason = f" ({command.reason})" if command.reason and not _has_succeeded(command) else ""
         yield f"{command.action} {command.key!r}: {command.state}{reason}"
-        for attempt in () if command._record.terms.workflow else command.attempts:
+        for attempt in () if record_of(command).terms.workflow else command.attempts:
             seen = spoken(run.by_attempt.get((command.id, attempt.number), Counter()))
             told = attempt.outcome + (f" ({attempt.reason})" if attempt.reason else "")
             yield f"  attempt {attempt.number}: the target saw {seen}; the ledger says {told}"

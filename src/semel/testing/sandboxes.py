@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from semel.app import App
+from semel.app import App, binding_of
 from semel.core.errors import InvalidInput
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening, close_lazy
 from semel.runtime.engine import Engine
@@ -30,7 +30,7 @@ def sandbox(app: App, *, deps: Any = NOT_GIVEN, url: str | None = None) -> Sandb
         raise InvalidInput(f"a sandbox is for a semel.App, not {type(app).__name__}")
     if url is not None and sqlite_path(url) is None:
         raise InvalidInput("a sandbox needs a sqlite:/// URL, as PostgreSQL keeps its own time")
-    return Sandbox(app._binding, deps, url, StillHost())
+    return Sandbox(binding_of(app), deps, url, StillHost())
 
 
 class Sandbox:
@@ -77,7 +77,7 @@ class Sandbox:
                 engine=None,
                 is_open=False,
                 opened=self._opened_again,
-                _last_url=None,
+                last_url=None,
                 _was_closed=False,
             )
             registry.arounds.insert(0, _MARKING)

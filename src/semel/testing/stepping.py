@@ -7,12 +7,12 @@ import contextlib
 import functools
 import math
 from collections.abc import AsyncIterator, Set
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from semel.core.errors import ShuttingDown
-from semel.loops import Bell, post
-from semel.runtime.action import Action
+from semel.loops import Wakeup, post
 from semel.runtime.attempt import Attempt
+from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
 from semel.runtime.waiting import is_answered
 from semel.store import claiming, rows
@@ -44,8 +44,8 @@ class Stepper:
         self.engine, self.host, self.worker = engine, host, engine.worker
         self._turn = asyncio.Lock()
         self._commits = 0
-        self._committed = Bell()
-        self._caller_waits = Bell()
+        self._committed = Wakeup()
+        self._caller_waits = Wakeup()
         engine.ledger.on_commit.append(self._hear_of_commit)
         # A caller that begins its own command waits on the attempt, where the host cannot see it.
         self.worker.reserve_for_caller = lambda action: False  # type: ignore[method-assign]
@@ -53,22 +53,22 @@ class Stepper:
     def _hear_of_commit(self, session: Session, ops: int) -> None:
         if ops or session.written:
             self._commits += 1
-            post(self.worker.loop, self._committed.ring)
+            post(self.worker.loop, self._committed.set)
 
     def set(self, now: float) -> None:
         self.host.now = now
         post(self.worker.loop, self._tell_worker)
 
     def _tell_worker(self) -> None:
-        self.worker._dispatcher.not_before.clear()  # those are by the monotonic clock
-        self.worker._dispatcher.no_check_before.clear()
+        self.worker.no_attempt_before.clear()  # those are by the monotonic clock
+        self.worker.no_check_before.clear()
         self._pass_deadlines()
         self.worker.look_for_work()
 
     def _pass_deadlines(self) -> None:
         for attempt in list(self.worker.running):
             if attempt.timed and (attempt.record.deadline or math.inf) <= self.host.now:
-                attempt.pass_deadline()
+                self.worker.pass_deadline(attempt)
 
     def step(self, seconds: float) -> None:
         # A step too small for a float to take would be taken for ever.
@@ -90,8 +90,8 @@ class Stepper:
             await asyncio.wait([task])
 
     def hear_of_wait(self) -> None:
-        post(self.worker.loop, self._caller_waits.ring)
-        post(self.worker.loop, self._committed.ring)
+        post(self.worker.loop, self._caller_waits.set)
+        post(self.worker.loop, self._committed.set)
 
     def _callers_patience(self) -> float:
         ends = (wait.until for wait in list(self.host.waits) if wait.attempt is None)
@@ -141,7 +141,7 @@ class Stepper:
 
     def _is_busy(self, waits: Set[Wait]) -> bool:
         worker, writer = self.worker, self.engine.ledger._writer
-        if worker.asking or worker.reserved != len(worker.running):
+        if self.engine.is_checking or worker.reserved != len(worker.running):
             return True
         if writer._queue or writer._turn.locked():
             return True
@@ -157,27 +157,27 @@ class Stepper:
             return None
         if not self.worker.accepting:
             return Outlook(math.inf, math.inf)
-        agenda = await claiming.agenda(session.tx, self.worker.app, list(actions))
+        agenda = await claiming.agenda(session.tx, self.worker.registry.name, list(actions))
         work = [math.inf if agenda.review_in is None else agenda.review_in]
         for name, wait in agenda.begin_in.items():
             work.append(wait if wait > 0 else await self._room_in(session, name, actions[name]))
         checks = [
             wait if wait > 0 else await self._room_in(session, name, actions[name], for_checks=True)
             for name, wait in agenda.check_in.items()
-            if actions[name]._check
+            if actions[name].check
         ]
         return Outlook(min(work), min(checks, default=math.inf))
 
     async def _room_in(
-        self, session: Session, name: str, action: Action[..., Any], *, for_checks: bool = False
+        self, session: Session, name: str, action: Definition, *, for_checks: bool = False
     ) -> float:
         """Seconds until the action's limits let a due command or check begin."""
-        declared = action._declared
+        declared = action.declared
         if not (for_checks or self.worker.room_for(action)):
             return math.inf
         if declared.concurrency is None and declared.rate is None:
             return 0.0
-        allowance = Allowance(self.worker.app, name, declared.concurrency, declared.rate)
+        allowance = Allowance(self.worker.registry.name, name, declared.concurrency, declared.rate)
         if await allowance.room(session.tx, 1, for_checks=for_checks):
             return 0.0
         return allowance.opens_in or (allowance.check_ends_at or math.inf) - session.now
@@ -185,4 +185,4 @@ class Stepper:
 
 def _is_hung(attempt: Attempt) -> bool:
     """A thread past its deadline, which nothing can stop."""
-    return attempt.overdue and attempt._task is None and not attempt.reported
+    return attempt.overdue and attempt.task is None and not attempt.reported

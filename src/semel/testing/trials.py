@@ -16,14 +16,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from semel.core.command import Command
+from semel.core.command import Command, record_of
 from semel.core.errors import InvalidInput
 from semel.core.limits import PAGE_ROWS
 from semel.core.record import Record
 from semel.core.rule import State
 from semel.loops import post
 from semel.runtime import deciding, reading
-from semel.runtime.action import Action
+from semel.runtime.action import Action, binding_of_action
 from semel.runtime.engine import Engine
 from semel.store.rows import Search
 from semel.store.session import Session
@@ -58,7 +58,7 @@ class _OnlyWorker(StillHost):
 class Trial:
     def __init__(self, action: Action[..., Any], faults: Faults, deps: Any, folder: Path) -> None:
         self._action, self._faults, self._deps, self._folder = action, faults, deps, folder
-        self._binding = action._binding
+        self._binding = binding_of_action(action)
         self._host = _OnlyWorker()
 
     async def run(self, key: str, args: Mapping[str, Any]) -> Outcome:
@@ -98,7 +98,7 @@ class Trial:
     async def _play_out(self, stepper: Stepper) -> list[Command]:
         """Move time on until all that is left is a doubt that no check will settle."""
         engine, host = stepper.engine, self._host
-        checks = [action._check for action in engine.registry.actions.values() if action._check]
+        checks = [action.check for action in engine.registry.actions.values() if action.check]
         patience = max((check.trust_absence_after or 0.0 for check in checks), default=0.0)
         attempts, give_up_at = -1, math.inf
         for _ in range(MOST_STEPS):
@@ -113,7 +113,7 @@ class Trial:
                 return commands
             if await _let_through(engine, commands):
                 continue
-            if attempts != (attempts := sum(command._record.attempt for command in commands)):
+            if attempts != (attempts := sum(record_of(command).attempt for command in commands)):
                 give_up_at = host.now + patience + _ASKING_SECONDS
             if outlook.work_in == math.inf and host.now + outlook.check_in > give_up_at:
                 return commands

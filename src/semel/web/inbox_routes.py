@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from semel.app import binding_of
 from semel.core import errors
 from semel.inbox import hearing, sending
 from semel.inbox.door import webhook_inbox
@@ -96,7 +97,7 @@ def routes(app: App) -> list[Route]:
     bodies = _Bodies()
 
     async def webhook(request: Request) -> Response:
-        inbox = webhook_inbox(app._registry, request.path_params["name"])
+        inbox = webhook_inbox(binding_of(app).registry, request.path_params["name"])
         async with bodies.read(request, inbox.source.max_bytes) as body:
             answer = await inbox.receive(dict(request.headers.items()), body)
         if isinstance(answer, Handshake):
@@ -105,7 +106,7 @@ def routes(app: App) -> list[Route]:
 
     async def markers(request: Request) -> Response:
         async with bodies.read(request, hearing.BATCH_BYTES) as body:
-            engine = await ready(app._binding)
+            engine = await ready(binding_of(app))
             return JSONResponse(await hearing.receive(engine, dict(request.headers.items()), body))
 
     return [

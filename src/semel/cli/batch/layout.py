@@ -9,7 +9,7 @@ from typing import Any
 
 from semel.cli.arguments import Arguments, BadArguments, Parameter, loosely
 from semel.cli.batch.lookalikes import as_seen
-from semel.cli.batch.reader import Entry
+from semel.cli.batch.reader import FileRow
 from semel.cli.output import as_text
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
@@ -76,7 +76,7 @@ class Layout:
         self._require_one(places[0], places[-1])
         return places[0]
 
-    def key(self, entry: Entry) -> str:
+    def key(self, entry: FileRow) -> str:
         parts = []
         for index in self._key_places:
             cell = entry.cells[index]
@@ -89,7 +89,7 @@ class Layout:
         except InvalidInput as error:
             raise BadRow([f": {error}"]) from None
 
-    def arguments(self, entry: Entry) -> Payload:
+    def arguments(self, entry: FileRow) -> Payload:
         values: dict[str, Any] = {}
         try:
             for name, index in self._places.items():
@@ -108,7 +108,7 @@ class Layout:
         except BadArguments as error:
             raise BadRow([self._explained(entry, *cause) for cause in error.causes]) from None
 
-    def _explained(self, entry: Entry, name: str | None, why: str) -> str:
+    def _explained(self, entry: FileRow, name: str | None, why: str) -> str:
         if name is None or name not in self._places:
             return f": {name} {why}" if name else f": {why}"
         if "valid integer" in why or "valid number" in why or "valid decimal" in why:
@@ -117,7 +117,7 @@ class Layout:
             why += " (write a date as 2026-04-30)"
         return self._about(entry, self._places[name], why)
 
-    def _about(self, entry: Entry, index: int, why: str) -> str:
+    def _about(self, entry: FileRow, index: int, why: str) -> str:
         cell = entry.cells[index]
         # A secret may have slipped into the next column, so an action with any shows no value.
         shown = "" if self._arguments.has_secrets or cell in ("", None) else f" ({cell!r:.60})"

@@ -21,7 +21,7 @@ _SEPARATORS = ",;\t|"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class Entry(NamedTuple):
+class FileRow(NamedTuple):
     """One row as it was written, or why it cannot be read."""
 
     line: int
@@ -37,7 +37,7 @@ class NoHeader(InvalidInput):
         self.line, self.names, self.missing = line, names, missing
 
 
-def entries(file: TextIO, needed: Collection[str]) -> Iterator[Entry]:
+def entries(file: TextIO, needed: Collection[str]) -> Iterator[FileRow]:
     """The rows of a file whose header, if it is CSV, has the `needed` columns."""
     lines = _lines(file)
     top: list[str] = []
@@ -95,7 +95,7 @@ def _find_header(top: list[str], needed: Collection[str], skipped: int) -> tuple
 
 def _csv_entries(
     titles: list[str], lines: Iterable[str], separator: str, skipped: int
-) -> Iterator[Entry]:
+) -> Iterator[FileRow]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     lines_before = skipped + len(titles)
     line = lines_before + 1
@@ -108,7 +108,7 @@ def _csv_entries(
                 yield entry
             line = lines_before + reader.line_num + 1
     except csv.Error as error:
-        yield Entry(line, fault=f"a quote is stray or never closed ({error})")
+        yield FileRow(line, fault=f"a quote is stray or never closed ({error})")
 
 
 class _Header:
@@ -117,22 +117,24 @@ class _Header:
         self._width = max(index for index, name in enumerate(self._names, 1) if name)
         self._loose = [loosely(name) for name in self._names[: self._width]]
 
-    def entry(self, line: int, row: list[str]) -> Entry | None:
+    def entry(self, line: int, row: list[str]) -> FileRow | None:
         """None for an empty row, and for the header that files joined end to end repeat."""
         cells, width, separator = [cell.strip() for cell in row], self._width, self._separator
         if not any(cells) or tuple(cells) == self._names:
             return None
         if len(cells) < width or any(cells[width:]):
             hint = f"; put quotes around a value with {separator!r}" * (len(cells) > width)
-            return Entry(line, fault=f"it has {len(cells)} cells, the header {width}{hint}")
+            return FileRow(line, fault=f"it has {len(cells)} cells, the header {width}{hint}")
         if width > 1 and loosely(cells[0]) in self._loose:
             if (loose := [loosely(cell) for cell in cells[:width]]) == self._loose:
                 return None
             if sorted(loose) == sorted(self._loose):
-                return Entry(line, fault="it is the header again, in another order; split the file")
-        return Entry(line, self._names, cells, separator)
+                return FileRow(
+                    line, fault="it is the header again, in another order; split the file"
+                )
+        return FileRow(line, self._names, cells, separator)
 
-    def rows_among(self, titles: Iterable[tuple[int, str]]) -> Iterator[Entry]:
+    def rows_among(self, titles: Iterable[tuple[int, str]]) -> Iterator[FileRow]:
         """Sorting a file can put its header among its rows. A lone cell is taken for a title."""
         for line, text in titles:
             row = next(csv.reader([text], delimiter=self._separator, skipinitialspace=True))
@@ -140,7 +142,7 @@ class _Header:
                 yield entry._replace(above_header=True)
 
 
-def _json_entries(lines: Iterable[tuple[int, str]]) -> Iterator[Entry]:
+def _json_entries(lines: Iterable[tuple[int, str]]) -> Iterator[FileRow]:
     decoder = json.JSONDecoder(
         object_pairs_hook=_object, parse_float=_number, parse_constant=_not_finite
     )
@@ -150,16 +152,16 @@ def _json_entries(lines: Iterable[tuple[int, str]]) -> Iterator[Entry]:
         try:
             value = decoder.decode(text)
         except json.JSONDecodeError as error:
-            yield Entry(line, fault=f"it is not one JSON object: {error.msg}, at {error.pos + 1}")
+            yield FileRow(line, fault=f"it is not one JSON object: {error.msg}, at {error.pos + 1}")
         except RecursionError:
-            yield Entry(line, fault="it is nested too deeply")
+            yield FileRow(line, fault="it is nested too deeply")
         except ValueError as error:
-            yield Entry(line, fault=str(error))
+            yield FileRow(line, fault=str(error))
         else:
             if isinstance(value, dict):
-                yield Entry(line, tuple(value), list(value.values()))
+                yield FileRow(line, tuple(value), list(value.values()))
             else:
-                yield Entry(line, fault="it is not a JSON object")
+                yield FileRow(line, fault="it is not a JSON object")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -14,12 +14,12 @@ from typing import Any, TextIO
 
 from semel.cli import EXIT_FAILED, EXIT_UNFINISHED
 from semel.cli.batch.spool import Spool
-from semel.cli.batch.survey import Standing, standings
+from semel.cli.batch.survey import RowStatus, statuses
 from semel.cli.output import as_text, plain, print_json
 from semel.core.command import Command, as_json, shown_result
 from semel.core.errors import InvalidInput
 from semel.core.rule import FINISHED, State
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.runtime.engine import open_existing
 
 NOT_STARTED, CONFLICTING = "not_started", "conflicting"
@@ -57,58 +57,58 @@ def _replacing(path: Path) -> Iterator[TextIO]:
         Path(draft).unlink(missing_ok=True)
 
 
-class Report:
-    def __init__(self, action: Action[..., Any], began_at: float) -> None:
+class RunReport:
+    def __init__(self, action: Definition, began_at: float) -> None:
         self.counts: Counter[str] = Counter()
         self._action = action
         self._began_at = began_at
         self._replayed = 0
         self._troubles: list[str] = []
 
-    async def gather(self, url: str, spool: Spool, out: Path | None, json: bool) -> None:
+    async def gather(self, url: str, app: str, spool: Spool, out: Path | None, json: bool) -> None:
         async with open_existing(url) as engine:
             with _replacing(out) if out else contextlib.nullcontext() as file:
                 # Every cell is quoted, so a semicolon in one cannot start another in any locale.
                 table = csv.writer(file, quoting=csv.QUOTE_ALL) if file else None
                 if table:
                     table.writerow(_COLUMNS)
-                async for batch in standings(engine, self._action, spool, stories=json):
-                    for standing in batch:
-                        self._count(standing)
+                async for batch in statuses(engine, app, self._action, spool, stories=json):
+                    for row_status in batch:
+                        self._count(row_status)
                         if table:
-                            table.writerow(self._cells(standing))
+                            table.writerow(self._cells(row_status))
                         if json:
-                            print_json(self._object(standing))
+                            print_json(self._object(row_status))
 
-    def _is_replay(self, standing: Standing) -> bool:
-        return standing.record is not None and standing.record.created_at < self._began_at
+    def _is_replay(self, row_status: RowStatus) -> bool:
+        return row_status.record is not None and row_status.record.created_at < self._began_at
 
-    def _count(self, standing: Standing) -> None:
-        row, record, _ = standing
-        state, reason = _state(standing)
+    def _count(self, row_status: RowStatus) -> None:
+        row, record, _ = row_status
+        state, reason = _state(row_status)
         self.counts[state] += 1
         if state == State.SUCCEEDED:
-            self._replayed += self._is_replay(standing)
+            self._replayed += self._is_replay(row_status)
         elif record is not None and len(self._troubles) < _ROWS_SHOWN:
             about = f"  line {row.line}, {row.key}: {state}, id {record.id}"
             self._troubles.append(f"{about}: {reason:.200}" if reason else about)
 
-    def _cells(self, standing: Standing) -> list[object]:
-        row, record, differing = standing
-        state, reason = _state(standing)
+    def _cells(self, row_status: RowStatus) -> list[object]:
+        row, record, differing = row_status
+        state, reason = _state(row_status)
         if record is None or differing:
             return [row.line, inert(row.key), state, "", inert(reason or ""), "", "false", ""]
         result = shown_result(record)
         texts = row.key, state, "" if result is None else as_text(result), reason, record.code
         cells = [inert(text or "") for text in texts]
-        return [row.line, *cells, as_text(self._is_replay(standing)), record.id]
+        return [row.line, *cells, as_text(self._is_replay(row_status)), record.id]
 
-    def _object(self, standing: Standing) -> dict[str, Any]:
-        row, record, differing = standing
+    def _object(self, row_status: RowStatus) -> dict[str, Any]:
+        row, record, differing = row_status
         if record is None or differing:
-            state, reason = _state(standing)
+            state, reason = _state(row_status)
             return {"line": row.line, "key": row.key, "state": state, "reason": reason}
-        command = Command(record, None, self._action.name, self._is_replay(standing))
+        command = Command(record, None, self._action.name, self._is_replay(row_status))
         return {"line": row.line, **as_json(command)}
 
     @property
@@ -139,9 +139,9 @@ class Report:
             yield "Run the same command again to carry on; no row happens twice."
 
 
-def _state(standing: Standing) -> tuple[str, str | None]:
-    if standing.record is None:
+def _state(row_status: RowStatus) -> tuple[str, str | None]:
+    if row_status.record is None:
         return NOT_STARTED, None
-    if standing.differing:
-        return CONFLICTING, standing.conflict
-    return standing.record.state, standing.record.reason
+    if row_status.differing:
+        return CONFLICTING, row_status.conflict
+    return row_status.record.state, row_status.record.reason

@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Callable
-from typing import Any
 
 from semel.cli.batch.spool import Spool
-from semel.cli.batch.survey import Standing, standings
-from semel.cli.errand import Errand
+from semel.cli.batch.survey import RowStatus, statuses
+from semel.cli.foreground import ForegroundWorker
 from semel.cli.output import say
 from semel.core.errors import KeyConflict
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
+from semel.runtime.request import Request
 
 UNKNOWNS_IN_A_ROW = 10
 _MOST_WAITING = 1_000
@@ -27,10 +27,19 @@ class Runner:
     """
 
     def __init__(
-        self, errand: Errand, action: Action[..., Any], actor: str, advance: Callable[[int], object]
+        self,
+        foreground: ForegroundWorker,
+        action: Definition,
+        actor: str,
+        advance: Callable[[int], object],
     ) -> None:
         self.why_stopped: str | None = None
-        self._errand, self._action, self._actor, self._advance = errand, action, actor, advance
+        self._foreground, self._action, self._actor, self._advance = (
+            foreground,
+            action,
+            actor,
+            advance,
+        )
         self._unknowns = 0  # in a row
         self._answers = 0  # since the last unknown outcome
         self._active: set[int] = set()  # the lines under way, less those that wait in doubt
@@ -49,34 +58,36 @@ class Runner:
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _feed(self, spool: Spool, most_new: int) -> None:
-        errand, action = self._errand, self._action
-        stored = errand.engine.stored_name(action.name)
-        async for batch in standings(errand.engine, action, spool):
-            for standing in batch:
-                record = standing.record
-                if record is not None and (standing.differing or record.state in FINISHED):
+        foreground, action = self._foreground, self._action
+        stored = foreground.engine.stored_name(action.name)
+        async for batch in statuses(
+            foreground.engine, foreground.engine.registry.name, action, spool
+        ):
+            for row_status in batch:
+                record = row_status.record
+                if record is not None and (row_status.differing or record.state in FINISHED):
                     self._advance(1)
                     continue
                 if record is None and not most_new:
                     continue
                 await self._until(self._has_room)
-                if record is None and errand.is_paused(stored):
+                if record is None and foreground.is_paused(stored):
                     self.why_stopped = f"{action.name} is paused; see `semel resume`."
                     most_new = 0
                     continue
                 most_new -= record is None
-                self._active.add(standing.row.line)
-                task = asyncio.create_task(self._run_row(standing))
+                self._active.add(row_status.row.line)
+                task = asyncio.create_task(self._run_row(row_status))
                 self._tasks.add(task)
                 task.add_done_callback(self._done)
 
     def _has_room(self) -> bool:
         window = UNKNOWNS_IN_A_ROW - self._unknowns + self._answers
-        concurrency = self._errand.worker.concurrency
+        concurrency = self._foreground.worker.concurrency
         return (
             len(self._active) < min(window, concurrency)
             and len(self._tasks) < concurrency + _MOST_WAITING
-            and not self._errand.signals.stop.is_set()
+            and not self._foreground.signals.stop.is_set()
         )
 
     async def _until(self, condition: Callable[[], bool]) -> None:
@@ -92,23 +103,23 @@ class Runner:
             self._failure = self._failure or task.exception()
         self._change.set()
 
-    async def _run_row(self, standing: Standing) -> None:
-        row, record = standing.row, standing.record
+    async def _run_row(self, row_status: RowStatus) -> None:
+        row, record = row_status.row, row_status.record
         counted: set[tuple[str, int]] = set()
         with contextlib.suppress(KeyConflict):  # another process took the key; the report says so
             if record is None:
-                request = self._action.once(row.key, actor=self._actor)._request
-                record = await self._errand.accept(request, row.args)
-            record = await self._errand.follow(
+                request = Request(self._action, row.key, actor=self._actor)
+                record = await self._foreground.accept(request, row.args)
+            record = await self._foreground.follow(
                 record, lambda seen: self._observe(row.line, seen, counted)
             )
-            ours = record.worker == self._errand.worker.lease.id
+            ours = record.worker == self._foreground.worker.lease.id
             if ours and (record.state == State.SUCCEEDED or (record.settled and not counted)):
                 self._unknowns = 0
                 self._answers += 1
             elif record.state == State.HELD:
                 self._answers += 1
-            elif record.state == State.PENDING and self._errand.is_clogged:
+            elif record.state == State.PENDING and self._foreground.is_clogged:
                 self._stop("Stopped: handlers that are past their timeout hold every slot.")
         self._active.discard(row.line)
         self._advance(1)
@@ -118,14 +129,14 @@ class Runner:
         if record.state == State.SUCCEEDED:
             return
         facts, attempt = record.facts, (record.id, record.attempt)
-        ours = record.worker == self._errand.worker.lease.id
+        ours = record.worker == self._foreground.worker.lease.id
         if ours and record.attempt in (*facts.doubts, *facts.cleared) and attempt not in counted:
             counted.add(attempt)
             self._count_unknown()
         if record.state == State.IN_DOUBT:
             self._active.discard(line)
             self._change.set()
-            if self._action._check is not None and not self._told_of_waiting:
+            if self._action.check is not None and not self._told_of_waiting:
                 self._told_of_waiting = True
                 say("Asking the check about the rows in doubt.", err=True)
 
@@ -140,4 +151,4 @@ class Runner:
 
     def _stop(self, why: str) -> None:
         self.why_stopped = why
-        self._errand.signals.stop.set()
+        self._foreground.signals.stop.set()

@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from semel.cli.batch.spool import Row, Spool
 from semel.cli.batch.validation import FAULTS_SHOWN
-from semel.cli.errand import hasten_checks
+from semel.cli.foreground import hasten_checks
 from semel.core.errors import NotFound
 from semel.core.record import Record
 from semel.core.rule import FINISHED
 from semel.host import Host
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine, open_existing
 from semel.store import policy, rows
 from semel.store.database import Tx, database_at
 
 
-class Standing(NamedTuple):
+class RowStatus(NamedTuple):
     row: Row
     record: Record | None  # None if its key is new
     differing: list[str]
@@ -30,10 +30,9 @@ class Standing(NamedTuple):
         return f"the key was already used with a different {', '.join(self.differing)}"
 
 
-async def standings(
-    engine: Engine, action: Action[..., Any], spool: Spool, *, stories: bool = False
-) -> AsyncIterator[list[Standing]]:
-    app = action._binding.registry.name
+async def statuses(
+    engine: Engine, app: str, action: Definition, spool: Spool, *, stories: bool = False
+) -> AsyncIterator[list[RowStatus]]:
     stored = await _stored_name(engine, app, action)
 
     async def read(batch: list[Row], tx: Tx) -> dict[rows.Identity, Record]:
@@ -46,14 +45,14 @@ async def standings(
         found = await engine.ledger.read(partial(read, batch))
         records = (found.get((app, stored, row.key)) for row in batch)
         yield [
-            Standing(row, record, action._codec.differing(record, row.args) if record else [])
+            RowStatus(row, record, action.codec.differing(record, row.args) if record else [])
             for row, record in zip(batch, records, strict=True)
         ]
 
 
-async def _stored_name(engine: Engine, app: str, action: Action[..., Any]) -> str:
+async def _stored_name(engine: Engine, app: str, action: Definition) -> str:
     """It follows a `renamed_from` that the ledger has not been told of yet."""
-    known, name, former = engine.ledger.policy, action.name, action._renamed_from
+    known, name, former = engine.ledger.policy, action.name, action.renamed_from
     if former is None:
         return known.stored_name(app, name)
     return await engine.ledger.read(
@@ -69,34 +68,34 @@ class Survey:
     replayed: int = 0
     unfinished: int = 0  # among the replayed
     conflicting: int = 0
-    conflicts: list[Standing] = field(default_factory=list)  # the first few
+    conflicts: list[RowStatus] = field(default_factory=list)  # the first few
 
-    def add(self, standing: Standing) -> None:
-        if standing.record is None:
+    def add(self, row_status: RowStatus) -> None:
+        if row_status.record is None:
             self.new += 1
-        elif standing.differing:
+        elif row_status.differing:
             self.conflicting += 1
             if len(self.conflicts) < FAULTS_SHOWN:
-                self.conflicts.append(standing)
+                self.conflicts.append(row_status)
         else:
             self.replayed += 1
-            self.unfinished += standing.record.state not in FINISHED
+            self.unfinished += row_status.record.state not in FINISHED
 
 
-async def survey(url: str, action: Action[..., Any], spool: Spool) -> Survey:
+async def survey(url: str, app: str, action: Definition, spool: Spool) -> Survey:
     """It creates nothing and writes nothing."""
     found = Survey(database_at(url, Host()).label)
     try:
         async with open_existing(url) as engine:
-            async for batch in standings(engine, action, spool):
-                for standing in batch:
-                    found.add(standing)
+            async for batch in statuses(engine, app, action, spool):
+                for row_status in batch:
+                    found.add(row_status)
     except NotFound:
         found.exists, found.new = False, spool.count
     return found
 
 
-async def hasten_doubts(url: str, action: Action[..., Any], spool: Spool) -> None:
+async def hasten_doubts(url: str, app: str, action: Definition, spool: Spool) -> None:
     async with open_existing(url) as engine:
-        async for batch in standings(engine, action, spool):
+        async for batch in statuses(engine, app, action, spool):
             await hasten_checks(engine, [record for _, record, _ in batch if record])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import takewhile
-from typing import Any
 
 from semel.cli.batch.lookalikes import DIFFERENCE, as_seen
 from semel.cli.batch.spool import Spool
@@ -12,15 +11,15 @@ from semel.cli.batch.survey import _stored_name
 from semel.cli.batch.validation import FAULTS_SHOWN
 from semel.cli.output import plain
 from semel.core.errors import InvalidInput
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine, open_existing
 from semel.store import rows, spellings
 from semel.store.database import Tx
 
 
-async def refuse_twins(url: str, action: Action[..., Any], spool: Spool, prefix: str) -> None:
+async def refuse_twins(url: str, app: str, action: Definition, spool: Spool, prefix: str) -> None:
     """Every key of the file begins with `prefix`."""
-    app, faults = action._binding.registry.name, []
+    faults = []
     async with open_existing(url) as engine:
         name = await _stored_name(engine, app, action)
         odd = await _odd_keys(engine, app, name, prefix)

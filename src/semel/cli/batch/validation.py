@@ -67,7 +67,7 @@ class _Check:
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._suspects: set[str] = set()
 
-    def take(self, entries: Iterable[reader.Entry]) -> None:
+    def take(self, entries: Iterable[reader.FileRow]) -> None:
         seen: set[int] = set()  # hashes, as the keys themselves may not fit in memory
         for entry in entries:
             if self._spool.count >= MOST_ROWS:
@@ -95,7 +95,7 @@ class _Check:
             seen.add(hash(key))
         self._spool.flush()
 
-    def _new_layout(self, entry: reader.Entry) -> Layout:
+    def _new_layout(self, entry: reader.FileRow) -> Layout:
         try:
             layout = Layout(entry.names, self._key, self._arguments)
         except BadRow as error:

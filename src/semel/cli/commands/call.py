@@ -4,11 +4,11 @@ import contextlib
 
 import click
 
-from semel.app import App
+from semel.app import App, binding_of
 from semel.cli import exit_status, options
 from semel.cli.arguments import Arguments
-from semel.cli.errand import errand, hasten_checks
 from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
+from semel.cli.foreground import foreground_worker, hasten_checks
 from semel.cli.loading import load_app
 from semel.cli.logs import log_options
 from semel.cli.output import as_text, print_json, say
@@ -19,6 +19,7 @@ from semel.core.payload import Payload
 from semel.core.rule import State
 from semel.runtime import calls, reading
 from semel.runtime.engine import open_existing
+from semel.runtime.request import Request
 
 
 @click.command("call")
@@ -44,8 +45,8 @@ def command(
     """Run one command and print its result. The same key gives the same answer."""
     with nothing_accepted_yet(), prints_aside(as_json):
         app = load_app(spec)
-        action = app._registry.require(name)
-        request = action.once(key, actor=actor)._request
+        action = binding_of(app).registry.require(name)
+        request = Request(action, key, actor=actor)
         args = Arguments(action).from_words(options.assignments(words))
 
     async def call_and_tell() -> int:
@@ -75,13 +76,15 @@ def _tell(answer: views.Command, url: str | None, as_json: bool) -> int:
 
 
 async def _call(
-    app: App, url: str | None, wait: float, request: calls.Request, args: Payload
+    app: App, url: str | None, wait: float, request: Request, args: Payload
 ) -> views.Command:
     with contextlib.suppress(NotFound):
-        async with open_existing(app._binding.chosen_url(url), registry=app._registry) as engine:
+        async with open_existing(
+            binding_of(app).chosen_url(url), registry=binding_of(app).registry
+        ) as engine:
             if earlier := await reading.record_by_key(engine, request.action.name, request.key):
                 await hasten_checks(engine, [earlier])
-    async with errand(app, url, wait) as job:
+    async with foreground_worker(app, url, wait) as job:
 
         async def call() -> None:
             await job.follow(await job.accept(request, args))

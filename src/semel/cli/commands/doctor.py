@@ -4,12 +4,13 @@ import asyncio
 
 import click
 
+from semel.app import binding_of
 from semel.cli import EXIT_FAILED
 from semel.cli.loading import load_app
 from semel.cli.options import duration_option, existing_ledger, json_option, url_option
 from semel.cli.output import plain, print_json, print_table
 from semel.core.errors import Error
-from semel.fleet.doctor import Finding, Report, examine, unreachable
+from semel.fleet.doctor import Diagnosis, Finding, examine, unreachable
 from semel.fleet.ping import round_trips
 from semel.runtime.registry import Registry
 
@@ -33,8 +34,8 @@ def command(
     Exits with 1 if anything has failed or could not be verified.
     """
     app = load_app(spec) if spec else None
-    url = app._binding.chosen_url(url) if app else url
-    report = asyncio.run(_consult(url, app._registry if app else None, ping, old_doubt))
+    url = binding_of(app).chosen_url(url) if app else url
+    report = asyncio.run(_consult(url, binding_of(app).registry if app else None, ping, old_doubt))
     if as_json:
         print_json(report.as_json())
     else:
@@ -45,7 +46,7 @@ def command(
 
 async def _consult(
     url: str | None, code: Registry | None, ping_seconds: float, old_doubt_seconds: float
-) -> Report:
+) -> Diagnosis:
     findings: list[Finding] = []
     try:
         # Not opened as the app: code that is not deployed yet must not declare its hooks.
@@ -57,10 +58,10 @@ async def _consult(
                 findings += await round_trips(engine, app, ping_seconds)
     except Error as error:
         findings.append(unreachable("ping" if findings else "schema", error))
-    return Report(findings)
+    return Diagnosis(findings)
 
 
-def _show(report: Report) -> None:
+def _show(report: Diagnosis) -> None:
     for finding in report.findings:
         click.echo(f"{finding.status:<11}{finding.topic:<11}{plain(finding.text)}")
         if finding.remedy:

@@ -4,6 +4,7 @@ import json
 
 import click
 
+from semel.app import binding_of
 from semel.cli import EXIT_FAILED
 from semel.cli.loading import load_app
 from semel.cli.options import parsed_json
@@ -21,7 +22,7 @@ def command(app: str, check: str | None) -> None:
     """Print all that an app declares, as JSON."""
     from semel.plans.manifest import differences, manifest
 
-    text = json.dumps(manifest(load_app(app)._registry), indent=2, sort_keys=True)
+    text = json.dumps(manifest(binding_of(load_app(app)).registry), indent=2, sort_keys=True)
     if check is None:
         click.echo(text)
         return

@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 from click.core import ParameterSource
 
 from semel import extras
-from semel.app import App
+from semel.app import App, binding_of
 from semel.cli import options
-from semel.cli.errand import work_only_on_request
 from semel.cli.exiting import run_then_exit
+from semel.cli.foreground import work_only_on_request
 from semel.cli.loading import load_app
 from semel.cli.logs import log_options
 from semel.cli.output import say
@@ -22,7 +22,7 @@ from semel.cli.stopping import Interrupts, interrupts, stop_when_drained, unless
 from semel.cli.working import working
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
 from semel.store.tokens import read_all
 from semel.web import tokens
@@ -89,8 +89,8 @@ def command(
         run_then_exit(_over_http(service, listener))
 
 
-def _chosen(app: App, names: tuple[str, ...], everything: bool) -> list[Action[..., Any]]:
-    public = app._registry.public()
+def _chosen(app: App, names: tuple[str, ...], everything: bool) -> list[Definition]:
+    public = binding_of(app).registry.public()
     if not public:
         raise InvalidInput(f"the app {app.name!r} has no actions to serve")
     if bool(names) == everything:
@@ -99,7 +99,7 @@ def _chosen(app: App, names: tuple[str, ...], everything: bool) -> list[Action[.
             + ", ".join(public)
         )
     for name in names:
-        if app._registry.require(name).name not in public:
+        if binding_of(app).registry.require(name).name not in public:
             raise InvalidInput(f"{name!r} is one of semel's own actions, and cannot be served")
     return [public[name] for name in names or public]
 

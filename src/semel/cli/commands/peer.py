@@ -2,6 +2,7 @@
 
 import click
 
+from semel.app import binding_of
 from semel.cli.options import default_actor, duration_option, json_option, url_option, with_ledger
 from semel.cli.output import plain, print_json, print_table
 from semel.core.decisions import Signature
@@ -23,7 +24,7 @@ def init(spec: str, url: str | None) -> None:
     from semel.inbox import standby
 
     app = load_app(spec)
-    url = app._binding.chosen_url(url)
+    url = binding_of(app).chosen_url(url)
     click.echo(with_ledger(url, lambda engine: standby.init(engine, app.name), create=True))
 
 
@@ -47,12 +48,12 @@ def list_peers(url: str | None, as_json: bool) -> None:
     """Show this machine and its peers."""
     from semel.inbox import standby
 
-    standing, _, unsent = with_ledger(url, standby.backlog)
-    state = "receiving" if standing.takes_messages(standing.app) else "standby"
-    rows = [("(this machine)", state, standing.epoch, None, None, standing.public_key)]
+    peer_group, _, unsent = with_ledger(url, standby.backlog)
+    state = "receiving" if peer_group.takes_messages(peer_group.app) else "standby"
+    rows = [("(this machine)", state, peer_group.epoch, None, None, peer_group.public_key)]
     others = [
         (name, "revoked" if revoked_at else "trusted", epoch, unsent.get(name, 0), address, key)
-        for name, address, key, epoch, revoked_at in standing.peers
+        for name, address, key, epoch, revoked_at in peer_group.peers
     ]
     headings = ("name", "state", "epoch", "unsent", "address", "key")
     if as_json:

@@ -6,7 +6,7 @@ import click
 
 from semel.app import App
 from semel.cli import options
-from semel.cli.errand import work_only_on_request
+from semel.cli.foreground import work_only_on_request
 from semel.cli.loading import load_app
 from semel.cli.output import print_json, say
 from semel.cli.working import working

@@ -10,25 +10,25 @@ from typing import Any
 
 import click
 
-from semel.app import App
+from semel.app import App, binding_of
 from semel.cli import options
 from semel.cli.arguments import Arguments
 from semel.cli.batch.layout import KeyTemplate
 from semel.cli.batch.progress import progress_bar
-from semel.cli.batch.report import Report, require_writable
+from semel.cli.batch.report import RunReport, require_writable
 from semel.cli.batch.runner import Runner
 from semel.cli.batch.spool import Spool
 from semel.cli.batch.survey import Survey, hasten_doubts, survey
 from semel.cli.batch.twins import refuse_twins
 from semel.cli.batch.validation import validate
-from semel.cli.errand import errand
 from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
+from semel.cli.foreground import foreground_worker
 from semel.cli.loading import file_of, load_app
 from semel.cli.logs import log_options
 from semel.cli.output import counted, plain, print_json, say
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.store.database import sqlite_path
 
 
@@ -73,23 +73,23 @@ def command(spec: str, name: str, url: str | None, **given: Any) -> None:
         with nothing_accepted_yet():
             with prints_aside(choices.as_json):
                 app = load_app(spec)
-            action, url = app._registry.require(name), app._binding.chosen_url(url)
+            action, url = binding_of(app).registry.require(name), binding_of(app).chosen_url(url)
             if choices.out is not None:
                 read = [choices.file, file_of(spec), sqlite_path(url)]
                 require_writable(choices.out, [path for path in read if path is not None])
             spool = Spool(stack.enter_context(tempfile.TemporaryFile()))
-            found = _prepare(action, url, spool, choices)
+            found = _prepare(app, action, url, spool, choices)
         if not choices.dry_run:
             exit_after(_run(app, action, url, spool, found, choices))
 
 
-def _prepare(action: Action[..., Any], url: str, spool: Spool, choices: _Choices) -> Survey:
+def _prepare(app: App, action: Definition, url: str, spool: Spool, choices: _Choices) -> Survey:
     arguments = Arguments(action)
     key = KeyTemplate(choices.key, arguments)
     unused = validate(choices.file, key, arguments, spool)
-    found = asyncio.run(survey(url, action, spool))
+    found = asyncio.run(survey(url, app.name, action, spool))
     if found.exists and found.new:
-        asyncio.run(refuse_twins(url, action, spool, key.prefix))
+        asyncio.run(refuse_twins(url, app.name, action, spool, key.prefix))
     _describe(found, spool, unused, choices)
     new = found.new if choices.limit is None else min(found.new, choices.limit)
     count = new + found.unfinished
@@ -136,18 +136,18 @@ def _describe(found: Survey, spool: Spool, unused: list[str], choices: _Choices)
 
 
 async def _run(
-    app: App, action: Action[..., Any], url: str, spool: Spool, found: Survey, choices: _Choices
+    app: App, action: Definition, url: str, spool: Spool, found: Survey, choices: _Choices
 ) -> int:
     if found.unfinished:
-        await hasten_doubts(url, action, spool)
+        await hasten_doubts(url, app.name, action, spool)
     with prints_aside(choices.as_json):
-        async with errand(app, url, choices.wait) as job:
+        async with foreground_worker(app, url, choices.wait) as job:
             with progress_bar(spool.count) as advance:
                 runner = Runner(job, action, choices.actor, advance)
                 await job.do(runner.run(spool, choices.limit))
-    report = Report(action, job.began_at)
+    report = RunReport(action, job.began_at)
     with telling_results():
-        await report.gather(url, spool, choices.out, choices.as_json)
+        await report.gather(url, app.name, spool, choices.out, choices.as_json)
         for line in filter(None, (runner.why_stopped, *report.lines())):
             say(line, err=choices.as_json)
     return report.status

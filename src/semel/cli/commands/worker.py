@@ -2,7 +2,7 @@
 
 import click
 
-from semel.app import App
+from semel.app import App, binding_of
 from semel.cli import options
 from semel.cli.exiting import run_then_exit
 from semel.cli.loading import load_app
@@ -28,7 +28,10 @@ async def _work(app: App, url: str | None, grace: float) -> None:
         async with working(app, url) as engine:
             assert engine.worker is not None
             stop_when_drained(engine, signals.stop)
-            name, actions = engine.worker.lease.id, ", ".join(app._registry.public()) or "none"
+            name, actions = (
+                engine.worker.lease.id,
+                ", ".join(binding_of(app).registry.public()) or "none",
+            )
             say(f"Worker {name} is ready on {engine.ledger.label}. Actions: {actions}.", err=True)
             await signals.stop.wait()
             await signals.let_finish(engine.shut_down(grace))

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 
-from semel.app import App
+from semel.app import App, binding_of
 from semel.version import VERSION
 from semel.web import inbox_routes, metrics
 from semel.web.api import (
@@ -41,7 +41,7 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with contextlib.nullcontext() if app._binding.is_open else app.open():
+        async with contextlib.nullcontext() if binding_of(app).is_open else app.open():
             yield
 
     api = FastAPI(
@@ -52,9 +52,9 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.binding = app._binding
-    api.state.admission = admission = Admission(app._binding)
-    api.state.readiness = probes.Readiness(app._binding)
+    api.state.binding = binding_of(app)
+    api.state.admission = admission = Admission(binding_of(app))
+    api.state.readiness = probes.Readiness(binding_of(app))
     api.state.streams = events.Streams(events.MOUNTED_STREAM_SECONDS)
     api.state.finder = Finder()
     api.state.console_hosts = browsers.checked_hosts(console_hosts)
@@ -64,7 +64,7 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
     answer_with_problems(api)
     for routes in (commands, runner, controls, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)
-    api.include_router(metrics.router(app._binding))
+    api.include_router(metrics.router(binding_of(app)))
     api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens
     api.router.routes.extend(console.routes())
 
@@ -73,5 +73,5 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
         servers = [{"url": quote(request.scope.get("root_path", "")) or "/"}]
         return json_response({**api.openapi(), "servers": servers})
 
-    api.openapi = lambda: openapi.document(api, app._registry)  # type: ignore[method-assign]
+    api.openapi = lambda: openapi.document(api, binding_of(app).registry)  # type: ignore[method-assign]
     return api

@@ -10,7 +10,7 @@ from pydantic import PydanticUserError
 from semel.core.command import moment
 from semel.core.errors import NotFound
 from semel.core.identity import PING_ACTION
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
 from semel.runtime.registry import Registry
 from semel.store import workers
@@ -24,7 +24,7 @@ from semel.web.api.wire import json_response
 router = APIRouter(tags=["actions and workers"])
 
 
-def callable_actions(registry: Registry) -> dict[str, Action[..., Any]]:
+def callable_actions(registry: Registry) -> dict[str, Definition]:
     return {**registry.public(), PING_ACTION: registry.actions[PING_ACTION]}
 
 
@@ -36,8 +36,8 @@ def schema_or_anything(generate: Callable[[], dict[str, Any]]) -> dict[str, Any]
         return {}
 
 
-def description_of(action: Action[..., Any]) -> str | None:
-    return action.__doc__ and inspect.cleandoc(action.__doc__)
+def description_of(action: Definition) -> str | None:
+    return action.doc and inspect.cleandoc(action.doc)
 
 
 def action_version(pause: Pause | None) -> int:
@@ -59,15 +59,15 @@ async def list_actions(access: Viewer) -> Response:
     engine = access.engine
     paused, found = (await engine.ledger.refresh_policy()).paused, await _workers_of(engine)
 
-    def described(action: Action[..., Any]) -> dict[str, Any]:
-        terms, codec, stored = action._terms, action._codec, engine.stored_name(action.name)
+    def described(action: Definition) -> dict[str, Any]:
+        terms, codec, stored = action.terms, action.codec, engine.stored_name(action.name)
         return {
             "name": action.name,
             "description": description_of(action),
             "workflow": terms.workflow,
             "idempotent": terms.window > 0,
             "approval": terms.approval,
-            "hasCheck": action._check is not None,
+            "hasCheck": action.check is not None,
             "timeout": None if terms.workflow else terms.timeout,
             "maxAttempts": terms.max_attempts,
             "paused": (engine.registry.name, stored) in paused,

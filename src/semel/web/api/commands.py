@@ -6,13 +6,14 @@ from urllib.parse import quote
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import AwareDatetime
 
-from semel.core.command import Command, as_json
+from semel.core.command import Command, as_json, record_of
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.payload import for_client, plain
 from semel.core.record import Record
 from semel.core.rule import SETTLED, State
 from semel.runtime import calls, reading, waiting
 from semel.runtime.registry import BUILT_IN_PREFIXES
+from semel.runtime.request import Request as CommandRequest
 from semel.store.rows import Search
 from semel.web.api import models, wire
 from semel.web.api.access import Access, Caller, Viewer
@@ -49,19 +50,20 @@ async def submit_command(
     if delay is not None and not_before is not None:
         raise InvalidInput("give delay or notBefore, not both")
     declared, wait = engine.registry.require(action), wire.preferred_wait(request)
-    call = declared.once(
+    call = CommandRequest(
+        declared,
         key_of(request),
         lane=lane,
         delay=not_before or delay,
         start_within=start_within,
         wait=wait and min(wait, _FIRST_WAIT_SECONDS),
         actor=access.actor,
-    )._request
-    args, values = declared._codec.encode_json_args(await wire.read_body(request) or b"{}")
+    )
+    args, values = declared.codec.encode_json_args(await wire.read_body(request) or b"{}")
     if wait is None:
-        command = await calls.submit(call, args)
+        command = await calls.submit(engine, call, args)
     else:
-        _, record, replayed = await calls.run_until_answered(call, args, values)
+        record, replayed = await calls.run_until_answered(engine, call, args, values)
         record = await _wait_for(access, record, wait - _FIRST_WAIT_SECONDS)
         command = await reading.full_view(engine, record, replayed=replayed)
     headers = {"Location": f"{quote(request.scope.get('root_path', ''))}/api/commands/{command.id}"}
@@ -123,7 +125,7 @@ async def get_command(access: Viewer, request: Request, id: str) -> Response:
 
 def command_json(command: Command) -> dict[str, Any]:
     """As `models.Command` describes it."""
-    record, told = command._record, as_json(command)
+    record, told = record_of(command), as_json(command)
     details = for_client(record.result or "") if told["resultAvailable"] else {}
     masked = details is None or told["result"] != plain(record.result or "null")
     told |= {"resultMasked": masked, "workflow": record.terms.workflow}

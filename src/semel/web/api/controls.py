@@ -10,7 +10,7 @@ from semel.core import errors
 from semel.core.decisions import Signature
 from semel.core.limits import NAME_CHARS, REASON_CHARS, checked_name
 from semel.plans import catalogue
-from semel.plans.desk import Plans
+from semel.plans.operations import Plans
 from semel.plans.resources import order_revert
 from semel.plans.source import Source
 from semel.runtime import deciding

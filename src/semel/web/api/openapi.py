@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from semel.core.limits import NAME_CHARS
 from semel.core.values.shape import Shape
-from semel.runtime.action import Action
+from semel.runtime.definition import Definition
 from semel.runtime.registry import Registry
 from semel.web import problems
 from semel.web.api import models
@@ -65,11 +65,11 @@ def document(api: FastAPI, registry: Registry) -> Json:
     return spec
 
 
-def _submission(action: Action[..., Any], schemas: Json) -> Json:
+def _submission(action: Definition, schemas: Json) -> Json:
     command = _content({"$ref": f"{_SCHEMAS}Command"})
     # Two actions may use different types of one name, so each action's go under its own.
     prefix = re.sub(r"[^A-Za-z0-9._]", lambda found: f"-{ord(found[0]):x}-", action.name)
-    arguments = _shared(action._codec.arguments, f"{prefix}.", schemas)
+    arguments = _shared(action.codec.arguments, f"{prefix}.", schemas)
     return {
         "tags": ["submitting"],
         "operationId": f"submit_{prefix}",

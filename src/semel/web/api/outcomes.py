@@ -10,7 +10,7 @@ from semel.core.derive import conclude
 from semel.core.errors import NotFound
 from semel.core.record import Record
 from semel.core.rule import State
-from semel.runtime import deciding, recovery, sorting
+from semel.runtime import classify, deciding, recovery
 from semel.runtime.engine import Engine
 from semel.store import rows
 from semel.store.session import Session
@@ -98,7 +98,7 @@ def _hear_of_earlier_token(
     if record.state == State.SUCCEEDED:
         conclude(record, now)
     else:  # which also keeps it from acting again under its present token
-        _vouch(engine, record, report.result, by, now)
+        _confirm(engine, record, report.result, by, now)
 
 
 def _hear_happened(
@@ -109,16 +109,16 @@ def _hear_happened(
     if record.state != State.RUNNING and not record.facts.doubts:
         text = "It is reported to have happened after it was ruled out."
         attempts.flag_conflict(record, text, now, by.actor)
-    _vouch(engine, record, value, by, now)
+    _confirm(engine, record, value, by, now)
 
 
-def _vouch(engine: Engine, record: Record, value: object, by: Signature, now: float) -> None:
+def _confirm(engine: Engine, record: Record, value: object, by: Signature, now: float) -> None:
     # A result that does not fit is no reason to doubt that the effect happened.
     action = engine.action_of(record)
     untyped = None, "It was reported as happened to a server that does not know its action."
-    codec = action and action._codec
-    result, why = sorting.stored_result(codec, value, from_outside=True) if codec else untyped
-    checks.vouch(record, result, why, by.says("Reported as happened"), by.actor, now)
+    codec = action and action.codec
+    result, why = classify.stored_result(codec, value, from_outside=True) if codec else untyped
+    checks.confirm(record, result, why, by.says("Reported as happened"), by.actor, now)
 
 
 def _hear_absent(record: Record, by: Signature, now: float) -> None:

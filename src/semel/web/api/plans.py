@@ -7,8 +7,9 @@ from pydantic import Field
 
 from semel.core.limits import NAME_CHARS, REASON_CHARS
 from semel.plans import controls, views
-from semel.plans.desk import PAGE_ROWS, Plans
+from semel.plans.door import door_of
 from semel.plans.model import Plan
+from semel.plans.operations import PAGE_ROWS, Plans
 from semel.runtime import deciding
 from semel.store.session import Session
 from semel.web.api import models, plan_models, wire
@@ -178,7 +179,7 @@ async def revert_resource(access: Operator, desk: Desk, id: str) -> Response:
 @router.post("/api/reconcile", response_model=plan_models.Reconciling, status_code=202)
 async def reconcile(access: Operator) -> Response:
     """Submit one command for each action that can reconcile. Its result has the counts."""
-    commands = await access.engine.registry.doors["plans"].ask_to_reconcile(None)
+    commands = await door_of(access.engine.registry).ask_to_reconcile(None)
     return wire.json_response({"commands": list(map(command_json, commands))}, 202)
 
 

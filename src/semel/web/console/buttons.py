@@ -32,7 +32,7 @@ class Button(NamedTuple):
 
 def _result_kind(engine: Engine, record: Record) -> str:
     action = engine.action_of(record)
-    kind = action._codec.result_type if action else object
+    kind = action.codec.result_type if action else object
     return "" if kind in (None, type(None)) else "text" if kind is str else "json"
 
 

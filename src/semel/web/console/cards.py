@@ -61,7 +61,7 @@ def _doubt(visit: Visit, record: Record) -> str:
     if record.live:
         known.append("Its handler may still be running.")
     checks = [line.text for line in record.story or () if line.event == "checked" and line.text]
-    if action is not None and action._check is None:
+    if action is not None and action.check is None:
         known.append("This action has no check.")
     elif action is not None:
         known.append(checks[-1] if checks else "The check has not answered yet.")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Json
 from pydantic import Field as Limit
 
 from semel.core.errors import InvalidInput, missing_extra
-from semel.plans.report import Report
+from semel.plans.report import DryRunReport
 from semel.plans.source import DEEPEST, Source, Unreadable
 from semel.web.api import wire
 from semel.web.console import buttons, drafts, fields
@@ -66,7 +66,7 @@ def _edited(visit: Visit, asked: Edit) -> tuple[Mapping, tuple[int, ...]]:
 def _drop_stray_arguments(visit: Visit, step: Mapping) -> None:
     action = visit.engine.registry.actions.get(str(step.get("action")))
     for name in list(step.get("args") or ()):
-        if action is None or name not in action._codec.parameters:
+        if action is None or name not in action.codec.parameters:
             drafts.put(step, ("args", name), ABSENT)
 
 
@@ -104,7 +104,7 @@ async def _editor(visit: Visit, asked: Edit) -> Page:
     return Page(template, f"Edit {asked.plan}" if asked.plan else "New plan", facts, live=False)
 
 
-def _publish_button(asked: Edit, report: Report, source: str) -> buttons.Button | None:
+def _publish_button(asked: Edit, report: DryRunReport, source: str) -> buttons.Button | None:
     if report._plan is None:
         return None
     # Under another name it is a new plan, and must not replace one that has that name already.
@@ -113,7 +113,7 @@ def _publish_button(asked: Edit, report: Report, source: str) -> buttons.Button 
 
 
 def _placed(
-    report: Report, source: Source | None, has_parts: bool
+    report: DryRunReport, source: Source | None, has_parts: bool
 ) -> Iterator[tuple[int, str, tuple[int, ...]]]:
     """Each problem, with the phase or step that its line lies in."""
     starts: dict[int, tuple[int, ...]] = {}

@@ -9,7 +9,8 @@ from typing import Any
 from semel.core.identity import INBOX_PREFIX
 from semel.fleet import doctor
 from semel.fleet import workers as fleet
-from semel.fleet.findings import Report
+from semel.fleet.findings import Diagnosis
+from semel.inbox.door import INBOXES
 from semel.inbox.source import Webhook
 from semel.store import attention, browsing, markers
 from semel.store.browsing import Filters
@@ -38,7 +39,7 @@ async def workers(visit: Visit) -> Page:
 
 async def inbox(visit: Visit) -> Page:
     engine, app = visit.engine, visit.app
-    standing = engine.ledger.policy.standing
+    peer_group = engine.ledger.policy.peer_group
 
     async def source(tx: Tx, name: str, inbox: Any) -> dict[str, Any]:
         filters = Filters(app, action=engine.stored_name(INBOX_PREFIX + name))
@@ -57,14 +58,14 @@ async def inbox(visit: Visit) -> Page:
         return {"unsent": queued + (head is not None), "oldest": head}
 
     async def read(tx: Tx) -> dict[str, Any]:
-        declared = engine.registry.doors.get("inbox", {})
-        peers = standing.peers if standing.app == app else ()
+        declared = engine.registry.services.get(INBOXES) or {}
+        peers = peer_group.peers if peer_group.app == app else ()
         return {
             "sources": [await source(tx, *named) for named in declared.items()],
             "peers": [(each, await peer(tx, each.name)) for each in peers],
         }
 
-    return Page("inbox.html", "Inbox", {**await visit.read(read), "standing": standing})
+    return Page("inbox.html", "Inbox", {**await visit.read(read), "peer_group": peer_group})
 
 
 class Doctor:
@@ -72,7 +73,7 @@ class Doctor:
 
     def __init__(self) -> None:
         self._taking: asyncio.Task[None] | None = None
-        self._census: tuple[float, Report] | None = None
+        self._census: tuple[float, Diagnosis] | None = None
 
     async def _take(self, visit: Visit) -> None:
         self._census = visit.now, await doctor.examine(visit.engine)
@@ -89,10 +90,10 @@ class Doctor:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(asyncio.shield(self._taking), _WORTH_WAITING_SECONDS)
         present = (await doctor.examine(visit.engine, deep=False)).findings
-        taken_at, census = self._census or (None, Report([]))
+        taken_at, census = self._census or (None, Diagnosis([]))
         topics = {finding.topic for finding in present}
         facts = {
-            "report": Report([*present, *(f for f in census.findings if f.topic not in topics)]),
+            "report": Diagnosis([*present, *(f for f in census.findings if f.topic not in topics)]),
             "taken_at": taken_at,
             "is_taking": self._taking is not None and not self._taking.done(),
         }

@@ -28,7 +28,7 @@ async def form_of(visit: Visit, draft: Json) -> Json:
     declared, phases = declarations_of(registry), draft.get("phases", [])
     used = {str(step.get("action")) for phase in phases for step in phase.get("steps", [])}
     schemas = {
-        name: schema_or_anything(action._codec.arguments.json_schema)
+        name: schema_or_anything(action.codec.arguments.json_schema)
         for name, action in registry.public().items()
         if name in used
     }
@@ -130,7 +130,7 @@ def _step_form(
     step, actions = _Part(path, values), sorted(declared.registry.public())
     on_failure = {"skip": "Skip it", "pause": "Pause the run", "abort": "Abort the run"}
     name = values["action"] if values.get("action") in actions else None
-    usual = ON_FAILURE_BY_RISK[declared.registry.actions[name]._declared.risk if name else "change"]
+    usual = ON_FAILURE_BY_RISK[declared.registry.actions[name].declared.risk if name else "change"]
     return StepForm(
         name,
         [step.pick("action", "Action", "Choose an action", actions, required=True)],

@@ -6,8 +6,8 @@ from typing import Any
 
 from semel.plans import views
 from semel.plans.declarations import REVERT_PREFIX
-from semel.plans.desk import Plans
 from semel.plans.model import Plan
+from semel.plans.operations import Plans
 from semel.runtime.registry import Registry
 from semel.store import runs
 from semel.store.database import Tx
@@ -27,10 +27,10 @@ def traits(registry: Registry) -> dict[str, dict[str, Any]]:
     """What a plan's author should know of each action."""
     return {
         name: {
-            "risk": action._declared.risk,
+            "risk": action.declared.risk,
             "undoable": REVERT_PREFIX + name in registry.actions,
-            "approval": action._terms.approval,
-            "summary": (action.__doc__ or "").strip().partition("\n")[0],
+            "approval": action.terms.approval,
+            "summary": (action.doc or "").strip().partition("\n")[0],
         }
         for name, action in registry.public().items()
     }

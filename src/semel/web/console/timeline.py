@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from semel.core.command import ATTEMPT_EVENTS, Command, Event
+from semel.core.command import ATTEMPT_EVENTS, Command, Event, record_of
 from semel.core.rule import State
 from semel.store.browsing import Listed
 
@@ -27,7 +27,7 @@ _TONES = {
 }
 
 
-class Entry(NamedTuple):
+class TimelineItem(NamedTuple):
     at: float
     tone: str
     heading: str
@@ -45,23 +45,23 @@ class Track(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    entries: list[Entry]
+    entries: list[TimelineItem]
     tracks: list[Track]
     places: dict[float, float]  # of each moment, in percent
 
 
-def _entry(event: Event, noun: str, verbs: dict[str, str]) -> Entry:
+def _entry(event: Event, noun: str, verbs: dict[str, str]) -> TimelineItem:
     heading = event.event.capitalize()
     if event.attempt is not None and event.event in verbs:
         heading = f"{noun} {event.attempt} {verbs[event.event]}"
     text = None if event.text == f"{heading} by {event.actor}." else event.text
     text = text and text.removeprefix(f"{heading} by {event.actor}: ")
     tone = _TONES.get(event.event, "pending")
-    return Entry(event.at.timestamp(), tone, heading, event.actor, text)
+    return TimelineItem(event.at.timestamp(), tone, heading, event.actor, text)
 
 
 def timeline_of(command: Command, children: Sequence[Listed], now: float) -> Timeline:
-    is_workflow, tracks = command._record.terms.workflow, []
+    is_workflow, tracks = record_of(command).terms.workflow, []
     noun, verbs = ("Pass", _PASS_EVENTS) if is_workflow else ("Attempt", _ATTEMPT_EVENTS)
     for attempt in command.attempts[-MOST_TRACKS:]:
         tone, outcome = (

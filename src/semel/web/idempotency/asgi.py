@@ -11,8 +11,9 @@ from types import FrameType
 from typing import Any, Unpack
 
 from semel.app import App
+from semel.runtime.attempt import Attempt
 from semel.web.idempotency import outcomes
-from semel.web.idempotency.desk import Desk, Ticket
+from semel.web.idempotency.admission import Admission
 from semel.web.idempotency.door import Door, Options
 from semel.web.idempotency.outcomes import Ending
 from semel.web.idempotency.recording import Recording
@@ -100,8 +101,8 @@ class IdempotencyMiddleware:
 class _Exchange:
     """One request, from its admission to the handler's return."""
 
-    _desk: Desk
-    _ticket: Ticket
+    _admission: Admission
+    _attempt: Attempt
     _recording: Recording
     _complete = False  # the handler has sent its last part
     _reported = False
@@ -120,12 +121,12 @@ class _Exchange:
 
     async def run(self, app: ASGIApp, scope: Message, request: Request) -> None:
         try:
-            self._desk = self._door.desk()
-            admitted = await self._desk.admit(request, self._door.busy_status)
+            self._admission = self._door.admission()
+            admitted = await self._admission.admit(request, self._door.busy_status)
             if isinstance(admitted, Response):
                 await _respond(self._to_client, admitted)
             else:
-                self._ticket = admitted
+                self._attempt = admitted
                 await self._handle(app, scope)
         except Exception as error:
             if self.over.done():
@@ -138,7 +139,7 @@ class _Exchange:
             self.over.set_result(None)
 
     async def _handle(self, app: ASGIApp, scope: Message) -> None:
-        command = self._ticket.record.id
+        command = self._attempt.record.id
         self._recording = Recording(self._door, command)
         self._task = asyncio.current_task()
         if (offered := scope.get("extensions")) and not _BYPASSES.isdisjoint(offered):
@@ -221,7 +222,7 @@ class _Exchange:
 
     async def _conclude(self, ending: Ending) -> None:
         self._reported = True
-        instead = await self._desk.conclude(self._ticket, ending)
+        instead = await self._admission.conclude(self._attempt, ending)
         if instead is None:
             await self._pass_on(self._recording.take(), more=False)
         elif not self._started:  # else the response is left unfinished, and the server hangs up

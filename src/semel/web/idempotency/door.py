@@ -1,4 +1,4 @@
-"""A middleware's options, and the desk that it uses in this process."""
+"""A middleware's options, and the admission that it uses in this process."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
-from semel.app import App
+from semel.app import App, binding_of
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
 from semel.core.terms import FOR_EVER_SECONDS
 from semel.loops import block_on
-from semel.web.idempotency.desk import Desk
+from semel.runtime.services import ServiceKey
+from semel.web.idempotency.admission import Admission
 from semel.web.idempotency.requests import KEY, parse_key
 from semel.web.idempotency.responses import Response, problem
 
@@ -22,9 +23,10 @@ _MIB = 1024 * 1024
 _LARGEST_RESPONSE_BYTES = 16 * _MIB
 _LARGEST_REQUEST_BYTES = 4096 * _MIB
 
+_KEEPS = ServiceKey[set[float]]()
 _lock = threading.Lock()
-_with_desks: set[Door] = set()
-_inherited: list[Desk] = []  # kept, because their finalisers would act on the parent's files
+_with_admissions: set[Door] = set()
+_inherited: list[Admission] = []  # kept, because their finalisers would act on the parent's files
 
 
 class Options(TypedDict, total=False):
@@ -73,10 +75,10 @@ class Door:
         )
         kept = FOR_EVER_SECONDS if keep is None else seconds(keep, "keep", positive=True)
         # An app's middlewares share its keys, so none may prune what another still keeps.
-        self._keeps: set[float] = ledger._registry.doors.setdefault("idempotency", set())
+        self._keeps = binding_of(ledger).registry.services.setdefault(_KEEPS, set())
         self._keeps.add(kept)
         self._app = ledger
-        self._desks: dict[str, Desk] = {}  # by URL, as the app may be reopened on another
+        self._admissions: dict[str, Admission] = {}  # by URL, as the app may be reopened on another
         self._url: str | None = None
 
     def key_of(self, headers: Mapping[str, str]) -> str | Response | None:
@@ -95,35 +97,35 @@ class Door:
         detail = f"The request's body is over the limit of {self.max_request_bytes:,} bytes."
         return problem(413, "too-large", detail)
 
-    def desk(self) -> Desk:
+    def admission(self) -> Admission:
         """Made on first use, and so after any fork."""
-        binding = self._app._binding
+        binding = binding_of(self._app)
         engine = binding.engine
-        url = engine.url if engine else self._url or binding.chosen_url(binding._last_url)
+        url = engine.url if engine else self._url or binding.chosen_url(binding.last_url)
         self._url = url
-        if (desk := self._desks.get(url)) is None:
+        if (admission := self._admissions.get(url)) is None:
             with _lock:
-                desk = self._desks.get(url) or Desk(
+                admission = self._admissions.get(url) or Admission(
                     self._app.name,
                     url,
                     binding.host,
                     binding.lease_seconds,
                     lambda: max(self._keeps),
                 )
-                self._desks[url] = desk
-                _with_desks.add(self)
-        return desk
+                self._admissions[url] = admission
+                _with_admissions.add(self)
+        return admission
 
     def close(self) -> None:
         """Give up the lease. A later request takes a new one."""
         with _lock:
-            desks, self._desks, self._url = self._desks, {}, None
-            _with_desks.discard(self)
-        for desk in desks.values():
+            admissions, self._admissions, self._url = self._admissions, {}, None
+            _with_admissions.discard(self)
+        for admission in admissions.values():
             try:
-                block_on(desk.ledger.loop, desk.leave())
+                block_on(admission.ledger.loop, admission.leave())
             finally:
-                desk.ledger.stop_thread()
+                admission.ledger.stop_thread()
 
 
 def declared_length(headers: Mapping[str, str]) -> int | None:
@@ -141,19 +143,19 @@ def _listed(values: object, kind: type, what: str, example: str) -> list[Any]:
 
 @atexit.register
 def _close_all() -> None:
-    for door in list(_with_desks):
+    for door in list(_with_admissions):
         door.close()
 
 
 def _after_fork() -> None:
     global _lock
     _lock = threading.Lock()
-    while _with_desks:
-        door = _with_desks.pop()
-        for desk in door._desks.values():
-            desk.ledger.database.drop_inherited()
-            _inherited.append(desk)
-        door._desks = {}
+    while _with_admissions:
+        door = _with_admissions.pop()
+        for admission in door._admissions.values():
+            admission.ledger.database.drop_inherited()
+            _inherited.append(admission)
+        door._admissions = {}
 
 
 if hasattr(os, "register_at_fork"):

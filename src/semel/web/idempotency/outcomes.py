@@ -7,9 +7,7 @@ import logging
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from semel.core import attempts, decisions
-from semel.core.attempts import Outcome, Report
-from semel.core.decisions import Signature
+from semel.core.attempts import AttemptResult, Outcome
 from semel.core.limits import DURATION_SECONDS, cut_reason
 from semel.core.record import Record
 from semel.core.rule import State, Stop
@@ -40,7 +38,7 @@ class Head(NamedTuple):
 
 
 class Ending(NamedTuple):
-    news: Report
+    news: AttemptResult
     instead: Response | None = None  # given to the client in place of the handler's response
 
 
@@ -64,13 +62,13 @@ def of_response(command: str, head: Head, body: bytes | None) -> Ending:
     if head.outcome is Outcome.HAPPENED:
         if body is None:
             reason = f"The handler answered {head.status}, with a response too large to keep."
-            return Ending(Report(Outcome.HAPPENED, reason))
+            return Ending(AttemptResult(Outcome.HAPPENED, reason))
         result = responses.stored(Response(head.status, head.headers, body))
-        return Ending(Report(Outcome.HAPPENED, None, result))
+        return Ending(AttemptResult(Outcome.HAPPENED, None, result))
     reason = f"The handler answered {head.status}."
     if head.outcome is Outcome.NOTHING:
         return Ending(nothing(reason, str(head.status)))
-    return Ending(Report(Outcome.UNKNOWN, reason), in_doubt(command))
+    return Ending(AttemptResult(Outcome.UNKNOWN, reason), in_doubt(command))
 
 
 def of_error(command: str, error: BaseException | None) -> Ending:
@@ -89,15 +87,11 @@ def unknown(command: str, error: BaseException | None) -> Ending:
     # Only the type: the message may quote the request's body.
     what = f"raised {type(error).__name__}" if error else "gave no complete response"
     log.error("the handler of the request %s %s; it is in doubt", command, what, exc_info=error)
-    return Ending(Report(Outcome.UNKNOWN, f"The handler {what}."), in_doubt(command))
+    return Ending(AttemptResult(Outcome.UNKNOWN, f"The handler {what}."), in_doubt(command))
 
 
-def nothing(reason: str, code: str | None = None) -> Report:
-    return Report(Outcome.NOTHING, reason, code=code and cut_reason(code), stop=Stop.REFUSED)
-
-
-def began(record: Record, attempt_id: str) -> bool:
-    return record.attempt_id == attempt_id or attempt_id in record.facts.unheard
+def nothing(reason: str, code: str | None = None) -> AttemptResult:
+    return AttemptResult(Outcome.NOTHING, reason, code=code and cut_reason(code), stop=Stop.REFUSED)
 
 
 def is_open_to(request: Request, record: Record) -> bool:
@@ -105,17 +99,6 @@ def is_open_to(request: Request, record: Record) -> bool:
     if record.live or record.state not in (State.FAILED, State.PENDING):
         return False
     return not record.facts.doubts or difference(request, record) is None
-
-
-def begin_again(request: Request, record: Record, attempt_id: str, worker: str, now: float) -> None:
-    """The request is the retry, and brings the corrected arguments."""
-    if began(record, attempt_id) or not is_open_to(request, record):
-        return
-    corrected = not record.facts.doubts and record.args != request.args.text
-    if corrected or record.state == State.FAILED:
-        by = Signature(note="Its key came with a new request.")
-        decisions.retry(record, False, request.args if corrected else None, by, now)
-    attempts.begin(record, attempt_id, worker, TERMS, now)
 
 
 def answer(request: Request, record: Record, busy_status: int) -> Response:

@@ -11,7 +11,8 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from semel.app import App
 from semel.loops import block_on
-from semel.web.idempotency.desk import Desk, Ticket
+from semel.runtime.attempt import Attempt
+from semel.web.idempotency.admission import Admission
 from semel.web.idempotency.door import Door, Options, declared_length
 from semel.web.idempotency.outcomes import Ending
 from semel.web.idempotency.recording import Recording
@@ -58,11 +59,11 @@ class IdempotencyWSGIMiddleware:
         path = raw_path.encode("latin-1").decode(errors="backslashreplace")
         line = method, path, environ.get("QUERY_STRING", "").encode("latin-1")
         request = identify(key, caller, line, headers, body)
-        desk = door.desk()
-        admitted = block_on(desk.ledger.loop, desk.admit(request, door.busy_status))
+        admission = door.admission()
+        admitted = block_on(admission.ledger.loop, admission.admit(request, door.busy_status))
         if isinstance(admitted, Response):
             return _respond(start_response, admitted)
-        return _Exchange(door, desk, admitted, start_response).run(self.app, environ)
+        return _Exchange(door, admission, admitted, start_response).run(self.app, environ)
 
     def _whole_body(self, environ: WSGIEnvironment, headers: Mapping[str, str]) -> bytes | Response:
         declared, limit = declared_length(headers), self._door.max_request_bytes
@@ -90,11 +91,13 @@ class _Exchange:
     _write: Callable[[bytes], object] | None = None  # once the client has been sent the head
     _client_left = False
 
-    def __init__(self, door: Door, desk: Desk, ticket: Ticket, start: StartResponse) -> None:
-        self._desk = desk
-        self._ticket = ticket
+    def __init__(
+        self, door: Door, admission: Admission, attempt: Attempt, start: StartResponse
+    ) -> None:
+        self._admission = admission
+        self._attempt = attempt
         self._start_response = start
-        self._recording = Recording(door, ticket.record.id)
+        self._recording = Recording(door, attempt.record.id)
 
     def run(self, app: WSGIApplication, environ: WSGIEnvironment) -> Iterable[bytes]:
         parts: Iterable[bytes] = ()
@@ -118,7 +121,9 @@ class _Exchange:
         raise ConnectionAbortedError("the response is cut short, as its outcome is not recorded")
 
     def _conclude(self, ending: Ending) -> Response | None:
-        return block_on(self._desk.ledger.loop, self._desk.conclude(self._ticket, ending))
+        return block_on(
+            self._admission.ledger.loop, self._admission.conclude(self._attempt, ending)
+        )
 
     def _start(
         self, status: str, headers: list[Header], exc_info: Any = None

@@ -10,7 +10,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any
 
-from semel.app import App
+from semel.app import App, binding_of
 from semel.cli.stopping import Interrupts, interrupts, unless
 from semel.cli.working import working
 from semel.core.identity import HOOK_PREFIX
@@ -18,11 +18,11 @@ from semel.core.limits import PAGE_ROWS
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
-from semel.runtime.action import Check
-from semel.runtime.calls import Request, require_same_arguments
+from semel.runtime import calls
+from semel.runtime.definition import Check
 from semel.runtime.engine import Engine
+from semel.runtime.request import Request
 from semel.store import claiming, rows
-from semel.store.ops import Accept
 from semel.store.session import Session
 
 _LOOK_SECONDS = 0.5
@@ -33,26 +33,30 @@ Observer = Callable[[Record], object]
 
 def work_only_on_request(app: App) -> dict[str, set[str]]:
     asked_for: dict[str, set[str]] = {}
-    app._registry.asked_for = asked_for
+    binding_of(app).registry.asked_for = asked_for
     # So whatever a handler or a workflow submits is this worker's to run as well.
-    app._registry.on_draft.append(lambda d: asked_for.setdefault(d.action, set()).add(d.key))
+    binding_of(app).registry.on_draft.append(
+        lambda d: asked_for.setdefault(d.action, set()).add(d.key)
+    )
     return asked_for
 
 
 @contextlib.asynccontextmanager
-async def errand(app: App, url: str | None, patience: float) -> AsyncIterator[Errand]:
+async def foreground_worker(
+    app: App, url: str | None, patience: float
+) -> AsyncIterator[ForegroundWorker]:
     asked_for = work_only_on_request(app)
     async with working(app, url) as engine:
         now = await engine.ledger.read(lambda tx: tx.now(), quick=True)
         with interrupts() as signals:
             engine.on_drain = signals.stop.set
-            yield Errand(engine, asked_for, signals, patience, now)
+            yield ForegroundWorker(engine, asked_for, signals, patience, now)
 
 
 async def hasten_checks(engine: Engine, records: Iterable[Record]) -> None:
     """Have checks asked at once: after an outage their next turn may be an hour away.
 
-    Call it before the errand begins, so that none of its own askings is under way.
+    Call it before the foreground begins, so that none of its own askings is under way.
     """
     family, doubts = list(records), []
     while family:
@@ -77,7 +81,7 @@ async def _unsettled_children(engine: Engine, workflow: Record) -> list[Record]:
     return [child for child in children if not child.settled]
 
 
-class Errand:
+class ForegroundWorker:
     def __init__(
         self,
         engine: Engine,
@@ -120,18 +124,15 @@ class Errand:
 
     async def accept(self, request: Request, args: Payload) -> Record:
         """The command, after its first attempt if that could begin at once."""
-        action = request.action
-        draft = request.draft(self.engine.stored_name(action.name), args)
-        record: Record | None
-        if draft.lane is None and self.worker.reserve_for_caller(action):
-            values = action._codec.arguments.load(args.text)
-            record = await self.worker.accept_and_begin(action, draft, values, until_done=True)
-        else:
-            record = (await self.engine.ledger.perform(Accept(draft))).record
-        assert record is not None
-        if record.id != draft.id:
-            self._forget(record)
-            require_same_arguments(action, draft, record)
+        action, draft = request.action, request.draft(self.engine, args)
+        record = None
+        try:
+            record = await calls.accept(
+                self.engine, action, draft, action.codec.arguments.load(args.text)
+            )
+        finally:
+            if record is None or record.id != draft.id:  # not ours to begin, unless it is followed
+                self._asked_for[draft.action].discard(draft.key)
         return record
 
     async def follow(self, record: Record, observe: Observer = lambda _: None) -> Record:
@@ -177,7 +178,7 @@ class Errand:
         return await self._reread(workflow)
 
     def is_paused(self, stored_name: str) -> bool:
-        return (self.worker.app, stored_name) in self.engine.ledger.policy.paused
+        return (self.worker.registry.name, stored_name) in self.engine.ledger.policy.paused
 
     @property
     def is_clogged(self) -> bool:
@@ -189,7 +190,7 @@ class Errand:
 
     def _check_for(self, record: Record) -> Check | None:
         action = self.engine.action_of(record)
-        return action._check if action and record.state == State.IN_DOUBT else None
+        return action.check if action and record.state == State.IN_DOUBT else None
 
     def _is_worth_waiting_for(self, record: Record, since: float) -> bool:
         now = self._now()
@@ -206,12 +207,14 @@ class Errand:
         if check.trust_absence_after is not None and not record.live:
             if now < record.facts.absent_from + check.trust_absence_after <= since + self._patience:
                 return True
-        asking = not record.facts.asked or (record.check_at or now) <= now or self.worker.asking
+        asking = (
+            not record.facts.asked or (record.check_at or now) <= now or self.engine.is_checking
+        )
         return asking and now < since + self._patience
 
     async def _finish_consequences(self) -> None:
         """Commands that handlers submitted without waiting for them, and hooks."""
-        app, ledger = self.worker.app, self.engine.ledger
+        app, ledger = self.worker.registry.name, self.engine.ledger
         hooks = [name for name in self.engine.by_stored_name if name.startswith(HOOK_PREFIX)]
         while True:
             for action, keys in list(self._asked_for.items()):
@@ -222,7 +225,7 @@ class Errand:
             worker = self.worker
             hooked = any(attempt.record.action in hooks for attempt in worker.running)
             # A reserved slot with no attempt in it is a claim that is being written.
-            taken = sum(not attempt.action._terms.workflow for attempt in worker.running)
+            taken = sum(not attempt.action.terms.workflow for attempt in worker.running)
             busy = hooked or worker.concurrency - worker.free_slots > taken
             due = worker.free_slots and any(wait <= 0 for wait in agenda.begin_in.values())
             if not (busy or due or any(list(self._asked_for.values()))):

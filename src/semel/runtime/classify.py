@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from typing import TYPE_CHECKING, Any
+import logging
+import traceback
+from typing import Any
 
 from semel.core import errors
-from semel.core.attempts import Outcome, Report
+from semel.core.attempts import AttemptResult, Outcome
 from semel.core.codec import Codec
 from semel.core.durations import spoken
-from semel.core.limits import storable
+from semel.core.limits import NAME_CHARS, storable
 from semel.core.payload import Payload
 from semel.core.rule import Stop
-from semel.core.signals import Refused, Retry, Unknown, Unsettled
+from semel.core.signals import Refused, ResultLost, Retry, Unknown, Unsettled
+from semel.runtime.attempt import Attempt, Interrupted
 from semel.runtime.invoke import describe
 
-if TYPE_CHECKING:
-    from semel.runtime.attempt import Attempt
-
-
-class Interrupted(BaseException):
-    """Ends a handler at a point where it is safe to. It is no `Exception`: do not catch it."""
+log = logging.getLogger("semel")
 
 
 def stored_result(
@@ -39,30 +37,60 @@ def overdue_reason(timeout: float) -> str:
     return f"No answer within the timeout of {spoken(timeout)}."
 
 
-def of_error(attempt: Attempt, error: BaseException) -> Report:
-    declared = attempt.action._declared
+def of_value(attempt: Attempt, value: Any) -> AttemptResult:
+    result, why = stored_result(attempt.action.codec, value)
+    if log.isEnabledFor(logging.DEBUG):
+        attempt.log(logging.DEBUG, "happened")
+    return AttemptResult(Outcome.HAPPENED, why and attempt.scrubbed(why), result)
+
+
+def of_error(attempt: Attempt, error: BaseException, *, started: bool) -> AttemptResult:
+    """Logged too, and without the command's secrets."""
+    if isinstance(error, ResultLost) and not attempt.action.terms.workflow:
+        attempt.log(logging.WARNING, f"happened: {attempt.scrubbed(str(error))!r}")
+        return AttemptResult(Outcome.HAPPENED, attempt.scrubbed(str(error)))
+    if started:
+        news = _of_handler_error(attempt, error)
+    else:
+        reason = f"Before the handler started: {describe(error)}"
+        news = AttemptResult(Outcome.NOTHING, reason, delay=attempt.backoff())
+    news.reason = news.reason and attempt.scrubbed(news.reason)
+    news.code = news.code and attempt.scrubbed(news.code)[:NAME_CHARS]
+    expected = not isinstance(error, Exception) or type(error).__module__.startswith("semel.")
+    level = logging.INFO if expected and news.outcome is Outcome.NOTHING else logging.WARNING
+    if level == logging.INFO and attempt.record.facts.silent:  # its handler does its own logging
+        level = logging.DEBUG
+    if log.isEnabledFor(level):
+        trace = "" if expected else "\n" + "".join(traceback.format_exception(error)).rstrip()
+        what = "did nothing" if news.outcome is Outcome.NOTHING else "has an unknown outcome"
+        attempt.log(level, f"{what}: {news.reason!r}{attempt.scrubbed(trace)}")
+    return news
+
+
+def _of_handler_error(attempt: Attempt, error: BaseException) -> AttemptResult:
+    declared = attempt.action.declared
     reason = _reason(attempt, error)
     if declared.terms.workflow:
         if news := _of_workflow_error(error, reason):
             return news
     elif isinstance(error, Unknown):
-        return Report(Outcome.UNKNOWN, reason, stop=Stop.UNKNOWN)
+        return AttemptResult(Outcome.UNKNOWN, reason, stop=Stop.UNKNOWN)
     elif attempt.may_have_acted or isinstance(error, Unsettled):
         asked = error._after if isinstance(error, Unsettled) else 0.0
-        return Report(Outcome.UNKNOWN, reason, delay=max(attempt.backoff(), asked))
+        return AttemptResult(Outcome.UNKNOWN, reason, delay=max(attempt.backoff(), asked))
     if isinstance(error, Retry) and error.after is not None:
         with contextlib.suppress(errors.InvalidInput):  # a subclass may have set it to anything
             delay = Retry(after=error.after).after or 0.0
-            return Report(Outcome.NOTHING, reason, delay=delay, refund=True)
+            return AttemptResult(Outcome.NOTHING, reason, delay=delay, refund=True)
     if isinstance(error, Refused):
         code = None if error.code is None else storable(str(error.code))
-        return Report(Outcome.NOTHING, reason, code=code, stop=Stop.REFUSED)
+        return AttemptResult(Outcome.NOTHING, reason, code=code, stop=Stop.REFUSED)
     if not isinstance(error, Retry) and _is_refusal(error, declared.refuse_on, declared.retry_on):
-        return Report(Outcome.NOTHING, reason, stop=Stop.REFUSED)
+        return AttemptResult(Outcome.NOTHING, reason, stop=Stop.REFUSED)
     if attempt.harmless_so_far and _was_stopped_cleanly(attempt, error):
-        return Report(Outcome.NOTHING, reason, refund=True)
+        return AttemptResult(Outcome.NOTHING, reason, refund=True)
     did_nothing = attempt.harmless_so_far or isinstance(error, (Retry, *declared.retry_on))
-    return Report(
+    return AttemptResult(
         Outcome.NOTHING if did_nothing else Outcome.UNKNOWN, reason, delay=attempt.backoff()
     )
 
@@ -84,19 +112,21 @@ def _was_stopped_cleanly(attempt: Attempt, error: BaseException) -> bool:
     return attempt.stop_requested and not attempt.overdue and not isinstance(error, Exception)
 
 
-def _of_workflow_error(error: BaseException, reason: str) -> Report | None:
+def _of_workflow_error(error: BaseException, reason: str) -> AttemptResult | None:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, Interrupted) and error.__cause__ is not None:
         error = error.__cause__
     if isinstance(error, errors.Unavailable | errors.ShuttingDown):
         delay = 1.0 if isinstance(error, errors.Unavailable) else 0.0
-        return Report(Outcome.NOTHING, reason, delay=delay, refund=True)
+        return AttemptResult(Outcome.NOTHING, reason, delay=delay, refund=True)
     if isinstance(error, errors.CommandError):
         child = error.command
-        return Report(Outcome.NOTHING, str(error), None, child.code, Stop.REFUSED, culprit=child.id)
+        return AttemptResult(
+            Outcome.NOTHING, str(error), None, child.code, Stop.REFUSED, culprit=child.id
+        )
     if isinstance(error, errors.Error | Unknown):  # the same pass would only meet it again
-        return Report(Outcome.NOTHING, reason, stop=Stop.REFUSED)
+        return AttemptResult(Outcome.NOTHING, reason, stop=Stop.REFUSED)
     return None
 
 
@@ -105,7 +135,7 @@ def _reason(attempt: Attempt, error: BaseException) -> str:
         return str(error.reason or type(error).__name__)
     if isinstance(error, asyncio.CancelledError | Interrupted):
         if attempt.overdue:
-            return overdue_reason(attempt.action._terms.timeout)
+            return overdue_reason(attempt.action.terms.timeout)
         if attempt.stop_reason and attempt.harmless_so_far:
             return attempt.stop_reason
         if attempt.stop_reason:  # an earlier cancel's reason would claim that nothing had begun

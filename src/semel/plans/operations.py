@@ -15,7 +15,7 @@ from semel.core.spelling import no_such
 from semel.plans import catalogue, choices, controls, dry_run, views
 from semel.plans.choices import Choice
 from semel.plans.door import door_of
-from semel.plans.report import Report
+from semel.plans.report import DryRunReport
 from semel.plans.resources import order_revert
 from semel.plans.views import Json
 from semel.runtime import deciding
@@ -42,11 +42,11 @@ class Plans:
         """A source's values. While it cannot answer, those that it last gave."""
         return await choices.offered(self._registry, self._ready, name, remember=True)
 
-    async def check(self, text: str, *, file: str = "plan") -> Report:
+    async def check(self, text: str, *, file: str = "plan") -> DryRunReport:
         """The dry run. It calls no handler and writes nothing."""
         return await self._check(text, file, remember=False)
 
-    async def _check(self, text: str, file: str, *, remember: bool) -> Report:
+    async def _check(self, text: str, file: str, *, remember: bool) -> DryRunReport:
         door = door_of(self._registry)
         lookup = partial(choices.offered, self._registry, self._ready, remember=remember)
         return await dry_run.check(door, lookup, text, file, door.binding.host.time())

@@ -1,0 +1,55 @@
+"""An action as the kernel knows it: a handler, its options and its check."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from semel.core.codec import Codec
+from semel.core.errors import InvalidInput
+from semel.runtime.declaration import Declaration
+from semel.runtime.invoke import is_async
+
+
+class Check(NamedTuple):
+    function: Callable[..., Any]
+    trust_absence_after: float | None
+
+
+class Definition:
+    """Users hold an `Action`, which shows only the public part of this."""
+
+    def __init__(
+        self,
+        name: str,
+        handler: Callable[..., Any],
+        declared: Declaration,
+        renamed_from: str | None = None,
+    ) -> None:
+        if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
+            raise InvalidInput(f"{name}: a handler must return, not yield")
+        self.name = name
+        self.handler = handler
+        self.doc = handler.__doc__
+        self.declared = declared
+        self.terms = declared.terms
+        self.renamed_from = renamed_from
+        self.codec = Codec(name, handler)
+        self.is_async = is_async(handler)
+        self.check: Check | None = None
+        if self.terms.workflow and not self.is_async:
+            raise InvalidInput(f"{name}: a workflow must be an async function")
+
+    def set_check(self, check: Check) -> None:
+        if self.terms.workflow or self.check is not None:
+            cause = "has a check already" if self.check else "is never in doubt itself"
+            raise InvalidInput(f"{self.name} {cause}")
+        try:
+            inspect.signature(check.function).bind(None, **self.codec.parameters)
+        except TypeError as error:
+            expected = ", ".join(["ctx", *self.codec.parameters])
+            raise InvalidInput(
+                f"the check of {self.name} must take ({expected}): {error}"
+            ) from None
+        self.check = check

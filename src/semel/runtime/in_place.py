@@ -1,0 +1,181 @@
+"""Run this callable here, once: in the caller's own task or thread, with its context variables.
+
+It is for work that no other process could do, because it lives in a closure or an open request. So
+its action is not in the registry, no dispatcher begins it, and only a repeat tries again.
+`run` and `run_sync` do it all. A caller that knows the outcome before its callable returns, as a
+middleware does once the response is complete, calls `begin` and `end` itself.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+from semel.core import attempts, decisions
+from semel.core.attempts import AttemptResult, Outcome
+from semel.core.errors import ShuttingDown, Unavailable
+from semel.core.intake import Draft
+from semel.core.record import Record
+from semel.core.rule import State
+from semel.loops import block_on, settle
+from semel.runtime.attempt import Attempt, Interrupted
+from semel.runtime.context import Context
+from semel.runtime.definition import Definition
+from semel.runtime.executor import Executor
+from semel.runtime.observing import at_work_on
+from semel.runtime.request import require_same_arguments
+from semel.store.ops import Accept, Change
+
+
+class Work:
+    """One command to run in place. A door may override how a key that is taken is treated."""
+
+    def __init__(self, action: Definition, draft: Draft) -> None:
+        assert not (action.terms.workflow or action.declared.concurrency or action.declared.rate)
+        self.action = action
+        self.draft = draft
+
+    def may_begin_again(self, record: Record, now: float) -> bool:
+        """A failed command that is allowed here is retried, with this draft's arguments."""
+        is_due = (
+            record.state == State.PENDING and record.due_at is not None and record.due_at <= now
+        )
+        return is_due and not self.action.codec.differing(record, self.draft.args)
+
+    def not_started(self, reason: str) -> AttemptResult:
+        return AttemptResult(Outcome.NOTHING, reason, refund=True)
+
+
+async def run(executor: Executor, work: Work, call: Callable[[Context], Awaitable[Any]]) -> Record:
+    """The command after this attempt, or as it stands if its key allows none now."""
+    attempt = await begin(executor, work)
+    if isinstance(attempt, Record):
+        require_same_arguments(work.action, work.draft, attempt)
+        return attempt
+    value = error = None
+    task = asyncio.current_task()
+    assert task is not None
+    cancels_before = task.cancelling()
+    with _leaving_no_trace(executor):
+        ctx = executor.set_up(attempt)
+        attempt.task = task
+        try:
+            value = await call(ctx)
+        except BaseException as raised:
+            error = raised
+        outcome = _conclude(executor, attempt, value, error)
+    for _ in range(attempt.cancels):  # the deadline was meant for the callable, not its caller
+        task.uncancel()
+    if isinstance(error, asyncio.CancelledError) and task.cancelling() <= cancels_before:
+        error = None
+    if error is not None and not isinstance(error, Exception | Interrupted):
+        outcome.cancel()
+        raise error
+    return await outcome
+
+
+def run_sync(executor: Executor, work: Work, call: Callable[[Context], Any]) -> Record:
+    """As `run`, on the caller's thread. The deadline cannot interrupt it."""
+    loop = executor.ledger.loop
+    attempt = block_on(loop, begin(executor, work))
+    if isinstance(attempt, Record):
+        require_same_arguments(work.action, work.draft, attempt)
+        return attempt
+    value = error = None
+    with _leaving_no_trace(executor):
+        ctx = executor.set_up(attempt)
+        try:
+            value = call(ctx)
+        except BaseException as raised:
+            error = raised
+
+    async def conclude() -> Record:
+        return await _conclude(executor, attempt, value, error)
+
+    record = block_on(loop, conclude())
+    if error is not None and not isinstance(error, Exception | Interrupted):
+        raise error
+    return record
+
+
+async def begin(executor: Executor, work: Work) -> Attempt | Record:
+    """The right to call the callable once, which `end` hands back; or the command as it stands."""
+    if not executor.accepting:
+        raise ShuttingDown
+    draft, lease = work.draft, executor.lease
+
+    def begin_again(record: Record, now: float) -> None:
+        paused = (record.app, record.action) in executor.ledger.policy.paused
+        if not (paused or _was_begun(record, draft.id)) and work.may_begin_again(record, now):
+            decisions.retry_for_repeat(record, draft.args, now)
+            attempts.begin(record, draft.id, lease.id, draft.terms, now)
+
+    begun = await _write_begin(executor, work, Accept(draft, lease.id))
+    if isinstance(begun, Record) and work.may_begin_again(begun, executor.host.time()):
+        # Only we can know that the callable was not called, so we must learn if this was written.
+        begun = await _write_begin(executor, work, Change(begun.id, begin_again, persistent=True))
+    if isinstance(begun, Attempt) and (why := begun.why_not_start()):
+        executor.report(begun, work.not_started(why))
+        lease.beat_soon()
+        raise _not_started()
+    return begun
+
+
+def _write_begin(
+    executor: Executor, work: Work, op: Accept | Change
+) -> asyncio.Future[Attempt | Record]:
+    caller: asyncio.Future[Attempt | Record] = asyncio.get_running_loop().create_future()
+
+    def written(op: Any) -> None:
+        if op.error is not None or op.record is None:
+            settle(caller, None, op.error or Unavailable("the key was pruned as it was repeated"))
+        elif not _was_begun(op.record, work.draft.id):
+            settle(caller, op.record)
+        else:
+            attempt = executor.admit(work.action, op.record, work.draft.id, op.tried_at)
+            if caller.done():
+                executor.report(attempt, work.not_started("Its caller gave up before it started."))
+            else:
+                caller.set_result(attempt)
+
+    op.overdue = functools.partial(settle, caller, None)
+    executor.ledger.submit(op, written)
+    return caller
+
+
+def end(executor: Executor, attempt: Attempt, news: AttemptResult) -> asyncio.Future[Record]:
+    """It raises `Unavailable` if the outcome is not on disk in good time. The write goes on."""
+    attempt.caller = outcome = asyncio.get_running_loop().create_future()
+    executor.report(attempt, news)
+    return outcome
+
+
+def _conclude(
+    executor: Executor, attempt: Attempt, value: Any, error: BaseException | None
+) -> asyncio.Future[Record]:
+    attempt.timed = False
+    attempt.caller = outcome = asyncio.get_running_loop().create_future()
+    executor.conclude(attempt, value, error)
+    return outcome
+
+
+def _was_begun(record: Record, attempt_id: str) -> bool:
+    return record.attempt_id == attempt_id or attempt_id in record.facts.unreported
+
+
+def _not_started() -> Unavailable:
+    return Unavailable("it was not started, as its worker is not ready; repeat with the same key")
+
+
+@contextlib.contextmanager
+def _leaving_no_trace(executor: Executor) -> Iterator[None]:
+    """The caller's task goes on afterwards, so its logs and spans must be its own again."""
+    spans, former = executor.registry.spans, at_work_on.get()
+    try:
+        with spans.restoring_context() if spans else contextlib.nullcontext():
+            yield
+    finally:
+        at_work_on.set(former)

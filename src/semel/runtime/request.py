@@ -1,0 +1,93 @@
+"""What a caller asks for, before it has arguments and becomes a draft."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from semel.core import errors
+from semel.core.durations import Duration, seconds
+from semel.core.intake import Draft
+from semel.core.limits import checked_name
+from semel.core.payload import Payload
+from semel.core.record import Record
+from semel.runtime.app_ledger import AppLedger
+from semel.runtime.definition import Definition
+
+# `datetime.max` itself would round to a year that cannot be shown.
+_LAST_MOMENT = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
+
+class Request:
+    """The options of `once`, checked."""
+
+    delay = 0.0
+    not_before: float | None = None
+    start_within: float | None = None
+    wait: float | None = None
+    door: dict[str, Any] | None = None
+
+    def __init__(
+        self,
+        action: Definition,
+        key: str,
+        *,
+        lane: str | None = None,
+        delay: Duration | datetime | None = None,
+        start_within: Duration | None = None,
+        wait: Duration | None = None,
+        actor: str | None = None,
+        tx: object = None,
+    ) -> None:
+        self.action = action
+        self.key = checked_name(key, "the key")
+        self.tx = tx
+        self.lane = None if lane is None else checked_name(lane, "lane")
+        self.actor = None if actor is None else checked_name(actor, "actor")
+        if isinstance(delay, datetime):
+            if delay.utcoffset() is None:
+                raise errors.InvalidInput("delay is a datetime with no time zone; give it one")
+            self.not_before = min(delay.timestamp(), _LAST_MOMENT)
+        elif delay is not None:
+            self.delay = seconds(delay, "delay")
+        if start_within is not None:
+            self.start_within = seconds(start_within, "start_within", positive=True)
+        if wait is not None:
+            self.wait = seconds(wait, "wait")
+
+    def encode(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Payload, dict[str, Any]]:
+        codec = self.action.codec
+        return codec.encode_args(codec.bind(args, kwargs) if args else kwargs)
+
+    def draft(self, app: AppLedger, args: Payload, stored_name: str | None = None) -> Draft:
+        draft = Draft(
+            app.host.new_id(),
+            app.registry.name,
+            stored_name or app.stored_name(self.action.name),
+            self.key,
+            args,
+            self.action.terms,
+            self.actor,
+            self.lane,
+            self.delay,
+            self.not_before,
+            self.start_within,
+            door=self.door,
+        )
+        for listener in app.registry.on_draft:
+            listener(draft)
+        if app.registry.spans is not None:
+            app.registry.spans.stamp(draft)
+        return draft
+
+
+def require_same_arguments(action: Definition, draft: Draft, record: Record) -> None:
+    if record.id != draft.id and (names := action.codec.differing(record, draft.args)):
+        if draft.was_corrected_in(record):
+            return
+        raise errors.KeyConflict(
+            f"{action.name} {draft.key!r} was already used with a different {', '.join(names)}; "
+            "nothing was changed",
+            names,
+        )
