@@ -6,7 +6,7 @@ import sqlite3
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from semel.store.sqlite import SqliteDatabase, _Connections
+from semel.store.drivers.sqlite.database import SqliteDatabase, _Connections
 from simulation.scheduler import Scheduler
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import semel
-from semel.store import sqlite
+from semel.store.drivers.sqlite import database as sqlite
 
 
 @pytest.mark.parametrize(("quick_below", "on_our_loop"), [(60.0, True), (0.0, False)])

@@ -29,7 +29,7 @@ SOURCES = {
     "Writes waiting for a commit": "core.limits:QUEUED_WRITES",
     "A write's wait for the ledger": "store.writer:PATIENCE_SECONDS",
     "The same, behind a large `submit_many` or import on SQLite": (
-        "store.sqlite:_LONGEST_LOCK_WAIT_SECONDS"
+        "store.drivers.sqlite.database:_LONGEST_LOCK_WAIT_SECONDS"
     ),
     "Lost retries whose tokens a check is asked about, after a restore": "core.checks:LOST_RETRIES",
     "Rows for `semel run`": "cli.batch.validation:MOST_ROWS",

@@ -1,7 +1,7 @@
 import sqlite3
 
 from semel.store.database import Batch
-from semel.store.dialects import sqlite_statements
+from semel.store.drivers.sqlite.dialect import sqlite_statements
 
 
 def test_a_batch_of_any_size_arrives_whole_through_few_distinct_statements():

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import semel
-from semel.store.sqlite import SqliteTx
+from semel.store.drivers.sqlite.database import SqliteTx
 from tests.support.scripted import scripted, sql
 
 

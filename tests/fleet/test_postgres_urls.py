@@ -3,7 +3,7 @@ import socket
 import pytest
 
 import semel
-from semel.store.postgres import PostgresDatabase
+from semel.store.drivers.postgres.database import PostgresDatabase
 from tests.support.scripted import scripted
 from tests.support.servers import free_port
 
@@ -50,8 +50,6 @@ async def test_the_options_of_libpq_take_effect(postgres_url):
         ("require_auth=scram-sha-256", "require_auth"),
         ("conect_timeout=5", "server refuses.*conect_timeout"),
         ("work_mem=lots", "server refuses.*work_mem"),
-        ("dbname=another", "two different values for dbname"),
-        ("port=1", "two different values for port"),
         ("sslmode", "malformed"),
     ],
 )
@@ -81,6 +79,21 @@ async def test_hosts_without_a_primary_are_unavailable(postgres, postgres_url, m
 
 async def test_a_server_that_is_too_old_is_refused(postgres_url, monkeypatch):
     """The real server stands in for an old one, by a minimum that it cannot meet."""
-    monkeypatch.setattr("semel.store.postgres.OLDEST_POSTGRES", 999, raising=False)
+    monkeypatch.setattr("semel.store.drivers.postgres.database.OLDEST_POSTGRES", 999, raising=False)
     with pytest.raises(semel.InvalidInput, match=r"needs PostgreSQL 999 or later.* is on \d+"):
         await pays(postgres_url)
+
+
+@pytest.mark.parametrize("name", ["dbname", "database", "user", "password", "host", "port"])
+async def test_an_option_given_twice_is_overridden_with_a_warning(postgres_url, name, caplog):
+    url = postgres_url.replace("postgres@", "postgres:hunter2@")
+    other = {"host": "localhost", "port": free_port()}.get(name, "hunter3")
+    assert await pays(f"{url}?{name}={other}") == "receipt-1"
+    assert f"option {name}, which is overridden" in caplog.text
+    assert "hunter" not in caplog.text
+
+
+async def test_a_host_without_a_port_takes_the_default_one(postgres, postgres_url, monkeypatch):
+    monkeypatch.setenv("PGPORT", str(postgres.port))
+    url = postgres_url.replace(f":{postgres.port}", "")
+    assert await pays(f"{url}?port={free_port()}") == "receipt-1"

@@ -4,8 +4,8 @@ import pytest
 
 import semel
 from semel.store import claiming
+from semel.store.drivers.postgres.database import PostgresTx
 from semel.store.ops import Claim
-from semel.store.postgres import PostgresTx
 from tests.support.waiting import eventually, reaches
 
 

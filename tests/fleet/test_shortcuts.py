@@ -7,7 +7,7 @@ import pytest
 
 import semel
 from semel.store.database import StoreDown
-from semel.store.postgres import PostgresTx
+from semel.store.drivers.postgres.database import PostgresTx
 from tests.support.waiting import reaches
 
 

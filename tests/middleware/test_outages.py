@@ -25,7 +25,7 @@ def locked(tmp_path, monkeypatch):
         with monkeypatch.context() as patch, contextlib.closing(sqlite3.connect(path, 60)) as other:
             for module in (writer, ledger):
                 patch.setattr(module, "PATIENCE_SECONDS", 0.05)
-            patch.setattr("semel.store.sqlite._LOCK_WAIT_SECONDS", 0.05)
+            patch.setattr("semel.store.drivers.sqlite.database._LOCK_WAIT_SECONDS", 0.05)
             other.execute("BEGIN IMMEDIATE")
             yield
 

@@ -58,7 +58,7 @@ async def run(action, key, how="well"):
 @pytest.mark.parametrize("settling", [16.0, 0.0])
 async def test_each_outcome_is_counted_once_whoever_ran_it(app, url, monkeypatch, settling):
     monkeypatch.setattr(meter, "SETTLE_SECONDS", settling)
-    monkeypatch.setattr("semel.store.postgres.SETTLE_SECONDS", settling)
+    monkeypatch.setattr("semel.store.drivers.postgres.database.SETTLE_SECONDS", settling)
     pay, watcher = declare_pay(app), semel.App("shop", url=url)
     async with app.open(work=False), watcher.open(work=False):
         scrape = scraper(watcher)

@@ -7,7 +7,7 @@ import semel
 from semel.fleet import foundations
 from semel.fleet.doctor import examine
 from semel.store import claiming, pruning, rows
-from semel.store.dialects import postgres_statement
+from semel.store.drivers.postgres.dialect import postgres_statement
 from tests.operations.shop import contents, shop_at, sql
 
 

@@ -61,7 +61,12 @@ async def one_life():
 
 # To be quick: no backoff after a death, and the libraries are loaded once, not by each life.
 attempts.backoff_seconds = lambda spent: 0.0
-for library in ("semel.plans.operations", "semel.store.postgres", "ruamel.yaml", "filelock"):
+for library in (
+    "semel.plans.operations",
+    "semel.store.drivers.postgres.database",
+    "ruamel.yaml",
+    "filelock",
+):
     importlib.import_module(library)
 SHOP.mkdir()
 DEATHS.touch()

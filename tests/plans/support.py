@@ -11,7 +11,7 @@ from pydantic import BaseModel, SecretStr
 import semel
 from semel.host import Host
 from semel.store import express
-from semel.store.postgres import PostgresTx
+from semel.store.drivers.postgres.database import PostgresTx
 from tests.support.waiting import eventually
 
 

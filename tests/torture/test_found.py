@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from semel.store.database import StoreDown
-from semel.store.postgres import PostgresDatabase
+from semel.store.drivers.postgres.database import PostgresDatabase
 
 
 async def test_a_connection_ended_while_idle_is_reported_in_plain_words(postgres, postgres_url):

@@ -19,10 +19,10 @@ from semel.runtime.request import Request, require_same_arguments
 from semel.runtime.workflow import current_pass
 from semel.store import policy, rows, schema
 from semel.store.database import Blocked, sqlite_path
+from semel.store.drivers.sqlite.borrowed import BorrowedSqlite
 from semel.store.ledger import Ledger
 from semel.store.outbox.borrowed import BorrowedPostgres, BorrowedTx, Place, place_of
 from semel.store.outbox.connections import borrow
-from semel.store.outbox.on_sqlite import BorrowedSqlite
 from semel.store.session import Session
 
 T = TypeVar("T")

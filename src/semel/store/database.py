@@ -174,12 +174,12 @@ def sqlite_path(url: str) -> Path | None:
 
 def database_at(url: str, host: Host) -> Database:
     if path := sqlite_path(url):
-        from semel.store.sqlite import SqliteDatabase
+        from semel.store.drivers.sqlite.database import SqliteDatabase
 
         return SqliteDatabase(path, host)
     if re.match(r"postgres(ql)?(\+\w+)?://", url):
         try:
-            from semel.store.postgres import PostgresDatabase
+            from semel.store.drivers.postgres.database import PostgresDatabase
         except ModuleNotFoundError:
             raise missing_extra("PostgreSQL", "postgres") from None
         return PostgresDatabase(re.sub(r"^\w+\+\w+", "postgresql", url))

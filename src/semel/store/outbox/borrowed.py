@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any, NamedTuple
 
 from semel.store.database import POLICY_VERSION, Tx
-from semel.store.dialects import DECLARE_OPEN
+from semel.store.drivers.postgres.dialect import DECLARE_OPEN
 
 
 class BorrowedTx(Tx):

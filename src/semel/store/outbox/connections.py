@@ -26,15 +26,15 @@ def _is(value: object, module: str, *classes: str) -> bool:
 
 def _adapter(connection: object, host: Host) -> BorrowedTx:
     if _is(connection, "sqlite3", "Connection") or _is(connection, "aiosqlite", "Connection"):
-        from semel.store.outbox.on_sqlite import BorrowedSqlite
+        from semel.store.drivers.sqlite.borrowed import BorrowedSqlite
 
         return BorrowedSqlite(connection, host)
     if _is(connection, "asyncpg", "Connection"):
-        from semel.store.outbox.on_asyncpg import BorrowedAsyncpg
+        from semel.store.drivers.postgres.on_asyncpg import BorrowedAsyncpg
 
         return BorrowedAsyncpg(connection)
     if _is(connection, "psycopg", "Connection", "AsyncConnection"):
-        from semel.store.outbox.on_psycopg import BorrowedPsycopg
+        from semel.store.drivers.postgres.on_psycopg import BorrowedPsycopg
 
         return BorrowedPsycopg(connection)
     kind = type(connection)

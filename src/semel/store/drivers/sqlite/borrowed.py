@@ -9,9 +9,9 @@ from typing import Any
 
 from semel.core.errors import InvalidInput
 from semel.host import Host
-from semel.store import sqlite_clock
 from semel.store.database import Batch, Row
-from semel.store.dialects import sqlite_statements
+from semel.store.drivers.sqlite import clock
+from semel.store.drivers.sqlite.dialect import sqlite_statements
 from semel.store.outbox.borrowed import BorrowedTx
 
 _OUR_COLUMN_TYPES = {"TEXT", "INTEGER", "BIGINT", "DOUBLE"}
@@ -60,7 +60,7 @@ class BorrowedSqlite(BorrowedTx):
         return int(self._connection.total_changes) - before
 
     async def stamp(self) -> tuple[float, int]:
-        return await sqlite_clock.stamp(self, self._host)
+        return await clock.stamp(self, self._host)
 
     async def file(self) -> Path | None:
         """None for a database in memory."""

@@ -29,9 +29,9 @@ from semel.store.database import (
     Tx,
     Work,
 )
-from semel.store.dialects import DECLARE_OPEN, STILL_OPEN, postgres_statement
-from semel.store.postgres_hints import Hints
-from semel.store.postgres_url import PostgresUrl
+from semel.store.drivers.postgres.dialect import DECLARE_OPEN, STILL_OPEN, postgres_statement
+from semel.store.drivers.postgres.hints import Hints
+from semel.store.drivers.postgres.url import PostgresUrl
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]

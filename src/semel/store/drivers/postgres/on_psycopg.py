@@ -13,7 +13,7 @@ from psycopg.types.numeric import FloatDumper, FloatLoader, IntDumper, IntLoader
 from psycopg.types.string import StrDumperUnknown, TextLoader
 
 from semel.store.database import Batch, Row
-from semel.store.dialects import postgres_statement
+from semel.store.drivers.postgres.dialect import postgres_statement
 from semel.store.outbox.borrowed import BorrowedPostgres
 
 # A cursor inherits the caller's adapters, so ours gets the standard ones back for what we store.

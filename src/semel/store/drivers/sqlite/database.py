@@ -16,10 +16,10 @@ from typing import Any, ClassVar
 from semel.core.errors import InvalidInput, NotFound
 from semel.host import FileLock, Host
 from semel.loops import in_thread, run_inline
-from semel.store import sqlite_clock
 from semel.store.database import Batch, Busy, Database, Row, StoreDown, T, Tx, Work
-from semel.store.dialects import sqlite_statements
-from semel.store.sqlite_files import Files
+from semel.store.drivers.sqlite import clock
+from semel.store.drivers.sqlite.dialect import sqlite_statements
+from semel.store.drivers.sqlite.files import Files
 
 _OLDEST_SQLITE = (3, 35)
 _SETTINGS = (
@@ -83,7 +83,7 @@ class SqliteTx(Tx):
     async def stamp(self) -> tuple[float, int]:
         # Only before the work has read anything, as what it has read would no longer fit.
         first, self._moves_timers = self._moves_timers, False
-        return await sqlite_clock.stamp(self, self._host, moves_timers=first)
+        return await clock.stamp(self, self._host, moves_timers=first)
 
 
 class _Connections:

@@ -1,14 +1,17 @@
-"""A PostgreSQL URL, read as libpq reads it. asyncpg knows only some of libpq's options."""
+"""Reads a PostgreSQL URL, with the options of libpq that asyncpg does not know."""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import socket
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from semel.core.errors import InvalidInput
+
+log = logging.getLogger("semel")
 
 _CONNECT_SECONDS = 5.0
 _LARGEST_NUMBER = 2**31 - 1
@@ -23,11 +26,12 @@ _FIXED = {
     "channel_binding": ("disable", "prefer"),
     "gssencmode": ("disable", "prefer"),
     "load_balance_hosts": ("disable",),
+    "replication": ("false", "off", "no", "0"),
     "sslcertmode": ("allow",),
     "sslcompression": ("0",),
     "sslsni": ("1",),
 }
-_UNSUPPORTED = ("hostaddr", "replication", "require_auth", "requirepeer", "requiressl", "sslcrldir")
+_UNSUPPORTED = ("hostaddr", "require_auth", "requirepeer", "requiressl", "sslcrldir")
 _INSTEAD = {"channel_binding": "; sslmode=verify-full also proves who the server is"}
 
 
@@ -45,9 +49,11 @@ class PostgresUrl:
         user, at, hosts = parts.netloc.rpartition("@")
         name, _, password = user.partition(":")
         database = parts.path[1:]
-        self._require_no_other(
+        self._drop_overridden(
             host=hosts, user=name, password=password, dbname=database, database=database
         )
+        if hosts:
+            self._drop_overridden(port=",".join(map(_port_of, hosts.split(","))))
         seconds = self._number("connect_timeout")
         self.connect_seconds = _CONNECT_SECONDS if seconds is None else seconds or None
         self._socket_options = self._read_socket_options()
@@ -72,11 +78,19 @@ class PostgresUrl:
                     f"{' or '.join(allowed)}{_INSTEAD.get(name, '')}"
                 )
 
-    def _require_no_other(self, **given: str) -> None:
-        """libpq would follow the option and asyncpg the other, so they could reach two ledgers."""
+    def _drop_overridden(self, **given: str) -> None:
+        """What stands before the `?` wins over an option, as in asyncpg.
+
+        libpq decides the other way. Following it would send a URL that is in use to another
+        database, whose ledger remembers none of its keys.
+        """
         for name, value in given.items():
-            if value and self._options.get(name, unquote(value)) != unquote(value):
-                raise self._refusal(f"gives two different values for {name}; leave one out")
+            if value and self._options.pop(name, unquote(value)) != unquote(value):
+                log.warning(
+                    "the URL of %s has an option %s, which is overridden by the part before "
+                    "the ?; leave one out",
+                    *(self.label, name),
+                )
 
     def _number(self, name: str) -> int | None:
         if (text := self._options.pop(name, None)) is None:
@@ -102,22 +116,20 @@ class PostgresUrl:
         if len(ports) not in (1, len(hosts)):
             raise self._refusal(f"has {len(ports)} ports for {len(hosts)} hosts")
         if len(hosts) > 1:
-            if options.get("target_session_attrs", "any") not in ("any", "primary", "read-write"):
+            wanted = options.get("target_session_attrs", "any")
+            if wanted == "prefer-standby":
+                log.warning(
+                    "%s: target_session_attrs is overridden, to find the primary", self.label
+                )
+            elif wanted not in ("any", "primary", "read-write"):
                 raise self._refusal("must find the primary; leave out target_session_attrs")
             options["target_session_attrs"] = "read-write"
         elif not in_authority:
             return [("", options)]
-        servers = []
-        for host, port in zip(hosts, ports * len(hosts), strict=False):
-            own = {name: value for name, value in options.items() if name not in ("host", "port")}
-            if not in_authority:
-                servers.append(("", own | {"host": host, "port": port}))
-                continue
-            written = urlsplit(f"//{host}").port
-            if written and port and str(written) != port:
-                raise self._refusal("gives two different values for port; leave one out")
-            servers.append((f"{host}:{port}" if port and not written else host, own))
-        return servers
+        if in_authority:
+            return [(host, options) for host in hosts]
+        pairs = zip(hosts, ports * len(hosts), strict=False)
+        return [("", options | {"host": host, "port": port}) for host, port in pairs]
 
     def configure(self, connected: Any) -> None:
         """Set the options of a new connection's socket."""
@@ -127,6 +139,10 @@ class PostgresUrl:
                     connected.setsockopt(*option)
                 except OSError as error:
                     raise self._refusal(f"has a {name} that the system refuses: {error}") from None
+
+
+def _port_of(host: str) -> str:
+    return str(urlsplit(f"//{host}").port or os.environ.get("PGPORT") or 5432)
 
 
 def _label(url: str) -> str:

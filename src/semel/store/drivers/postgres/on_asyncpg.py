@@ -8,9 +8,9 @@ from typing import Any
 import asyncpg
 
 from semel.store.database import Batch, Row
-from semel.store.dialects import postgres_statement
+from semel.store.drivers.postgres.database import PostgresTx
+from semel.store.drivers.postgres.dialect import postgres_statement
 from semel.store.outbox.borrowed import BorrowedPostgres
-from semel.store.postgres import PostgresTx
 
 
 class BorrowedAsyncpg(BorrowedPostgres):
