@@ -2,6 +2,7 @@
 
 import asyncio
 
+import semel
 from tests.support.waiting import eventually, reaches
 
 
@@ -80,9 +81,11 @@ async def test_only_users_attempted_commands_can_be_reported(api, shop):
 
 
 async def test_a_report_cannot_finish_a_workflow(shop, served):
+    refund = semel.Action(shop.app._binding, shop.app._registry.require("refund"))
+
     @shop.app.workflow
     async def take_back(ctx) -> None:
-        await shop.app._registry.require("refund").once(ctx.child_key("refund")).run()
+        await refund.once(ctx.child_key("refund")).run()
 
     async with served(shop.app) as api:
         flow = await take_back.once("k").submit()

@@ -13,6 +13,7 @@ from typing import Any
 from semel.app import App, binding_of
 from semel.cli.stopping import Interrupts, interrupts, unless
 from semel.cli.working import working
+from semel.core import checks
 from semel.core.identity import HOOK_PREFIX
 from semel.core.limits import PAGE_ROWS
 from semel.core.payload import Payload
@@ -68,8 +69,7 @@ async def hasten_checks(engine: Engine, records: Iterable[Record]) -> None:
 
     async def hasten(session: Session) -> None:
         for record in (await session.load(doubts)).values():
-            if record.check_at is not None:
-                record.check_at = min(record.check_at, session.now)
+            checks.hasten(record, session.now)
 
     if doubts:
         await engine.ledger.transact(hasten, repeatable=True)

@@ -15,9 +15,9 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from semel.core import attempts
 from semel.core.errors import Error, InvalidInput
 from semel.core.payload import MASK
-from semel.core.record import Record
 from semel.core.signals import Refused, Retry, Unknown, Unsettled
 from semel.runtime.context import context_state
 from semel.runtime.invoke import describe
@@ -188,12 +188,9 @@ class Call:
             return
         generation = attempt.record.generation
 
-        def keep(record: Record, now: float) -> None:
-            if record.generation == generation:
-                record.facts.token_doubted = True
-
+        op = Change(attempt.record.id, lambda record, now: attempts.keep_token(record, generation))
         try:
-            await attempt.ledger.perform(Change(attempt.record.id, keep), attempt.permit)
+            await attempt.ledger.perform(op, attempt.permit)
         except Error as error:
             why = f"it may know this token, and the ledger could not note that: {error}"
             raise self.unknown(why, passing=False) from None

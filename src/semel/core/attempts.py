@@ -1,6 +1,5 @@
 """What workers do to a record. Each step is conditional, so repeating it changes nothing."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -10,8 +9,12 @@ from semel.core.durations import backoff_seconds
 from semel.core.limits import cut_reason
 from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, Evidence, State, Stop, state_of
 from semel.core.terms import Terms
+
+# Whatever else is on record, the rule gives these two. So the common path need only ask it once.
+_ONCE_BEGUN = state_of(Evidence(under_way=True)).value
+_ONCE_RETURNED = state_of(Evidence(happened=True)).value
 
 
 class Outcome(Enum):
@@ -36,7 +39,7 @@ class AttemptResult:
 
 def begin_first(record: Record, attempt_id: str, worker: str, terms: Terms, now: float) -> None:
     """The columns that every begin sets. For a first attempt they are all there is to it."""
-    record.state = "running"
+    record.state = _ONCE_BEGUN
     record.attempt += 1
     record.attempt_id = attempt_id
     record.worker = worker
@@ -95,9 +98,15 @@ def note(record: Record, attempt_id: str, notes: dict[str, Any], now: float) -> 
         conclude(record, now)
 
 
+def keep_token(record: Record, generation: int) -> None:
+    """The target may hold a request under this token, so a retry must not bring a new one."""
+    if record.generation == generation:
+        record.facts.token_doubted = True
+
+
 def finish_first(record: Record, result: str, now: float) -> None:
     """`report` for the common case: a first attempt returned, and nothing else has occurred."""
-    record.state = "succeeded"
+    record.state = _ONCE_RETURNED
     record.result = result
     record.live = 0
     record.finished_at = record.changed_at = now
@@ -185,11 +194,10 @@ def _hear_happened(
     facts, terms = record.facts, record.terms
     if number in facts.doubts:
         facts.doubts.remove(number)
-    if number in facts.cleared or record.state in DID_NOT_HAPPEN:
-        flag_conflict(record, f"Attempt {number} happened after it had been ruled out.", now)
-    elif record.state == State.SUCCEEDED and not (
-        facts.confirmed or terms.window or terms.workflow
-    ):
+    may_repeat = facts.confirmed or terms.window or terms.workflow
+    claim = f"Attempt {number} happened"
+    ruled_out = flag_if_ruled_out(record, claim, None, now, attempt=number, by_its_handler=True)
+    if not ruled_out and record.state == State.SUCCEEDED and not may_repeat:
         flag_conflict(record, f"Attempt {number} happened as well as another.", now)
     facts.confirmed = False
     if record.state == State.SUCCEEDED and not record.lacks_result:
@@ -204,6 +212,29 @@ def keep_result(record: Record, result: Payload | None, reason: str | None) -> N
     record.facts.secret_results = list(result.secrets) if result else []
     record.reason = reason and cut_reason(reason)
     record.code = record.facts.not_before = None
+
+
+def flag_if_ruled_out(
+    record: Record,
+    claim: str,
+    actor: str | None,
+    now: float,
+    *,
+    attempt: int | None = None,
+    by_its_handler: bool = False,
+) -> bool:
+    """Someone says that the effect happened. That is a conflict if no attempt could have done it.
+
+    Callers may have been told that it did not happen, so a person must look.
+    """
+    facts = record.facts
+    if by_its_handler:  # which need not have been in doubt, as a workflow's pass never is
+        possible = record.state not in DID_NOT_HAPPEN
+    else:
+        possible = bool(facts.doubts) or (attempt is None and record.state == State.RUNNING)
+    if ruled_out := attempt in facts.cleared or not possible:
+        flag_conflict(record, f"{claim} after it had been ruled out.", now, actor)
+    return ruled_out
 
 
 def flag_conflict(record: Record, text: str, now: float, actor: str | None = None) -> None:
@@ -261,30 +292,6 @@ def still_alive(record: Record, attempt_id: str, now: float) -> None:
     if unreported and not record.settled:
         record.live = 1
         schedule(record, now)
-
-
-def park(
-    workflow: Record,
-    attempt_id: str,
-    children: list[Record],
-    why: str,
-    now: float,
-    without_result: Mapping[str, int] | None = None,
-) -> None:
-    """Take a workflow off its worker until one of these children is settled.
-
-    `without_result` has the version of each child that is settled, but has yet to get a result.
-    """
-    if not is_current(workflow, attempt_id):
-        report(workflow, attempt_id, AttemptResult(Outcome.NOTHING, why, refund=True), now)
-        return
-    unchanged = without_result or {}
-    answered = any(c.settled and c.version != unchanged.get(c.id) for c in children)
-    workflow.facts.parked = bool(children) and not answered
-    report(workflow, attempt_id, AttemptResult(Outcome.NOTHING, why, refund=True), now)
-    for child in children:
-        if workflow.facts.parked and workflow.id not in child.facts.waiters:
-            child.facts.waiters.append(workflow.id)
 
 
 def wake(workflow: Record, now: float) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from semel.core.attempts import flag_conflict, keep_result
+from semel.core.attempts import flag_if_ruled_out, keep_result
 from semel.core.derive import conclude
 from semel.core.durations import backoff_seconds
 from semel.core.payload import Payload
@@ -25,13 +25,18 @@ class Inquiry:
 
 
 def take_turn(record: Record, now: float) -> Inquiry:
-    """Keep other workers from asking until this asking has had its time."""
+    """Keep other workers from asking until this check has had its time."""
     record.check_at = record.check_deadline = now + record.terms.timeout + 1.0
     return Inquiry(now, record.attempt, bool(record.live), record.facts.absent_from, _next(record))
 
 
 def _next(record: Record) -> int:
     return record.generation + (record.facts.tokens_ahead or 0)
+
+
+def hasten(record: Record, now: float) -> None:
+    if record.check_at is not None:
+        record.check_at = min(record.check_at, now)
 
 
 def end_turn(record: Record) -> None:
@@ -43,9 +48,7 @@ def found(
 ) -> None:
     if record.state == State.SUCCEEDED:
         return
-    facts = record.facts
-    if inquiry.attempt in facts.cleared or not facts.doubts:
-        flag_conflict(record, "The check found the effect after it had been ruled out.", now)
+    flag_if_ruled_out(record, "The check found the effect", None, now, attempt=inquiry.attempt)
     text = "The check found it at the target."
     if inquiry.generation > record.generation:
         record.generation = inquiry.generation
@@ -144,7 +147,7 @@ def _ask_again(
     if inquiry.handler_alive and not record.live:
         next_at = now
     record.check_at = min(next_at, latest or next_at)
-    # Only the first asking is news. Later ones would make an operator's page stale for nothing.
+    # Only the first answer is news. Later ones would make an operator's page stale for nothing.
     if facts.asked == 1:
         record.log(now, "checked", text, attempt=record.attempt, actor="check")
         conclude(record, now)

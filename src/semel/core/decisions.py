@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from semel.core.attempts import flag_conflict, keep_result
+from semel.core.attempts import flag_if_ruled_out, keep_result
 from semel.core.checks import clear_doubts, confirm
 from semel.core.derive import conclude
 from semel.core.errors import NotAllowed, Stale
@@ -39,10 +39,10 @@ def resolve_happened(
 ) -> None:
     if _acknowledges_conflict(record, by, now):
         return
-    if record.state != State.SUCCEEDED and record.facts.cleared and not record.facts.doubts:
-        flag_conflict(record, "It is said to have happened after it was ruled out.", now, by.actor)
-    else:
+    if record.state == State.SUCCEEDED or not record.facts.cleared:
         _require_doubt(record)
+    ruled_out = None if record.facts.doubts else record.facts.cleared[-1]
+    flag_if_ruled_out(record, "It is said to have happened", by.actor, now, attempt=ruled_out)
     record.log(now, "resolved", by.note, actor=by.actor)
     confirm(record, result, why, by.says("Resolved as happened"), by.actor, now)
 
@@ -165,6 +165,16 @@ def call_off(record: Record, stop: Stop, by: Signature, now: float) -> None:
         record.reason = text
     record.log(now, stop.value, text, actor=by.actor)
     conclude(record, now)
+
+
+def make_final(record: Record, why: str, by: Signature, now: float) -> None:
+    """Rule out any further attempt, even by a retry. A failure keeps its state and its reason."""
+    if record.state not in FINISHED:
+        call_off(record, Stop.CANCELLED, by, now)
+    elif record.state != State.SUCCEEDED and record.facts.stop != Stop.CANCELLED:
+        record.facts.stop = Stop.CANCELLED.value
+        record.log(now, "closed", why, actor=by.actor)
+        record.version += 1
 
 
 def approve(record: Record, by: Signature, now: float) -> None:

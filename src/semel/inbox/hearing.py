@@ -9,17 +9,15 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from semel.core.attempts import flag_conflict
-from semel.core.checks import confirm
+from semel.core import reports
 from semel.core.codec import explain
-from semel.core.derive import conclude
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.identity import INBOX_PREFIX
-from semel.core.intake import Draft, new_record
+from semel.core.intake import Draft
 from semel.core.limits import checked_name
 from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State
 from semel.core.terms import Terms
 from semel.inbox.intake import Unverified
 from semel.inbox.sending import BATCH_MARKERS
@@ -136,10 +134,8 @@ def _left_by(marker: Marker, app: str, peer: str, engine: Engine, session: Sessi
     name = session.policy.stored_name(app, marker.action)
     key, terms = marker.reply_key or marker.dedupe_key, Terms(workflow=marker.reply_key is None)
     draft = Draft(session.host.new_id(), app, name, key, Payload("{}"), terms, f"peer:{peer}")
-    record = new_record(draft, session.now)
-    record.args, record.new_lines = None, record.implied_story()
+    record = reports.placeholder(draft, session.now)
     _settle(record, marker, peer, engine, session.now)
-    record.version = 1
     return record
 
 
@@ -152,7 +148,6 @@ def _weigh(record: Record, marker: Marker, peer: str, engine: Engine, session: S
     if record.live or facts.doubts or record.state == State.SUCCEEDED:
         facts.door[_HEARD] = [*heard, [peer, marker.state]]
         _report(record, f"{_story(marker, peer)} It has also run here.", peer, session)
-        conclude(record, now)
         return "conflicts"
     if marker.is_dead_letter and record.state in FINISHED:
         return "known"
@@ -164,7 +159,7 @@ def _weigh(record: Record, marker: Marker, peer: str, engine: Engine, session: S
 
 
 def _report(record: Record, text: str, peer: str, session: Session) -> None:
-    flag_conflict(record, text, session.now, f"peer:{peer}")
+    reports.contradict(record, text, f"peer:{peer}", session.now)
     about = {"action": record.action, "key": record.key}
     session.after_commit.append(
         lambda: log.warning("%s %r is in conflict. %s", *about.values(), text, extra=about)
@@ -172,16 +167,10 @@ def _report(record: Record, text: str, peer: str, session: Session) -> None:
 
 
 def _settle(record: Record, marker: Marker, peer: str, engine: Engine, now: float) -> None:
-    facts, story, actor = record.facts, _story(marker, peer), f"peer:{peer}"
-    facts.any_args = facts.silent = True
-    facts.door[_HEARD] = [*facts.door.get(_HEARD, []), [peer, marker.state]]
-    if marker.is_dead_letter:
-        facts.stop, record.reason = Stop.REFUSED.value, story
-        record.log(now, "resolved", story, actor=actor)
-        conclude(record, now)
-    else:
-        # A doubt is left to the peer: if both machines could clear it, both could retry.
-        confirm(record, _no_result(engine, record), story, story, actor, now)
+    record.facts.door[_HEARD] = [*record.facts.door.get(_HEARD, []), [peer, marker.state]]
+    # A doubt is left to the peer: if both machines could clear it, both could retry.
+    story, failed, result = _story(marker, peer), marker.is_dead_letter, _no_result(engine, record)
+    reports.settle_elsewhere(record, story, f"peer:{peer}", now, failed=failed, result=result)
 
 
 def _story(marker: Marker, peer: str) -> str:

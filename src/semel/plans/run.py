@@ -14,15 +14,13 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from semel.core import attempts, decisions, identity
-from semel.core.attempts import AttemptResult, Outcome
-from semel.core.derive import conclude
+from semel.core import decisions, identity, parking
 from semel.core.errors import NotFound
 from semel.core.intake import Draft, new_record
 from semel.core.limits import cut_reason, storable
 from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
+from semel.core.rule import DID_NOT_HAPPEN
 from semel.plans import costs
 from semel.plans.door import PLAN_DECLARATION
 from semel.plans.model import Plan, stored_plan
@@ -184,32 +182,19 @@ class Wait:
     seconds: float | None = None
 
     def park(self, workflow: Record, attempt_id: str, now: float) -> None:
-        workflow.facts.parked = self.seconds is None
-        news = AttemptResult(Outcome.NOTHING, self.why, delay=self.seconds or 0.0, refund=True)
-        attempts.report(workflow, attempt_id, news, now)
-        for record in self.on:
-            if workflow.id not in record.facts.waiters:
-                record.facts.waiters.append(workflow.id)
+        parking.park_until(workflow, attempt_id, self.on, self.seconds, self.why, now)
 
 
 async def wake(session: Session, command: str) -> None:
     """A pass that is running needs no waking: its one transaction is still to come."""
     for workflow in (await session.load([command])).values():
-        if workflow.state == State.PENDING:
-            workflow.facts.parked = False
-            workflow.facts.not_before = workflow.due_at = workflow.reason = None
-            conclude(workflow, session.now)
+        parking.wake_early(workflow, session.now)
 
 
 def close(records: Iterable[Record], by: decisions.Signature, now: float) -> None:
     """Rule out any further attempt. A later retry would act outside the budget and the teardown."""
     for record in records:
-        if record.state not in FINISHED:
-            decisions.call_off(record, Stop.CANCELLED, by, now)
-        elif record.state != State.SUCCEEDED and record.facts.stop != Stop.CANCELLED:
-            record.facts.stop = Stop.CANCELLED.value  # it keeps its state, and the target's reason
-            record.log(now, "closed", "Its run has moved on, so it is final.", actor=by.actor)
-            record.version += 1
+        decisions.make_final(record, "Its run has moved on, so it is final.", by, now)
 
 
 async def stop_steps(session: Session, run: Run) -> None:

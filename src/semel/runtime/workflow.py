@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
-from semel.core import attempts
+from semel.core import parking
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.intake import Draft
 from semel.core.record import Record
@@ -73,7 +73,7 @@ class Pass:
 
         def park(record: Record, now: float) -> None:
             why = self.parked_because
-            attempts.park(record, self.attempt.id, op.found, why, now, self.without_result)
+            parking.park(record, self.attempt.id, op.found, why, now, self.without_result)
 
         op = Change(self.attempt.record.id, park, others=self.parked_on, persistent=True)
         return op

@@ -4,12 +4,10 @@ from typing import Annotated, get_args
 
 from fastapi import APIRouter, Path, Request, Response
 
-from semel.core import attempts, checks, decisions, identity
-from semel.core.decisions import Signature
-from semel.core.derive import conclude
+from semel.core import identity, reports
 from semel.core.errors import NotFound
+from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import State
 from semel.runtime import classify, deciding, recovery
 from semel.runtime.engine import Engine
 from semel.store import rows
@@ -51,12 +49,11 @@ async def report_outcome(
         if record.live:
             await recovery.recover_one(session, engine, record)
         by = deciding.signature(access.actor, report.note, None)
-        if token != record.token:
-            _hear_of_earlier_token(engine, record, report, by, session.now)
-        elif report.outcome == "happened":
-            _hear_happened(engine, record, report.result, by, session.now)
-        else:
-            _hear_absent(record, by, session.now)
+        if report.outcome == "happened":
+            result, why = _result_of(engine, record, report.result)
+            reports.happened(record, token, result, why, by, session.now)
+        elif not reports.did_not_happen(record, token, by, session.now):
+            raise AttemptUnderWay
         return Answer(200, runner_state(record))
 
     # Each outcome has a key of its own. Under one key, an early "did not happen" would silence
@@ -87,45 +84,8 @@ def _tokens_of(record: Record) -> list[str]:
     return [identity.token(*named, generation) for generation in range(record.generation + 1)]
 
 
-def _hear_of_earlier_token(
-    engine: Engine, record: Record, report: models.OutcomeReport, by: Signature, now: float
-) -> None:
-    """A token is replaced only once it is ruled out, and says nothing of the present one."""
-    if report.outcome != "happened":
-        return
-    text = "It is reported to have happened under a token from before a correction or a retry."
-    attempts.flag_conflict(record, text, now, by.actor)
-    if record.state == State.SUCCEEDED:
-        conclude(record, now)
-    else:  # which also keeps it from acting again under its present token
-        _confirm(engine, record, report.result, by, now)
-
-
-def _hear_happened(
-    engine: Engine, record: Record, value: object, by: Signature, now: float
-) -> None:
-    if record.state == State.SUCCEEDED:
-        return
-    if record.state != State.RUNNING and not record.facts.doubts:
-        text = "It is reported to have happened after it was ruled out."
-        attempts.flag_conflict(record, text, now, by.actor)
-    _confirm(engine, record, value, by, now)
-
-
-def _confirm(engine: Engine, record: Record, value: object, by: Signature, now: float) -> None:
-    # A result that does not fit is no reason to doubt that the effect happened.
-    action = engine.action_of(record)
-    untyped = None, "It was reported as happened to a server that does not know its action."
-    codec = action and action.codec
-    result, why = classify.stored_result(codec, value, from_outside=True) if codec else untyped
-    checks.confirm(record, result, why, by.says("Reported as happened"), by.actor, now)
-
-
-def _hear_absent(record: Record, by: Signature, now: float) -> None:
-    if record.state == State.SUCCEEDED:
-        attempts.flag_conflict(record, by.says("Reported as not happened"), now, by.actor)
-        conclude(record, now)
-    elif record.live:
-        raise AttemptUnderWay
-    elif record.facts.doubts:
-        decisions.resolve_absent(record, by, now)
+def _result_of(engine: Engine, record: Record, value: object) -> tuple[Payload | None, str | None]:
+    """A result that does not fit is no reason to doubt that the effect happened."""
+    if action := engine.action_of(record):
+        return classify.stored_result(action.codec, value, from_outside=True)
+    return None, "It was reported as happened to a server that does not know its action."
