@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import semel
 from semel.loops import in_thread
 from simulation.node import Node
+from simulation.program import action_named
 from simulation.scenario import EVENT, PLAN, Job
 from simulation.witness import Row
 
@@ -95,7 +96,7 @@ class People:
         if job.method == "submit_many":
             options = {name: value for name, value in job.options.items() if name != "wait"}
             return (await node.app.submit_many(job.action, [(job.key, job.args)], **options))[0]
-        call = node.app._registry.actions[job.action].once(job.key, **job.options)
+        call = action_named(node.app, job.action).once(job.key, **job.options)
         if job.method == "run_sync":
             return await in_thread(node.process, lambda: call.run_sync(**job.args))
         return await getattr(call, job.method)(**job.args)

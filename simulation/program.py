@@ -22,6 +22,10 @@ HOOKED = ("succeeded", "failed", "cancelled", "in_doubt", "held")
 _codecs: dict[str, Codec] = {}
 
 
+def action_named(app: semel.App, name: str) -> semel.Action[..., Any]:
+    return semel.Action(app._binding, app._registry.actions[name])
+
+
 def build(world: "World", process: Process) -> semel.App:
     scenario = world.scenario
     app = semel.App(
@@ -43,7 +47,7 @@ def build(world: "World", process: Process) -> semel.App:
             world.judge.hook_ran(command)
 
     for name, action in app._registry.actions.items():
-        action._definition.codec = _codecs.setdefault(name, action._definition.codec)
+        action.codec = _codecs.setdefault(name, action.codec)
     return app
 
 
@@ -55,7 +59,7 @@ def _declare_workflow(app: semel.App) -> None:
     @app.workflow(cost=_cost, backoff=0.05)
     async def order(ctx: semel.Context, amount: int, shape: str, first: str, second: str) -> str:
         def child(action: str, name: str) -> Awaitable[str]:
-            return app._registry.actions[action].once(ctx.child_key(name)).run(amount=1)
+            return action_named(app, action).once(ctx.child_key(name)).run(amount=1)
 
         if shape == "fallback":
             try:

@@ -10,6 +10,7 @@ import pytest
 import semel
 from tests.fleet.bank import submit
 from tests.fleet.processes import Fleet, all_succeeded, heartbeat_of, kill
+from tests.support.declared import action_named
 from tests.support.servers import Postgres
 from tests.support.waiting import eventually, reaches
 
@@ -32,7 +33,7 @@ async def test_an_immediate_stop_under_load_loses_and_repeats_nothing(own_server
     fleet, accepted, answered, enough = own_fleet, [], {}, asyncio.Event()
     await asyncio.gather(fleet.start(concurrency=8), fleet.start(concurrency=8))
     app = fleet.app()
-    payout = app._registry.actions["payout"]
+    payout = action_named(app, "payout")
 
     async def keep_calling(name, method):
         for key in (f"{name}-{number}" for number in range(800)):

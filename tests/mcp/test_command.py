@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 from semel.cli import main
 from tests.mcp.support import agent_at, call, status
+from tests.support.declared import action_named
 from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 APP = str(Path(__file__).with_name("bank.py"))
@@ -65,7 +66,7 @@ def by_hand(bank, key, *more):
 
 
 async def test_stdio_carries_on_after_a_kill_and_runs_nobody_elses_work(bank):
-    actions = bank.app._registry.actions
+    actions = {name: action_named(bank.app, name) for name in bank.app._registry.actions}
     async with bank.app:
         await actions["leave"].once("parked").submit()
         await bank.app.drain()

@@ -5,10 +5,11 @@ import contextlib
 
 import semel
 from tests.plans.support import phase, step
+from tests.support.declared import action_named
 
 
 def action(shop):
-    return shop.app._registry.actions["mail"]
+    return action_named(shop.app, "mail")
 
 
 def mail(shop, ctx, text):

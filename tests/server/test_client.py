@@ -9,6 +9,7 @@ from pydantic import SecretStr
 
 import semel
 from semel.core.command import as_json
+from tests.support.declared import action_named
 from tests.support.waiting import eventually
 
 
@@ -74,7 +75,7 @@ async def test_errors_are_those_of_a_local_call(client, shop):
         with pytest.raises(kind) as remote:
             await client.once(action, key, **options).run(**args)
         with pytest.raises(kind) as local:
-            await shop.app._registry.require(action).once(key, **options).run(**args)
+            await action_named(shop.app, action).once(key, **options).run(**args)
         assert str(remote.value) == str(local.value)
         assert vars(remote.value) == vars(local.value)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-import semel
+from tests.support.declared import action_named
 from tests.support.waiting import eventually, reaches
 
 
@@ -81,7 +81,7 @@ async def test_only_users_attempted_commands_can_be_reported(api, shop):
 
 
 async def test_a_report_cannot_finish_a_workflow(shop, served):
-    refund = semel.Action(shop.app._binding, shop.app._registry.require("refund"))
+    refund = action_named(shop.app, "refund")
 
     @shop.app.workflow
     async def take_back(ctx) -> None:
