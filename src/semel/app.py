@@ -24,7 +24,10 @@ from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, StillRunning
 from semel.core.identity import PING_ACTION
 from semel.core.signals import Verdict
+from semel.inbox.extension import InboxExtension
+from semel.kernel import add_extension
 from semel.plans.door import Door
+from semel.plans.extension import PlansExtension
 from semel.plans.module import Module, include
 from semel.runtime import bulk, calls, deciding, hooks, reading, waiting
 from semel.runtime.action import Action, declared_name
@@ -49,6 +52,10 @@ AsyncHandler = Callable[Concatenate[Context, P], Coroutine[Any, Any, R]]
 SyncHandler = Callable[Concatenate[Context, P], R]
 
 _SHORTEST_LEASE_SECONDS = 0.1
+
+# Importing any part of semel imports this module, so tools that load no app get these too.
+add_extension(PlansExtension())
+add_extension(InboxExtension())
 
 
 class Declarer(Protocol):

@@ -18,6 +18,7 @@ from semel.runtime.app_ledger import AppLedger
 from semel.runtime.workflow import gives_result
 from semel.store import family, marks, policy, workers
 from semel.store.database import Tx
+from semel.store.extensions import EXTENSIONS
 from semel.store.ledger import Job
 from semel.store.session import Session
 
@@ -102,8 +103,8 @@ async def retry(
 ) -> Record:
     record = await _subject(session, engine, command, by)
     corrected = None if args is None else await corrections.corrected(session, engine, record, args)
-    if corrected is not None and "step" in record.facts.door:
-        raise NotAllowed("a plan's step keeps the arguments that its cost was reserved for")
+    for extension in EXTENSIONS:
+        extension.check_retry(record, corrected=corrected is not None)
     await family.require_free_ancestors(session, record)
     await family.retry(session, record, by, force=force, args=corrected)
     return record
@@ -114,8 +115,8 @@ async def cancel(
 ) -> Record:
     """Unless `final`, a stop that a retry lifts."""
     record = await _subject(session, engine, command, by)
-    if why := record.facts.door.get("kept"):
-        raise NotAllowed(f"{record.action} {record.key!r} cannot be cancelled: {why}")
+    for extension in EXTENSIONS:
+        extension.check_cancel(record)
     stop = Stop.CANCELLED if final else Stop.STOPPED
     decisions.call_off(record, stop, by, session.now)
     await family.call_off_descendants(session, record, stop, Signature(by.actor, by.note))

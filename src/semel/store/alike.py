@@ -38,7 +38,7 @@ async def accept_if_all_new(session: Session, drafts: Sequence[Draft], at_once: 
     """False, with nothing written, if accepting each of them has further consequences."""
     first, policy = drafts[0], session.policy
     if policy.hooks(first.app, first.action, "pending") or (
-        policy.peer_group.trusted and first.door
+        policy.watchers and first.door
     ):
         return False
     record = new_record(first, session.now)

@@ -72,7 +72,7 @@ def is_plain_success(policy: Policy, op: Finish) -> bool:
         and op.news.reason is None
         and not (result.secrets or record.lines or record.lane or record.terms.pause_after)
         and not policy.hooks(record.app, record.action, "succeeded")
-        and not (policy.peer_group.trusted and record.facts.door)
+        and not (policy.watchers and record.facts.door)
     )
 
 

@@ -16,8 +16,9 @@ from semel.core.intake import Draft
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
-from semel.store import resources, rows
+from semel.store import rows
 from semel.store.database import Blocked
+from semel.store.extensions import EXTENSIONS
 from semel.store.session import Session
 
 
@@ -64,9 +65,9 @@ async def retry(
     if record.facts.restored and not record.terms.workflow:
         record.facts.restored = False
         attempts.doubt_after_restore(record, session.now, None)
-    # What it tracked was never put up, and a new token or new arguments may give another ref.
     if record.generation != generation:
-        await resources.delete_of_command(session.tx, record.id)
+        for extension in EXTENSIONS:
+            await extension.on_new_token(session.tx, record)
     by = Signature(by.actor, by.note)
     children = await _children(session, record)
     last_accepted = max((child.created_at for child in children), default=0.0)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from semel.core.errors import InvalidInput
 from semel.core.identity import HOOK_PREFIX
-from semel.store import peers, schema, workers
+from semel.store import schema, workers
 from semel.store.database import Batch, StoreDown, Tx
+from semel.store.extensions import EXTENSIONS, Extension, Part
 
 EVERY_ACTION = "*"
 
@@ -33,11 +34,16 @@ class Policy:
     """Keyed by app. Action names are as stored, except the keys of `aliases`."""
 
     version: int = -1
-    peer_group: peers.PeerGroup = field(default_factory=peers.PeerGroup)
     paused: dict[tuple[str, str], Pause] = field(default_factory=dict)
     subscriptions: dict[tuple[str, str, str], list[str]] = field(default_factory=dict)
     aliases: dict[tuple[str, str], str] = field(default_factory=dict)
     latest_names: dict[tuple[str, str], str] = field(default_factory=dict)
+    # What each door's `load_policy` returned, by its type, and the doors that watch state changes.
+    parts: dict[type, Any] = field(default_factory=dict)
+    watchers: list[tuple[Extension[Any], Any]] = field(default_factory=list)
+
+    def part(self, kind: type[Part]) -> Part | None:
+        return self.parts.get(kind)
 
     def stored_name(self, app: str, name: str) -> str:
         return self.aliases.get((app, name), name)
@@ -57,7 +63,12 @@ async def load(tx: Tx, version: int) -> Policy:
         raise StoreDown(
             schema.other_format(await tx.value("SELECT format FROM semel_meta")), lasting=True
         )
-    policy = Policy(version, await peers.load(tx))
+    policy = Policy(version)
+    for extension in EXTENSIONS:
+        if (part := await extension.load_policy(tx)) is not None:
+            policy.parts[type(part)] = part
+        if extension.watches(part):
+            policy.watchers.append((extension, part))
     for row in await tx.rows(
         "SELECT app, action, paused_at, paused_by, paused_why FROM semel_actions"
         " WHERE paused_at IS NOT NULL"

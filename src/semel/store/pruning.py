@@ -8,8 +8,9 @@ from typing import Any
 from semel.core import payload
 from semel.core.record import Record, column_values
 from semel.core.rule import FINISHED, State, Stop
-from semel.store import bodies, rows, runs
+from semel.store import rows
 from semel.store.database import Tx
+from semel.store.extensions import EXTENSIONS
 
 BATCH_ROWS = 500
 # A row may hold megabytes, so a batch is not all in memory at once.
@@ -131,6 +132,8 @@ async def _not_needed_by_a_workflow(
 
 
 async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
+    for extension in EXTENSIONS:
+        await extension.on_prune(tx, [record.id for record in records], forget=False)
     # Not through a session: that would write out each command's history, and so grow the ledger.
     for record in records:
         facts = record.facts
@@ -146,13 +149,11 @@ async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
         await tx.run(
             "UPDATE semel_history SET words = NULL WHERE command IN (?*) AND event = 'noted'", told
         )
-    await bodies.drop(tx, [record.id for record in records])
-    await runs.prune(tx, [record.id for record in records], forget=False)
 
 
 async def delete_locked(tx: Tx, commands: list[str]) -> None:
-    await runs.prune(tx, commands, forget=True)  # first, as it reads their states
+    for extension in EXTENSIONS:
+        await extension.on_prune(tx, commands, forget=True)
     await tx.run("DELETE FROM semel_commands /*by semel_by_id*/ WHERE id IN (?*)", commands)
     await tx.run("DELETE FROM semel_shared_steps WHERE command IN (?*)", commands)
     await tx.run("DELETE FROM semel_history WHERE command IN (?*)", commands)
-    await bodies.drop(tx, commands)

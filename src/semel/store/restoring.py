@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from semel.core import attempts
 from semel.core.rule import FINISHED
-from semel.store import family, marks, plans, workers
+from semel.store import family, marks, workers
 from semel.store.database import Tx
+from semel.store.extensions import EXTENSIONS
 from semel.store.session import Session
 
 _ROWS_IN_MEMORY = 100
@@ -29,9 +30,8 @@ async def mark_restored(session: Session, actor: str) -> Restored:
     """
     await session.tx.lock(["restored"])
     count = await doubt(session, await lock_unfinished(session.tx), actor)
-    held = await _hold_schedules(session, actor)
+    notes = [note for each in EXTENSIONS for note in await each.on_restore(session, actor)]
     await marks.void_until(session.tx, session.now)
-    notes = [f"Schedules held until `semel plan release NAME`: {', '.join(held)}."] if held else []
     live = [worker.id for worker in await workers.read_all(session.tx) if worker.alive]
     return Restored(count["commands"], count["workflows"], live, notes)
 
@@ -40,19 +40,6 @@ async def mark_if_behind(session: Session, mark: marks.Mark, actor: str) -> Rest
     """Of several workers that notice the same restore, only the first marks it."""
     await session.tx.lock(["restored"])
     return await mark_restored(session, actor) if await marks.is_ahead(session.tx, mark) else None
-
-
-async def _hold_schedules(session: Session, actor: str) -> list[str]:
-    """Ticks may have fired in the time that the ledger has lost."""
-    tx, names = session.tx, []
-    for seen in await plans.find(tx, None):
-        if seen.ticked_at is not None and (plan := await plans.lock(tx, seen.app, seen.name)):
-            names.append(plan.name)
-            if not plan.held:
-                await plans.save(tx, plan._replace(held=1))
-                line = f"Held by {actor}, as the ledger was restored."
-                await plans.write_log(tx, plan.subject, session.now, [line])
-    return names
 
 
 async def lock_unfinished(tx: Tx) -> list[str]:

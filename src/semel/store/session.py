@@ -1,7 +1,7 @@
 """One write transaction's view of the ledger: load, change in memory, and flush.
 
 Flushing writes whatever differs from what was loaded, and then everything that follows from it:
-hooks, parked workflows, lanes and pauses. No caller has to remember those, whatever its door.
+hooks, doors' callbacks, parked workflows, lanes and pauses. No caller has to remember those.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from semel.core.payload import Payload
 from semel.core.record import TRACE, Line, Record
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.host import Host
-from semel.store import lanes, markers, rows, throttle
+from semel.store import lanes, rows, throttle
 from semel.store.database import Blocked, Tx
 from semel.store.policy import Policy
 from semel.store.policy import current as current_policy
@@ -33,15 +33,20 @@ HOOK_TERMS = Terms(window=FOR_EVER_SECONDS, max_attempts=10)
 
 @dataclass(slots=True)
 class _Loaded:
+    """A locked record, and what the database held for it when it was last read or written."""
+
     record: Record
     row: tuple[Any, ...]
     state: str
     result: str | None
-    untold: list[Line]  # the implied story, which is written out before the first real line
+    # A command that has had a plain life stores no history, since its row implies it. These are
+    # the implied lines, which must be stored ahead of the first line that is added.
+    implied_lines: list[Line]
 
 
 class Session:
-    tried_at: float  # as an op's, in the ledger's own transactions
+    # When this transaction was begun, by the monotonic clock. `Ledger` sets it in those it opens.
+    tried_at: float
 
     def __init__(self, tx: Tx, now: float, policy: Policy, host: Host) -> None:
         self.tx = tx
@@ -54,6 +59,7 @@ class Session:
         self._loaded: dict[str, _Loaded] = {}
         self._lanes: set[tuple[str, str]] = set()
         self._hooks: list[Record] = []
+        self._watched: dict[str, Record] = {}  # changed state, and doors have yet to be told
         self._waiters: set[str] = set()
         self._outcomes: list[tuple[Record, bool]] = []
 
@@ -75,7 +81,7 @@ class Session:
         raise no_such_command(command)
 
     async def readable(self, records: Iterable[Record]) -> list[Record]:
-        """Of locked records. The others are set aside, so that they hold up no healthy command."""
+        """The locked records that can be decoded. The rest are set aside, to hold up no others."""
         found = []
         for record in records:
             if not record.unreadable:
@@ -93,9 +99,9 @@ class Session:
     def adopt(self, record: Record) -> Record:
         """Track a record that this transaction has read with a lock."""
         if record.id not in self._loaded:
-            untold = [] if record.lines else record.implied_story()
+            implied_lines = [] if record.lines else record.implied_story()
             self._loaded[record.id] = _Loaded(
-                record, record.row(), record.state, record.result, untold
+                record, record.row(), record.state, record.result, implied_lines
             )
         return self._loaded[record.id].record
 
@@ -114,7 +120,8 @@ class Session:
         holders = list(records) if count == len(records) else await self.holders(records)
         history: list[tuple[Any, ...]] = []
         for record, holder in zip(records, holders, strict=True):
-            # Our id may be there from a commit whose answer was lost; then this repeats harmlessly.
+            # If an earlier commit's answer was lost, the row is already ours. Writing its history
+            # and hooks again does no harm, as both inserts skip what exists.
             if holder.id == record.id:
                 history += _numbered(record, 0, record.new_lines or [])
                 record.story, record.new_lines = record.new_lines, None
@@ -132,6 +139,10 @@ class Session:
     async def flush(self) -> None:
         while True:
             await self._write_changes()
+            while self._watched:
+                watched, self._watched = list(self._watched.values()), {}
+                for extension, part in self.policy.watchers:
+                    await extension.on_state_change(self, part, watched)
             if self._hooks:
                 hooks, self._hooks = self._hooks, []
                 await self.insert(hooks)
@@ -149,7 +160,7 @@ class Session:
                 return
 
     def advance_at_flush(self, touched: Iterable[tuple[str, str]]) -> None:
-        """For lanes, by app and name, whose rows were written past this session."""
+        """Advance these lanes (app and name) too: their rows were written by direct SQL."""
         self._lanes.update(touched)
 
     def leave_lanes_to_workers(self) -> None:
@@ -163,10 +174,10 @@ class Session:
             record = loaded.record
             if not record.new_lines and record.row() == loaded.row:
                 continue
-            lines = loaded.untold + (record.new_lines or [])
+            lines = loaded.implied_lines + (record.new_lines or [])
             history += _numbered(record, record.lines, lines)
             record.lines += len(lines)
-            record.new_lines, loaded.untold = None, []
+            record.new_lines, loaded.implied_lines = None, []
             if (record.state, record.result) != (loaded.state, loaded.result):
                 self._wake_waiters(record)
             self._note_change(record, loaded.state)
@@ -190,8 +201,8 @@ class Session:
             self._outcomes.append((record, record.known_outcome))
         record.known_outcome = None
         if record.state != former_state:
-            if (peer_group := self.policy.peer_group).trusted:
-                self._hooks += markers.following(record, peer_group, self.now, self.host.new_id)
+            if self.policy.watchers and record.facts.door:
+                self._watched[record.id] = record
             for hook in self.policy.hooks(record.app, record.action, record.state):
                 if not record.facts.silent:
                     self._hooks.append(self._hook_command(hook, record))

@@ -16,9 +16,9 @@ from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
 from semel.core.terms import Terms
-from semel.store import rows
-from semel.store.conditions import BY_STATE
-from semel.store.database import Tx
+from semel.kernel import select_commands
+from semel.kernel import BY_STATE
+from semel.kernel import Tx
 from semel.store.peers import PeerGroup
 
 ACTION = "semel.marker"
@@ -26,6 +26,8 @@ ACTION = "semel.marker"
 TERMS = Terms(workflow=True, max_attempts=ATTEMPTS)
 # In `Facts.door` of a message and of everything below it: its platform, dedupe key and topic.
 ORIGIN = "inbox"
+# In `Facts.door` of a command that a peer has sent markers about.
+RECEIVED = "markers"
 
 
 def following(
@@ -80,9 +82,9 @@ _QUEUED = "/*by semel_lane_queue*/ WHERE app = ? AND lane = ? AND lane_role = 'q
 
 
 async def oldest_unsent(tx: Tx, app: str, peer: str, most: int) -> list[Record]:
-    head = await rows.select(tx, _HEAD, app, lane(peer))
+    head = await select_commands(tx, _HEAD, app, lane(peer))
     rest = f"{_QUEUED} ORDER BY app, lane, seq LIMIT ?"
-    return head + await rows.select(tx, rest, app, lane(peer), most - len(head))
+    return head + await select_commands(tx, rest, app, lane(peer), most - len(head))
 
 
 async def count_unsent(tx: Tx, app: str, peer: str) -> int:

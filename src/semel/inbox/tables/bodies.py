@@ -2,7 +2,7 @@
 
 import base64
 
-from semel.store.database import Batch, Tx
+from semel.kernel import Batch, Tx
 
 _PART_BYTES = 384 * 1024
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from semel.store.database import Tx
+from semel.kernel import Tx
 
 IN_FORCE, REVERTED, ORPHANED = STATES = ("in_force", "reverted", "orphaned")
 

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, fields
 from typing import Any
 
 from semel.store import resources
-from semel.store.database import Tx
+from semel.kernel import Tx
 
 
 @dataclass(slots=True)

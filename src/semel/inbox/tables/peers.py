@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from semel.store.database import Tx
+from semel.kernel import Policy, Tx
 
 
 class Peer(NamedTuple):
@@ -37,6 +37,11 @@ class PeerGroup:
 
     def takes_messages(self, app: str | None) -> bool:
         return app != self.app or not (self.demoted or self.highest_epoch > self.epoch)
+
+
+def group_in(policy: Policy) -> PeerGroup:
+    """As the ledger has cached it."""
+    return policy.part(PeerGroup) or PeerGroup()
 
 
 async def load(tx: Tx) -> PeerGroup:

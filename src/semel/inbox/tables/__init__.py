@@ -1,0 +1,1 @@
+"""The tables that the inbox owns, and all of its SQL."""

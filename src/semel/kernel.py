@@ -1,0 +1,97 @@
+"""The kernel as a door sees it. Doors import `runtime/` and `store/` only through this module.
+
+It is internal, so it may change. The plain types of `core/` are imported directly.
+
+A door declares its actions with `declare` and `Definition`, and adds them to the app's `Registry`.
+After that it has four operations:
+
+1. A transaction. `engine.ledger.transact(job)` calls `job` with a `Session`. In it the door accepts
+   commands (`session.accept`), decides about them (`retry`, `cancel`), parks and wakes them (the
+   functions of `core/`, on what `session.load` has locked), and runs its own SQL (`session.tx`).
+   All of it commits together. `engine.ledger.read(work)` gives `work` a `Tx` on one snapshot.
+2. Running a callable here, once. `in_place.run` takes it through the executor, in the caller's own
+   task or thread and with the caller's context variables.
+3. Callbacks inside the kernel's own transactions, such as that of a state change. A door overrides
+   those of `Extension`, and passes an instance to `add_extension`.
+4. Typed services. The door stores an object in `registry.services` under a `ServiceKey`, and
+   whoever holds the key finds it there, as `ctx.track` does.
+"""
+
+from semel.runtime import in_place
+from semel.runtime.action import RESOURCE_DECLARER, Action, declared_name
+from semel.runtime.app_ledger import AppLedger
+from semel.runtime.attempt import Attempt
+from semel.runtime.binding import BINDING, Binding
+from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
+from semel.runtime.declaration import ActionOptions, Declaration, declare
+from semel.runtime.definition import Definition
+from semel.runtime.engine import Engine
+from semel.runtime.executor import Executor
+from semel.runtime.invoke import (
+    Invocation,
+    as_context_manager,
+    describe,
+    is_async,
+    require_ctx_and,
+)
+from semel.runtime.registry import Registry
+from semel.runtime.request import Request
+from semel.runtime.services import ServiceKey
+from semel.runtime.workflow import current_pass
+from semel.store.conditions import BY_STATE
+from semel.store.database import Batch, Tx
+from semel.store.extensions import Extension, Transaction, add_extension
+from semel.store.ledger import Job
+from semel.store.ops import Accept, Change
+from semel.store.policy import Policy
+from semel.store.policy import mark_changed as mark_policy_changed
+from semel.store.rows import select as select_commands
+from semel.store.session import Session
+
+__all__ = [  # noqa: RUF022 (grouped by purpose)
+    # Declaring actions, and calling users' functions.
+    "Action",
+    "ActionOptions",
+    "Declaration",
+    "Definition",
+    "Invocation",
+    "Registry",
+    "as_context_manager",
+    "declare",
+    "declared_name",
+    "describe",
+    "is_async",
+    "require_ctx_and",
+    # The open app, and the attempt that a handler is in.
+    "AppLedger",
+    "Attempt",
+    "Binding",
+    "Context",
+    "Engine",
+    "context_state",
+    "current_pass",
+    # 1. Transactions.
+    "Accept",
+    "BY_STATE",
+    "Batch",
+    "Change",
+    "Job",
+    "Request",
+    "Session",
+    "Tx",
+    "select_commands",
+    # 2. Running a callable here, once.
+    "Executor",
+    "in_place",
+    # 3. Callbacks.
+    "Extension",
+    "Policy",
+    "Transaction",
+    "add_extension",
+    "mark_policy_changed",
+    # 4. Services.
+    "BINDING",
+    "RESOURCE_DECLARER",
+    "RESOURCE_TRACKER",
+    "ServiceKey",
+]

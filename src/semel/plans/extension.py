@@ -1,0 +1,42 @@
+"""What plans must do when any process changes the ledger, with or without the app's code."""
+
+from __future__ import annotations
+
+from semel.core.errors import NotAllowed
+from semel.core.record import Record
+from semel.kernel import Extension, Transaction, Tx
+from semel.plans.tables import plans, resources, runs
+
+# In `Facts.door`: that a command is a step of a run, and why a command cannot be cancelled.
+STEP, NOT_CANCELLABLE = "step", "kept"
+
+
+class PlansExtension(Extension[None]):
+    async def on_new_token(self, tx: Tx, record: Record) -> None:
+        # What it tracked was never put up, and a new token or new arguments may give another ref.
+        await resources.delete_of_command(tx, record.id)
+
+    async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
+        await runs.prune(tx, commands, forget=forget)
+
+    async def on_restore(self, transaction: Transaction, actor: str) -> list[str]:
+        """Hold every schedule, as its ticks may have fired in the time that the ledger has lost."""
+        tx, held = transaction.tx, []
+        for seen in await plans.find(tx, None):
+            if seen.ticked_at is not None and (plan := await plans.lock(tx, seen.app, seen.name)):
+                held.append(plan.name)
+                if not plan.held:
+                    await plans.save(tx, plan._replace(held=1))
+                    line = f"Held by {actor}, as the ledger was restored."
+                    await plans.write_log(tx, plan.subject, transaction.now, [line])
+        if not held:
+            return []
+        return [f"Schedules held until `semel plan release NAME`: {', '.join(held)}."]
+
+    def check_retry(self, record: Record, *, corrected: bool) -> None:
+        if corrected and STEP in record.facts.door:
+            raise NotAllowed("a plan's step keeps the arguments that its cost was reserved for")
+
+    def check_cancel(self, record: Record) -> None:
+        if why := record.facts.door.get(NOT_CANCELLABLE):
+            raise NotAllowed(f"{record.action} {record.key!r} cannot be cancelled: {why}")

@@ -1,0 +1,1 @@
+"""The tables that plans own, and all of their SQL."""

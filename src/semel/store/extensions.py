@@ -1,0 +1,71 @@
+"""Callbacks by which a door keeps its own tables in step with the ledger.
+
+Each one runs inside the transaction that it is told about, so the door's rows and the command's
+commit together or not at all. A transaction may be rolled back and run again, so a callback must
+have no effect outside it.
+
+Extensions belong to the process and not to an app, because tools such as `semel prune` change a
+ledger without loading any app's code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+from semel.core.record import Record
+from semel.host import Host
+from semel.store.database import Tx
+
+Part = TypeVar("Part")
+
+
+class Transaction(Protocol):
+    """As much of a `Session` as a callback may use."""
+
+    tx: Tx
+    now: float
+    host: Host
+
+    async def insert(self, records: Sequence[Record]) -> list[Record]: ...
+
+
+class Extension(Generic[Part]):
+    """A door overrides the callbacks that it needs. `Part` is what `load_policy` returns."""
+
+    async def load_policy(self, tx: Tx) -> Part | None:
+        """Read what every writer must know. It is cached until `mark_policy_changed` is called."""
+        return None
+
+    def watches(self, part: Part) -> bool:
+        """Whether to call `on_state_change`, which keeps commands off the fastest statements."""
+        return False
+
+    async def on_state_change(
+        self, transaction: Transaction, part: Part, records: Sequence[Record]
+    ) -> None:
+        """These commands were accepted or changed state. Only those with `Facts.door` are given."""
+
+    async def on_new_token(self, tx: Tx, record: Record) -> None:
+        """A retry gave the command a new token, so nothing was done under its former one."""
+
+    async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
+        """These commands are about to lose their payloads, or with `forget` their whole rows."""
+
+    async def on_restore(self, transaction: Transaction, actor: str) -> list[str]:
+        """The ledger may have lost commits. Returns what the operator should be told."""
+        return []
+
+    def check_retry(self, record: Record, *, corrected: bool) -> None:
+        """Raise `NotAllowed` to refuse a person's retry, with or without new arguments."""
+
+    def check_cancel(self, record: Record) -> None:
+        """Raise `NotAllowed` to refuse a person's cancel."""
+
+
+EXTENSIONS: list[Extension[Any]] = []
+
+
+def add_extension(extension: Extension[Any]) -> None:
+    """Call it once, before any ledger is opened."""
+    EXTENSIONS.append(extension)
