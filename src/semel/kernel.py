@@ -23,6 +23,7 @@ from semel.runtime.app_ledger import AppLedger
 from semel.runtime.attempt import Attempt
 from semel.runtime.binding import BINDING, Binding
 from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
+from semel.runtime.deciding import cancel, decide, retry, signature
 from semel.runtime.declaration import ActionOptions, Declaration, declare
 from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
@@ -34,10 +35,12 @@ from semel.runtime.invoke import (
     is_async,
     require_ctx_and,
 )
+from semel.runtime.reading import full_view
 from semel.runtime.registry import Registry
 from semel.runtime.request import Request
 from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
+from semel.store.batch import apply as apply_ops
 from semel.store.conditions import BY_STATE
 from semel.store.database import Batch, Tx
 from semel.store.extensions import Extension, Transaction, add_extension
@@ -45,8 +48,12 @@ from semel.store.ledger import Job
 from semel.store.ops import Accept, Change
 from semel.store.policy import Policy
 from semel.store.policy import mark_changed as mark_policy_changed
+from semel.store.rows import by_ids as commands_by_id
+from semel.store.rows import by_keys as commands_by_key
 from semel.store.rows import select as select_commands
 from semel.store.session import Session
+from semel.store.workers import WorkerInfo
+from semel.store.workers import read_all as read_workers
 
 __all__ = [  # noqa: RUF022 (grouped by purpose)
     # Declaring actions, and calling users' functions.
@@ -72,13 +79,24 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "current_pass",
     # 1. Transactions.
     "Accept",
-    "BY_STATE",
     "Batch",
     "Change",
     "Job",
     "Request",
     "Session",
     "Tx",
+    "apply_ops",
+    "cancel",
+    "decide",
+    "retry",
+    "signature",
+    # Reading the kernel's tables.
+    "BY_STATE",
+    "WorkerInfo",
+    "commands_by_id",
+    "commands_by_key",
+    "full_view",
+    "read_workers",
     "select_commands",
     # 2. Running a callable here, once.
     "Executor",

@@ -59,7 +59,7 @@ SOURCES = {
     "A run's resources": "plans.resources:MOST_IN_A_RUN core.limits:NOTES_BYTES",
     "Resources in one call of `reconcile`": "plans.reconciling:HANDED_AT_ONCE",
     "An event's payload": "plans.events:EVENT_BYTES",
-    "A run's log": "store.plans:LOG_LINES_READ",
+    "A run's log": "plans.tables.plans:LOG_LINES_READ",
     "A frame, or a request to the sidecar": "link.protocol:FRAME_BYTES",
     "The Python bridge's keys": "link.keys:MOST_KEYS link.keys:REPLY_BYTES",
     "The Python bridge's outbox": "link.dialer:OUTBOX_BYTES",

@@ -4,7 +4,7 @@ import contextlib
 
 import semel
 from semel.inbox import standby
-from semel.store import peers
+from semel.inbox.tables import peers
 from tests.inbox.support import by_topic, client_of, serving
 from tests.support.servers import free_port
 

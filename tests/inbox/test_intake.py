@@ -7,7 +7,8 @@ import pytest
 import semel
 from semel.core.command import as_json
 from semel.inbox import StandardWebhooks
-from semel.store import bodies, pruning
+from semel.inbox.tables import bodies
+from semel.store import pruning
 from semel.web import inbox_routes
 from tests.inbox.support import SECRET, by_topic, client_of, deliver, standard_headers
 from tests.support.servers import Postgres

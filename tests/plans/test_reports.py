@@ -6,7 +6,7 @@ import pytest
 
 import semel
 from semel.fleet.doctor import examine
-from semel.store import resources, runs
+from semel.plans.tables import resources, runs
 from semel.web.api import plan_models
 from semel.web.api.application import create_api
 from semel.web.api.openapi import document

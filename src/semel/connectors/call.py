@@ -19,13 +19,10 @@ from semel.core import attempts
 from semel.core.errors import Error, InvalidInput
 from semel.core.payload import MASK
 from semel.core.signals import Refused, Retry, Unknown, Unsettled
-from semel.runtime.context import context_state
-from semel.runtime.invoke import describe
-from semel.store.ops import Change
+from semel.kernel import Change, context_state, describe
 
 if TYPE_CHECKING:
-    from semel.runtime.attempt import Attempt
-    from semel.runtime.context import Context
+    from semel.kernel import Attempt, Context
 
 GIVEN_UP = "not retried, because a repeat could act twice"
 EXPLANATION_CHARS = 1_000

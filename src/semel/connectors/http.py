@@ -22,10 +22,10 @@ from semel.connectors.response import (
 from semel.connectors.wire import Wire
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
-from semel.runtime.context import context_state
+from semel.kernel import context_state
 
 if TYPE_CHECKING:
-    from semel.runtime.context import Context
+    from semel.kernel import Context
 
 Sort = Callable[[Response], Awaitable[bool | None] | bool | None]
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")

@@ -28,10 +28,10 @@ from semel.connectors.response import (
     summary,
 )
 from semel.core.errors import InvalidInput
-from semel.runtime.context import context_state
+from semel.kernel import context_state
 
 if TYPE_CHECKING:
-    from semel.runtime.context import Context
+    from semel.kernel import Context
 
 TOKEN_META = "semel/token"
 _LISTED_PAGES = 1_000

@@ -17,13 +17,11 @@ from semel.core.codec import explain
 from semel.core.errors import Error, InvalidInput
 from semel.core.limits import NOTES_BYTES, storable
 from semel.core.signals import Refused, ResultLost, Retry, Unknown, Unsettled
+from semel.kernel import context_state, is_async
 from semel.loops import in_thread, post, settle
-from semel.runtime.context import context_state
-from semel.runtime.invoke import is_async
 
 if TYPE_CHECKING:
-    from semel.runtime.attempt import Attempt
-    from semel.runtime.context import Context
+    from semel.kernel import Attempt, Context
 
 RAW_REPLY_BYTES = NOTES_BYTES * 3 // 4  # the rest is left for the handler's own notes
 

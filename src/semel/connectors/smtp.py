@@ -26,7 +26,7 @@ from semel.core.limits import checked_count
 from semel.core.signals import Unknown
 
 if TYPE_CHECKING:
-    from semel.runtime.context import Context
+    from semel.kernel import Context
 
 Encryption = Literal["tls", "starttls", "offered", "none"]
 _STARTTLS = {"tls": False, "starttls": True, "offered": None, "none": False}

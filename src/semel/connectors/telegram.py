@@ -11,7 +11,7 @@ from semel.connectors.wire import Wire
 from semel.core.signals import Unsettled
 
 if TYPE_CHECKING:
-    from semel.runtime.context import Context
+    from semel.kernel import Context
 
 
 class Telegram:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 from semel.core.durations import spoken
 from semel.fleet.findings import Finding, Status, some_of
+from semel.plans.tables import plans
 from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
-from semel.store import health, plans, policy, workers
+from semel.store import health, policy, workers
 from semel.store.database import Tx
 from semel.store.health import Tally
 

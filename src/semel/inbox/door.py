@@ -16,17 +16,21 @@ from semel.inbox import polling, sending
 from semel.inbox.intake import Inbox
 from semel.inbox.message import Kept, Message
 from semel.inbox.source import Poller, Source, Webhook
-from semel.runtime.action import Action
-from semel.runtime.binding import Binding
-from semel.runtime.context import Context, context_state
-from semel.runtime.declaration import declare
-from semel.runtime.definition import Definition
-from semel.runtime.invoke import is_async, require_ctx_and
-from semel.runtime.registry import Registry
-from semel.runtime.services import ServiceKey
-from semel.runtime.workflow import current_pass
-from semel.store import bodies
-from semel.store.markers import ORIGIN
+from semel.inbox.tables import bodies
+from semel.inbox.tables.markers import ORIGIN
+from semel.kernel import (
+    Action,
+    Binding,
+    Context,
+    Definition,
+    Registry,
+    ServiceKey,
+    context_state,
+    current_pass,
+    declare,
+    is_async,
+    require_ctx_and,
+)
 
 INBOXES = ServiceKey[dict[str, Inbox]]()
 

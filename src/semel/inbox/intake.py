@@ -8,20 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from semel import kernel
 from semel.core.errors import Error, InvalidInput, Unavailable
 from semel.core.record import Record
 from semel.inbox import reuse
 from semel.inbox.message import INLINE_BYTES, Message, as_arguments, as_name, how_kept
 from semel.inbox.source import Handshake, Headers, Source, Webhook
+from semel.inbox.tables import bodies, peers
+from semel.inbox.tables.markers import ORIGIN
+from semel.kernel import Accept, Binding, Definition, Engine, Request, Session
 from semel.loops import in_thread
-from semel.runtime.binding import Binding
-from semel.runtime.definition import Definition
-from semel.runtime.engine import Engine
-from semel.runtime.request import Request
-from semel.store import batch, bodies, rows
-from semel.store.markers import ORIGIN
-from semel.store.ops import Accept
-from semel.store.session import Session
 
 log = logging.getLogger("semel")
 
@@ -69,7 +65,7 @@ class Inbox:
         ops = [op for op, _ in prepared]
 
         async def accept_all(session: Session) -> None:
-            await batch.apply(session, ops)
+            await kernel.apply_ops(session, ops)
             for op, parts in prepared:
                 if parts and _is_new(op):
                     await bodies.keep(session.tx, op.draft.id, parts)
@@ -91,7 +87,7 @@ class Inbox:
         placed = (message for message in messages if isinstance(message, reuse.Placed))
         if not (wanted := [(app, action, key) for message in placed for key in message.keys]):
             return messages
-        found = await engine.ledger.read(lambda tx: rows.by_keys(tx, wanted))
+        found = await engine.ledger.read(lambda tx: kernel.commands_by_key(tx, wanted))
         known: dict[str, Record] = {record.key: record for record in found.values()}
         is_it = partial(reuse.is_stored_as, own_topic=self.source._topic is None)
         return reuse.keyed(messages, known, is_it)
@@ -108,7 +104,7 @@ class Inbox:
             request.door[reuse.PLACE] = message.place
         kept, text = how_kept(message.body, self.source.max_bytes)
         op = Accept(request.draft(engine, as_arguments(message, kept, text)))
-        op.only_if = lambda policy: policy.peer_group.takes_messages(engine.scope)
+        op.only_if = lambda policy: peers.group_in(policy).takes_messages(engine.scope)
         return op, bodies.in_parts(message.body) if kept == "apart" else []
 
     def _with_chosen_topic(self, message: Message) -> Message:

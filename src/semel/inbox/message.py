@@ -11,7 +11,7 @@ from typing import Any, Literal
 from semel.core.limits import NAME_CHARS, storable
 from semel.core.payload import Payload
 
-# A larger body is kept apart from its command: see store/bodies.py.
+# A larger body is kept apart from its command: see inbox/tables/bodies.py.
 INLINE_BYTES = 64 * 1024
 Kept = Literal["text", "base64", "apart", "dropped"]
 

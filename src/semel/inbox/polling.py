@@ -12,9 +12,9 @@ from semel.core.errors import Error, InvalidInput, ShuttingDown
 from semel.inbox.intake import Inbox, OnStandby
 from semel.inbox.message import Message
 from semel.inbox.source import Poller
+from semel.inbox.tables import peers
+from semel.kernel import Engine, describe
 from semel.loops import in_background
-from semel.runtime.engine import Engine
-from semel.runtime.invoke import describe
 
 log = logging.getLogger("semel")
 
@@ -39,7 +39,7 @@ async def _poll_in_our_turn(inbox: Inbox, source: Poller, engine: Engine) -> Non
 async def _until_turn_is(engine: Engine, *, ours: bool) -> None:
     while True:
         with contextlib.suppress(Error):  # the ledger logs its own outage
-            peer_group = (await engine.ledger.refresh_policy()).peer_group
+            peer_group = peers.group_in(await engine.ledger.refresh_policy())
             working = engine.worker is not None and engine.worker.accepting
             if (working and peer_group.takes_messages(engine.scope)) == ours:
                 return

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
+from semel import kernel
 from semel.connectors.addresses import http_url
 from semel.core import decisions
 from semel.core.decisions import Signature
@@ -13,11 +14,9 @@ from semel.core.errors import InvalidInput, NotFound
 from semel.core.rule import FINISHED, Stop
 from semel.inbox import sending, signing
 from semel.inbox.door import checked_word
-from semel.runtime.engine import Engine
-from semel.store import markers, peers, policy
-from semel.store.database import Tx
-from semel.store.peers import Peer, PeerGroup
-from semel.store.session import Session
+from semel.inbox.tables import markers, peers
+from semel.inbox.tables.peers import Peer, PeerGroup
+from semel.kernel import Engine, Session, Tx
 
 T = TypeVar("T")
 
@@ -33,7 +32,9 @@ class Backlog(NamedTuple):
 
 async def _change(engine: Engine, step: Callable[[Session, PeerGroup], Awaitable[T]]) -> T:
     async def job(session: Session) -> T:
-        await policy.mark_changed(session.tx)  # first, as it also keeps other changes waiting
+        await kernel.mark_policy_changed(
+            session.tx
+        )  # first, so that other changes wait for us
         return await step(session, await peers.load(session.tx))
 
     return await engine.ledger.transact(job)
@@ -173,7 +174,9 @@ async def flush(engine: Engine) -> dict[str, str]:
         except sending.Undelivered as error:
             trouble[name] = str(error)
 
-    await asyncio.gather(*map(catch_up, (await engine.ledger.refresh_policy()).peer_group.trusted))
+    await asyncio.gather(
+        *map(catch_up, peers.group_in(await engine.ledger.refresh_policy()).trusted)
+    )
     return trouble
 
 

@@ -15,17 +15,17 @@ from semel.connectors.response import Response, failure_of, summary
 from semel.connectors.wire import Wire
 from semel.core.errors import InvalidInput
 from semel.core.signals import Refused, ResultLost, Retry, Unknown
+from semel.kernel import context_state
 from semel.link import protocol
 from semel.link.listening import Listening
 from semel.link.protocol import Frame
 from semel.loops import in_background
 from semel.plans.resources import found_gone
-from semel.runtime.context import context_state
 
 if TYPE_CHECKING:
+    from semel.kernel import Context
     from semel.plans.declarations import Resource
     from semel.plans.module import Module
-    from semel.runtime.context import Context
 
 # An aim is noted under its attempt's number, so that an operator can see every boot that was asked.
 _AIM = "bootId@"

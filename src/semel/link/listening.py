@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import aiohttp
 
 from semel.core.errors import InvalidInput, KeyConflict, ShuttingDown, Unavailable
+from semel.kernel import describe
 from semel.link import protocol
 from semel.link.protocol import Frame
-from semel.runtime.invoke import describe
 
 if TYPE_CHECKING:
     from semel.plans.module import Module

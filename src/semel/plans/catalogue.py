@@ -11,14 +11,12 @@ from semel.core.errors import InvalidInput, NotAllowed, NotFound, Stale
 from semel.core.limits import checked_name
 from semel.core.payload import digests
 from semel.core.spelling import no_such
+from semel.kernel import Registry, Session, Tx
 from semel.plans import events, run, schedules
 from semel.plans.declarations import DECLARATIONS
 from semel.plans.model import Plan, stored_plan
-from semel.runtime.registry import Registry
-from semel.store import plans, runs
-from semel.store.database import Tx
-from semel.store.plans import Published
-from semel.store.session import Session
+from semel.plans.tables import plans, runs
+from semel.plans.tables.plans import Published
 
 
 async def find(tx: Tx, app: str | None, name: str) -> Published:

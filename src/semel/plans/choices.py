@@ -12,12 +12,10 @@ from typing import Any, NamedTuple
 from semel.core.errors import Error, InvalidInput, NotFound
 from semel.core.spelling import no_such
 from semel.host import Host
+from semel.kernel import Engine, Registry, describe
 from semel.loops import in_thread
 from semel.plans.declarations import declarations_of
-from semel.runtime.engine import Engine
-from semel.runtime.invoke import describe
-from semel.runtime.registry import Registry
-from semel.store import plans
+from semel.plans.tables import plans
 
 MOST_CHOICES = 2_000
 

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from typing import Literal, get_args
 
+from semel import kernel
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound, Stale
 from semel.core.rule import State
 from semel.core.spelling import no_such
+from semel.kernel import Engine, Session
 from semel.plans import running
 from semel.plans.run import Run, locked, stop_steps, wake
-from semel.runtime import deciding
-from semel.runtime.engine import Engine
-from semel.store.runs import RunRow
-from semel.store.session import Session
+from semel.plans.tables.runs import RunRow
 
 Control = Literal["pause", "resume", "cancel", "skip", "retry"]
 CONTROLS = get_args(Control)
@@ -41,7 +40,7 @@ async def apply(
             run.end("cancelled", by.says("Cancelled"), session.now)
             await stop_steps(session, run)
             if not (await session.get(run_id)).settled:
-                await deciding.cancel(session, engine, run_id, unversioned)
+                await kernel.cancel(session, engine, run_id, unversioned)
         elif control == "skip":
             name = await _step_in_question(session, run, step)
             await running.skip(session, engine, run, name, unversioned)
@@ -99,6 +98,6 @@ async def _retry(
                 f"Resolve the command {record.id}, or retry with force"
             )
         signed = Signature(by.actor, by.note, record.version)
-        await deciding.retry(session, engine, record.id, signed, force=force)
+        await kernel.retry(session, engine, record.id, signed, force=force)
     run.row.reason = by.says(f"Step {name} was retried")
     run.log(run.row.reason)

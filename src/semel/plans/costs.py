@@ -8,9 +8,8 @@ from decimal import Decimal
 from typing import Any
 
 from semel.core.errors import InvalidInput
+from semel.kernel import Definition, describe
 from semel.plans.declarations import checked_amount
-from semel.runtime.definition import Definition
-from semel.runtime.invoke import describe
 
 
 def cost_of(action: Definition, values: Mapping[str, Any]) -> dict[str, float]:

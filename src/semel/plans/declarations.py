@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from semel.core.codec import shape_of
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
-from semel.runtime.action import RESOURCE_DECLARER
-from semel.runtime.context import Context
-from semel.runtime.declaration import declare
-from semel.runtime.definition import Definition
-from semel.runtime.invoke import require_ctx_and
-from semel.runtime.registry import Registry
-from semel.runtime.services import ServiceKey
+from semel.kernel import (
+    RESOURCE_DECLARER,
+    Context,
+    Definition,
+    Registry,
+    ServiceKey,
+    declare,
+    require_ctx_and,
+)
 
 if TYPE_CHECKING:
     from pydantic import GetJsonSchemaHandler

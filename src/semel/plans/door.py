@@ -10,17 +10,21 @@ from semel.core.allowance import ALLOWANCE
 from semel.core.command import Command
 from semel.core.intake import Draft
 from semel.core.record import Record
+from semel.kernel import (
+    RESOURCE_TRACKER,
+    Action,
+    Attempt,
+    Binding,
+    Context,
+    Definition,
+    Registry,
+    ServiceKey,
+    context_state,
+    declare,
+)
 from semel.plans.declarations import RECONCILE_PREFIX, Declarations
-from semel.runtime.action import Action
-from semel.runtime.attempt import Attempt
-from semel.runtime.binding import Binding
-from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
-from semel.runtime.declaration import declare
-from semel.runtime.definition import Definition
-from semel.runtime.registry import Registry
-from semel.runtime.services import ServiceKey
-from semel.store import plans
-from semel.store.plans import PLAN_ACTION
+from semel.plans.tables import plans
+from semel.plans.tables.plans import PLAN_ACTION
 
 PLAN_DECLARATION = declare(PLAN_ACTION, {"max_attempts": 20}, workflow=True)
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from semel.core.errors import Error, InvalidInput
 from semel.core.payload import values_at
 from semel.core.spelling import no_such
+from semel.kernel import Definition
 from semel.plans import costs, cron, model
 from semel.plans.choices import Choice
 from semel.plans.declarations import REVERT_PREFIX, Declarations, Options
@@ -21,7 +22,6 @@ from semel.plans.model import Phase, Plan, Schedule, Step, Trigger, Until
 from semel.plans.report import Asked, DryRunReport, Problem, StepFacts
 from semel.plans.source import Path, Source, Unreadable
 from semel.plans.substitution import references, substituted
-from semel.runtime.definition import Definition
 
 M = TypeVar("M", bound=BaseModel)
 Lookup = Callable[[str], Awaitable[list[Choice]]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from semel import kernel
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, KeyConflict, NotFound
 from semel.core.intake import Draft, finished_record
@@ -14,15 +15,12 @@ from semel.core.record import Record
 from semel.core.spelling import no_such
 from semel.core.terms import Terms
 from semel.core.values.repeats import Compared, exceptions
+from semel.kernel import Engine, Registry, Session
 from semel.plans.declarations import EVENT_PREFIX, declarations_of
 from semel.plans.model import stored_plan
 from semel.plans.run import locked, start_unattended, wake
 from semel.plans.substitution import matches
-from semel.runtime import reading
-from semel.runtime.engine import Engine
-from semel.runtime.registry import Registry
-from semel.store import plans, runs
-from semel.store.session import Session
+from semel.plans.tables import plans, runs
 
 # Each run that it starts or advances keeps a copy.
 EVENT_BYTES = 4 * NOTES_BYTES
@@ -74,7 +72,7 @@ async def emit(engine: Engine, name: str, value: Any, key: str, backfill: bool) 
     record = await engine.ledger.transact(job, repeatable=True)
     first = record.facts.digests or digests(record.args or "{}")
     require_same(first, digests(payload.text), f"{name} {key!r} was already recorded")
-    return await reading.full_view(engine, record, replayed=record.id != own_id)
+    return await kernel.full_view(engine, record, replayed=record.id != own_id)
 
 
 async def _start_runs(session: Session, app: str, name: str, key: str, payload: Payload) -> None:

@@ -9,9 +9,8 @@ from typing import Any
 from pydantic import PydanticUserError
 
 from semel.core.values.shape import Shape
+from semel.kernel import Definition, Registry
 from semel.plans.declarations import RECONCILE_PREFIX, REVERT_PREFIX, declarations_of
-from semel.runtime.definition import Definition
-from semel.runtime.registry import Registry
 
 
 def _schema(shape: Shape) -> Any:

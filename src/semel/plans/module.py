@@ -11,15 +11,21 @@ from semel.core.command import Command
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.core.spelling import no_such
+from semel.kernel import (
+    BINDING,
+    Action,
+    ActionOptions,
+    Binding,
+    Definition,
+    Registry,
+    as_context_manager,
+    current_pass,
+    declare,
+    declared_name,
+    describe,
+)
 from semel.plans.declarations import Declarations
 from semel.plans.door import Door, door_of
-from semel.runtime.action import Action, declared_name
-from semel.runtime.binding import BINDING, Binding
-from semel.runtime.declaration import ActionOptions, declare
-from semel.runtime.definition import Definition
-from semel.runtime.invoke import as_context_manager, describe
-from semel.runtime.registry import Registry
-from semel.runtime.workflow import current_pass
 
 if TYPE_CHECKING:
     from semel.app import AsyncHandler, Declarer, P, R, SyncHandler

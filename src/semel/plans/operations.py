@@ -7,25 +7,21 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
+from semel import kernel
 from semel.core import limits
 from semel.core.command import Command
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed
 from semel.core.spelling import no_such
+from semel.kernel import Engine, Job, Registry, Session, Tx
 from semel.plans import catalogue, choices, controls, dry_run, views
 from semel.plans.choices import Choice
 from semel.plans.door import door_of
 from semel.plans.report import DryRunReport
 from semel.plans.resources import order_revert
+from semel.plans.tables import plans, resources, runs
+from semel.plans.tables.plans import Published
 from semel.plans.views import Json
-from semel.runtime import deciding
-from semel.runtime.engine import Engine
-from semel.runtime.registry import Registry
-from semel.store import plans, resources, runs
-from semel.store.database import Tx
-from semel.store.ledger import Job
-from semel.store.plans import Published
-from semel.store.session import Session
 
 PAGE_ROWS = 1_000
 
@@ -55,7 +51,7 @@ class Plans:
         self, text: str, *, file: str = "plan", destructive: bool = False, actor: str | None = None
     ) -> Json:
         """Store a plan that passes as its next version. Publishing it again changes nothing."""
-        job = await self._publishing(text, file, destructive, deciding.signature(actor, None, None))
+        job = await self._publishing(text, file, destructive, kernel.signature(actor, None, None))
         return views.plan_summary(await (await self._ready()).ledger.transact(job, repeatable=True))
 
     async def _publishing(
@@ -82,7 +78,7 @@ class Plans:
 
     async def hold(self, name: str, held: bool = True, *, actor: str | None = None) -> Json:
         """Stop a plan's schedule from firing, or let it fire again."""
-        by = deciding.signature(actor, None, None)
+        by = kernel.signature(actor, None, None)
 
         async def job(session: Session) -> None:
             plan = await catalogue.lock(session.tx, self._app, name)
@@ -95,7 +91,7 @@ class Plans:
         self, name: str, *, key: str, event: Any = None, actor: str | None = None
     ) -> Json:
         """Start one run for this key. `event` stands in for the event that would trigger it."""
-        by, key = deciding.signature(actor, None, None), limits.checked_name(key, "the key")
+        by, key = kernel.signature(actor, None, None), limits.checked_name(key, "the key")
 
         async def job(session: Session) -> tuple[str, bool]:
             plan = await catalogue.find(session.tx, self._app, name)
@@ -137,7 +133,7 @@ class Plans:
         """Pause, resume or cancel a run, or skip or retry one of its steps."""
         if control not in controls.CONTROLS:
             raise InvalidInput(no_such("control", control, controls.CONTROLS))
-        engine, by = await self._ready(), deciding.signature(actor, note, version)
+        engine, by = await self._ready(), kernel.signature(actor, note, version)
         row = await engine.ledger.transact(
             lambda session: controls.apply(session, engine, id, control, by, step=step, force=force)
         )
@@ -164,5 +160,5 @@ class Plans:
 
     async def revert(self, resource: str, *, actor: str | None = None) -> Command:
         """Try a failed revert again, or take down a resource that belongs to no run."""
-        engine, by = await self._ready(), deciding.signature(actor, None, None)
-        return await deciding.decide(engine, lambda s: order_revert(s, self._app, resource, by))
+        engine, by = await self._ready(), kernel.signature(actor, None, None)
+        return await kernel.decide(engine, lambda s: order_revert(s, self._app, resource, by))

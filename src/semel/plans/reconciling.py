@@ -9,18 +9,16 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from semel import kernel
 from semel.core.payload import scrubbed
 from semel.core.record import Record
 from semel.core.rule import WAITING, State
+from semel.kernel import Context, Session, Tx, context_state, describe
 from semel.plans.declarations import Resource
 from semel.plans.resources import call, handed, orphaned_line
 from semel.plans.run import wake
-from semel.runtime.context import Context, context_state
-from semel.runtime.invoke import describe
-from semel.store import plans, resources, rows, runs
-from semel.store.database import Tx
-from semel.store.resources import IN_FORCE, ORPHANED, ResourceRow
-from semel.store.session import Session
+from semel.plans.tables import plans, resources, runs
+from semel.plans.tables.resources import IN_FORCE, ORPHANED, ResourceRow
 
 log = logging.getLogger("semel")
 
@@ -53,7 +51,7 @@ async def _page(
     """The next resources in force, and those of them that an answer could be trusted about."""
     page = await resources.find(tx, HANDED_AT_ONCE, after, app=app, action=action, state=IN_FORCE)
     ids = {command for row in page for command in (row.command, row.revert_command) if command}
-    now, found = await tx.now(), await rows.by_ids(tx, ids)
+    now, found = await tx.now(), await kernel.commands_by_id(tx, ids)
     unsteady = {record.id for record in found if _may_yet_put_up(record, now)}
     # A revert that was cut short may be the very reason why the target says "gone".
     live = {r.id for r in found if r.live or (r.state in WAITING and r.facts.doubts)}

@@ -18,14 +18,11 @@ from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, WAITING, State
 from semel.core.signals import Refused, Retry, Unknown, Unsettled
 from semel.core.terms import FOR_EVER_SECONDS, Terms
+from semel.kernel import Attempt, Context, Invocation, Session, context_state, describe, is_async
 from semel.plans.declarations import REVERT_PREFIX, Gone, Resource
 from semel.plans.run import ACTOR_PREFIX, run_of, wake
-from semel.runtime.attempt import Attempt
-from semel.runtime.context import Context, context_state
-from semel.runtime.invoke import Invocation, describe, is_async
-from semel.store import plans, resources, runs
-from semel.store.resources import IN_FORCE, ORPHANED, REVERTED, ResourceRow
-from semel.store.session import Session
+from semel.plans.tables import plans, resources, runs
+from semel.plans.tables.resources import IN_FORCE, ORPHANED, REVERTED, ResourceRow
 
 MOST_IN_A_RUN = 1_000
 # The worker that begins a revert replaces these with the terms that its app declares.

@@ -6,6 +6,7 @@ import contextlib
 import json
 from typing import Any
 
+from semel import kernel
 from semel.core import attempts, identity
 from semel.core.allowance import ALLOWANCE
 from semel.core.decisions import Signature
@@ -16,18 +17,13 @@ from semel.core.payload import Payload, is_lost, joined, masked, scrubbed, split
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.core.signals import Refused, Retry
+from semel.kernel import AppLedger, Attempt, Definition, Request, Session
 from semel.plans import costs, cron
 from semel.plans.declarations import declarations_of
 from semel.plans.model import ON_FAILURE_BY_RISK, Phase, Step
 from semel.plans.run import ReachedStep, Run, Wait, close, locked, stop_steps, wake
 from semel.plans.substitution import references, substituted, with_objects
-from semel.runtime import deciding
-from semel.runtime.app_ledger import AppLedger
-from semel.runtime.attempt import Attempt
-from semel.runtime.definition import Definition
-from semel.runtime.request import Request
-from semel.store import rows, runs
-from semel.store.session import Session
+from semel.plans.tables import runs
 
 # In a rolling deploy, another worker may have the action that this one lacks.
 _LACKING_SECONDS = 60.0
@@ -72,7 +68,7 @@ async def skip(session: Session, engine: AppLedger, run: Run, name: str, by: Sig
     entry.outcome = "skipped"
     for record in (await session.load(filter(None, [entry.command]))).values():
         if not record.settled and record.terms.workflow:
-            await deciding.cancel(session, engine, record.id, by)
+            await kernel.cancel(session, engine, record.id, by)
         close([record], by, session.now)
 
 
@@ -265,7 +261,7 @@ class _Pass:
         """Of the steps that the references in this value name."""
         wanted = {parts[1] for parts in references(value) if parts[0] == "steps" and parts[1:]}
         names = {e.command: n for n, e in self.run.entries.items() if n in wanted and e.command}
-        found = await rows.by_ids(self.session.tx, names) if names else []
+        found = await kernel.commands_by_id(self.session.tx, names) if names else []
         return {
             names[record.id]: (record.result, record.facts.secret_results)
             for record in found

@@ -5,14 +5,12 @@ from __future__ import annotations
 import itertools
 
 from semel.core.durations import spoken
+from semel.kernel import Attempt, Engine, Session
 from semel.plans import cron
 from semel.plans.model import Schedule, stored_plan
 from semel.plans.run import accept_quietly, plan_command, start_unattended
-from semel.runtime.attempt import Attempt
-from semel.runtime.engine import Engine
-from semel.store import plans
-from semel.store.plans import Published
-from semel.store.session import Session
+from semel.plans.tables import plans
+from semel.plans.tables.plans import Published
 
 _MOST_COUNTED = 1_000
 

@@ -7,12 +7,11 @@ from semel.core.decisions import Signature
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, WAITING, State
 from semel.core.signals import Retry
+from semel.kernel import Attempt, Session
 from semel.plans.resources import named, send_to_revert
 from semel.plans.run import Run, Wait, close, locked, stop_steps
-from semel.runtime.attempt import Attempt
-from semel.store import resources, runs
-from semel.store.resources import IN_FORCE, REVERTED, ResourceRow
-from semel.store.session import Session
+from semel.plans.tables import resources, runs
+from semel.plans.tables.resources import IN_FORCE, REVERTED, ResourceRow
 
 # A handler that outlives its deadline wakes nobody when at last it ends.
 _STRAGGLER_SECONDS = 2.0

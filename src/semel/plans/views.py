@@ -6,18 +6,19 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from semel import kernel
 from semel.core.command import moment
 from semel.core.payload import masked
 from semel.core.record import Record
 from semel.core.rule import State
+from semel.kernel import Tx
 from semel.plans import costs, cron, schedules
 from semel.plans.model import Step, stored_plan
 from semel.plans.run import ReachedStep, Run
-from semel.store import plans, resources, rows, workers
-from semel.store.database import Tx
-from semel.store.plans import Published
-from semel.store.resources import ResourceRow
-from semel.store.runs import RunRow
+from semel.plans.tables import plans, resources
+from semel.plans.tables.plans import Published
+from semel.plans.tables.resources import ResourceRow
+from semel.plans.tables.runs import RunRow
 
 Json = dict[str, Any]
 
@@ -71,8 +72,8 @@ def run_summary(row: RunRow) -> Json:
 
 async def run_in_full(tx: Tx, app: str | None, run_id: str) -> Json:
     run = await Run.read(tx, app, run_id)
-    records = {record.id: record for record in await rows.by_ids(tx, run.commands())}
-    fleet = await workers.read_all(tx, run.row.app)
+    records = {record.id: record for record in await kernel.commands_by_id(tx, run.commands())}
+    fleet = await kernel.read_workers(tx, run.row.app)
     charged = {budget for entry in run.entries.values() for budget in entry.cost}
 
     def shown(name: str, step: Step) -> Json:
@@ -115,7 +116,7 @@ async def run_in_full(tx: Tx, app: str | None, run_id: str) -> Json:
     }
 
 
-def _why(record: Record, fleet: Sequence[workers.WorkerInfo]) -> str | None:
+def _why(record: Record, fleet: Sequence[kernel.WorkerInfo]) -> str | None:
     if record.state == State.PENDING and not any(w.serves(record.action) for w in fleet):
         return f"no live worker has the action {record.action}. It goes on once one does."
     return "it is held for approval." if record.state == State.HELD else record.reason
@@ -123,10 +124,10 @@ def _why(record: Record, fleet: Sequence[workers.WorkerInfo]) -> str | None:
 
 async def resource_list(tx: Tx, found: Sequence[ResourceRow]) -> list[Json]:
     ids = [row.revert_command for row in found if row.revert_command]
-    fleet = await workers.read_all(tx) if ids else []
+    fleet = await kernel.read_workers(tx) if ids else []
     reverts = {
         record.id: {"command": record.id, "state": record.state, "reason": _why(record, fleet)}
-        for record in await rows.by_ids(tx, ids)
+        for record in await kernel.commands_by_id(tx, ids)
     }
     return [
         {

@@ -37,9 +37,7 @@ def are_alike(drafts: Sequence[Draft]) -> bool:
 async def accept_if_all_new(session: Session, drafts: Sequence[Draft], at_once: int) -> bool:
     """False, with nothing written, if accepting each of them has further consequences."""
     first, policy = drafts[0], session.policy
-    if policy.hooks(first.app, first.action, "pending") or (
-        policy.watchers and first.door
-    ):
+    if policy.hooks(first.app, first.action, "pending") or (policy.watchers and first.door):
         return False
     record = new_record(first, session.now)
     if (await session.insert([record]))[0] is not record:

@@ -5,7 +5,7 @@ import click
 from semel.cli import options, planning
 from semel.cli.output import print_json, say
 from semel.core.command import as_json as command_as_json
-from semel.store.resources import STATES
+from semel.plans.tables.resources import STATES
 
 
 @click.command("resources")

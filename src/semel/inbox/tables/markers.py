@@ -16,10 +16,8 @@ from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
 from semel.core.terms import Terms
-from semel.kernel import select_commands
-from semel.kernel import BY_STATE
-from semel.kernel import Tx
-from semel.store.peers import PeerGroup
+from semel.inbox.tables.peers import PeerGroup
+from semel.kernel import BY_STATE, Tx, select_commands
 
 ACTION = "semel.marker"
 # A workflow's terms: sending holds none of the slots that replies need, and is never in doubt.

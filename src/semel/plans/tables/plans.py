@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from semel.core.limits import cut_reason
-from semel.kernel import BY_STATE
-from semel.kernel import Batch, Tx
+from semel.kernel import BY_STATE, Batch, Tx
 
 LOG_LINES_READ = 5_000
 # One workflow plays run, teardown and tick, since each action adds to every idle worker's poll.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
-from semel.store import resources
 from semel.kernel import Tx
+from semel.plans.tables import resources
 
 
 @dataclass(slots=True)

@@ -13,9 +13,10 @@ from semel.plans import catalogue
 from semel.plans.operations import Plans
 from semel.plans.resources import order_revert
 from semel.plans.source import Source
+from semel.plans.tables import resources, runs
 from semel.runtime import deciding
 from semel.runtime.engine import Engine
-from semel.store import policy, resources, runs, workers
+from semel.store import policy, workers
 from semel.store.ledger import Job
 from semel.store.policy import Pause
 from semel.store.session import Session

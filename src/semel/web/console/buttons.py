@@ -11,8 +11,8 @@ from semel.core.decisions import why_not_retryable
 from semel.core.identity import INBOX_PREFIX
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
+from semel.plans.tables.plans import PLAN_ACTION
 from semel.runtime.engine import Engine
-from semel.store.plans import PLAN_ACTION
 from semel.store.policy import Pause
 from semel.store.workers import WorkerInfo
 from semel.web.api.catalogue import action_version, worker_version

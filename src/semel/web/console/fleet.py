@@ -12,7 +12,8 @@ from semel.fleet import workers as fleet
 from semel.fleet.findings import Diagnosis
 from semel.inbox.door import INBOXES
 from semel.inbox.source import Webhook
-from semel.store import attention, browsing, markers
+from semel.inbox.tables import markers, peers
+from semel.store import attention, browsing
 from semel.store.browsing import Filters
 from semel.store.database import Tx
 from semel.web.console.rendering import Page, Visit
@@ -39,7 +40,7 @@ async def workers(visit: Visit) -> Page:
 
 async def inbox(visit: Visit) -> Page:
     engine, app = visit.engine, visit.app
-    peer_group = engine.ledger.policy.peer_group
+    peer_group = peers.group_in(engine.ledger.policy)
 
     async def source(tx: Tx, name: str, inbox: Any) -> dict[str, Any]:
         filters = Filters(app, action=engine.stored_name(INBOX_PREFIX + name))
@@ -59,10 +60,10 @@ async def inbox(visit: Visit) -> Page:
 
     async def read(tx: Tx) -> dict[str, Any]:
         declared = engine.registry.services.get(INBOXES) or {}
-        peers = peer_group.peers if peer_group.app == app else ()
+        own = peer_group.peers if peer_group.app == app else ()
         return {
             "sources": [await source(tx, *named) for named in declared.items()],
-            "peers": [(each, await peer(tx, each.name)) for each in peers],
+            "peers": [(each, await peer(tx, each.name)) for each in own],
         }
 
     return Page("inbox.html", "Inbox", {**await visit.read(read), "peer_group": peer_group})

@@ -6,7 +6,8 @@ from typing import Any
 
 from semel.core.errors import NotFound
 from semel.plans import views
-from semel.store import attention, resources, rows, workers
+from semel.plans.tables import resources
+from semel.store import attention, rows, workers
 from semel.store.database import Tx
 from semel.web.console.cards import card_of
 from semel.web.console.plans import run_facts

@@ -8,10 +8,10 @@ from semel.plans import views
 from semel.plans.declarations import REVERT_PREFIX
 from semel.plans.model import Plan
 from semel.plans.operations import Plans
+from semel.plans.tables import runs
+from semel.plans.tables.resources import STATES
 from semel.runtime.registry import Registry
-from semel.store import runs
 from semel.store.database import Tx
-from semel.store.resources import STATES
 from semel.web.console.rendering import Page, Visit
 
 PAGE_ROWS = 25
