@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 NOT_HAPPENED = ("failed", "cancelled")
 FINISHED = ("succeeded", *NOT_HAPPENED)
+_BEGUN = ("running", "in_doubt")  # its handler may be about to start
 
 Commands = dict[str, semel.Command]  # by work
 
@@ -132,7 +133,7 @@ class Model:
         family |= {name for name, command in after.items() if command.parent in ids}
         for name in family:
             it = self.works[name]
-            if not it.cancelled and name in after and after[name].state == "running":
+            if not it.cancelled and name in after and after[name].state in _BEGUN:
                 it.under_way = after[name].attempts[-1].number
             it.cancelled = True
 

@@ -42,7 +42,8 @@ def answers(history: History) -> dict[str, tuple[Any, ...]]:
         found = {}
         for work, command in commands.items():
             role, args = history.model.works[work].role, history.last_args.get(command.id)
-            stands = command.state == "succeeded" or (command.state in FINISHED and "/" not in work)
+            # A failed child is retried when a retried workflow asks for it.
+            stands = command.state in (("succeeded",) if command.parent else FINISHED)
             if stands and args and role != INBOX:
                 found[work] = await repeat(role, command.key, args)
                 other = await repeat(role, command.key, {**args, "cents": 1})
