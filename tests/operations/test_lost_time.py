@@ -1,5 +1,6 @@
 """A restore or a move meets a workflow's retry, a person's decision or a step of the clock."""
 
+import json
 import time
 
 import pytest
@@ -78,3 +79,40 @@ async def test_a_move_after_a_step_of_the_clock_keeps_the_wait_for_absence(
         await app.drain()
         assert (await app.get(pay, "k")).state == "in_doubt"
     assert len(target.effects) == 1
+
+
+@pytest.mark.parametrize("told", [False, True])
+async def test_a_restore_is_marked_once_though_the_clock_was_set_back(app, url, cli, caplog, told):
+    pay, _ = scripted(app)
+    async with app.open(work=False):
+        command = await pay.once("k", delay="1d").submit()
+    put_back = back_up(url)
+    async with app:
+        ledger = app._binding.engine.ledger
+        file, ledger_id = ledger.database.mark_file(ledger.id), ledger.id
+    # PostgreSQL's clock cannot be stepped here, so the mark is moved ahead of it instead.
+    _, worker, value, at = json.loads(file.read_text())
+    file.write_text(json.dumps([ledger_id, worker, value, at + 3_600]))
+    put_back()
+    if told:
+        await cli("restored", url=url)
+        await cli("cancel", command.id, url=url)
+    async with app:
+        story = [line.event for line in (await app.get(pay, "k")).history]
+    assert story.count("restored") == 1
+    assert caplog.text.count("has lost commits") == (not told)
+
+
+async def test_a_live_worker_gets_past_a_restore_just_after_a_step_back(sqlite_url, monkeypatch):
+    app = semel.App("shop", url=sqlite_url)
+    pay, _ = scripted(app)
+    async with app.open(work=False):
+        await pay.once("k", delay="1d").submit()
+    put_back = back_up(sqlite_url)
+    async with app:
+        put_back()
+        monkeypatch.setattr(Host, "time", lambda _: time.time() - 3_600)
+        await reaches(app, "pay", "k", "in_doubt")
+        assert await pay.once("new").run() == "receipt-1"
+        story = [line.event for line in (await app.get(pay, "k")).history]
+    assert story.count("restored") == 1

@@ -62,6 +62,15 @@ async def void_until(tx: Tx, moment: float) -> None:
     )
 
 
+async def catch_up(tx: Tx, mark: Mark) -> None:
+    """This mark's loss is known. Its time cannot say so if the clock has been set back since."""
+    await tx.run(
+        "INSERT INTO semel_marks VALUES (?, ?) ON CONFLICT (worker) DO UPDATE"
+        " SET mark = excluded.mark WHERE semel_marks.mark < excluded.mark",
+        *(mark.worker, mark.value),
+    )
+
+
 async def _advance(tx: Tx, last: Mark, now: float) -> Mark | None:
     """The mark as it will be once this transaction commits, or None if `last` is ahead."""
     if raised := await tx.rows(RAISE_IF_AT_LEAST, last.value, last.worker):

@@ -23,7 +23,7 @@ class Restored(NamedTuple):
     notes: list[str]
 
 
-async def mark_restored(session: Session, actor: str) -> Restored:
+async def mark_restored(session: Session, actor: str, seen: marks.Mark | None) -> Restored:
     """One transaction, because a half-marked ledger would look safe to start workers on.
 
     Live workers are reported, not waited for: each moment's delay lets them repeat more.
@@ -32,6 +32,8 @@ async def mark_restored(session: Session, actor: str) -> Restored:
     count = await doubt(session, await lock_unfinished(session.tx), actor)
     notes = [note for each in EXTENSIONS for note in await each.on_restore(session, actor)]
     await marks.void_until(session.tx, session.now)
+    if seen is not None and await marks.is_ahead(session.tx, seen):
+        await marks.catch_up(session.tx, seen)
     live = [worker.id for worker in await workers.read_all(session.tx) if worker.alive]
     return Restored(count["commands"], count["workflows"], live, notes)
 
@@ -39,7 +41,8 @@ async def mark_restored(session: Session, actor: str) -> Restored:
 async def mark_if_behind(session: Session, mark: marks.Mark, actor: str) -> Restored | None:
     """Of several workers that notice the same restore, only the first marks it."""
     await session.tx.lock(["restored"])
-    return await mark_restored(session, actor) if await marks.is_ahead(session.tx, mark) else None
+    behind = await marks.is_ahead(session.tx, mark)
+    return await mark_restored(session, actor, mark) if behind else None
 
 
 async def lock_unfinished(tx: Tx) -> list[str]:
