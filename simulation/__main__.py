@@ -37,7 +37,7 @@ def _crash(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option("--seed", type=click.IntRange(0), help="Replay this one seed, and print its trace.")
 @click.option("--crash", callback=_crash, metavar="SIDE:N", help="With --seed: crash at write N.")
 @click.option("--every-write", is_flag=True, help="Rerun each seed with a crash at each write.")
-@click.option("--plant", metavar="NAME,...|all", help="Plant faults in a copy, and hunt for them.")
+@click.option("--plant", metavar="NAME,...|all", help="Plant faults in semel, and hunt for them.")
 @click.option("--having", type=click.Choice(FEATURES), multiple=True, help="Skip other seeds.")
 @click.option("--keep-going", is_flag=True, help=f"Stop at {_MOST_FAILURES} failures, not at one.")
 def main(

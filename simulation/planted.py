@@ -1,253 +1,291 @@
-"""Mistakes that a contributor could make, for `scripts/simulate --plant`."""
+"""Mistakes that a contributor could make, for `scripts/simulate --plant`.
 
-from typing import NamedTuple
+Each stands in for one function of semel, which it names. It is given that function as `right`, and
+then the function's own arguments. Most let it work on a slightly wrong picture of the command.
+"""
+
+import contextlib
+import copy
+import dataclasses
+import sqlite3
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from semel.core import attempts, derive
+from semel.core.rule import State
 
 
 class Fault(NamedTuple):
     name: str
-    file: str  # under src/semel
-    right: str
-    wrong: str
-    needs: str = ""  # features without which a seed is not worth running
+    place: str  # under semel, as `module:function` or `module:Class.method`
+    wrong: Callable[..., Any]
+    needs: str  # features without which a seed is not worth running
 
 
-PLANTED = (
-    Fault(
-        "retry-despite-doubt",
-        "core/rule.py",
-        "safe = not evidence.unknown or evidence.inside_window or evidence.forced",
-        "safe = True",
-    ),
-    Fault(
-        "stop-clears-doubt",
-        "core/rule.py",
-        "lambda e: e.unknown),",
-        "lambda e: e.unknown and not e.stop),",
-    ),
-    Fault("endless-attempts", "core/rule.py", "safe and evidence.attempts_remain and", "safe and"),
-    Fault(
-        "approval-skipped",
-        "core/derive.py",
-        "facts.needs_approval and not facts.approved",
-        "False",
-        "approval",
-    ),
-    Fault(
-        "window-never-closes",
-        "core/derive.py",
-        "USABLE_SHARE_OF_WINDOW = 0.9",
-        "USABLE_SHARE_OF_WINDOW = 900",
-        "windowed",
-    ),
-    Fault(
-        "window-from-latest-attempt",
-        "core/attempts.py",
-        "facts.token_since or record.began_at",
-        "record.began_at",
-        "windowed",
-    ),
-    Fault(
-        "started-beside-live-thread",
-        "core/attempts.py",
-        "    if no_answer.gone_at is not None:\n        record.live = 0",
-        "    record.live = 0\n    if no_answer.gone_at is not None:",
-        "sync",
-    ),
-    Fault(
-        "no_answer-means-nothing",
-        "core/attempts.py",
-        "(terms.prepares and not record.facts.entered)",
-        "terms.prepares",
-        "prepares",
-    ),
-    Fault(
-        "late-result-dropped",
-        "core/attempts.py",
-        "record.attempt if on_time else facts.unreported.pop(attempt_id, None)",
-        "record.attempt if on_time else None",
-    ),
-    Fault(
-        "late-result-replaces-answer",
-        "core/attempts.py",
-        "return  # callers may have been given the first answer, so it stands",
-        "pass",
-    ),
-    Fault(
-        "force-lasts",
-        "core/attempts.py",
-        "        facts.forced = False\n        record.known_outcome",
-        "        record.known_outcome",
-        "operator",
-    ),
-    Fault(
-        "enters-after-cancel",
-        "core/attempts.py",
-        "or not in_time or record.facts.stop:",
-        "or not in_time:",
-        "prepares operator",
-    ),
-    Fault(
-        "absence-trusted-at-once",
-        "core/checks.py",
-        "facts.absent_from + (trust_after or 0.0)",
-        "facts.absent_from",
-        "check",
-    ),
-    Fault(
-        "absence-trusted-while-alive",
-        "core/checks.py",
-        "trust_after is None or inquiry.handler_alive or bool(record.live)",
-        "trust_after is None",
-        "check",
-    ),
-    Fault(
-        "absence-counted-from-answer",
-        "core/checks.py",
-        "too_early = inquiry.at -",
-        "too_early = now -",
-        "check",
-    ),
-    Fault(
-        "stale-decision-taken",
-        "core/decisions.py",
-        "by.version is not None and by.version != record.version",
-        "False",
-        "operator",
-    ),
-    Fault(
-        "token-changes-in-doubt",
-        "core/decisions.py",
-        "facts.stop == Stop.REFUSED and not facts.token_doubted",
-        "facts.stop == Stop.REFUSED",
-        "operator",
-    ),
-    Fault(
-        "approval-outlives-arguments",
-        "core/decisions.py",
-        "facts.approved, facts.notes = False, {}",
-        "facts.notes = {}",
-        "approval operator",
-    ),
-    Fault(
-        "child-not-charged",
-        "core/allowance.py",
-        "door[_CHARGED] = {**charged, name: child.cost}",
-        "pass",
-        "plan",
-    ),
-    Fault(
-        "key-not-unique",
-        "store/migrations/001_ledger.sql",
-        "CREATE UNIQUE INDEX semel_by_key",
-        "CREATE INDEX semel_by_key",
-    ),
-    Fault(
-        "success-unconditional",
-        "store/batch.py",
-        "\" AND state = 'running' AND lines = 0\"",
-        "\" AND state = 'running'\"",
-    ),
-    Fault(
-        "lost-claim-forgotten",
-        "store/ops.py",
-        "self.maybe_begun = self.begun or self.maybe_begun",
-        "self.maybe_begun = []",
-    ),
-    Fault(
-        "failed-commit-ignored",
-        "store/sqlite.py",
-        "with self._classified_errors(committing=True):",
-        "with contextlib.suppress(sqlite3.Error):",
-    ),
-    Fault("outcome-given-up", "store/writer.py", "elif not op.persistent:", "elif True:", "long"),
-    Fault(
-        "lane-newest-first",
-        "store/lanes.py",
-        "c.lane, c.seq LIMIT 1",
-        "c.lane, c.seq DESC LIMIT 1",
-        "lanes",
-    ),
-    Fault(
-        "lane-passes-doubt",
-        "core/record.py",
-        "(self.state == State.IN_DOUBT and self.terms.ignore_doubt)",
-        "self.state == State.IN_DOUBT",
-        "lanes",
-    ),
-    Fault(
-        "parked-never-woken",
-        "store/session.py",
-        "self._waiters.update(record.facts.waiters)",
-        "pass",
-        "workflows",
-    ),
-    Fault(
-        "hook-lost-on-short-path",
-        "store/batch.py",
-        'and not policy.hooks(record.app, record.action, "succeeded")',
-        "",
-        "hooks",
-    ),
-    Fault(
-        "child-of-stopped-workflow",
-        "store/batch.py",
-        "attempts.is_current(parent, attempt_id) and not parent.facts.stop",
-        "True",
-        "workflows",
-    ),
-    Fault(
-        "concurrency-not-counted",
-        "store/throttle.py",
-        "self._concurrency - running",
-        "self._concurrency",
-        "concurrency",
-    ),
-    Fault(
-        "stale-resource-orphaned",
-        "store/resources.py",
-        "WHERE id = ? AND version = ? AND",
-        "WHERE id = ? AND version >= ? AND",
-        "plan",
-    ),
-    Fault(
-        "lapsed-lease-is-death",
-        "runtime/recovery.py",
-        "max(lease_end, live.deadline or lease_end)",
-        "lease_end",
-        "check",
-    ),
-    Fault(
-        "retry-after-block-believed",
-        "runtime/classify.py",
-        "attempt.may_have_acted or isinstance",
-        "isinstance",
-        "prepares",
-    ),
-    Fault(
-        "other-arguments-taken",
-        "runtime/calls.py",
-        "if record.id != draft.id and (names",
-        "if False and (names",
-    ),
-    Fault(
-        "doubt-returns-budget",
-        "plans/run.py",
-        "record.state not in DID_NOT_HAPPEN:",
-        "record.state not in (*DID_NOT_HAPPEN, State.IN_DOUBT):",
-        "plan",
-    ),
-    Fault(
-        "teardown-does-not-wait",
-        "plans/teardown.py",
-        "if record.live or record.state in WAITING]",
-        "if record.state in WAITING]",
-        "plan",
-    ),
-    Fault(
-        "teardown-oldest-first",
-        "store/resources.py",
-        "ORDER BY ordinal DESC",
-        "ORDER BY ordinal",
-        "plan",
-    ),
-)
+PLANTED: list[Fault] = []
+
+
+def fault(place: str, needs: str = "") -> Callable[[Callable[..., Any]], None]:
+    return lambda wrong: PLANTED.append(
+        Fault(wrong.__name__.replace("_", "-"), place, wrong, needs)
+    )
+
+
+@contextlib.contextmanager
+def pretending(holder, **values):
+    former = {name: getattr(holder, name) for name in values}
+    try:
+        for name, value in values.items():
+            setattr(holder, name, value)
+        yield
+    finally:
+        for name, value in former.items():
+            setattr(holder, name, value)
+
+
+# The rule.
+
+
+@fault("core.rule:state_of")
+def retry_despite_doubt(right, evidence):
+    return right(evidence._replace(forced=True))
+
+
+@fault("core.rule:state_of")
+def stop_clears_doubt(right, evidence):
+    return right(evidence._replace(unknown=evidence.unknown and not evidence.stop))
+
+
+@fault("core.rule:state_of")
+def endless_attempts(right, evidence):
+    return right(evidence._replace(attempts_remain=True))
+
+
+@fault("core.rule:state_of", "approval")
+def approval_skipped(right, evidence):
+    return right(evidence._replace(awaits_approval=False))
+
+
+@fault("core.derive:last_safe_start", "windowed")
+def window_never_closes(right, record):
+    return right(record) and right(record) + 900 * record.terms.window
+
+
+# Attempts.
+
+
+@fault("core.attempts:_end", "windowed")
+def window_from_latest_attempt(right, record, news, now):
+    record.facts.token_since = None
+    right(record, news, now)
+
+
+@fault("core.attempts:give_up", "sync")
+def started_beside_live_thread(right, record, attempt_id, no_answer, current, now):
+    was_running = attempts.is_current(record, attempt_id)
+    right(record, attempt_id, no_answer, current, now)
+    if was_running:
+        record.live = 0
+        derive.schedule(record, now)
+
+
+@fault("core.attempts:_end_without_answer", "prepares")
+def silence_means_nothing(right, record, *rest):
+    with pretending(record.facts, entered=False):
+        right(record, *rest)
+
+
+@fault("core.attempts:report")
+def late_result_dropped(right, record, attempt_id, *rest):
+    if attempts.is_current(record, attempt_id):
+        right(record, attempt_id, *rest)
+
+
+@fault("core.attempts:_hear_happened")
+def late_result_replaces_answer(right, record, number, news, now, **options):
+    right(record, number, news, now, **options)
+    attempts.keep_result(record, news.result, news.reason)
+
+
+@fault("core.attempts:_end", "operator")
+def force_lasts(right, record, *rest):
+    with pretending(record.facts, forced=record.facts.forced):
+        right(record, *rest)
+
+
+@fault("core.attempts:enter", "prepares operator")
+def enters_after_cancel(right, record, *rest):
+    with pretending(record.facts, stop=None):
+        return right(record, *rest)
+
+
+# Checks.
+
+
+@fault("core.checks:not_found", "check")
+def absence_trusted_at_once(right, record, inquiry, trust_after, now, **options):
+    right(record, inquiry, trust_after and 0.0, now, **options)
+
+
+@fault("core.checks:not_found", "check")
+def absence_trusted_while_alive(right, record, inquiry, trust_after, now, **options):
+    with pretending(record, live=0):
+        right(
+            record, dataclasses.replace(inquiry, handler_alive=False), trust_after, now, **options
+        )
+    derive.schedule(record, now)
+
+
+@fault("core.checks:not_found", "check")
+def absence_counted_from_answer(right, record, inquiry, trust_after, now, **options):
+    right(record, dataclasses.replace(inquiry, at=now), trust_after, now, **options)
+
+
+# People's decisions.
+
+
+@fault("core.decisions:require_version", "operator")
+def stale_decision_taken(right, record, by):
+    pass
+
+
+@fault("core.decisions:retry", "operator")
+def token_changes_in_doubt(right, record, *rest, **options):
+    with pretending(record.facts, token_doubted=False):
+        right(record, *rest, **options)
+
+
+@fault("core.decisions:retry", "approval operator")
+def approval_outlives_arguments(right, record, force, args, by, now, **options):
+    was_approved = record.facts.approved
+    right(record, force, args, by, now, **options)
+    if was_approved and not record.facts.approved:
+        record.facts.approved = True
+        derive.conclude(record, now)
+
+
+# The store.
+
+
+@fault("store.schema:migrate")
+async def key_not_unique(right, tx, *rest, **options):
+    meta = await right(tx, *rest, **options)
+    await tx.run("DROP INDEX semel_by_key")
+    await tx.run("CREATE INDEX semel_by_key ON semel_commands (key, action, app)")
+    return meta
+
+
+@fault("store.batch:_finish")
+async def success_unconditional(right, session, ops):
+    """The fast statement is used although something has happened to the command meanwhile."""
+    plain = [op.record.id for op in ops if op.news.result and not op.record.lines]
+    sql = "UPDATE semel_commands SET lines = 0 WHERE id IN (?*) AND state = 'running'"
+    await session.tx.run(sql, plain)
+    await right(session, ops)
+
+
+@fault("store.ops:Claim.may_have_committed")
+def lost_claim_forgotten(right, claim):
+    right(claim)
+    claim.maybe_begun = []
+
+
+@fault("store.drivers.sqlite.database:SqliteDatabase._classified_errors")
+def failed_commit_ignored(right, database, *, committing=False):
+    return contextlib.suppress(sqlite3.Error) if committing else right(database)
+
+
+@fault("store.writer:Writer._still_wanted", "long")
+def outcome_given_up(right, writer, ops, cause):
+    with contextlib.ExitStack() as stack:
+        for op in ops:
+            stack.enter_context(pretending(op, persistent=False))
+        return right(writer, ops, cause)
+
+
+@fault("store.lanes:next_heads", "lanes")
+async def lane_newest_first(right, tx, lanes):
+    newest = (
+        "SELECT q.id FROM semel_commands AS q, semel_commands AS c WHERE c.id = ?"
+        " AND q.lane = c.lane AND q.lane_role = 'queued' ORDER BY q.seq DESC LIMIT 1"
+    )
+    return [await tx.value(newest, head) for head in await right(tx, lanes)]
+
+
+@fault("core.record:Record.settled", "lanes")
+def lane_passes_doubt(right, record):
+    return right(record) or record.state == State.IN_DOUBT
+
+
+@fault("store.session:Session._wake_waiters", "workflows")
+def parked_never_woken(right, session, record):
+    pass
+
+
+@fault("store.batch:is_plain_success", "hooks")
+def hook_lost_on_short_path(right, policy, op):
+    return right(dataclasses.replace(policy, subscriptions={}), op)
+
+
+@fault("store.batch:_may_have_children", "workflows")
+def child_of_stopped_workflow(right, parent, attempt_id):
+    return parent is not None
+
+
+@fault("store.throttle:Allowance.room", "concurrency")
+async def concurrency_not_counted(right, allowance, tx, wanted, **options):
+    most = allowance._concurrency
+    with pretending(allowance, _concurrency=None):
+        return await right(allowance, tx, min(wanted, most or wanted), **options)
+
+
+# The runtime.
+
+
+@fault("runtime.recovery:_why_no_answer", "check")
+def lapsed_lease_is_death(right, live, now, **options):
+    lapsed = (live.lease_until or now) <= now
+    return right(live._replace(deadline=None) if lapsed else live, now, **options)
+
+
+@fault("runtime.classify:of_error", "prepares")
+def retry_after_block_believed(right, attempt, error, **options):
+    with pretending(attempt, may_have_acted=False):
+        return right(attempt, error, **options)
+
+
+@fault("runtime.request:require_same_arguments")
+def other_arguments_taken(right, action, draft, record):
+    pass
+
+
+# Plans.
+
+
+@fault("plans.allowance:charge", "plan")
+def child_not_charged(right, workflow, child):
+    with pretending(workflow.facts, door=copy.deepcopy(workflow.facts.door)):
+        return right(workflow, child)
+
+
+@fault("plans.run:ReachedStep.is_charged", "plan")
+def doubt_returns_budget(right, step, record):
+    return right(step, record) and not (record and record.state == State.IN_DOUBT)
+
+
+@fault("plans.tables.resources:change_if_in_force", "plan")
+async def stale_resource_orphaned(right, tx, seen, state):
+    version = await tx.value("SELECT version FROM semel_resources WHERE id = ?", seen.id)
+    return await right(tx, seen._replace(version=version), state)
+
+
+@fault("plans.teardown:_await_the_end", "plan")
+async def teardown_does_not_wait(right, session, run):
+    wait = await right(session, run)
+    only_running = wait and run.row.teardown == "stopping" and all(r.live for r in wait.on)
+    return None if only_running else wait
+
+
+@fault("plans.tables.resources:of_run", "plan")
+async def teardown_oldest_first(right, tx, run):
+    return (await right(tx, run))[::-1]

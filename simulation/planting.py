@@ -1,50 +1,58 @@
-"""Shows that the simulator can fail: it is run on a copy of semel with one fault planted."""
+"""Shows that the simulator can fail: it is run with one function of semel made wrong."""
 
 from __future__ import annotations
 
-import os
-import re
-import shutil
-import subprocess
+import contextlib
+import functools
+import inspect
+import itertools
+import pkgutil
 import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Iterator
+from random import Random
+from unittest import mock
 
 import click
 
-import semel
 from simulation.planted import PLANTED, Fault
+from simulation.scenario import Scenario
 from simulation.world import simulate
 
-SOURCE = Path(semel.__file__).parent
 
+@contextlib.contextmanager
+def planted(fault: Fault) -> Iterator[None]:
+    """Replace the function where it is defined, and in every module that has imported it."""
+    path, _, name = fault.place.replace(":", ".").rpartition(".")
+    owner = pkgutil.resolve_name(f"semel.{path}")
+    right = inspect.getattr_static(owner, name)
+    function = right.fget if isinstance(right, property) else right
 
-def with_fault(fault: Fault) -> str:
-    text = (SOURCE / fault.file).read_text()
-    if text.count(fault.right) != 1:
-        raise click.ClickException(
-            f"{fault.file} has changed: bring {fault.name} in simulation/planted.py up to date"
-        )
-    return text.replace(fault.right, fault.wrong)
+    @functools.wraps(function)
+    def wrong(*args, **kwargs):
+        return fault.wrong(function, *args, **kwargs)
+
+    def importers(of: object) -> list[object]:
+        ours = (module for key, module in list(sys.modules.items()) if key.startswith("semel."))
+        return [module for module in ours if vars(module).get(name) is of]
+
+    with mock.patch.object(owner, name, property(wrong) if right is not function else wrong):
+        for module in importers(right):
+            setattr(module, name, wrong)
+        try:
+            yield
+        finally:
+            for module in importers(wrong):  # some may have been loaded since
+                setattr(module, name, right)
 
 
 def hunt(fault: Fault, first: int, seeds: int) -> tuple[int, str] | None:
     """The first seed that fails with this fault, and the rule that it breaks."""
-    with tempfile.TemporaryDirectory(prefix="semel-planted-") as folder:
-        copy = shutil.copytree(SOURCE, Path(folder, "semel"))
-        (copy / fault.file).write_text(with_fault(fault))
-        done = subprocess.run(
-            [sys.executable, "-m", "simulation", f"--first={first}", f"--seeds={seeds}"]
-            + [f"--having={feature}" for feature in fault.needs.split()],
-            cwd=Path(__file__).parent.parent,
-            env={**os.environ, "PYTHONPATH": folder},
-            capture_output=True,
-            text=True,
-        )
-    if found := re.match(r'seed (\d+) breaks "(.+?)"', done.stdout):
-        return int(found[1]), found[2]
-    if done.returncode:
-        raise click.ClickException(f"the simulator broke on {fault.name}:\n{done.stderr}")
+    needs = fault.needs.split()
+    fitting = (n for n in itertools.count(first) if all(map(Scenario(Random(n)).has, needs)))
+    with planted(fault):
+        for seed in itertools.islice(fitting, seeds):
+            if (rule := simulate(seed).rule) is not None:
+                return seed, rule
     return None
 
 

@@ -3,18 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 from semel.app import App
+from semel.core.answers import Cancelled, Failed, InDoubt, ResultUnavailable, StillRunning
 from semel.core.command import Command
 from semel.core.errors import (
-    Cancelled,
     Error,
-    Failed,
-    InDoubt,
     InvalidInput,
     KeyConflict,
-    ResultUnavailable,
     ShuttingDown,
     Stale,
-    StillRunning,
     Unavailable,
 )
 from semel.core.rule import State

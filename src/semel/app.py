@@ -9,9 +9,7 @@ from datetime import datetime
 from typing import (
     TYPE_CHECKING,
     Any,
-    Concatenate,
     ParamSpec,
-    Protocol,
     Self,
     TypeVar,
     Unpack,
@@ -19,9 +17,10 @@ from typing import (
 )
 
 from semel.core import limits
+from semel.core.answers import StillRunning, error_for
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
-from semel.core.errors import InvalidInput, StillRunning
+from semel.core.errors import InvalidInput
 from semel.core.identity import PING_ACTION
 from semel.core.signals import Verdict
 from semel.inbox.extension import InboxExtension
@@ -29,8 +28,8 @@ from semel.kernel import add_extension
 from semel.plans.door import Door
 from semel.plans.extension import PlansExtension
 from semel.plans.module import Module, include
-from semel.runtime import bulk, calls, deciding, hooks, reading, waiting
-from semel.runtime.action import Action, declared_name
+from semel.runtime import bulk, deciding, hooks, reading, waiting
+from semel.runtime.action import Action, AsyncHandler, Declarer, SyncHandler, declared_name
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
 from semel.runtime.context import Context
 from semel.runtime.declaration import ActionOptions, InboxOptions, WorkflowOptions, declare
@@ -39,7 +38,6 @@ from semel.runtime.invoke import Around, as_context_manager
 from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
 from semel.store.policy import EVERY_ACTION
 from semel.store.rows import Search
-from semel.sync import Sync
 
 if TYPE_CHECKING:
     from semel.inbox import Message, Source
@@ -48,21 +46,11 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
-AsyncHandler = Callable[Concatenate[Context, P], Coroutine[Any, Any, R]]
-SyncHandler = Callable[Concatenate[Context, P], R]
-
 _SHORTEST_LEASE_SECONDS = 0.1
 
 # Importing any part of semel imports this module, so tools that load no app get these too.
 add_extension(PlansExtension())
 add_extension(InboxExtension())
-
-
-class Declarer(Protocol):
-    @overload
-    def __call__(self, handler: AsyncHandler[P, R], /) -> Action[P, R]: ...
-    @overload
-    def __call__(self, handler: SyncHandler[P, R], /) -> Action[P, R]: ...
 
 
 async def _ping(ctx: Context) -> str:
@@ -282,7 +270,7 @@ class App:
         record = await reading.require_record(engine, id)
         record = await waiting.until_answered(engine, record, limit)
         command = await reading.full_view(engine, record)
-        if isinstance(error := calls.error_for(command), StillRunning):
+        if isinstance(error := error_for(command), StillRunning):
             raise error
         return command
 
@@ -359,6 +347,38 @@ class App:
         await deciding.resume(
             engine, self.name, await deciding.known_action(engine, _name_of(action))
         )
+
+
+class Sync:
+    """`app.sync`: the app's async methods for code that has no event loop."""
+
+    def __init__(self, app: App, binding: Binding) -> None:
+        self._binding = binding
+        self.submit_many = self._blocking(app.submit_many)
+        self.get = self._blocking(app.get)
+        self.command = self._blocking(app.command)
+        self.list = self._blocking(app.list)
+        self.wait = self._blocking(app.wait, needs_worker=True)
+        self.drain = self._blocking(app.drain, needs_worker=True)
+        self.resolve = self._blocking(app.resolve)
+        self.retry = self._blocking(app.retry)
+        self.cancel = self._blocking(app.cancel)
+        self.approve = self._blocking(app.approve)
+        self.pause = self._blocking(app.pause)
+        self.resume = self._blocking(app.resume)
+        self.emit = self._blocking(app.emit)
+        self.reconcile = self._blocking(app.reconcile)
+
+    def _blocking(
+        self, method: Callable[P, Coroutine[Any, Any, R]], *, needs_worker: bool = False
+    ) -> Callable[P, R]:
+        def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            if needs_worker:
+                waiting.loop_for_waiting(self._binding.current(), f"app.sync.{method.__name__}")
+            return self._binding.block_on(method(*args, **kwargs))
+
+        call.__name__, call.__doc__ = method.__name__, method.__doc__
+        return call
 
 
 def binding_of(app: App) -> Binding:

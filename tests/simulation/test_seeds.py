@@ -1,4 +1,6 @@
+import inspect
 import os
+import pkgutil
 import subprocess
 import sys
 from collections import Counter
@@ -58,6 +60,13 @@ def test_a_planted_fault_is_caught():
     assert rule == "at most once"
 
 
-def test_every_fault_can_still_be_planted():
-    for fault in PLANTED:
-        assert planting.with_fault(fault) != (planting.SOURCE / fault.file).read_text()
+@pytest.mark.parametrize("fault", PLANTED, ids=lambda fault: fault.name)
+def test_every_fault_can_still_be_planted_and_is_taken_out_again(fault):
+    right = pkgutil.resolve_name(f"semel.{fault.place}")
+    with planting.planted(fault):
+        assert pkgutil.resolve_name(f"semel.{fault.place}") is not right
+    assert pkgutil.resolve_name(f"semel.{fault.place}") is right
+    # It must take what the real function is called with, or a `TypeError` would pass for a catch.
+    parameters = inspect.signature(getattr(right, "fget", right)).parameters.values()
+    named = {p.name: None for p in parameters if p.kind is p.KEYWORD_ONLY}
+    inspect.signature(fault.wrong).bind(right, *[None] * (len(parameters) - len(named)), **named)

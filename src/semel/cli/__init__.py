@@ -10,7 +10,7 @@ import click
 
 from semel.cli import commands
 from semel.cli.output import plain
-from semel.core import errors
+from semel.core import answers, errors
 from semel.core.spelling import suggestion
 from semel.version import VERSION
 
@@ -22,7 +22,7 @@ EXIT_UNFINISHED = 3
 def exit_status(error: errors.Error) -> int:
     if isinstance(error, errors.InvalidInput | errors.KeyConflict | errors.Stale):
         return EXIT_BAD_INPUT
-    return EXIT_FAILED if isinstance(error, errors.Failed | errors.Cancelled) else EXIT_UNFINISHED
+    return EXIT_FAILED if isinstance(error, answers.Failed | answers.Cancelled) else EXIT_UNFINISHED
 
 
 def complain(error: errors.Error) -> int:

@@ -13,10 +13,10 @@ from urllib.parse import quote
 from semel.client.remote import RemoteCommand, result_text
 from semel.client.transport import Transport
 from semel.core import errors
+from semel.core.answers import error_for
 from semel.core.codec import Codec, untyped_payload
 from semel.core.command import Command
 from semel.core.rule import SETTLED
-from semel.runtime.calls import error_for
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -14,13 +14,13 @@ from semel.client.calls import RemoteCall, command_path, follow
 from semel.client.remote import RemoteCommand
 from semel.client.transport import Transport
 from semel.core import limits
+from semel.core.answers import StillRunning, error_for
 from semel.core.codec import untyped_payload
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
-from semel.core.errors import InvalidInput, NotFound, StillRunning
+from semel.core.errors import InvalidInput, NotFound
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime.action import Action, definition_of
-from semel.runtime.calls import error_for
 from semel.web import tokens
 
 P = ParamSpec("P")

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from semel.core import attempts
 from semel.core.errors import Error, InvalidInput
 from semel.core.payload import MASK
-from semel.core.signals import Refused, Retry, Unknown, Unsettled
+from semel.core.signals import Refused, Retry, Unknown, Unsettled, UnsettledForNow
 from semel.kernel import Change, context_state, describe
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Call:
         self, ctx: Context, target: str, effect: bool | None, secrets: Iterable[str | None] = ()
     ) -> None:
         self._ctx = ctx
-        self._attempt = attempt = context_state(ctx).attempt
+        self.attempt = attempt = context_state(ctx).attempt
         self._target = target
         self._secrets = [s for s in secrets if s and len(s) >= _SHORTEST_SECRET_CHARS]
         self._is_the_effect = False
@@ -80,7 +80,7 @@ class Call:
             raise self.retry("not sent, as the deadline had passed")
 
     def _become_the_effect(self) -> None:
-        attempt = self._attempt
+        attempt = self.attempt
         if attempt is None:
             raise self.refused("not sent, as a check only asks")
         if attempt.action.terms.workflow:
@@ -88,7 +88,7 @@ class Call:
         if attempt.harmless_so_far:
             raise self.refused("not sent, as the effect belongs inside ctx.irreversible()")
         outer = _delegated.get()
-        if outer is not None and outer._attempt is attempt:
+        if outer is not None and outer.attempt is attempt:
             outer.rule_out()
         if attempt in _effects:
             raise Unknown(
@@ -109,14 +109,14 @@ class Call:
         finally:
             _delegated.reset(former)
             # One that did nothing is no word on what else was done inside.
-            if self._attempt is not None and self._attempt not in _effects:
-                _effects[self._attempt], self._is_the_effect = self._target, True
+            if self.attempt is not None and self.attempt not in _effects:
+                _effects[self.attempt], self._is_the_effect = self._target, True
 
     def rule_out(self) -> None:
         """This call has not acted, so another may be the attempt's effect."""
-        if self._attempt is not None and self._is_the_effect:
+        if self.attempt is not None and self._is_the_effect:
             self._is_the_effect = False
-            del _effects[self._attempt]
+            del _effects[self.attempt]
 
     async def is_accepted_by(self, sort: Callable[[Any], Any] | None, answer: object) -> bool:
         """Ask the user's own sorting. A bug in it says nothing of what the target did."""
@@ -147,7 +147,7 @@ class Call:
 
     def did_nothing(self, signal: Retry | Refused) -> Exception:
         """The signal, if what is true of this call is true of its attempt."""
-        attempt = self._attempt
+        attempt = self.attempt
         self.rule_out()
         if attempt is None or attempt not in _effects:
             return signal
@@ -158,9 +158,9 @@ class Call:
         if self.is_read:
             return self.retry(why, after)
         given_up = passing and self._gives_up_a_retry()
-        signal = Unsettled(self.reason(why) + (f"; {GIVEN_UP}" if given_up else ""))
-        signal._after = _bounded(after) or 0.0
-        return signal
+        reason = self.reason(why) + (f"; {GIVEN_UP}" if given_up else "")
+        wait = _bounded(after)
+        return Unsettled(reason) if wait is None else UnsettledForNow(reason, wait)
 
     def _gives_up_a_retry(self) -> bool:
         record = context_state(self._ctx).record
@@ -181,7 +181,7 @@ class Call:
 
     async def keep_token(self) -> None:
         """The target may hold a request under this token, so a retry must not bring a new one."""
-        if self.is_read or (attempt := self._attempt) is None:
+        if self.is_read or (attempt := self.attempt) is None:
             return
         generation = attempt.record.generation
 

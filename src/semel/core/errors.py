@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from semel.core.command import Command
 
 
 class Error(Exception):
@@ -14,41 +10,6 @@ class Error(Exception):
 
     def __init__(self, message: str | None = None) -> None:
         super().__init__(message or type(self).__doc__)
-
-
-class CommandError(Error):
-    """The command has no result to give."""
-
-    def __init__(self, command: Command, message: str | None = None) -> None:
-        self.command = command
-        what = type(self).__doc__
-        if command._record.terms.workflow and isinstance(self, Failed | Cancelled):
-            what = f"The workflow ended as {command.state}; what its children did stands."
-        summary = f"{command.action} {command.key!r}: {what}"
-        super().__init__(message or (f"{summary} {command.reason}" if command.reason else summary))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.command, str(self))
-
-
-class Failed(CommandError):
-    """It failed, and its effect did not happen."""
-
-
-class Cancelled(CommandError):
-    """It was cancelled, and its effect did not happen."""
-
-
-class InDoubt(CommandError):
-    """It is in doubt: its effect may have happened, so do not repeat it under a new key."""
-
-
-class StillRunning(CommandError):
-    """It has not finished yet; ask again with the same key."""
-
-
-class ResultUnavailable(CommandError):
-    """It happened, but its result is not available."""
 
 
 class KeyConflict(Error):

@@ -50,11 +50,18 @@ class Unsettled(Exception):
     """This attempt may have acted, whatever `retry_on` says. An idempotent action is repeated."""
 
     reason = ""
-    _after = 0.0  # how long the target asked to be left alone
 
     def __init__(self, reason: str = "") -> None:
         super().__init__(reason)
         self.reason = str(reason)
+
+
+class UnsettledForNow(Unsettled):
+    """As `Unsettled`, and the target has asked to be left alone for `after` seconds."""
+
+    def __init__(self, reason: str, after: float) -> None:
+        super().__init__(reason)
+        self.after = after
 
 
 class ResultLost(Exception):

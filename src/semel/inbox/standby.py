@@ -32,9 +32,7 @@ class Backlog(NamedTuple):
 
 async def _change(engine: Engine, step: Callable[[Session, PeerGroup], Awaitable[T]]) -> T:
     async def job(session: Session) -> T:
-        await kernel.mark_policy_changed(
-            session.tx
-        )  # first, so that other changes wait for us
+        await kernel.mark_policy_changed(session.tx)  # first, so that other changes wait for us
         return await step(session, await peers.load(session.tx))
 
     return await engine.ledger.transact(job)

@@ -6,6 +6,7 @@ relative imports let a host that cannot install semel copy them into a package o
 
 from __future__ import annotations
 
+import functools
 import logging
 import time
 import uuid
@@ -41,13 +42,13 @@ class Refusal(Exception):
 class Request:
     """One command, as its handler sees it. Only its first answer counts."""
 
-    def __init__(self, bridge: Bridge, frame: Frame) -> None:
+    def __init__(self, bridge: Bridge, frame: Frame, send: Callable[[Frame], None]) -> None:
         self.name: str = frame["name"]
         self.args: dict[str, Any] = frame.get("args", {})
         self.actor: str | None = frame.get("actor")
         self.key: str | None = frame.get("idempotencyKey")
         self._bridge = bridge
-        self._id: str = frame["id"]
+        self._send = send
         self._deferred = self._answered = False
 
     def audit(self, /, **detail: Any) -> None:
@@ -80,9 +81,11 @@ class Request:
         if self._answered:
             return
         self._answered = True
-        if self.key is not None:
-            self._bridge._keys.answer(self.key, protocol.encode(answer))
-        self._bridge._send(self._id, answer)
+        self._send(answer)
+
+
+def _is_deferred(request: Request) -> bool:
+    return request._deferred
 
 
 def _refusal(reason: str, status: int) -> Frame:
@@ -178,7 +181,7 @@ class Bridge:
         if (answer := self._answer_without_running(frame)) is not None:
             self._send(frame["id"], answer)
             return
-        request = Request(self, frame)
+        request = Request(self, frame, functools.partial(self._answer, frame))
         if request.key is not None:
             self._keys.reserve(request.key)
             self._said_full = False
@@ -189,7 +192,7 @@ class Bridge:
             if not isinstance(error, Exception):
                 raise
         else:
-            if not request._deferred:
+            if not _is_deferred(request):
                 request.reply(result)
 
     def _answer_without_running(self, frame: Frame) -> Frame | None:
@@ -212,6 +215,11 @@ class Bridge:
             self._said_full = True
             return {"kind": protocol.FULL, "reason": reason}
         return None
+
+    def _answer(self, command: Frame, answer: Frame) -> None:
+        if (key := command.get("idempotencyKey")) is not None:
+            self._keys.answer(key, protocol.encode(answer))
+        self._send(command["id"], answer)
 
     def _send(self, correlation_id: str, answer: Frame) -> None:
         if self._dialer.paired:  # else nobody is waiting for it any more

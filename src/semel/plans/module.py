@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
+from typing import Any, ParamSpec, TypeVar, Unpack, cast, overload
 
 from semel.core.command import Command
 from semel.core.errors import InvalidInput
@@ -26,10 +26,10 @@ from semel.kernel import (
 )
 from semel.plans.declarations import Declarations
 from semel.plans.door import Door, door_of
+from semel.runtime.action import AsyncHandler, Declarer, SyncHandler
 
-if TYPE_CHECKING:
-    from semel.app import AsyncHandler, Declarer, P, R, SyncHandler
-
+P = ParamSpec("P")
+R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 API = (1, 0)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from datetime import datetime
 from typing import (
     Any,
+    Concatenate,
     Generic,
     NoReturn,
     ParamSpec,
@@ -21,6 +22,7 @@ from semel.core.errors import Unavailable
 from semel.core.limits import checked_name
 from semel.runtime import calls, hooks
 from semel.runtime.binding import Binding
+from semel.runtime.context import Context
 from semel.runtime.declaration import RevertOptions, refuse_unknown
 from semel.runtime.definition import Check, Definition
 from semel.runtime.request import Request
@@ -136,6 +138,17 @@ def declared_name(handler: object, options: Mapping[str, Any], decorator: str) -
         raise TypeError(f'an action is a function; to name it, write @{decorator}(name="...")')
     given = options.get("name") or getattr(handler, "__name__", None)
     return checked_name(given, "an action's name")
+
+
+AsyncHandler = Callable[Concatenate[Context, P], Coroutine[Any, Any, R]]
+SyncHandler = Callable[Concatenate[Context, P], R]
+
+
+class Declarer(Protocol):
+    @overload
+    def __call__(self, handler: AsyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def __call__(self, handler: SyncHandler[P, R], /) -> Action[P, R]: ...
 
 
 def definition_of(action: Action[..., Any]) -> Definition:

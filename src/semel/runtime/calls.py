@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from semel.core import errors
+from semel.core.answers import error_for
 from semel.core.command import Command, record_of
 from semel.core.intake import Draft
 from semel.core.payload import Payload, is_lost
 from semel.core.record import Record
-from semel.core.rule import State
 from semel.loops import block_on, on_loop, running_loop
 from semel.runtime import reading
 from semel.runtime.definition import Definition
@@ -132,13 +132,3 @@ async def run_until_answered(
 
 def run_sync(engine: Engine, request: Request, args: Payload, values: dict[str, Any]) -> Any:
     return block_on(loop_for_waiting(engine, "run_sync"), run(engine, request, args, values))
-
-
-def error_for(command: Command) -> errors.CommandError:
-    kind = {
-        State.SUCCEEDED: errors.ResultUnavailable,
-        State.FAILED: errors.Failed,
-        State.CANCELLED: errors.Cancelled,
-        State.IN_DOUBT: errors.InDoubt,
-    }.get(command.state, errors.StillRunning)
-    return kind(command)

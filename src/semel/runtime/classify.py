@@ -8,14 +8,14 @@ import logging
 import traceback
 from typing import Any
 
-from semel.core import errors
+from semel.core import answers, errors
 from semel.core.attempts import AttemptResult, Outcome
 from semel.core.codec import Codec
 from semel.core.durations import spoken
 from semel.core.limits import NAME_CHARS, storable
 from semel.core.payload import Payload
 from semel.core.rule import Stop
-from semel.core.signals import Refused, ResultLost, Retry, Unknown, Unsettled
+from semel.core.signals import Refused, ResultLost, Retry, Unknown, Unsettled, UnsettledForNow
 from semel.runtime.attempt import Attempt, Interrupted
 from semel.runtime.invoke import describe
 
@@ -76,7 +76,7 @@ def _of_handler_error(attempt: Attempt, error: BaseException) -> AttemptResult:
     elif isinstance(error, Unknown):
         return AttemptResult(Outcome.UNKNOWN, reason, stop=Stop.UNKNOWN)
     elif attempt.may_have_acted or isinstance(error, Unsettled):
-        asked = error._after if isinstance(error, Unsettled) else 0.0
+        asked = error.after if isinstance(error, UnsettledForNow) else 0.0
         return AttemptResult(Outcome.UNKNOWN, reason, delay=max(attempt.backoff(), asked))
     if isinstance(error, Retry) and error.after is not None:
         with contextlib.suppress(errors.InvalidInput):  # a subclass may have set it to anything
@@ -120,7 +120,7 @@ def _of_workflow_error(error: BaseException, reason: str) -> AttemptResult | Non
     if isinstance(error, errors.Unavailable | errors.ShuttingDown):
         delay = 1.0 if isinstance(error, errors.Unavailable) else 0.0
         return AttemptResult(Outcome.NOTHING, reason, delay=delay, refund=True)
-    if isinstance(error, errors.CommandError):
+    if isinstance(error, answers.CommandError):
         child = error.command
         return AttemptResult(
             Outcome.NOTHING, str(error), None, child.code, Stop.REFUSED, culprit=child.id

@@ -133,7 +133,7 @@ def _of_whole(run: Outcome, normal: Outcome) -> Iterator[Finding]:
     if seen - expected:
         what = f"the target saw {spoken(seen)}, where a run with no fault has {spoken(expected)}"
         yield Finding("duplicate", what, _STRAY)
-    elif root._record.terms.workflow and root.state == State.FAILED != usual.state:
+    elif record_of(root).terms.workflow and root.state == State.FAILED != usual.state:
         yield Finding("failure", f"{root.action} failed, though no child did", _UNSTEADY)
     elif expected - seen and all(map(_has_succeeded, run.commands)):
         what = f"{root.action} succeeded with {spoken(seen)}, where it should have "

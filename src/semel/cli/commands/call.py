@@ -14,10 +14,11 @@ from semel.cli.logs import log_options
 from semel.cli.output import as_text, print_json, say
 from semel.cli.story import headline, next_steps
 from semel.core import command as views
+from semel.core.answers import error_for
 from semel.core.errors import Error, NotFound
 from semel.core.payload import Payload
 from semel.core.rule import State
-from semel.runtime import calls, reading
+from semel.runtime import reading
 from semel.runtime.engine import open_existing
 from semel.runtime.request import Request
 
@@ -67,9 +68,9 @@ def _tell(answer: views.Command, url: str | None, as_json: bool) -> int:
     if answer.state != State.SUCCEEDED:
         for line in filter(None, (headline(answer), answer.reason, *next_steps(answer, url))):
             say(line, err=True)
-        return exit_status(calls.error_for(answer))
+        return exit_status(error_for(answer))
     if not shown["resultAvailable"]:
-        say(str(calls.error_for(answer)), err=True)
+        say(str(error_for(answer)), err=True)
     elif answer.replayed and not as_json:
         say("Replayed: this key had been used before.", err=True)
     return 0

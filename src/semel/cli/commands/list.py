@@ -11,6 +11,7 @@ from semel.cli import options
 from semel.cli.output import print_json, print_table, say
 from semel.cli.story import when
 from semel.core import command as views
+from semel.core.command import record_of
 from semel.core.limits import PAGE_ROWS, checked_name
 from semel.core.rule import State
 from semel.runtime import reading
@@ -54,7 +55,7 @@ async def _print(url: str | None, search: Search, as_json: bool) -> None:
             if as_json:
                 print_json(views.as_json(found))
             else:
-                about = found._record.app, found.action, found.key, found.state
+                about = record_of(found).app, found.action, found.key, found.state
                 table.append((found.id, *about, when(found.created_at), (found.reason or "")[:80]))
         else:
             last = ""

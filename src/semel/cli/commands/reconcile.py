@@ -10,8 +10,8 @@ from semel.cli.foreground import work_only_on_request
 from semel.cli.loading import load_app
 from semel.cli.output import print_json, say
 from semel.cli.working import working
+from semel.core.answers import error_for
 from semel.plans.declarations import RECONCILE_PREFIX
-from semel.runtime.calls import error_for
 
 
 @click.command("reconcile")

@@ -33,10 +33,10 @@ class Compared:
         self._value = value
         self._exceptions = set(exceptions)
         self.unset: dict[str, Any] = {}
-        self._whole = self._form(value, "", (), self.unset)
+        self.whole = self._form(value, "", (), self.unset)
 
     def without(self, places: Collection[str]) -> Any:
-        return self._form(self._value, "", places, {}) if places else self._whole
+        return self._form(self._value, "", places, {}) if places else self.whole
 
     def matches(self, other: Compared) -> bool:
         neither = self.unset.keys() & other.unset.keys()
@@ -45,13 +45,13 @@ class Compared:
     def digests(self) -> list[Any]:
         """What `matches_digests` needs once the value is gone."""
         if len(self.unset) > _UNSET_DIGESTS:
-            return [digest(self.without(self.unset)), None, digest(self._whole)]
+            return [digest(self.without(self.unset)), None, digest(self.whole)]
         each = {place: digest(form) for place, form in self.unset.items()}
         return [digest(self.without(self.unset)), each]
 
     def matches_digests(self, chosen: str, each: dict[str, str] | None, whole: str = "") -> bool:
         if each is None:
-            return digest(self._whole) == whole or digest(self.without(self.unset)) == chosen
+            return digest(self.whole) == whole or digest(self.without(self.unset)) == chosen
         dropped: dict[str, Any] = {}
         rest = self._form(self._value, "", each, dropped)
         if any(digest(dropped.get(p, _ABSENT)) != each[p] for p in self._set_among(each, dropped)):
@@ -83,7 +83,7 @@ class Compared:
             if here not in drop:
                 forms_by_name[label] = form
         if isinstance(value, dict) and not all(type(key) is str for key in value):
-            keys = (digest(Compared(key)._whole) for key in value)
+            keys = (digest(Compared(key).whole) for key in value)
             forms_by_name = dict(zip(keys, forms_by_name.values(), strict=False))
         return [type(value).__name__, forms_by_name]
 
