@@ -23,7 +23,7 @@ from semel.runtime.app_ledger import AppLedger
 from semel.runtime.attempt import Attempt
 from semel.runtime.binding import BINDING, Binding
 from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
-from semel.runtime.deciding import cancel, decide, retry, signature
+from semel.runtime.deciding import cancel, decide, lock_for_decision, retry, signature
 from semel.runtime.declaration import ActionOptions, Declaration, declare
 from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
@@ -88,6 +88,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "apply_ops",
     "cancel",
     "decide",
+    "lock_for_decision",
     "retry",
     "signature",
     # Reading the kernel's tables.

@@ -6,7 +6,7 @@ from semel.core.attempts import flag_if_ruled_out, keep_result
 from semel.core.checks import clear_doubts, confirm
 from semel.core.derive import conclude
 from semel.core.errors import NotAllowed, Stale
-from semel.core.identity import INBOX_PREFIX, text_digest
+from semel.core.identity import text_digest
 from semel.core.limits import cut_reason
 from semel.core.payload import Payload
 from semel.core.record import Record
@@ -119,7 +119,7 @@ def retry(
         facts.start_by = facts.not_before = None
     facts.stop = facts.culprit = None
     facts.marks_children = facts.moved_past = facts.retry_when_asked = False
-    facts.parked = facts.letter_dismissed = False
+    facts.parked = facts.dismissed = False
     record.reason = record.code = record.due_at = None
     what = "Forced" if facts.forced else "Retried with corrected arguments" if args else "Retried"
     record.log(now, "retried", by.says(what), actor=by.actor)
@@ -140,8 +140,6 @@ def _require_retryable(record: Record, force: bool, args: Payload | None, by: Si
         raise NotAllowed(f"{name} {obstacle}, so it cannot be retried")
     if args is not None and (record.facts.doubts or record.live):
         raise NotAllowed(f"{name} may have happened, so its arguments cannot be corrected")
-    if args is None and record.args is None and record.facts.door.get("markers"):
-        raise NotAllowed(f"{name} was left by a peer's marker; retry it on that peer")
     if args is None and record.args is None:
         raise NotAllowed(f"{name} had its arguments pruned; give them again to retry it")
     risky = record.state == State.IN_DOUBT or (force and record.facts.doubts)
@@ -186,11 +184,11 @@ def approve(record: Record, by: Signature, now: float) -> None:
 
 
 def dismiss(record: Record, by: Signature, now: float) -> None:
-    """A dead letter asks for no more attention. It stays failed, and can still be retried."""
-    if record.state != State.FAILED or not record.action.startswith(INBOX_PREFIX):
-        raise NotAllowed(f"{_named(record)} is not a dead letter")
-    if not record.facts.letter_dismissed:
-        record.facts.letter_dismissed = True
+    """A failed command asks for no more attention. It stays failed, and can still be retried."""
+    if record.state != State.FAILED:
+        raise NotAllowed(f"{_named(record)} is {record.state}, so there is no failure to dismiss")
+    if not record.facts.dismissed:
+        record.facts.dismissed = True
         record.log(now, "dismissed", by.says("Dismissed"), actor=by.actor)
         record.version, record.changed_at = record.version + 1, now
 

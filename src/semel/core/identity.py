@@ -7,7 +7,6 @@ import json
 from semel.core.limits import NAME_CHARS
 
 HOOK_PREFIX = "hook:"
-INBOX_PREFIX = "inbox:"
 PING_ACTION = "semel.ping"
 
 

@@ -30,8 +30,8 @@ class Draft:
     parent: str | None = None
     parent_attempt: str | None = None  # accepted only while this pass of the parent is current
     door: dict[str, Any] | None = None
-    cost: dict[str, float] | None = None  # drawn from its parent's allowance
-    unaffordable: str | None = None  # set by the store, if that is why it was not accepted
+    cost: dict[str, float] | None = None  # by budget, for a door that charges the parent
+    refusal: str | None = None  # set by the store, if a door did not let the parent have it
     moved_past: Sequence[str] = ()  # what the pass was told did not succeed, before it asked
     differs_from: Callable[[Record], object] | None = None  # whether it has other arguments
 

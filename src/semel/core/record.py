@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from semel.core import identity
 from semel.core.limits import cut_reason
-from semel.core.rule import FINISHED, State
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State
 from semel.core.stored import read_fields
 from semel.core.terms import Terms, parse_terms
 
@@ -18,6 +18,8 @@ JsonPath = list[str | int]
 LOST = '\n{"lost":true}'  # ends a result of which only a part could be stored
 TRACE = "trace"  # in `Facts.door`: the W3C trace context of the call that submitted it
 SET_ASIDE = "A worker cannot decode"  # begins the reason of a command that waits for other code
+# The keys of `Facts.door` that say which door a command came by. See `Extension.origin_key`.
+ORIGIN_KEYS: list[str] = []
 _WHOLE_DIGEST = re.compile("[0-9a-f]{32}")
 
 
@@ -71,7 +73,7 @@ class Facts:
     first_args: str | None = None  # a digest of what its workflow passed, before a correction
     outer_lanes: list[str] = field(default_factory=list)  # lanes that its ancestors hold
     restored: bool = False  # its children, or else its next retry, may have run and been forgotten
-    letter_dismissed: bool = False  # a dead letter that a person has chosen to leave
+    dismissed: bool = False  # it failed, and a person has chosen to leave it so
     door: dict[str, Any] = field(default_factory=dict)  # kept for the door it came by
 
     def __post_init__(self) -> None:
@@ -90,7 +92,8 @@ class Facts:
         return json.dumps(stated, separators=(",", ":")) if stated else None
 
 
-_STORED_AS = {"unreported": "unheard", "confirmed": "vouched"}  # the JSON keeps its first names
+# The JSON keeps its first names.
+_STORED_AS = {"unreported": "unheard", "confirmed": "vouched", "dismissed": "letter_dismissed"}
 _FACT_NAMES = tuple(_STORED_AS.get(f.name, f.name) for f in fields(Facts))
 _fact_values = attrgetter(*(f.name for f in fields(Facts)))
 _FIELD_OF = {stored: name for name, stored in _STORED_AS.items()}
@@ -135,9 +138,16 @@ class Record:
     lines: int = 0  # 0 while the row itself tells the whole story
     facts_text: str | None = None
     check_deadline: float | None = None  # set while its check is being asked
-    # `row` derives these from the rest, so that SQL can filter on them.
+    # `row` derives these from the rest, so that SQL can filter on them. None of them changes when
+    # a command is begun or succeeds, so the statements that do only that can leave them out.
     asked: int = 0
     set_aside: int = 0
+    parked: int = 0
+    confirmed: int = 0
+    dismissed: int = 0
+    doubt_ignored: int = 0  # it is in doubt, and its action is declared with `doubt="ignore"`
+    no_effect: int = 0  # it did not happen, and is not a workflow, whose children may have acted
+    origin: str | None = None  # the one of `ORIGIN_KEYS` that its facts hold
     seq: int = 0
 
     story: list[Line] | None = None  # the stored history, when it has been read
@@ -195,7 +205,12 @@ class Record:
         if self._facts is not None or self.facts_text:
             facts = self.facts
             self.facts_text = self.facts_text if self._damage else facts.text()
-            self.asked = facts.asked
+            self.asked, self.parked = facts.asked, int(facts.parked)
+            self.confirmed, self.dismissed = int(facts.confirmed), int(facts.dismissed)
+            door = facts.door
+            self.origin = next((key for key in ORIGIN_KEYS if key in door), None) if door else None
+        self.doubt_ignored = int(self.state == State.IN_DOUBT and self.terms.ignore_doubt)
+        self.no_effect = int(self.state in DID_NOT_HAPPEN and not self.terms.workflow)
         self.set_aside = int(bool(self.reason and self.reason.startswith(SET_ASIDE)))
         return tuple(column_values(self))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from semel.core.durations import spoken
 from semel.fleet.findings import Finding, Status, some_of
 from semel.plans.tables import plans
-from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
+from semel.runtime.registry import Registry, is_built_in
 from semel.store import health, policy, workers
 from semel.store.database import Tx
 from semel.store.health import Tally
@@ -78,7 +78,7 @@ class Census:
                 "Bring the action back, declare renamed_from=, or settle the commands.",
             ),
             *_about(
-                [tally for tally in finished if not tally.name.startswith(BUILT_IN_PREFIXES)],
+                [tally for tally in finished if not is_built_in(tally.name)],
                 ("actions", "warning", "Finished commands of actions that the code no longer has"),
                 "If one was renamed, declare renamed_from=, or its keys will run again.",
             ),

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from semel.core.errors import InvalidInput, NotFound
-from semel.core.identity import INBOX_PREFIX
 from semel.core.intake import Draft
 from semel.core.signals import Refused
 from semel.inbox import polling, sending
@@ -17,6 +16,7 @@ from semel.inbox.intake import Inbox
 from semel.inbox.message import Kept, Message
 from semel.inbox.source import Poller, Source, Webhook
 from semel.inbox.tables import bodies
+from semel.inbox.tables.letters import INBOX_PREFIX
 from semel.inbox.tables.markers import ORIGIN
 from semel.kernel import (
     Action,

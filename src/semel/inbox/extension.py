@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import MappingProxyType
 
 from semel.core.decisions import why_not_retryable
 from semel.core.errors import NotAllowed
 from semel.core.record import Record
-from semel.inbox.tables import bodies, markers, peers
+from semel.inbox.tables import bodies, letters, markers, peers
 from semel.inbox.tables.peers import PeerGroup
 from semel.kernel import Extension, Transaction, Tx
 
 
 class InboxExtension(Extension[PeerGroup]):
+    action_prefixes = (letters.INBOX_PREFIX,)
+    origin_key = markers.ORIGIN
+    needs_a_person = MappingProxyType({"letters": letters.WAITING})
+
     async def load_policy(self, tx: Tx) -> PeerGroup:
         return await peers.load(tx)
 

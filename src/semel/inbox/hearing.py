@@ -9,10 +9,10 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
+from semel import kernel
 from semel.core import reports
 from semel.core.codec import explain
 from semel.core.errors import InvalidInput, Unavailable
-from semel.core.identity import INBOX_PREFIX
 from semel.core.intake import Draft
 from semel.core.limits import checked_name
 from semel.core.payload import Payload
@@ -22,14 +22,13 @@ from semel.core.terms import Terms
 from semel.inbox.intake import Unverified
 from semel.inbox.sending import BATCH_MARKERS
 from semel.inbox.source import Headers
-from semel.runtime.engine import Engine
-from semel.store import markers, peers, policy
-from semel.store.session import Session
+from semel.inbox.tables import markers, peers
+from semel.inbox.tables.letters import INBOX_PREFIX
+from semel.kernel import Engine, Session
 
 log = logging.getLogger("semel")
 
 BATCH_BYTES = 4 * 1024 * 1024
-_HEARD = "markers"  # in `Facts.door`: what peers have said of this command, so a repeat is no news
 
 Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "it"))]
 Epoch = Annotated[int, Field(ge=0, le=1_000_000_000)]
@@ -105,12 +104,12 @@ def _parsed(body: bytes) -> Batch:
 
 
 async def _hear_epoch(session: Session, name: str, batch: Batch) -> None:
-    peer_group = session.policy.peer_group
+    peer_group = peers.group_in(session.policy)
     if (peer := peer_group.trusted.get(name)) is None:
         raise Unverified("the peer has been revoked")
     if batch.epoch > peer.epoch:
         await peers.save(session.tx, peer._replace(epoch=batch.epoch))
-        await policy.mark_changed(session.tx)
+        await kernel.mark_policy_changed(session.tx)
         if peer_group.takes_messages(batch.app) and batch.epoch > peer_group.epoch:
             text = "peer %s holds epoch %d, so this machine takes no more messages"
             session.after_commit.append(lambda: log.warning(text, name, batch.epoch))
@@ -141,12 +140,12 @@ def _left_by(marker: Marker, app: str, peer: str, engine: Engine, session: Sessi
 
 def _weigh(record: Record, marker: Marker, peer: str, engine: Engine, session: Session) -> Outcome:
     facts, now = record.facts, session.now
-    heard = facts.door.get(_HEARD, [])
+    heard = facts.door.get(markers.RECEIVED, [])
     by_a_marker = facts.any_args and facts.silent
     if [peer, marker.state] in heard or (by_a_marker and record.state == State.SUCCEEDED):
         return "known"
     if record.live or facts.doubts or record.state == State.SUCCEEDED:
-        facts.door[_HEARD] = [*heard, [peer, marker.state]]
+        facts.door[markers.RECEIVED] = [*heard, [peer, marker.state]]
         _report(record, f"{_story(marker, peer)} It has also run here.", peer, session)
         return "conflicts"
     if marker.is_dead_letter and record.state in FINISHED:
@@ -167,7 +166,10 @@ def _report(record: Record, text: str, peer: str, session: Session) -> None:
 
 
 def _settle(record: Record, marker: Marker, peer: str, engine: Engine, now: float) -> None:
-    record.facts.door[_HEARD] = [*record.facts.door.get(_HEARD, []), [peer, marker.state]]
+    record.facts.door[markers.RECEIVED] = [
+        *record.facts.door.get(markers.RECEIVED, []),
+        [peer, marker.state],
+    ]
     # A doubt is left to the peer: if both machines could clear it, both could retry.
     story, failed, result = _story(marker, peer), marker.is_dead_letter, _no_result(engine, record)
     reports.settle_elsewhere(record, story, f"peer:{peer}", now, failed=failed, result=result)

@@ -13,18 +13,12 @@ from semel.core.record import Record
 from semel.core.rule import FINISHED
 from semel.core.signals import Refused, Retry
 from semel.inbox.message import dig
-from semel.runtime.context import Context, context_state
-from semel.runtime.declaration import Declaration
-from semel.runtime.definition import Definition
-from semel.runtime.invoke import describe
-from semel.store import markers, peers
-from semel.store.database import Tx
-from semel.store.peers import Peer, PeerGroup
-from semel.store.session import Session
+from semel.inbox.tables import markers, peers
+from semel.inbox.tables.peers import Peer, PeerGroup
+from semel.kernel import Context, Declaration, Definition, Session, Tx, context_state, describe
 
 if TYPE_CHECKING:
-    from semel.runtime.binding import Binding
-    from semel.runtime.engine import Engine
+    from semel.kernel import Binding, Engine
 
 log = logging.getLogger("semel")
 

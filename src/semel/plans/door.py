@@ -6,7 +6,6 @@ import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
 
-from semel.core.allowance import ALLOWANCE
 from semel.core.command import Command
 from semel.core.intake import Draft
 from semel.core.record import Record
@@ -22,6 +21,7 @@ from semel.kernel import (
     context_state,
     declare,
 )
+from semel.plans.allowance import ALLOWANCE
 from semel.plans.declarations import RECONCILE_PREFIX, Declarations
 from semel.plans.tables import plans
 from semel.plans.tables.plans import PLAN_ACTION

@@ -21,14 +21,14 @@ from semel.core.limits import cut_reason, storable
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN
+from semel.kernel import Session, Tx
 from semel.plans import costs
 from semel.plans.door import PLAN_DECLARATION
+from semel.plans.extension import NOT_CANCELLABLE
 from semel.plans.model import Plan, stored_plan
-from semel.store import plans, runs
-from semel.store.database import Tx
-from semel.store.plans import PLAN_ACTION, Published
-from semel.store.runs import RunRow
-from semel.store.session import Session
+from semel.plans.tables import plans, runs
+from semel.plans.tables.plans import PLAN_ACTION, Published
+from semel.plans.tables.runs import RunRow
 
 ACTOR_PREFIX = "run:"
 
@@ -150,7 +150,9 @@ async def start(
         return holder.id, False
     teardown = plan_command(session, plan.app, f"teardown/{run_id}", part="teardown", of=run_id)
     teardown.actor = draft.actor
-    teardown.door = {"kept": "it takes down what its run put up; cancel the run or one revert"}
+    teardown.door = {
+        NOT_CANCELLABLE: "it takes down what its run put up; cancel the run or one revert"
+    }
     await accept_quietly(session, teardown)
     row = RunRow(run_id, plan.app, plan.name, plan.version, session.now, teardown.id)
     row.events_text = json.dumps({"": event[:2]} if event else {})

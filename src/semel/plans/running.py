@@ -8,7 +8,6 @@ from typing import Any
 
 from semel import kernel
 from semel.core import attempts, identity
-from semel.core.allowance import ALLOWANCE
 from semel.core.decisions import Signature
 from semel.core.durations import spoken
 from semel.core.errors import InvalidInput
@@ -19,7 +18,9 @@ from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.core.signals import Refused, Retry
 from semel.kernel import AppLedger, Attempt, Definition, Request, Session
 from semel.plans import costs, cron
+from semel.plans.allowance import ALLOWANCE
 from semel.plans.declarations import declarations_of
+from semel.plans.extension import STEP
 from semel.plans.model import ON_FAILURE_BY_RISK, Phase, Step
 from semel.plans.run import ReachedStep, Run, Wait, close, locked, stop_steps, wake
 from semel.plans.substitution import references, substituted, with_objects
@@ -211,7 +212,7 @@ class _Pass:
             return ReachedStep(risk=risk, problem=cut_reason(problem))
         key = identity.child_key(self.workflow.action, self.workflow.key, name)
         request = Request(action, key, actor=self.run.actor)
-        request.door = {"step": name, ALLOWANCE: cost} if action.terms.workflow else {"step": name}
+        request.door = {STEP: name, ALLOWANCE: cost} if action.terms.workflow else {STEP: name}
         draft = request.draft(self.engine, payload)
         draft.parent = self.workflow.id
         (record,) = await self.session.accept([draft])

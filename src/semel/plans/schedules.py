@@ -7,6 +7,7 @@ import itertools
 from semel.core.durations import spoken
 from semel.kernel import Attempt, Engine, Session
 from semel.plans import cron
+from semel.plans.extension import NOT_CANCELLABLE
 from semel.plans.model import Schedule, stored_plan
 from semel.plans.run import accept_quietly, plan_command, start_unattended
 from semel.plans.tables import plans
@@ -21,7 +22,9 @@ async def arm(session: Session, plan: Published) -> None:
         key = f"{plan.name}@{cron.spelled(instant)}"
         draft = plan_command(session, plan.app, key, part="tick", of=plan.name, at=instant)
         draft.not_before = instant
-        draft.door = {"kept": "its schedule would stop for good; hold the schedule instead"}
+        draft.door = {
+            NOT_CANCELLABLE: "its schedule would stop for good; hold the schedule instead"
+        }
         await accept_quietly(session, draft)
 
 

@@ -83,8 +83,8 @@ async def _accept(engine: AppLedger, action: Definition, ops: list[Accept]) -> l
         for start in range(0, len(ops), _ROWS_A_STATEMENT):
             await batch.apply(session, part := ops[start : start + _ROWS_A_STATEMENT])
             for op in part:
-                if op.draft.unaffordable:  # raised, so that the others are rolled back
-                    raise InvalidInput(op.draft.unaffordable)
+                if op.draft.refusal:  # raised, so that the others are rolled back
+                    raise InvalidInput(op.draft.refusal)
                 if op.record is None:
                     return None
                 require_same_arguments(action, op.draft, op.record)

@@ -35,7 +35,10 @@ async def decide(engine: AppLedger, step: Job[Record]) -> Command:
     return await reading.full_view(engine, await engine.ledger.transact(step))
 
 
-async def _subject(session: Session, engine: AppLedger, command: str, by: Signature) -> Record:
+async def lock_for_decision(
+    session: Session, engine: AppLedger, command: str, by: Signature
+) -> Record:
+    """Lock a command, and refuse if what the person saw of it may be out of date."""
     await _require_no_lost_commits(session, engine)
     record = await session.get(checked_id(command))
     if engine.scope not in (None, record.app):
@@ -63,7 +66,7 @@ async def resolve(
 ) -> Record:
     if not isinstance(verdict, Happened | DidNotHappen):
         raise InvalidInput("resolve takes semel.Happened(result) or semel.DidNotHappen()")
-    record = await _subject(session, engine, command, by)
+    record = await lock_for_decision(session, engine, command, by)
     if isinstance(verdict, DidNotHappen):
         decisions.resolve_absent(record, by, session.now)
         return record
@@ -101,7 +104,7 @@ async def retry(
     force: bool = False,
     args: Mapping[str, Any] | None = None,
 ) -> Record:
-    record = await _subject(session, engine, command, by)
+    record = await lock_for_decision(session, engine, command, by)
     corrected = None if args is None else await corrections.corrected(session, engine, record, args)
     for extension in EXTENSIONS:
         extension.check_retry(record, corrected=corrected is not None)
@@ -114,7 +117,7 @@ async def cancel(
     session: Session, engine: AppLedger, command: str, by: Signature, *, final: bool = True
 ) -> Record:
     """Unless `final`, a stop that a retry lifts."""
-    record = await _subject(session, engine, command, by)
+    record = await lock_for_decision(session, engine, command, by)
     for extension in EXTENSIONS:
         extension.check_cancel(record)
     stop = Stop.CANCELLED if final else Stop.STOPPED
@@ -124,14 +127,8 @@ async def cancel(
 
 
 async def approve(session: Session, engine: AppLedger, command: str, by: Signature) -> Record:
-    record = await _subject(session, engine, command, by)
+    record = await lock_for_decision(session, engine, command, by)
     decisions.approve(record, by, session.now)
-    return record
-
-
-async def dismiss(session: Session, engine: AppLedger, command: str, by: Signature) -> Record:
-    record = await _subject(session, engine, command, by)
-    decisions.dismiss(record, by, session.now)
     return record
 
 

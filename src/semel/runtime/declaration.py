@@ -18,7 +18,7 @@ Cost = Mapping[str, float] | Callable[..., Mapping[str, float]]
 RISKS = ("notify", "change", "destructive")
 
 
-class InboxOptions(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     max_attempts: int
     backoff: Backoff
     refuse_on: Exceptions
@@ -28,7 +28,10 @@ class InboxOptions(TypedDict, total=False):
     renamed_from: str | None
 
 
-class WorkflowOptions(InboxOptions, total=False):
+InboxOptions = CommonOptions
+
+
+class WorkflowOptions(CommonOptions, total=False):
     name: str | None
     risk: Literal["notify", "change", "destructive"]
     cost: Cost

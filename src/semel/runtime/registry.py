@@ -7,21 +7,29 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
 from semel.core.errors import InvalidInput, NotFound
-from semel.core.identity import HOOK_PREFIX, INBOX_PREFIX
+from semel.core.identity import HOOK_PREFIX
 from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.core.spelling import suggestion
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around
 from semel.runtime.services import Services
+from semel.store.extensions import EXTENSIONS
 
 if TYPE_CHECKING:
     from semel.runtime.spans import Spans
 
-BUILT_IN_PREFIXES = (HOOK_PREFIX, INBOX_PREFIX, "semel.")
+BUILT_IN_PREFIXES = (HOOK_PREFIX, "inbox:", "semel.")
 
 # Entered once the worker has started, and left before it stops: a poller, say, or a schedule.
 Background = Callable[[], AbstractAsyncContextManager[object]]
+
+
+def is_built_in(action: str) -> bool:
+    """Whether this is the name of one of semel's own actions, which users cannot take."""
+    return action.startswith((HOOK_PREFIX, "semel.")) or any(
+        action.startswith(extension.action_prefixes) for extension in EXTENSIONS
+    )
 
 
 class Registry:
@@ -60,7 +68,7 @@ class Registry:
 
     def public(self) -> dict[str, Definition]:
         """The actions that users declared themselves."""
-        return {n: a for n, a in self.actions.items() if not n.startswith(BUILT_IN_PREFIXES)}
+        return {n: a for n, a in self.actions.items() if not is_built_in(n)}
 
     def require(self, name: str) -> Definition:
         if name in self.actions:

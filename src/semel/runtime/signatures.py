@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from semel.core.errors import InvalidInput
 from semel.core.record import Record
-from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
+from semel.runtime.registry import Registry, is_built_in
 from semel.store import signatures
 from semel.store.database import Tx
 from semel.store.ledger import Ledger
@@ -50,4 +50,4 @@ async def read(tx: Tx, record: Record) -> Known | None:
 
 def is_expected(record: Record) -> bool:
     """Whether its action is one of the app's, and not one of semel's own."""
-    return not record.action.startswith(BUILT_IN_PREFIXES)
+    return not is_built_in(record.action)

@@ -108,8 +108,8 @@ class Pass:
 
     def refused(self, child: Draft) -> NoReturn:
         """The store did not accept this child."""
-        if child.unaffordable:
-            raise InvalidInput(child.unaffordable)
+        if child.refusal:
+            raise InvalidInput(child.refusal)
         self.attempt.request_stop("It was stopped, or has been resumed elsewhere.")
         raise Interrupted
 

@@ -6,12 +6,13 @@ write what the general path through `Session` would write; a test holds the two 
 
 from collections.abc import Sequence
 
-from semel.core import allowance, attempts
+from semel.core import attempts
 from semel.core.attempts import Outcome
 from semel.core.intake import new_record
 from semel.core.record import Record
 from semel.store import claiming, family, rows
 from semel.store.database import Batch
+from semel.store.extensions import EXTENSIONS
 from semel.store.ops import Accept, Change, Claim, Finish, Op
 from semel.store.policy import Policy
 from semel.store.session import Session
@@ -132,9 +133,10 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
             continue
         if parent is not None and draft.moved_past:
             await family.mark_moved_past(session, parent, draft)
-        if parent is not None and draft.cost:
-            draft.unaffordable = allowance.charge(parent, draft)
-            if draft.unaffordable:
+        if parent is not None and parent.facts.door:
+            refusals = (each.on_accept_child(parent, draft) for each in EXTENSIONS)
+            draft.refusal = next(filter(None, refusals), None)
+            if draft.refusal:
                 op.record = None
                 continue
         record = new_record(draft, now, parent)

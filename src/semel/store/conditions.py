@@ -2,8 +2,8 @@
 
 # The condition of the partial index `semel_by_state`, which a query must repeat to use it.
 BY_STATE = "state <> 'succeeded' AND state <> 'running'"
-# Its action is not declared with `doubt="ignore"`.
-DOUBT_MATTERS = """terms_text NOT LIKE '%"ignore_doubt":true%'"""
+# Of a command in doubt: its action is not declared with `doubt="ignore"`.
+DOUBT_MATTERS = "doubt_ignored = 0"
 
 LAST_SEQ = 2**63 - 1
 

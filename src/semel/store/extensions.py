@@ -10,10 +10,11 @@ ledger without loading any app's code.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from semel.core.record import Record
+from semel.core.intake import Draft
+from semel.core.record import ORIGIN_KEYS, Record
 from semel.host import Host
 from semel.store.database import Tx
 
@@ -33,6 +34,15 @@ class Transaction(Protocol):
 class Extension(Generic[Part]):
     """A door overrides the callbacks that it needs. `Part` is what `load_policy` returns."""
 
+    # Beginnings of action names that users may not take. "semel." is reserved for every door.
+    action_prefixes: tuple[str, ...] = ()
+    # A command that has this key in `Facts.door` has it in the column `origin` too, for SQL.
+    origin_key: str | None = None
+    # What waits for a person, by kind: each an SQL clause "FROM ... WHERE ..." that takes the app.
+    needs_a_person: Mapping[str, str] = {}
+    # Beginnings of the names of actions whose doubts are among those, and so are not listed twice.
+    shows_doubts_of: tuple[str, ...] = ()
+
     async def load_policy(self, tx: Tx) -> Part | None:
         """Read what every writer must know. It is cached until `mark_policy_changed` is called."""
         return None
@@ -45,6 +55,13 @@ class Extension(Generic[Part]):
         self, transaction: Transaction, part: Part, records: Sequence[Record]
     ) -> None:
         """These commands were accepted or changed state. Only those with `Facts.door` are given."""
+
+    def on_accept_child(self, workflow: Record, child: Draft) -> str | None:
+        """A pass of a workflow with `Facts.door` asks for a child. Returns why it is refused.
+
+        The workflow is locked and may be changed. A later pass asks for the same child again.
+        """
+        return None
 
     async def on_new_token(self, tx: Tx, record: Record) -> None:
         """A retry gave the command a new token, so nothing was done under its former one."""
@@ -69,3 +86,5 @@ EXTENSIONS: list[Extension[Any]] = []
 def add_extension(extension: Extension[Any]) -> None:
     """Call it once, before any ledger is opened."""
     EXTENSIONS.append(extension)
+    if extension.origin_key:
+        ORIGIN_KEYS.append(extension.origin_key)

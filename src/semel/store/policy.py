@@ -42,12 +42,6 @@ class Policy:
     parts: dict[type, Any] = field(default_factory=dict)
     watchers: list[tuple[Extension[Any], Any]] = field(default_factory=list)
 
-    @property
-    def peer_group(self) -> Any:
-        from semel.inbox.tables.peers import group_in
-
-        return group_in(self)
-
     def part(self, kind: type[Part]) -> Part | None:
         return self.parts.get(kind)
 

@@ -8,7 +8,7 @@ from semel.cli.options import existing_ledger, json_option, url_option
 from semel.cli.output import print_json, print_table
 from semel.core.durations import spoken
 from semel.fleet import workers
-from semel.runtime.registry import BUILT_IN_PREFIXES
+from semel.runtime.registry import is_built_in
 
 _HEADINGS = ("WORKER", "APP", "STATE", "VERSION", "LOAD", "SEEN", "ACTIONS")
 
@@ -31,7 +31,7 @@ async def _show(url: str | None, as_json: bool) -> None:
         if as_json:
             print_json(shown)
         else:
-            own = ", ".join(a for a in shown["actions"] if not a.startswith(BUILT_IN_PREFIXES))
+            own = ", ".join(a for a in shown["actions"] if not is_built_in(a))
             seen = f"{spoken(max(0, round(now - worker.seen_at)))} ago"
             load = f"{worker.running}/{worker.capacity}"
             table.append((worker.id, worker.app, shown["state"], worker.version, load, seen, own))

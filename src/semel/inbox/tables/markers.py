@@ -99,7 +99,7 @@ async def count_unmarked(tx: Tx, app: str) -> int:
     ):
         count += await tx.value(
             f"SELECT count(*) FROM semel_commands /*by {index}*/"
-            f" WHERE app = ? AND {condition} AND facts_text LIKE ?",
-            *(app, f'%"door":{{%"{ORIGIN}":[%'),
+            f" WHERE app = ? AND {condition} AND origin = ?",
+            *(app, ORIGIN),
         )
     return count

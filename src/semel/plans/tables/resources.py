@@ -30,8 +30,13 @@ _SELECT = f"SELECT {', '.join(ResourceRow._fields)} FROM semel_resources"
 # Teardown drops a run's own. The row of any other stays, in case its command's fate changes.
 _NEVER_UP = (
     "run IS NULL AND state = 'in_force' AND EXISTS (SELECT 1 FROM semel_commands AS c"
-    " WHERE c.id = semel_resources.command AND c.state IN ('failed', 'cancelled')"
-    " AND c.terms_text NOT LIKE '%\"workflow\":true%')"
+    " WHERE c.id = semel_resources.command AND c.no_effect = 1)"
+)
+WITH_FAILED_REVERT = (
+    "FROM semel_resources /*by semel_resources_reverting*/"
+    " WHERE state = 'in_force' AND revert_command IS NOT NULL AND app = ?"
+    " AND (SELECT c.state FROM semel_commands AS c /*by semel_by_id*/"
+    "  WHERE c.id = revert_command) IN ('failed', 'cancelled', 'in_doubt')"
 )
 
 
@@ -61,6 +66,11 @@ async def find(tx: Tx, limit: int, after: str | None, **equal: str | None) -> li
     where = "".join(f" AND {column} = ?" for column in given)
     sql = f"{_SELECT} WHERE id > ?{where} AND NOT ({_NEVER_UP}) ORDER BY id LIMIT ?"
     return [ResourceRow(*row) for row in await tx.rows(sql, after or "", *given.values(), limit)]
+
+
+async def with_failed_revert(tx: Tx, app: str, most: int) -> list[ResourceRow]:
+    sql = f"SELECT {', '.join(ResourceRow._fields)} {WITH_FAILED_REVERT} ORDER BY id LIMIT ?"
+    return [ResourceRow(*row) for row in await tx.rows(sql, app, most)]
 
 
 async def of_run(tx: Tx, run: str) -> list[ResourceRow]:

@@ -38,6 +38,7 @@ class RunRow:
 _NAMES = [field.name for field in fields(RunRow)]
 _SELECT = f"SELECT {', '.join(_NAMES)} FROM semel_runs"
 _OPEN = "FROM semel_runs WHERE app = ? AND teardown <> 'done'"
+PAUSED = "FROM semel_runs /*by semel_runs_paused*/ WHERE state = 'paused' AND app = ?"
 
 
 async def get(tx: Tx, run: str, *, lock: bool = False) -> RunRow | None:
@@ -63,6 +64,11 @@ async def newest(
     where = " AND ".join(["true", *given])
     sql = f"{_SELECT} WHERE {where} ORDER BY started_at DESC, id DESC LIMIT ?"
     return [RunRow(*row) for row in await tx.rows(sql, *given.values(), limit)]
+
+
+async def paused(tx: Tx, app: str, most: int) -> list[str]:
+    found = await tx.rows(f"SELECT id {PAUSED} ORDER BY started_at, id LIMIT ?", app, most)
+    return [row[0] for row in found]
 
 
 async def one_under_way(tx: Tx, app: str, plan: str) -> str | None:

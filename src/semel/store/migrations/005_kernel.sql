@@ -2,9 +2,23 @@
 -- writes reads this column. Under another name, none of them can go through.
 ALTER TABLE semel_meta RENAME COLUMN policy TO policy_version;
 
--- `Record.row` copies these from a command's facts, so that SQL can filter on them.
+-- `Record.row` derives these from the rest of a command, so that SQL can filter on them.
 ALTER TABLE semel_commands ADD COLUMN asked integer NOT NULL DEFAULT 0;
 ALTER TABLE semel_commands ADD COLUMN set_aside integer NOT NULL DEFAULT 0;
+ALTER TABLE semel_commands ADD COLUMN parked integer NOT NULL DEFAULT 0;
+ALTER TABLE semel_commands ADD COLUMN confirmed integer NOT NULL DEFAULT 0;
+ALTER TABLE semel_commands ADD COLUMN dismissed integer NOT NULL DEFAULT 0;
+ALTER TABLE semel_commands ADD COLUMN doubt_ignored integer NOT NULL DEFAULT 0;
+ALTER TABLE semel_commands ADD COLUMN no_effect integer NOT NULL DEFAULT 0;
+ALTER TABLE semel_commands ADD COLUMN origin text;
+
+-- What waits for a person. Queries repeat each condition word for word: store/attention.py the
+-- first, and inbox/tables/letters.py the second.
+DROP INDEX semel_attention;
+CREATE INDEX semel_attention ON semel_commands (app, state, seq)
+    WHERE state = 'held' OR state = 'in_doubt' AND doubt_ignored = 0;
+CREATE INDEX semel_dead_letters ON semel_commands (app, seq)
+    WHERE state = 'failed' AND substr(action, 1, 6) = 'inbox:' AND dismissed = 0;
 
 -- Set while a worker is asking the action's check, which counts towards its `concurrency`.
 ALTER TABLE semel_commands ADD COLUMN check_deadline double precision;

@@ -12,7 +12,7 @@ from semel.core.payload import for_client, plain
 from semel.core.record import Record
 from semel.core.rule import SETTLED, State
 from semel.runtime import calls, reading, waiting
-from semel.runtime.registry import BUILT_IN_PREFIXES
+from semel.runtime.registry import is_built_in
 from semel.runtime.request import Request as CommandRequest
 from semel.store.rows import Search
 from semel.web.api import models, wire
@@ -39,7 +39,7 @@ async def submit_command(
     start_within: Annotated[str | None, Query(alias="startWithin")] = None,
 ) -> Response:
     engine = access.engine
-    if action.startswith(BUILT_IN_PREFIXES) and action not in callable_actions(engine.registry):
+    if is_built_in(action) and action not in callable_actions(engine.registry):
         raise NotFound(f"{action!r:.80} is not an action that can be submitted")
     # A misspelt `startWithin` must not let a command run late.
     if strangers := request.query_params.keys() - {"lane", "delay", "notBefore", "startWithin"}:

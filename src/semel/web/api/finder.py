@@ -13,7 +13,7 @@ from functools import partial
 from semel.core import identity
 from semel.core.rule import State
 from semel.runtime.engine import Engine
-from semel.runtime.registry import BUILT_IN_PREFIXES
+from semel.runtime.registry import is_built_in
 from semel.store import attempted
 from semel.store.attempted import Attempted
 from semel.store.conditions import LAST_SEQ
@@ -39,7 +39,7 @@ class Finder:
             self._commands.update(
                 (identity.token(engine.registry.name, row.action, row.key, generation), row.id)
                 for row in page
-                if not row.action.startswith(BUILT_IN_PREFIXES)
+                if not is_built_in(row.action)
                 for generation in range(row.generation + 1)
             )
             if token in self._commands:

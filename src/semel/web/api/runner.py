@@ -9,6 +9,7 @@ from semel.core import decisions
 from semel.core.record import Record
 from semel.core.rule import State, Stop
 from semel.core.signals import DidNotHappen, Happened
+from semel.inbox.tables import letters
 from semel.runtime import deciding, reading
 from semel.runtime.engine import Engine
 from semel.store import workers
@@ -83,6 +84,6 @@ async def _apply(session: Session, engine: Engine, control: models.Control, acto
     if control.action == "approve":
         return await deciding.approve(session, engine, command, by)
     if control.action == "dismiss":
-        return await deciding.dismiss(session, engine, command, by)
+        return await letters.dismiss(session, engine, command, by)
     final = control.action == "cancel-task"
     return await deciding.cancel(session, engine, command, by, final=final)

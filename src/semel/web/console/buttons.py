@@ -8,9 +8,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from semel.core.decisions import why_not_retryable
-from semel.core.identity import INBOX_PREFIX
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
+from semel.inbox.tables.letters import is_dead_letter
 from semel.plans.tables.plans import PLAN_ACTION
 from semel.runtime.engine import Engine
 from semel.store.policy import Pause
@@ -69,8 +69,7 @@ def for_command(engine: Engine, record: Record) -> list[Button]:
             offer("stop", "Stop", "cancel-attempt")
         if facts.stop != Stop.CANCELLED:
             offer("cancel", "Cancel", "cancel-task", "danger")
-    is_letter = state == State.FAILED and record.action.startswith(INBOX_PREFIX)
-    if is_letter and not facts.letter_dismissed:
+    if is_dead_letter(record) and not facts.dismissed:
         offer("dismiss", "Dismiss", "dismiss")
     return found
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from semel.core.errors import NotFound
+from semel.inbox.tables import letters
 from semel.plans import views
-from semel.plans.tables import resources
+from semel.plans.tables import resources, runs
 from semel.store import attention, rows, workers
 from semel.store.database import Tx
 from semel.web.console.cards import card_of
@@ -48,13 +49,13 @@ async def _items(visit: Visit, tx: Tx, kind: str, most: int, after: int) -> list
     if kind in attention.COMMAND_KINDS:
         records = await rows.with_stories(tx, await attention.commands(tx, app, kind, most, after))
         return [card_of(visit, record) for record in records]
+    if kind == "letters":
+        records = await rows.with_stories(tx, await letters.oldest(tx, app, most, after))
+        return [card_of(visit, record) for record in records]
     if kind == "runs":
-        return [await run_facts(tx, app, id) for id in await attention.paused_runs(tx, app, most)]
+        return [await run_facts(tx, app, id) for id in await runs.paused(tx, app, most)]
     if kind == "reverts":
-        found = [
-            await resources.get(tx, id) for id in await attention.failed_reverts(tx, app, most)
-        ]
-        return await views.resource_list(tx, [row for row in found if row])
+        return await views.resource_list(tx, await resources.with_failed_revert(tx, app, most))
     paused = visit.engine.ledger.policy.paused
     return [pause for pause in paused.values() if pause.app == app][:most]
 
