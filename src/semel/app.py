@@ -32,10 +32,10 @@ from semel.runtime import bulk, deciding, hooks, reading, waiting
 from semel.runtime.action import Action, AsyncHandler, Declarer, SyncHandler, declared_name
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
 from semel.runtime.context import Context
-from semel.runtime.declaration import ActionOptions, InboxOptions, WorkflowOptions, declare
+from semel.runtime.declaration import ActionOptions, CommonOptions, WorkflowOptions, declare
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around, as_context_manager
-from semel.runtime.registry import BUILT_IN_PREFIXES, Registry
+from semel.runtime.registry import Registry, is_built_in
 from semel.store.policy import EVERY_ACTION
 from semel.store.rows import Search
 
@@ -118,7 +118,7 @@ class App:
         return self._declare(handler, options, workflow=True)
 
     def inbox(
-        self, name: str, *, source: Source, **options: Unpack[InboxOptions]
+        self, name: str, *, source: Source, **options: Unpack[CommonOptions]
     ) -> Callable[[Callable[[Context, Message], Coroutine[Any, Any, R]]], Action[..., R]]:
         """Declare a workflow `(ctx, message)` that handles each of a source's messages once."""
         from semel.inbox.door import declarer
@@ -134,7 +134,7 @@ class App:
         built_in: bool = False,
     ) -> Action[..., Any]:
         name = declared_name(handler, options, "app.workflow" if workflow else "app.action")
-        if not built_in and (name.startswith(BUILT_IN_PREFIXES) or name == EVERY_ACTION):
+        if not built_in and (is_built_in(name) or name == EVERY_ACTION):
             raise InvalidInput(f"the name {name!r} is kept for semel's own actions")
         former = options.get("renamed_from")
         former = None if former is None else limits.checked_name(former, f"{name}: renamed_from")

@@ -28,9 +28,6 @@ class CommonOptions(TypedDict, total=False):
     renamed_from: str | None
 
 
-InboxOptions = CommonOptions
-
-
 class WorkflowOptions(CommonOptions, total=False):
     name: str | None
     risk: Literal["notify", "change", "destructive"]

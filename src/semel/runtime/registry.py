@@ -19,8 +19,6 @@ from semel.store.extensions import EXTENSIONS
 if TYPE_CHECKING:
     from semel.runtime.spans import Spans
 
-BUILT_IN_PREFIXES = (HOOK_PREFIX, "inbox:", "semel.")
-
 # Entered once the worker has started, and left before it stops: a poller, say, or a schedule.
 Background = Callable[[], AbstractAsyncContextManager[object]]
 
