@@ -41,7 +41,7 @@ async def corrected(
     if strangers := [name for name in args if name not in names]:
         raise InvalidInput(f"{record.action}: {no_such('argument', strangers[0], names)}")
     overlay = Overlay(outline, record.facts.secret_args)
-    given = overlay.unmasked(args, stored, [])
+    given = overlay.named_for_input(overlay.unmasked(args, stored, []), stored, [])
     if codec:
         payload = _with_code(codec, record, given)
     else:
@@ -117,6 +117,11 @@ def _require_fit(outline: Outline, tree: Any, what: str) -> None:
         raise InvalidInput(f"{what}: {explain(error)}") from None
     if (path := outline.boolean_for_number(tree)) is not None:
         raise Unkept(what, path, NOT_A_NUMBER)
+    if lacking := [".".join(map(str, path)) for path in outline.made_up_in(tree, [])]:
+        raise InvalidInput(
+            f"{what}: give {', '.join(lacking):.500} too, "
+            "or the app would make up a new value each time that it reads this"
+        )
 
 
 def _require_like(former: Any, value: Any, what: str) -> None:
@@ -171,6 +176,8 @@ def _require_all_known(
 
 def _lacking(given: Any, path: JsonPath, outline: Outline | None) -> list[str]:
     """The fields of a model that a dict leaves out."""
+    if isinstance(given, list | tuple):
+        return [p for n, item in enumerate(given) for p in _lacking(item, [*path, n], outline)]
     if outline is None or not isinstance(given, Mapping):
         return []
     absent = [

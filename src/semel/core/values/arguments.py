@@ -48,6 +48,28 @@ class Arguments(Shape):
             self._fewer[key] = Arguments(self._action, kept)
         return self._fewer[key] if key else self
 
+    def only(self, name: str) -> Arguments:
+        return self.without(self.annotations.keys() - {name})
+
+    def _read_after_a_deploy(self, text: str, way: int) -> Any:
+        """Arguments that still fit are not validated again for the sake of one that does not."""
+        stored, fitting = json.loads(text), {}
+        for name in stored.keys() & self.annotations.keys():
+            with contextlib.suppress(ValueError):
+                reader = self.only(name)._readers[way]
+                fitting |= reader.validate_json(json.dumps({name: stored[name]}))
+        rest = {name: held for name, held in stored.items() if name not in fitting}
+        values = fitting | self.without(fitting)._from_json(json.dumps(rest))
+        return {name: values[name] for name in self.annotations if name in values}
+
+    def load_each(self, text: str) -> dict[str, Any]:
+        """Those of the stored arguments that still fit their parameters."""
+        (_, newline, second), stored, values = text.partition("\n"), plain(text), {}
+        for name in stored.keys() & self.annotations.keys():
+            with contextlib.suppress(ValueError):
+                values |= self.only(name).load(json.dumps({name: stored[name]}) + newline + second)
+        return values
+
     def _corrected(self, text: str | None, given: dict[str, Any]) -> Any:
         return correcting.corrected_values(self, text, given)
 
@@ -71,9 +93,7 @@ class Arguments(Shape):
         taken: dict[str, Any] = {}
         for name in made.keys() & self.annotations.keys():
             with contextlib.suppress(InvalidInput):
-                taken |= self.without(self.annotations.keys() - {name}).accept({name: made[name]})[
-                    1
-                ]
+                taken |= self.only(name).accept({name: made[name]})[1]
         with self.refusing():
             if taken:
                 rest = {name: raw[name] for name in raw if name not in taken}
@@ -100,7 +120,7 @@ class Arguments(Shape):
             if is_json(given):
                 body[name] = given
                 continue
-            one, value = self.without(self.annotations.keys() - {name}), {name: values[name]}
+            one, value = self.only(name), {name: values[name]}
             body[name], hint = one._sendable(value, {name: given}, untyped)
             hints |= hint.get("in", {})
         return json.dumps(body | {HINTS: {"in": hints}} if hints else body)

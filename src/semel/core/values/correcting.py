@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from semel.core.errors import InvalidInput
-from semel.core.payload import MASK, plain
+from semel.core.payload import MASK, plain, split
 from semel.core.record import JsonPath
+from semel.core.spelling import no_such
 from semel.core.values.outline import Outline
 from semel.core.values.parts import is_json, is_secret, mark_set, parts, same, with_parts
 from semel.core.values.shape import Shape, Unkept
@@ -46,6 +47,27 @@ class Overlay:
         if type(given) is list:
             return [self._item(item, stored, [*path, n]) for n, item in enumerate(given)]
         return given
+
+    def named_for_input(self, given: Any, stored: Any, path: JsonPath) -> Any:
+        """Pydantic passes over a field by any other name, and would keep or reset its value."""
+        has_names = type(given) is list or isinstance(given, Mapping)
+        if not (has_names and self._outline and self._outline.at(path)):
+            return given
+        held = parts(stored) or {}
+        if type(given) is list:
+            return [
+                self.named_for_input(item, held.get(str(place)), [*path, place])
+                for place, item in enumerate(given)
+            ]
+        named = {}
+        for key, inner in given.items():
+            name = self._outline.input_name(path, key)
+            if name is None and key not in held:
+                fields = [field for t in self._outline.tables(path) for field in t["fields"]]
+                raise Unkept(_WHAT, path, no_such("field", str(key), fields))
+            there = held.get(self.stored_name(key, held, path))
+            named[name or key] = self.named_for_input(inner, there, [*path, key])
+        return named
 
     def _item(self, given: Any, stored: Any, path: JsonPath) -> Any:
         place = int(path[-1])
@@ -86,14 +108,19 @@ def corrected_values(
     overlay = Overlay(shape.outline, ())
     try:
         former = {} if text is None else shape.load(text)
-    except ValueError:  # the signature has changed, and the correction may be what mends that
-        former = {}
+    except ValueError:  # this may mend an earlier correction, or a signature that has changed
+        assert text is not None
+        if correction := split(text)[1].get("correction"):
+            first, earlier = correction
+            earlier = {name: earlier[name] for name in earlier if name in shape.annotations}
+            return corrected_values(shape, first, overlay.merged(given, earlier, []))
+        former = shape.load_each(text)
     values = {name: former[name] for name in former if name in stored and name not in given}
     wanted = {name: stored[name] for name in stored if name not in values}
     rest = shape.without(values)
     for name, value in _validated(rest, overlay.merged(given, wanted, [])).items():
         if name in former and name in given and name in stored:
-            one = shape.without(shape.annotations.keys() - {name})
+            one = shape.only(name)
             try:
                 again = _validated(one, {name: stored[name]})[name]
             except (ValueError, InvalidInput):

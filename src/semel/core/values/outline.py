@@ -89,16 +89,24 @@ def _one_of(choices: list[Schema]) -> Schema:
 def _table(node: Schema) -> Schema:
     is_class = node["type"] in schemas.CLASSES
     declared, listing = schemas.fields_of(node) if is_class else (node["fields"], node)
-    fields = {}
+    config, fields = node.get("config", {}), {}
     for name, field in declared.items():
-        inner = field["schema"]
+        inner, aliases = field["schema"], schemas.names_of(name, field)[1:]
+        takes = [alias[0] for alias in aliases] if config.get("validate_by_alias", True) else []
+        if not takes or config.get("validate_by_name") or config.get("populate_by_name"):
+            takes.append(name)
+        is_made_up = inner.get("default_factory") not in (None, list, dict, set, frozenset, tuple)
         fields[name] = {
             "type": "typed-dict-field",
             "schema": drawn(inner),
             "required": inner["type"] != "default" and field.get("required", True),
             "validation_alias": [*schemas.names_of(name, field), [name]],
+            "metadata": {
+                "takes": takes,
+                "made_up": is_made_up and not field.get("serialization_exclude"),
+            },
         }
-    extra = listing.get("extra_behavior") or node.get("config", {}).get("extra_fields_behavior")
+    extra = listing.get("extra_behavior") or config.get("extra_fields_behavior")
     table: Schema = {"type": "typed-dict", "fields": fields, "extra_behavior": extra or "ignore"}
     if extra == "allow":
         table["extras_schema"] = drawn(listing.get("extras_schema", ANY))
@@ -174,6 +182,34 @@ class Outline:
         fields = [field for table in self.tables(path) for field in table["fields"].values()]
         every = [field["validation_alias"] for field in fields]
         return [name[0] for names in every if [key] in names for name in names if len(name) == 1]
+
+    def input_name(self, path: JsonPath, key: Any) -> Any:
+        """The name by which validation takes this field, or None if it would pass it over."""
+        tables = self.tables(path)
+        taken = [n for t in tables for f in t["fields"].values() for n in f["metadata"]["takes"]]
+        if not tables or key in taken or self.kinds(path) & {"any", "dict"}:
+            return key
+        if names := [name for name in self.aliases(path, key) if name in taken]:
+            return names[0]
+        is_open = "unknown" in self.kinds(path) or any("extras_schema" in t for t in tables)
+        return key if is_open else None
+
+    def made_up_in(self, tree: Any, path: JsonPath) -> Iterator[JsonPath]:
+        """The fields that the JSON leaves to a `default_factory`, such as `uuid4`."""
+        if isinstance(tree, dict):
+            absent = [
+                [
+                    name
+                    for name, field in table["fields"].items()
+                    if field["metadata"]["made_up"]
+                    and not any(alias[0] in tree for alias in field["validation_alias"])
+                ]
+                for table in self.tables(path)
+            ]
+            yield from ([*path, name] for name in min(absent, key=len, default=[]))
+        if isinstance(tree, dict | list) and self.at(path):
+            for key, inner in tree.items() if isinstance(tree, dict) else enumerate(tree):
+                yield from self.made_up_in(inner, [*path, key])
 
     def keeps_fields(self, path: JsonPath, stored: Mapping[str, Any], given: Any) -> bool:
         """Whether `given` corrects the stored model, and does not name another of a union."""

@@ -64,6 +64,8 @@ class Shape:
         self._classes = Classes(n["cls"] for n in every if n["type"] in (*schemas.CLASSES, "enum"))
         self._has_sets = not kinds.isdisjoint(("set", "frozenset"))
         ordinary = not any("serialization" in n or n.get("serialization_exclude") for n in every)
+        # JSON writes a key that is None as text.
+        ordinary &= not any(n.get("keys_schema", {}).get("type") == "nullable" for n in every)
         self._is_flat = ordinary and kinds <= _FLAT
         self._is_plain = ordinary and kinds <= _PLAIN
         self.is_untyped = ordinary and kinds <= _PLAIN | {"any"}
@@ -231,14 +233,21 @@ class Shape:
             raise ValueError("it could not be stored whole")
         if "correction" in rest:
             return self._corrected(*rest["correction"])
-        try:
-            read = self._readers[rest.get("way", _BARE)].validate_json(text)
-        except ValueError:  # the annotation has changed, and its validators may know the old form
-            read = self._from_json(text)
+        read = self._read(text, rest.get("way", _BARE))
         try:
             return patches.applied(read, rest["patch"], self._classes) if "patch" in rest else read
         except (LookupError, TypeError) as error:  # such as a time zone that this machine lacks
             raise Unkeepable(f"it cannot be rebuilt here ({type(error).__name__})") from None
+
+    def _read(self, text: str, way: int) -> Any:
+        try:
+            return self._readers[way].validate_json(text)
+        except ValueError:
+            return self._read_after_a_deploy(text, way)
+
+    def _read_after_a_deploy(self, text: str, way: int) -> Any:
+        """The annotation has changed, and its validators may know the old form."""
+        return self._from_json(text)
 
     def _corrected(self, text: str | None, given: Any) -> Any:
         """What a person gave in a process without the app's code, validated at last."""
