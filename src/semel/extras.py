@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,12 @@ from semel.core.errors import missing_extra
 def require(feature: str, extra: str, *libraries: str) -> None:
     if any(importlib.util.find_spec(library) is None for library in libraries):
         raise missing_extra(feature, extra)
+
+
+def is_instance(value: object, module: str, *classes: str) -> bool:
+    """Without importing the module: one that nobody has imported cannot have made the value."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
 
 
 def load(package: str, name: str, homes: Mapping[str, tuple[str, ...]]) -> Any:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, PlainSerializer, SecretStr
 
 import semel
 from semel.host import Host
-from semel.store.database import database_at
+from semel.store.drivers.registry import database_at
 
 KEY = "hunter2-" * 8  # long enough for pydantic to quote only its ends
 

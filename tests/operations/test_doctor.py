@@ -1,20 +1,23 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import semel
-from semel.fleet import mounts
 from semel.fleet.doctor import examine
 from semel.runtime.engine import open_existing
+from semel.store.drivers.sqlite import health
 from tests.operations.shop import Shop, contents, shop_at, sql
 from tests.support.servers import Postgres, free_port
 from tests.support.waiting import eventually
+
+read_mounts = health.mounts.__wrapped__
 
 
 @pytest.fixture(autouse=True)
 def _on_a_local_disk(monkeypatch):
     """Whatever the temporary folder is really on."""
-    monkeypatch.setattr(mounts, "mount_table", lambda: "/dev/sda1 / ext4 rw 0 0")
+    monkeypatch.setattr(health, "mounts", lambda: {Path("/"): "ext4"})
 
 
 @pytest.fixture
@@ -121,20 +124,29 @@ async def test_a_missing_ledger_is_not_ready_and_is_not_created(cli, sqlite_url,
 @pytest.mark.parametrize(
     ("table", "status"),
     [
-        ("/dev/a / ext4 rw 0 0\nfiler:/x /srv/my\\040data nfs4 rw 0 0", "failed"),
-        ("/dev/a / xfs rw 0 0\nfiler:/x /srv/my nfs4 rw 0 0", "ok"),
-        ("/dev/d on / (apfs, local)\n//nas/x on /srv/my data (smbfs, nodev)", "failed"),
-        ("/dev/a / ext4 rw 0 0\nnone / overlay rw 0 0", "warning"),
-        ("x / fuse.novel rw 0 0", "unverified"),
-        ("", "unverified"),
+        ([("/", "ext4"), ("/srv/my data", "nfs4")], "failed"),
+        ([("/", "xfs"), ("/srv/my", "nfs4")], "ok"),
+        ([("/", "apfs"), ("/srv/my data", "smbfs")], "failed"),
+        ([("/", "ext4"), ("/", "overlay")], "warning"),
+        ([("/", "fuse.novel")], "unverified"),
+        ([], "unverified"),
     ],
 )
-def test_file_systems(table, status):
-    assert mounts.judge(mounts.kind_of(Path("/srv/my data/semel.db"), table)).status == status
+def test_file_systems(table, status, monkeypatch):
+    """The table stands in for what psutil would read on other machines."""
+    found = [SimpleNamespace(mountpoint=place, fstype=kind) for place, kind in table]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: found)
+    monkeypatch.setattr(health, "mounts", read_mounts)
+    assert health.file_system_of(Path("/srv/my data/semel.db")).status == status
+
+
+def test_the_file_system_of_this_machine_is_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "mounts", read_mounts)
+    assert "on a file system of type" in health.file_system_of(tmp_path).text
 
 
 async def test_a_network_file_system_blocks_readiness(sqlite_url, monkeypatch):
-    monkeypatch.setattr(mounts, "mount_table", lambda: "filer:/x / nfs rw 0 0")
+    monkeypatch.setattr(health, "mounts", lambda: {Path("/"): "nfs"})
     async with open_existing(sqlite_url, create=True) as engine:
         assert not (await examine(engine, deep=False)).ready
 

@@ -4,9 +4,9 @@ import psycopg
 import pytest
 
 import semel
-from semel.fleet import foundations
 from semel.fleet.doctor import examine
 from semel.store import claiming, pruning, rows
+from semel.store.drivers.postgres import health
 from semel.store.drivers.postgres.dialect import postgres_statement
 from tests.operations.shop import contents, shop_at, sql
 
@@ -124,7 +124,7 @@ def pages_read_by_a_claim(url):
 async def test_churn_under_a_long_open_snapshot_then_a_prune(
     cli, postgres, postgres_url, monkeypatch
 ):
-    monkeypatch.setattr(foundations, "STALE_SNAPSHOT_TRANSACTIONS", 20)
+    monkeypatch.setattr(health, "STALE_SNAPSHOT_TRANSACTIONS", 20)
     shop = shop_at(postgres_url)
     async with shop.app:
         await shop.doubt("doubtful")

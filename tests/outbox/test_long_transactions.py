@@ -14,7 +14,7 @@ async def test_the_event_stream_tells_of_a_transaction_however_long_it_was_open(
     """The 16 seconds within which semel's own transactions end are a fifth of a second here."""
     monkeypatch.setattr("semel.store.drivers.postgres.database.SETTLE_SECONDS", 0.2, raising=False)
     monkeypatch.setattr("semel.web.api.feed.SETTLE_SECONDS", 0.2)
-    monkeypatch.setattr("semel.web.api.feed._LAGS_SECONDS", {"postgres": (0.0, 0.2)})
+    monkeypatch.setattr("semel.web.api.feed._LAGS_SECONDS", (0.0, 0.2))
     monkeypatch.setattr("semel.web.api.feed._FRESH_SECONDS", 0.05, raising=False)
     app = semel.App("shop", url=postgres_url)
     pay, _ = scripted(app)

@@ -9,6 +9,7 @@ from semel.cli.output import as_text
 from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json, record_of
 from semel.core.decisions import why_not_retryable
 from semel.core.rule import DID_NOT_HAPPEN, State
+from semel.store.drivers.registry import ledger_file
 
 _STATES = {
     State.PENDING: "is pending: it waits for a worker, or for its turn",
@@ -65,7 +66,7 @@ def _sentence(event: Event) -> str:
 def next_steps(command: Command, url: str | None) -> Iterator[str]:
     """Commands to paste. Each carries the version, so it is refused if things have moved on."""
     target = f"{command.id} --version {command.version}"
-    if url and url.startswith("sqlite:"):
+    if url and ledger_file(url):
         target += f" --url {shlex.quote(url)}"
     elif url:  # it may hold a password
         target += ' --url "$URL"'

@@ -6,12 +6,12 @@ import asyncio
 import logging
 
 from semel.core.errors import Error
-from semel.fleet import foundations, mounts
+from semel.fleet import foundations
 from semel.fleet.census import OLD_DOUBT_SECONDS, Census
 from semel.fleet.findings import Diagnosis, Finding
 from semel.runtime.engine import Engine
 from semel.runtime.registry import Registry
-from semel.store.database import Work, sqlite_path
+from semel.store.database import Work
 
 __all__ = ["Diagnosis", "Finding", "examine"]
 
@@ -32,20 +32,20 @@ async def examine(
 
     `code` is the app to hold against the ledger, where that is not the engine's own.
     """
+    database = engine.ledger.database
     durability, schema = await asyncio.gather(
-        _ask(engine, "durability", foundations.durability, _QUICK_SECONDS),
+        _ask(engine, "durability", foundations.durability(database), _QUICK_SECONDS),
         _ask(engine, "schema", foundations.schema_version, _QUICK_SECONDS),
     )
-    if path := sqlite_path(engine.url):
-        durability.append(mounts.judge(mounts.kind_of(path, mounts.mount_table())))
     if fault := engine.ledger.write_fault():
         remedy = "Free some space if its disk is full. Work resumes once it takes writes."
         durability.append(Finding("durability", "failed", f"Writes are failing: {fault}.", remedy))
     findings = [*durability, *schema, *_own_worker(engine)]
     if deep and all(finding.passes for finding in schema):
         census = Census(code or (engine.registry if engine.scope else None), old_doubt_seconds)
+        further = database.further_assessments()
         questions: dict[str, Work[list[Finding]]] = {
-            **({} if path else {"replicas": foundations.replicas, "vacuum": foundations.vacuum}),
+            **{topic: foundations.assessed(topic, assess) for topic, assess in further.items()},
             "backlog": census.backlog,
             "actions": census.actions,
             "lanes": census.lanes,

@@ -8,7 +8,8 @@ from semel.runtime.engine import Engine
 from semel.store.pruning import Pruned, prune_batch
 from semel.store.session import Session
 
-# SQLite's writers poll for the file this often, so a shorter gap could starve them.
+# Where there is one writer, the others poll for their turn this often. A shorter gap
+# could starve them.
 _GAP_SECONDS = 0.01
 
 
@@ -37,5 +38,5 @@ async def prune(
 
     while total.resume_after is not None:
         total.add(await ledger.transact(next_batch, repeatable=True))
-        await asyncio.sleep(_GAP_SECONDS if ledger.database.dialect == "sqlite" else 0)
+        await asyncio.sleep(_GAP_SECONDS if ledger.database.has_one_writer else 0)
     return total

@@ -74,7 +74,7 @@ async def export(engine: Engine, file: IO[bytes], name: str) -> Exported:
             writer.end()
         return Exported(counts[copying.COMMANDS], sum(counts.values()), live)
 
-    if engine.ledger.database.dialect == "sqlite":
+    if engine.ledger.database.uses_host_clock:
         # Only a write moves the timers after a step of the clock, and no other ledger could.
         with contextlib.suppress(Error):  # a full or read-only disk must not prevent a backup
             await engine.ledger.transact(lambda session: session.flush(), repeatable=True)

@@ -79,7 +79,7 @@ class Meter:
         after = self._settled_until or now - (time.monotonic() - self._made_at)
         after = max(after, now - _LOOK_BACK_SECONDS)
         until = max(after, min(horizon, now - SETTLE_SECONDS))
-        await measuring.keep_to_indexes(tx)
+        await tx.keep_to_indexes()  # statistics lag behind a burst
         settled, recent = await _count(tx, app, after, until)
         groups = {
             "due": await measuring.due(tx, app, now),

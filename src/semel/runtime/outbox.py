@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import weakref
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -18,16 +17,11 @@ from semel.runtime.app_ledger import AppLedger
 from semel.runtime.request import Request, require_same_arguments
 from semel.runtime.workflow import current_pass
 from semel.store import policy, rows, schema
-from semel.store.database import Blocked, sqlite_path
-from semel.store.drivers.sqlite.borrowed import BorrowedSqlite
-from semel.store.ledger import Ledger
-from semel.store.outbox.borrowed import BorrowedPostgres, BorrowedTx, Place, place_of
-from semel.store.outbox.connections import borrow
+from semel.store.borrowing import borrow
+from semel.store.database import Blocked, BorrowedTx, Work
 from semel.store.session import Session
 
 T = TypeVar("T")
-
-_places: weakref.WeakKeyDictionary[Ledger, Place] = weakref.WeakKeyDictionary()
 
 
 async def submit(engine: AppLedger, request: Request, args: Payload) -> Command:
@@ -56,23 +50,15 @@ class _Submission:
                 "the transaction; move the transaction into an action"
             )
         self._ledger.pass_gate()
-        async with borrow(self._request.tx, self._engine.host, may_wait=self._may_wait) as tx:
-            if tx.dialect != self._ledger.database.dialect:
-                raise self._elsewhere("SQLite" if tx.dialect == "sqlite" else "PostgreSQL")
-            if isinstance(tx, BorrowedSqlite):
-                draft, record = await self._on_sqlite(tx)
+        database, host = self._ledger.database, self._engine.host
+        async with borrow(self._request.tx, database, host, may_wait=self._may_wait) as tx:
+            if database.has_one_writer:
+                draft, record = await self._on_their_connection_alone(tx)
             else:
-                assert isinstance(tx, BorrowedPostgres)
-                draft, record = await self._on_postgres(tx)
+                draft, record = await self._on_both_connections(tx)
         action = self._request.action
         require_same_arguments(action, draft, record)
         return Command(record, action.codec, action.name, record.id != draft.id)
-
-    def _elsewhere(self, place: str) -> InvalidInput:
-        return InvalidInput(
-            f"tx= is a transaction on {place}, but the ledger is at {self._ledger.label}; "
-            "they must be the same database"
-        )
 
     def _draft(self, known: policy.Policy) -> Draft:
         if known.aliases:
@@ -80,20 +66,16 @@ class _Submission:
         stored = known.stored_name(self._engine.registry.name, self._request.action.name)
         return self._request.draft(self._engine, self._args, stored)
 
-    async def _on_sqlite(self, tx: BorrowedSqlite) -> tuple[Draft, Record]:
+    async def _on_their_connection_alone(self, tx: BorrowedTx) -> tuple[Draft, Record]:
         """Our own connection is never used: it would wait for the lock that the caller holds."""
         engine, host = self._engine, self._engine.host
-        theirs, ours = await tx.file(), sqlite_path(engine.url)
-        if not (theirs and ours and theirs.exists() and ours.exists() and theirs.samefile(ours)):
-            raise self._elsewhere(str(theirs or "a database in memory"))
-        await tx.require_safe_settings()
-        await tx.hold_the_file()
+        await self._prepare(tx)
         meta = await schema.read_meta(tx)
         if meta is None or meta.format < schema.current_format():
             async with tx.all_or_nothing():
                 await schema.migrate(tx, host.new_id(), self._ledger.is_proven_dead)
             if meta is None:
-                schema.warn_of_new_ledger(ours)
+                schema.warn_of_new_ledger(self._ledger.label)
         known = await policy.current(tx)
         if engine.has_news(known):
             async with tx.all_or_nothing():
@@ -102,38 +84,29 @@ class _Submission:
         draft = self._draft(known)
         return draft, await _accept(tx, Session(tx, await tx.now(), known, host), draft)
 
-    async def _on_postgres(self, tx: BorrowedPostgres) -> tuple[Draft, Record]:
+    async def _on_both_connections(self, tx: BorrowedTx) -> tuple[Draft, Record]:
         """A fixed snapshot may miss a rename, a hook or the key itself, so then we look afresh."""
         engine, ledger, request = self._engine, self._ledger, self._request
         if engine.revision != engine.registry.revision:
             await self._on_our_side(engine.make_ready())
-        await self._require_same_place(await place_of(tx))
-        fixed_snapshot = await tx.make_durable()
+        await self._prepare(tx)
         now, version = await tx.stamp()
         known = ledger.policy
-        if fixed_snapshot or version != known.version:
+        if tx.has_fixed_snapshot or version != known.version:
             known = await self._on_our_side(ledger.refresh_policy())
         draft = self._draft(known)
         record = None
-        if fixed_snapshot:
+        if tx.has_fixed_snapshot:
             lookup = reading.record_by_key(engine, request.action.name, request.key)
             record = await self._on_our_side(lookup)
         return draft, record or await _accept(tx, Session(tx, now, known, engine.host), draft)
 
-    async def _require_same_place(self, theirs: Place) -> None:
-        ledger = self._ledger
-        if _places.get(ledger) == theirs:
-            return
-        ours = _places[ledger] = await self._on_our_side(ledger.read(place_of, quick=True))
-        if theirs.server_started != ours.server_started:
-            raise self._elsewhere("another PostgreSQL server")
-        if theirs.database != ours.database:
-            raise self._elsewhere(f"the database {theirs.database!r}")
-        if theirs.table != ours.table:
-            raise InvalidInput(
-                f"the search_path of tx= does not lead to the tables of the ledger at "
-                f"{ledger.label}; add their schema to it"
-            )
+    async def _prepare(self, tx: BorrowedTx) -> None:
+        async def read(work: Work[T]) -> T:
+            return await self._on_our_side(self._ledger.read(work, quick=True))
+
+        await self._ledger.database.require_reached_by(tx, read)
+        await tx.prepare_to_write()
 
     async def _on_our_side(self, work: Coroutine[Any, Any, T]) -> T:
         return await work if self._may_wait else block_on(self._ledger.loop, work)

@@ -30,7 +30,7 @@ async def carried(tx: Tx) -> dict[str, Table]:
     """The tables that a snapshot holds: commands, then their history, then the rest."""
     names = [name for name in layout.declared("TABLE") if name not in _LEFT_BEHIND]
     tables = {name: await layout.table(tx, name) for name in names}
-    del tables[COMMANDS].columns["seq"]  # the order of the lines carries it
+    del tables[COMMANDS].columns["seq"]  # a snapshot lists the commands in this order
     return tables
 
 
@@ -88,17 +88,12 @@ async def differing(
     tx: Tx, table: Table, values: Sequence[Row], columns: Iterable[str]
 ) -> Sequence[Row]:
     """The keys of those rows that the table lacks, or holds with other values in these columns."""
-    same = "IS" if tx.dialect == "sqlite" else "IS NOT DISTINCT FROM"
     same_key = " AND ".join(f't."{column}" = batch."{column}"' for column in table.key)
-    alike = " AND ".join(f't."{column}" {same} batch."{column}"' for column in columns)
+    alike = " AND ".join(
+        f't."{column}" IS NOT DISTINCT FROM batch."{column}"' for column in columns
+    )
     return await tx.rows(
         f"SELECT {_listed(table.key)} FROM batch"
         f" WHERE (SELECT 1 FROM {table.name} AS t WHERE {same_key} AND {alike}) IS NULL",
         batch=_batch(table, values),
     )
-
-
-def is_refusal_of_values(error: Exception) -> bool:
-    """Whether the database turned a row down, as for a constraint or a number out of range."""
-    postgres, sqlite = getattr(error, "sqlstate", None), getattr(error, "sqlite_errorname", "")
-    return (postgres or "")[:2] in ("22", "23") or sqlite.startswith("SQLITE_CONSTRAINT")

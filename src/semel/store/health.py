@@ -1,59 +1,13 @@
-"""What the doctor asks of the database: its settings, and a census of what is stuck."""
+"""The doctor's counts of commands that are stuck."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from semel.store import layout
 from semel.store.conditions import BY_STATE, DOUBT_MATTERS
 from semel.store.database import Tx
 
 _UNSETTLED = f"/*by semel_by_state*/ WHERE {BY_STATE}"
-
-
-async def settings(tx: Tx) -> dict[str, str]:
-    """Those that bear on durability, as the ledger's own connections have them."""
-    if tx.dialect == "sqlite":
-        names = ("journal_mode", "synchronous", "fullfsync")
-        return {name: str(await tx.value(f"PRAGMA {name}")) for name in names}
-    found = await tx.rows(
-        "SELECT name, setting FROM pg_settings WHERE name IN (?*)"
-        " UNION ALL SELECT 'in_recovery', pg_is_in_recovery()::text"
-        " UNION ALL SELECT 'unlogged', coalesce(string_agg(relname, ', '), '') FROM pg_class"
-        " WHERE relname IN (?*) AND pg_table_is_visible(oid) AND relpersistence <> 'p'",
-        ["fsync", "full_page_writes", "default_transaction_read_only", "autovacuum"],
-        list(layout.declared("TABLE")),
-    )
-    return {row[0]: row[1] for row in found}
-
-
-class Replication(NamedTuple):
-    awaited: str  # `synchronous_standby_names`
-    replicas: list[tuple[str, str | None]]  # name and `sync_state`, which needs a privilege
-    idle_slots: list[str]
-
-
-async def replication(tx: Tx) -> Replication:
-    """PostgreSQL only."""
-    replicas = await tx.rows("SELECT application_name, sync_state FROM pg_stat_replication")
-    slots = await tx.rows(
-        "SELECT slot_name::text FROM pg_replication_slots"
-        " WHERE NOT active AND slot_type = 'physical'"
-    )
-    return Replication(
-        await tx.value("SELECT current_setting('synchronous_standby_names')"),
-        [(row[0], row[1]) for row in replicas],
-        [row[0] for row in slots],
-    )
-
-
-async def oldest_snapshot(tx: Tx) -> tuple[int, int]:
-    """PostgreSQL only: the process that holds it, and how many transactions ago it was taken."""
-    found = await tx.rows(
-        "SELECT pid, greatest(age(backend_xmin), age(backend_xid)) AS held FROM pg_stat_activity"
-        " WHERE datname = current_database() ORDER BY held DESC NULLS LAST LIMIT 1"
-    )
-    return found[0][0], found[0][1] or 0
 
 
 class Tally(NamedTuple):

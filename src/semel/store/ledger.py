@@ -20,7 +20,8 @@ from semel.host import Host
 from semel.loops import call_on, on_loop, running_loop, settle
 from semel.store import batch, express, policy, schema
 from semel.store.batch import LastBatch
-from semel.store.database import Blocked, Busy, Hint, StoreDown, T, Tx, Work, database_at
+from semel.store.database import Blocked, Busy, Hint, StoreDown, T, Tx, Work
+from semel.store.drivers.registry import database_at
 from semel.store.marks import Keeper
 from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.session import Session
@@ -92,7 +93,7 @@ class Ledger:
     def add_shortcuts(self) -> None:
         """For the running loop, which must go on running until it calls `close`."""
         self.database.pass_hints_here()
-        if self.database.has_express:
+        if self.database.has_autocommit:
             loop = asyncio.get_running_loop()
             steps = {Accept: express.accept, Finish: express.finish, Claim: express.claim}
             added: dict[type[Op], Shortcut] = {
@@ -206,7 +207,7 @@ class Ledger:
                     self._spread_the_news(session, ops)
                 return undone
 
-            return await self.database.express(work)
+            return await self.database.autocommit(work)
 
         return commit
 
@@ -262,9 +263,9 @@ class Ledger:
 
     async def peek(self, work: Work[T]) -> T:
         """A quick read that needs no one snapshot, for the loops that poll."""
-        if not self.database.has_express:
+        if not self.database.has_autocommit:
             return await self.read(work, quick=True)
-        return await self._patiently(lambda: self.database.express(work), repeatable=True)
+        return await self._patiently(lambda: self.database.autocommit(work), repeatable=True)
 
     async def _peek_at_outcomes(self, work: Work[T]) -> T:
         """What a waiting caller is told must outlast a failover."""

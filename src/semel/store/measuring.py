@@ -14,13 +14,6 @@ _CHANGED = "semel_commands AS c /*by semel_by_change*/"
 _SINCE = f"c.changed_at > ? AND c.changed_at < 1e11 AND {_OURS}"
 
 
-async def keep_to_indexes(tx: Tx) -> None:
-    """PostgreSQL's statistics lag behind a burst, and it would then read the whole table."""
-    if tx.dialect == "postgres":
-        for way in ("seqscan", "hashjoin", "mergejoin"):
-            await tx.run(f"SET LOCAL enable_{way} = off")
-
-
 class Group(NamedTuple):
     action: str  # as stored
     commands: int

@@ -22,8 +22,9 @@ from semel.store.session import Session
 
 _BATCH_ROWS = 512
 _BATCH_BYTES = 8 * 1024 * 1024
-# Not its words, which pruning drops.
-_WHAT_MAKES_A_LINE = ("at", "event", "attempt", "actor")
+# Two lines of history are the same line if these columns agree. Their text is not compared, as
+# pruning may have dropped it from one copy.
+_LINE_IDENTITY = ("at", "event", "attempt", "actor")
 
 
 @dataclass
@@ -43,7 +44,7 @@ async def merge(session: Session, entries: Iterable[SnapshotRow], actor: str) ->
         try:
             await merger.take(batch)
         except Exception as error:
-            if not copying.is_refusal_of_values(error):
+            if not tx.is_refusal_of_values(error):
                 raise
             cause = str(error).partition("\n")[0]  # later lines quote the row, secrets and all
             raise InvalidInput(f"{batch[0].place} or soon after: {cause}") from None
@@ -156,12 +157,13 @@ class _Merger:
                 raise _two_histories(ours)
             if not longer.lines:
                 beginning = longer.implied_story()[: _length(shorter)]
-                # Lines that have been written stay written, so the later copy would have them.
+                # Stored lines are never removed, so if the earlier copy had any, so would this.
                 if shorter.lines or beginning != shorter.implied_story():
                     raise _two_histories(ours)
-            # Written histories are compared as their lines arrive. This brings the others in.
-            untold = [r for r in (ours, theirs) if not r.lines] if longer.lines else []
-            for record in untold:
+            # Stored histories are compared as their lines arrive. If only one copy has such
+            # lines, the other's implied history is written out, so that it is compared too.
+            unwritten = [r for r in (ours, theirs) if not r.lines] if longer.lines else []
+            for record in unwritten:
                 story = enumerate(record.implied_story(), 1)
                 implied += [(record.id, number, *line) for number, line in story]
         await self._take_history(implied)
@@ -178,13 +180,13 @@ class _Merger:
                 self._waiting_there |= there - here
             elif there - here:
                 ours.facts.waiters += sorted(there - here)
-                ours.lines = ours.lines or theirs.lines  # they have just been brought in
+                ours.lines = ours.lines or theirs.lines  # the snapshot's lines are imported too
                 await rows.update_locked(self._tx, [ours.row()])
 
     async def _take_history(self, lines: Sequence[Row]) -> None:
         tx, table = self._tx, self._tables[HISTORY]
         if await copying.insert_if_absent(tx, table, lines) != len(lines):
-            for command, _ in await copying.differing(tx, table, lines, _WHAT_MAKES_A_LINE):
+            for command, _ in await copying.differing(tx, table, lines, _LINE_IDENTITY):
                 for record in await rows.by_ids(tx, [command]):
                     raise _two_histories(record)
 

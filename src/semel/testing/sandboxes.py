@@ -12,7 +12,7 @@ from semel.core.errors import InvalidInput
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening, close_lazy
 from semel.runtime.engine import Engine
 from semel.runtime.invoke import Around
-from semel.store.database import sqlite_path
+from semel.store.drivers.registry import ledger_file
 from semel.testing.clock import Clock
 from semel.testing.host import StillHost, mark_as_serving
 from semel.testing.stepping import Stepper
@@ -28,7 +28,7 @@ def sandbox(app: App, *, deps: Any = NOT_GIVEN, url: str | None = None) -> Sandb
     """
     if not isinstance(app, App):
         raise InvalidInput(f"a sandbox is for a semel.App, not {type(app).__name__}")
-    if url is not None and sqlite_path(url) is None:
+    if url is not None and ledger_file(url) is None:
         raise InvalidInput("a sandbox needs a sqlite:/// URL, as PostgreSQL keeps its own time")
     return Sandbox(binding_of(app), deps, url, StillHost())
 

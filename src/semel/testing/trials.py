@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -67,7 +66,7 @@ class Trial:
         with self._watched():
             async with self._opened(first) as clock:
                 stepper = clock._at_work()
-                faults.on_crash = lambda: _crash(stepper, first, second)
+                faults.on_crash = lambda: _crash(stepper, second)
                 await self._action.once(key).submit(**args)
                 commands = await self._play_out(stepper)
             if faults.dead:
@@ -128,13 +127,9 @@ def _is_ours(action: str) -> bool:
     return action.startswith("semel.")
 
 
-def _crash(stepper: Stepper, ledger: Path, copy: Path) -> None:
+def _crash(stepper: Stepper, copy: Path) -> None:
     """On whichever thread the handler was."""
-    with (
-        contextlib.closing(sqlite3.connect(ledger)) as source,
-        contextlib.closing(sqlite3.connect(copy)) as target,
-    ):
-        source.backup(target)
+    stepper.engine.ledger.database.copy_file(copy)
     post(stepper.worker.loop, stepper.worker.begin_leaving)
     post(stepper.worker.loop, _cut_off, stepper)
 

@@ -17,7 +17,8 @@ from semel.host import Host
 from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine, open_existing
 from semel.store import policy, rows
-from semel.store.database import Tx, database_at
+from semel.store.database import Tx
+from semel.store.drivers.registry import database_at
 
 
 class RowStatus(NamedTuple):

@@ -29,7 +29,7 @@ from semel.cli.output import counted, plain, print_json, say
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.runtime.definition import Definition
-from semel.store.database import sqlite_path
+from semel.store.drivers.registry import ledger_file
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def command(spec: str, name: str, url: str | None, **given: Any) -> None:
                 app = load_app(spec)
             action, url = binding_of(app).registry.require(name), binding_of(app).chosen_url(url)
             if choices.out is not None:
-                read = [choices.file, file_of(spec), sqlite_path(url)]
+                read = [choices.file, file_of(spec), ledger_file(url)]
                 require_writable(choices.out, [path for path in read if path is not None])
             spool = Spool(stack.enter_context(tempfile.TemporaryFile()))
             found = _prepare(app, action, url, spool, choices)

@@ -1,1 +1,4 @@
-"""The store drivers."""
+"""One package for each database, behind the interface in `store.database`.
+
+Only `registry` imports them.
+"""

@@ -1,8 +1,8 @@
 """Follows every change in the ledger, whichever process made it.
 
-A change is stamped when its transaction begins. On PostgreSQL it may then be committed after
-later ones, so cursors that trail the clock read each stretch of time again, and catch it. The
-last of them does not pass the start of a transaction that is still open.
+A change is stamped when its transaction begins. With several writers it may then be committed
+after later ones, so cursors that trail the clock read each stretch of time again, and catch it.
+The last of them does not pass the start of a transaction that is still open.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from semel.store.changes import Changed, Position
 from semel.store.database import SETTLE_SECONDS, Tx
 from semel.store.ledger import Ledger
 
-_LAGS_SECONDS = {"sqlite": (0.0,), "postgres": (0.0, 1.0, SETTLE_SECONDS)}
+_LAGS_SECONDS = (0.0, 1.0, SETTLE_SECONDS)
 _PAGE_ROWS = 1_000
 _FRESH_SECONDS = 1.0
 
@@ -22,7 +22,8 @@ _FRESH_SECONDS = 1.0
 class Feed:
     def __init__(self, ledger: Ledger, start: Position) -> None:
         self._ledger = ledger
-        self._cursors = dict.fromkeys(_LAGS_SECONDS[ledger.database.dialect], start)
+        lags = (0.0,) if ledger.database.has_one_writer else _LAGS_SECONDS
+        self._cursors = dict.fromkeys(lags, start)
         self._told: dict[str, Changed] = {}
         self._settled_until = self._looked_at = -math.inf
         self._read_at = ledger.host.monotonic()

@@ -1,1 +1,1 @@
-"""The PostgreSQL driver."""
+"""The driver for a ledger in PostgreSQL."""

@@ -7,7 +7,7 @@ import contextlib
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -19,8 +19,10 @@ from semel.store.database import (
     POLICY_VERSION,
     SETTLE_SECONDS,
     SHORT_TRANSACTION_SECONDS,
+    Assessment,
     Batch,
     Blocked,
+    BorrowedTx,
     Database,
     Hint,
     Row,
@@ -29,7 +31,16 @@ from semel.store.database import (
     Tx,
     Work,
 )
-from semel.store.drivers.postgres.dialect import DECLARE_OPEN, STILL_OPEN, postgres_statement
+from semel.store.drivers.postgres import health
+from semel.store.drivers.postgres.borrowed import Place, place_of
+from semel.store.drivers.postgres.dialect import (
+    CLOCK,
+    DECLARE_OPEN,
+    STILL_OPEN,
+    PostgresDialect,
+    postgres_statement,
+    rows_written,
+)
 from semel.store.drivers.postgres.hints import Hints
 from semel.store.drivers.postgres.url import PostgresUrl
 
@@ -65,12 +76,12 @@ _COMMIT_WITH_STANDBY = (
     "SELECT FROM semel_meta WHERE txid_current_if_assigned() IS NULL FOR KEY SHARE; COMMIT"
 )
 _OPEN_SINCE = (
-    "SELECT extract(epoch FROM clock_timestamp())::float8, min(objid::int8) FROM pg_locks"
+    f"SELECT {CLOCK}, min(objid::int8) FROM pg_locks"
     f" WHERE locktype = 'advisory' AND classid = {STILL_OPEN} AND objsubid = 1"
     " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
 # A connection that is ours alone can hold the same settings for its whole life.
-_EXPRESS_SETTINGS = (
+_AUTOCOMMIT_SETTINGS = (
     f"{_BY_INDEX.replace(' LOCAL', '')} SET lock_timeout=100;"
     "SET plan_cache_mode=force_generic_plan; SET client_min_messages=warning;"
     "SET default_transaction_isolation='read committed';"
@@ -78,7 +89,7 @@ _EXPRESS_SETTINGS = (
     " WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)"
 )
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-_STAMP = f"SELECT extract(epoch FROM clock_timestamp())::float8, {POLICY_VERSION} FROM semel_meta"
+_STAMP = f"SELECT {CLOCK}, {POLICY_VERSION} FROM semel_meta"
 
 _BLOCKED = {"55P03", "40P01", "40001"}
 _DOWN_CLASSES = {"08", "53", "57", "58"}
@@ -119,9 +130,8 @@ def _require_replicated(connection: Connection) -> None:
         raise StoreDown("the wait for its synchronous standby was cancelled", unsure=True)
 
 
-class PostgresTx(Tx):
-    dialect = "postgres"
-    clock_sql = "extract(epoch FROM clock_timestamp())::float8"
+class PostgresTx(PostgresDialect):
+    clock_sql = CLOCK
 
     def __init__(self, connection: Connection, *, has_standby: bool = False) -> None:
         self._connection = connection
@@ -132,16 +142,16 @@ class PostgresTx(Tx):
             return []
         statement, values = postgres_statement(sql, params, batch)
         found = await self._connection.fetch(statement, *values)
-        _require_replicated(self._connection)  # an express statement is its own commit
+        _require_replicated(self._connection)  # an autocommit statement is its own commit
         return cast(list[Row], found)
 
     async def run(self, sql: str, *params: Any, batch: Batch | None = None) -> int:
         if batch is not None and not batch.rows:
             return 0
         statement, values = postgres_statement(sql, params, batch)
-        count = (await self._connection.execute(statement, *values)).rpartition(" ")[2]
+        status = await self._connection.execute(statement, *values)
         _require_replicated(self._connection)
-        return int(count) if count.isdigit() else 0
+        return rows_written(status)
 
     async def lock(self, names: Iterable[str]) -> None:
         numbers = sorted({_lock_number(name) for name in names})
@@ -153,7 +163,9 @@ class PostgresTx(Tx):
 
 
 class PostgresDatabase(Database):
-    dialect = "postgres"
+    product = "PostgreSQL"
+    has_one_writer = False
+    uses_host_clock = False
 
     def __init__(self, url: str) -> None:
         self._url = PostgresUrl(url)
@@ -161,9 +173,10 @@ class PostgresDatabase(Database):
         self.pooled: bool | None = None  # whether a pooler such as PgBouncer stands in between
         self._last_server = ""
         self._idle: list[Connection] = []
-        self._idle_express: dict[asyncio.AbstractEventLoop, list[Connection]] = {}
+        self._idle_autocommit: dict[asyncio.AbstractEventLoop, list[Connection]] = {}
         self._shared = asyncio.Semaphore(_SHARED_CONNECTIONS)
         self._sockets: set[Any] = set()
+        self._place: Place | None = None  # as last read
         self._closed = False
         self._hints = Hints(self._new_connection)
 
@@ -235,15 +248,15 @@ class PostgresDatabase(Database):
             raise
         except ValueError:
             raise InvalidInput(f"the URL of {self.label} has a malformed part or option") from None
-        self.has_express = not self.pooled
+        self.has_autocommit = not self.pooled
         self._drop_idle()
 
-    async def express(self, work: Work[T]) -> T:
+    async def autocommit(self, work: Work[T]) -> T:
         connection: Connection | None = None
-        idle = self._idle_express.setdefault(asyncio.get_running_loop(), [])
+        idle = self._idle_autocommit.setdefault(asyncio.get_running_loop(), [])
         try:
             async with asyncio.timeout(SHORT_TRANSACTION_SECONDS):
-                connection = idle.pop() if idle else await self._new_express_connection()
+                connection = idle.pop() if idle else await self._new_autocommit_connection()
                 result = await work(PostgresTx(connection, has_standby=self.has_standby))
         except (asyncpg.PostgresError, *_BROKEN) as error:
             if isinstance(error, ValueError) or not (known := self._classified(error, False)):
@@ -260,10 +273,10 @@ class PostgresDatabase(Database):
             if connection is not None:
                 connection.terminate()
 
-    async def _new_express_connection(self) -> Connection:
+    async def _new_autocommit_connection(self) -> Connection:
         connection = await self._new_connection()
         try:
-            await connection.execute(_EXPRESS_SETTINGS)
+            await connection.execute(_AUTOCOMMIT_SETTINGS)
         except BaseException:
             connection.terminate()
             raise
@@ -338,8 +351,30 @@ class PostgresDatabase(Database):
             self._idle.append(connection)
 
     def _drop_idle(self) -> None:
-        for loop, idle in [(self._loop, self._idle), *self._idle_express.copy().items()]:
+        for loop, idle in [(self._loop, self._idle), *self._idle_autocommit.copy().items()]:
             call_on(loop, _terminate, idle)
+
+    async def require_reached_by(
+        self, tx: BorrowedTx, read: Callable[[Work[Any]], Awaitable[Any]]
+    ) -> None:
+        if (theirs := await place_of(tx)) == self._place:
+            return
+        ours = self._place = await read(place_of)
+        if theirs.server_started != ours.server_started:
+            raise self.refusal_of_tx_on("another PostgreSQL server")
+        if theirs.database != ours.database:
+            raise self.refusal_of_tx_on(f"the database {theirs.database!r}")
+        if theirs.table != ours.table:
+            raise InvalidInput(
+                "the search_path of tx= does not lead to the tables of the ledger at "
+                f"{self.label}; add their schema to it"
+            )
+
+    async def assess_durability(self, tx: Tx, tables: Sequence[str]) -> list[Assessment]:
+        return await health.durability(tx, tables)
+
+    def further_assessments(self) -> dict[str, Work[list[Assessment]]]:
+        return {"replicas": health.replicas, "vacuum": health.vacuum}
 
     def life_lock_folder(self) -> Path:
         user = os.getuid() if hasattr(os, "getuid") else 0
@@ -363,8 +398,8 @@ class PostgresDatabase(Database):
     async def close(self) -> None:
         self._closed = True
         await self._hints.close()
-        self._idle += self._idle_express.pop(asyncio.get_running_loop(), [])
-        for loop, idle in self._idle_express.copy().items():
+        self._idle += self._idle_autocommit.pop(asyncio.get_running_loop(), [])
+        for loop, idle in self._idle_autocommit.copy().items():
             call_on(loop, _terminate, idle)
         while self._idle:
             with contextlib.suppress(asyncpg.PostgresError, *_BROKEN):

@@ -8,9 +8,8 @@ from typing import Any
 import asyncpg
 
 from semel.store.database import Batch, Row
-from semel.store.drivers.postgres.database import PostgresTx
-from semel.store.drivers.postgres.dialect import postgres_statement
-from semel.store.outbox.borrowed import BorrowedPostgres
+from semel.store.drivers.postgres.borrowed import BorrowedPostgres
+from semel.store.drivers.postgres.dialect import postgres_statement, rows_written
 
 
 class BorrowedAsyncpg(BorrowedPostgres):
@@ -33,4 +32,7 @@ class BorrowedAsyncpg(BorrowedPostgres):
         return found
 
     async def run(self, sql: str, *params: Any, batch: Batch | None = None) -> int:
-        return await PostgresTx(self._connection).run(sql, *params, batch=batch)
+        if batch is not None and not batch.rows:
+            return 0
+        statement, values = postgres_statement(sql, params, batch)
+        return rows_written(await self._connection.execute(statement, *values))

@@ -13,8 +13,8 @@ from psycopg.types.numeric import FloatDumper, FloatLoader, IntDumper, IntLoader
 from psycopg.types.string import StrDumperUnknown, TextLoader
 
 from semel.store.database import Batch, Row
+from semel.store.drivers.postgres.borrowed import BorrowedPostgres
 from semel.store.drivers.postgres.dialect import postgres_statement
-from semel.store.outbox.borrowed import BorrowedPostgres
 
 # A cursor inherits the caller's adapters, so ours gets the standard ones back for what we store.
 _LOADERS: dict[str, Any] = {

@@ -1,1 +1,1 @@
-"""The SQLite driver."""
+"""The driver for a ledger in one SQLite file."""

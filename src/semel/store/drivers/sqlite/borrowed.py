@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from semel.core.errors import InvalidInput
 from semel.host import Host
-from semel.store.database import Batch, Row
+from semel.store.database import Batch, BorrowedTx, Row
 from semel.store.drivers.sqlite import clock
-from semel.store.drivers.sqlite.dialect import sqlite_statements
-from semel.store.outbox.borrowed import BorrowedTx
+from semel.store.drivers.sqlite.dialect import SqliteDialect, sqlite_statements
 
 _OUR_COLUMN_TYPES = {"TEXT", "INTEGER", "BIGINT", "DOUBLE"}
 
 
-class BorrowedSqlite(BorrowedTx):
-    dialect = "sqlite"
+class BorrowedSqlite(SqliteDialect, BorrowedTx):
+    product = "SQLite"
     errors = sqlite3.Error
 
     def __init__(self, connection: Any, host: Host) -> None:
@@ -62,12 +60,11 @@ class BorrowedSqlite(BorrowedTx):
     async def stamp(self) -> tuple[float, int]:
         return await clock.stamp(self, self._host)
 
-    async def file(self) -> Path | None:
-        """None for a database in memory."""
-        name = (await self.rows("PRAGMA database_list"))[0][2]
-        return Path(name) if name else None
+    async def prepare_to_write(self) -> None:
+        await self._require_safe_settings()
+        await self._hold_the_file()
 
-    async def require_safe_settings(self) -> None:
+    async def _require_safe_settings(self) -> None:
         """These cannot be changed inside a transaction, and can corrupt the whole ledger."""
         if await self.value("PRAGMA synchronous") == 0:
             setting = "synchronous=OFF"
@@ -80,7 +77,7 @@ class BorrowedSqlite(BorrowedTx):
             "use journal_mode=WAL and synchronous=FULL"
         )
 
-    async def hold_the_file(self) -> None:
+    async def _hold_the_file(self) -> None:
         """Become the writer before reading: a reader that turns writer fails without waiting."""
         if not self._connection.in_transaction:
             # sqlite3 would begin by itself at an INSERT, but does not see one behind a WITH.

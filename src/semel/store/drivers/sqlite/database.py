@@ -9,16 +9,27 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from semel.core.errors import InvalidInput, NotFound
 from semel.host import FileLock, Host
 from semel.loops import in_thread, run_inline
-from semel.store.database import Batch, Busy, Database, Row, StoreDown, T, Tx, Work
-from semel.store.drivers.sqlite import clock
-from semel.store.drivers.sqlite.dialect import sqlite_statements
+from semel.store.database import (
+    Assessment,
+    Batch,
+    BorrowedTx,
+    Busy,
+    Database,
+    Row,
+    StoreDown,
+    T,
+    Tx,
+    Work,
+)
+from semel.store.drivers.sqlite import clock, health
+from semel.store.drivers.sqlite.dialect import SqliteDialect, sqlite_statements
 from semel.store.drivers.sqlite.files import Files
 
 _OLDEST_SQLITE = (3, 35)
@@ -37,16 +48,14 @@ _IDLE_CONNECTIONS = 4
 _SLOW_READS_AT_ONCE = 4
 _LOCK_WAIT_SECONDS = 1.0
 _QUICK_COMMIT_SECONDS = 0.003
-# A long transaction shows that it is getting on by touching the lock file, and others then wait for
-# it. One that is frozen, or another program's, shows nothing.
+# A long transaction touches the lock file as a sign of progress, and other writers wait longer for
+# as long as they see such signs. A frozen process gives none, and neither does another program.
 _SIGN_SECONDS = 0.25
 _WAIT_AFTER_A_SIGN_SECONDS = 15.0
 _LONGEST_LOCK_WAIT_SECONDS = 60.0
 
 
-class SqliteTx(Tx):
-    dialect = "sqlite"
-
+class SqliteTx(SqliteDialect):
     def __init__(
         self, connection: sqlite3.Connection, host: Host, lock_file: Path | None = None
     ) -> None:
@@ -77,11 +86,8 @@ class SqliteTx(Tx):
             with contextlib.suppress(OSError):
                 os.utime(self._lock_file, (self._host.time(),) * 2)
 
-    async def lock(self, names: Iterable[str]) -> None:
-        """The writer already holds the whole file."""
-
     async def stamp(self) -> tuple[float, int]:
-        # Only before the work has read anything, as what it has read would no longer fit.
+        # Only the first call may move timers, as rows that were read before it would be stale.
         first, self._moves_timers = self._moves_timers, False
         return await clock.stamp(self, self._host, moves_timers=first)
 
@@ -96,7 +102,7 @@ class _Connections:
         self._uri = f"{path.as_uri()}?mode=rw"
         self._settings = _SETTINGS if flushes else (*_SETTINGS, "PRAGMA synchronous=OFF")
         self._idle: list[sqlite3.Connection] = []
-        self._in_use = 0
+        self.in_use = 0
         self.files = Files(path)
         self.closed = False
         with self.change:
@@ -105,7 +111,7 @@ class _Connections:
     @contextlib.contextmanager
     def borrow(self) -> Iterator[sqlite3.Connection]:
         with self.change:
-            self._in_use += 1
+            self.in_use += 1
             connection = self._idle.pop() if self._idle else None
         try:
             connection = connection or self._connect()
@@ -141,7 +147,7 @@ class _Connections:
                     connection.close()
                 else:
                     self._idle.append(connection)
-            self._in_use -= 1
+            self.in_use -= 1
             self._note_if_none_is_open()
             self.change.notify_all()
 
@@ -152,14 +158,14 @@ class _Connections:
             self._note_if_none_is_open()
 
     def _note_if_none_is_open(self) -> None:
-        if not (self._idle or self._in_use):
+        if not (self._idle or self.in_use):
             self.files.forget_the_log()
 
     @classmethod
     def before_fork(cls) -> None:
         """SQLite's record of its locks must not be inherited, so no connection may be open."""
         cls.change.acquire()
-        cls.change.wait_for(lambda: not any(pool._in_use for pool in cls.every), timeout=30)
+        cls.change.wait_for(lambda: not any(pool.in_use for pool in cls.every), timeout=30)
         for pool in cls.every:
             pool.close_idle()
 
@@ -173,10 +179,13 @@ if hasattr(os, "register_at_fork"):
 
 
 class SqliteDatabase(Database):
-    dialect = "sqlite"
+    product = "SQLite"
+    has_one_writer = True
+    uses_host_clock = True
+    file: Path
 
     def __init__(self, path: Path, host: Host) -> None:
-        self.path = path
+        self.file = path
         self.label = str(path)
         self._host = host
         self._connections = _Connections(path, flushes=host.flushes_to_disk)
@@ -191,14 +200,14 @@ class SqliteDatabase(Database):
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise InvalidInput(f"semel needs SQLite 3.35 or later, not {sqlite3.sqlite_version}")
         with self._classified_errors():
-            if self.path.is_dir():
-                raise InvalidInput(f"{self.path} is a folder; the ledger's URL must name a file")
-            if self.path.exists():
+            if self.file.is_dir():
+                raise InvalidInput(f"{self.file} is a folder; the ledger's URL must name a file")
+            if self.file.exists():
                 return
         if not create:
-            raise NotFound(f"there is no ledger at {self.path}")
+            raise NotFound(f"there is no ledger at {self.file}")
         with self._classified_errors(), contextlib.suppress(FileExistsError):
-            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+            os.close(os.open(self.file, os.O_CREAT | os.O_EXCL, 0o600))
 
     async def prepare_to_write(self) -> None:
         with self._classified_errors():
@@ -312,11 +321,28 @@ class SqliteDatabase(Database):
     async def settled_until(self) -> float:
         return await self.read(lambda tx: tx.now(), quick=True)
 
+    async def require_reached_by(
+        self, tx: BorrowedTx, read: Callable[[Work[Any]], Awaitable[Any]]
+    ) -> None:
+        name = (await tx.rows("PRAGMA database_list"))[0][2]
+        if not (name and os.path.exists(name) and self.file.exists() and self.file.samefile(name)):
+            raise self.refusal_of_tx_on(name or "a database in memory")
+
+    async def assess_durability(self, tx: Tx, tables: Sequence[str]) -> list[Assessment]:
+        return await health.durability(tx, self.file)
+
+    def copy_file(self, target: Path) -> None:
+        with (
+            contextlib.closing(sqlite3.connect(self.file)) as source,
+            contextlib.closing(sqlite3.connect(target)) as copy,
+        ):
+            source.backup(copy)
+
     def mark_file(self, ledger_id: str) -> Path:
-        return Path(f"{self.path}-mark")
+        return Path(f"{self.file}-mark")
 
     def life_lock_folder(self) -> Path:
-        return Path(f"{self.path}-workers")
+        return Path(f"{self.file}-workers")
 
     async def close(self) -> None:
         self._connections.closed = True

@@ -1,1 +1,0 @@
-"""Writing a command in a transaction that belongs to the caller, on the caller's connection."""
