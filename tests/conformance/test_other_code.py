@@ -3,7 +3,7 @@
 import pytest
 
 import semel
-from semel.fleet.doctor import examine
+from semel.operations.doctor import examine
 from tests.support.scripted import scripted, sql
 from tests.support.waiting import eventually, reaches
 

@@ -35,7 +35,7 @@ SOURCES = {
     "Rows for `semel run`": "cli.batch.validation:MOST_ROWS",
     "A line for `semel run`": "cli.batch.reader:LINE_CHARS",
     "Lines above the header": "cli.batch.reader:LINES_ABOVE_HEADER",
-    "A line of a snapshot": "fleet.snapshot_file:LINE_CHARS",
+    "A line of a snapshot": "operations.snapshot_file:LINE_CHARS",
     "A request's body": "web.api.wire:BODY_BYTES",
     "Time to send a body": "web.api.wire:BODY_SECONDS",
     "`Prefer: wait`": "web.api.wire:LONGEST_WAIT_SECONDS",

@@ -6,8 +6,8 @@ import pytest
 
 import semel
 from semel.core.command import as_json
-from semel.fleet import snapshots
-from semel.fleet.snapshot_file import Reader, _canonical, _whole_if_possible
+from semel.operations import snapshots
+from semel.operations.snapshot_file import Reader, _canonical, _whole_if_possible
 from semel.runtime.engine import open_existing
 from tests.fuzz.fuzzer import ODD_VALUES
 from tests.operations.shop import shop_at

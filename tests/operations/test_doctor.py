@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import semel
-from semel.fleet.doctor import examine
+from semel.operations.doctor import examine
 from semel.runtime.engine import open_existing
 from semel.store.drivers.sqlite import health
 from tests.operations.shop import Shop, contents, shop_at, sql

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 import semel
-from semel.fleet.doctor import examine
+from semel.operations.doctor import examine
 from semel.store import claiming, pruning, rows
 from semel.store.drivers.postgres import health
 from semel.store.drivers.postgres.dialect import postgres_statement

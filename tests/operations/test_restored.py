@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import semel
-from semel.fleet.restoring import mark_restored
+from semel.operations.restoring import mark_restored
 from semel.runtime.engine import open_existing
 from tests.operations.shop import contents, shop_at
 from tests.support.waiting import eventually, reaches

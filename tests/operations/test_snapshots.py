@@ -9,7 +9,7 @@ import pytest
 from pydantic import SecretStr
 
 import semel
-from semel.fleet import snapshot_file
+from semel.operations import snapshot_file
 from tests.operations.shop import contents, shop_at, sql
 from tests.support.waiting import reaches
 

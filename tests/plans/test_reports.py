@@ -5,7 +5,7 @@ import json
 import pytest
 
 import semel
-from semel.fleet.doctor import examine
+from semel.operations.doctor import examine
 from semel.plans.tables import resources, runs
 from semel.web.api import plan_models
 from semel.web.api.application import create_api

@@ -4,7 +4,7 @@ import logging
 import pytest
 
 import semel
-from semel.fleet.restoring import mark_restored
+from semel.operations.restoring import mark_restored
 from tests.plans.support import UNTIL_SOLD_OUT, Shop, log_of, phase, states_of, step
 from tests.support.waiting import eventually
 

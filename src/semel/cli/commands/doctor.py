@@ -10,8 +10,8 @@ from semel.cli.loading import load_app
 from semel.cli.options import duration_option, existing_ledger, json_option, url_option
 from semel.cli.output import plain, print_json, print_table
 from semel.core.errors import Error
-from semel.fleet.doctor import Diagnosis, Finding, examine, unreachable
-from semel.fleet.ping import round_trips
+from semel.operations.doctor import Diagnosis, Finding, examine, unreachable
+from semel.operations.ping import round_trips
 from semel.runtime.registry import Registry
 
 _VERDICTS = {"ok": "kept", "warning": "at risk", "unverified": "unverified", "failed": "not kept"}

@@ -6,7 +6,7 @@ import click
 
 from semel.cli.options import duration_option, existing_ledger, json_option, url_option
 from semel.cli.output import plain, print_json
-from semel.fleet import workers
+from semel.operations import workers
 
 
 @click.command()

@@ -10,7 +10,7 @@ import click
 from semel.cli.options import existing_ledger, url_option
 from semel.cli.output import plain
 from semel.core.errors import InvalidInput
-from semel.fleet import snapshots
+from semel.operations import snapshots
 
 
 @click.command()

@@ -5,7 +5,7 @@ import click
 from semel.cli.options import default_actor, json_option, url_option, with_ledger
 from semel.cli.output import print_json
 from semel.core.errors import InvalidInput
-from semel.fleet import snapshots
+from semel.operations import snapshots
 from semel.store.merging import Merged
 
 

@@ -9,8 +9,8 @@ from semel.cli.output import print_json
 from semel.core.durations import seconds
 from semel.core.errors import NotFound
 from semel.core.limits import checked_name
-from semel.fleet.findings import some_of
-from semel.fleet.pruning import prune
+from semel.operations.findings import some_of
+from semel.operations.pruning import prune
 from semel.runtime.engine import Engine
 from semel.store import health
 from semel.store.pruning import Pruned

@@ -4,8 +4,8 @@ import click
 
 from semel.cli.options import default_actor, json_option, url_option, with_ledger
 from semel.cli.output import plain, print_json
-from semel.fleet.findings import some_of
-from semel.fleet.restoring import mark_restored
+from semel.operations.findings import some_of
+from semel.operations.restoring import mark_restored
 
 
 @click.command()

@@ -7,7 +7,7 @@ import click
 from semel.cli.options import existing_ledger, json_option, url_option
 from semel.cli.output import print_json, print_table
 from semel.core.durations import spoken
-from semel.fleet import workers
+from semel.operations import workers
 from semel.runtime.registry import is_built_in
 
 _HEADINGS = ("WORKER", "APP", "STATE", "VERSION", "LOAD", "SEEN", "ACTIONS")

@@ -8,7 +8,7 @@ import time
 from fastapi import APIRouter, Request, Response
 
 from semel.core.errors import ShuttingDown
-from semel.fleet import doctor
+from semel.operations import doctor
 from semel.plans.manifest import manifest as declarations
 from semel.runtime.binding import Binding
 from semel.web import problems

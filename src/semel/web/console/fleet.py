@@ -6,13 +6,13 @@ import asyncio
 import contextlib
 from typing import Any
 
-from semel.fleet import doctor
-from semel.fleet import workers as fleet
-from semel.fleet.findings import Diagnosis
 from semel.inbox.door import INBOXES
 from semel.inbox.source import Webhook
 from semel.inbox.tables import markers, peers
 from semel.inbox.tables.letters import INBOX_PREFIX
+from semel.operations import doctor
+from semel.operations import workers as fleet
+from semel.operations.findings import Diagnosis
 from semel.store import attention, browsing
 from semel.store.browsing import Filters
 from semel.store.database import Tx

@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 
 from semel.core.command import moment
 from semel.core.errors import Error, InvalidInput, Unavailable
-from semel.fleet.snapshot_file import Header, Reader, Writer
+from semel.operations.snapshot_file import Header, Reader, Writer
 from semel.runtime.engine import Engine
 from semel.store import copying, merging, workers
 from semel.store.database import Tx

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from semel.core.durations import spoken
-from semel.fleet.findings import Finding, Status, some_of
+from semel.operations.findings import Finding, Status, some_of
 from semel.plans.tables import plans
 from semel.runtime.registry import Registry, is_built_in
 from semel.store import health, policy, workers

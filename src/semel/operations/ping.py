@@ -8,8 +8,8 @@ from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import State
 from semel.core.terms import FOR_EVER_SECONDS, Terms
-from semel.fleet import workers
-from semel.fleet.findings import Finding
+from semel.operations import workers
+from semel.operations.findings import Finding
 from semel.runtime import waiting
 from semel.runtime.engine import Engine
 from semel.store import pruning

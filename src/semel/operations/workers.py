@@ -7,7 +7,7 @@ from typing import Any
 
 from semel.core.command import moment
 from semel.core.errors import Error, InvalidInput, NotAllowed, NotFound
-from semel.fleet.findings import some_of
+from semel.operations.findings import some_of
 from semel.runtime.engine import Engine
 from semel.store import workers
 from semel.store.workers import WorkerInfo

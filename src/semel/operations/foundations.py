@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from semel.core.errors import InvalidInput
-from semel.fleet.findings import Finding, some_of
+from semel.operations.findings import Finding, some_of
 from semel.store import layout, schema
 from semel.store.database import Assessment, Database, Tx, Work
 

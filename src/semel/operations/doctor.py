@@ -6,9 +6,9 @@ import asyncio
 import logging
 
 from semel.core.errors import Error
-from semel.fleet import foundations
-from semel.fleet.census import OLD_DOUBT_SECONDS, Census
-from semel.fleet.findings import Diagnosis, Finding
+from semel.operations import foundations
+from semel.operations.census import OLD_DOUBT_SECONDS, Census
+from semel.operations.findings import Diagnosis, Finding
 from semel.runtime.engine import Engine
 from semel.runtime.registry import Registry
 from semel.store.database import Work
