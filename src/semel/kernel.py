@@ -18,7 +18,14 @@ After that it has four operations:
 """
 
 from semel.runtime import in_place
-from semel.runtime.action import RESOURCE_DECLARER, Action, declared_name
+from semel.runtime.action import (
+    RESOURCE_DECLARER,
+    Action,
+    AsyncHandler,
+    Declarer,
+    SyncHandler,
+    declared_name,
+)
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.attempt import Attempt
 from semel.runtime.binding import BINDING, Binding
@@ -59,10 +66,13 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     # Declaring actions, and calling users' functions.
     "Action",
     "ActionOptions",
+    "AsyncHandler",
     "Declaration",
+    "Declarer",
     "Definition",
     "Invocation",
     "Registry",
+    "SyncHandler",
     "as_context_manager",
     "declare",
     "declared_name",

@@ -26,7 +26,7 @@ from semel.kernel import (
 )
 from semel.plans.declarations import Declarations
 from semel.plans.door import Door, door_of
-from semel.runtime.action import AsyncHandler, Declarer, SyncHandler
+from semel.kernel import AsyncHandler, Declarer, SyncHandler
 
 P = ParamSpec("P")
 R = TypeVar("R")
