@@ -17,7 +17,7 @@ from simulation.witness import Row
 if TYPE_CHECKING:
     from simulation.world import World
 
-Errand = Callable[[Node], Coroutine[Any, Any, object]]
+Work = Callable[[Node], Coroutine[Any, Any, object]]
 _STATE_BY_ERROR = {semel.Failed: "failed", semel.Cancelled: "cancelled", semel.InDoubt: "in_doubt"}
 
 
@@ -43,7 +43,7 @@ class People:
             args = json.loads(self._world.witness.by_key[key].args)
             self._call_in(0, dataclasses.replace(job, args=args, method="run"))
 
-    def insist(self, name: str, errand: Errand, seconds: float = 0.0) -> None:
+    def insist(self, name: str, work: Work, seconds: float = 0.0) -> None:
         """Run it on some open process, and again on another until it has been answered."""
         world = self._world
 
@@ -58,7 +58,7 @@ class People:
 
         async def run(node: Node) -> None:
             try:
-                await errand(node)
+                await work(node)
                 self.waiting.remove(name)
             except (semel.Unavailable, semel.ShuttingDown):
                 again()

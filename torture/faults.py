@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from multiprocessing.process import BaseProcess
 
 from torture import timing
-from torture.desk import Desk
+from torture.calls import CallSource
 from torture.disk import Disk
 from torture.fleet import PLACES, Fleet, send
 from torture.logbook import NO_ROOM, Logbook
@@ -37,12 +37,12 @@ class Faults:
         fleet: Fleet,
         store: Store,
         disk: Disk | None,
-        desk: Desk,
+        calls: CallSource,
         logbook: Logbook,
     ) -> None:
         self.counts: Counter[str] = Counter()
         self._settings = settings
-        self._fleet, self._store, self._disk, self._desk = fleet, store, disk, desk
+        self._fleet, self._store, self._disk, self._calls = fleet, store, disk, calls
         self._signs = logbook.signs
         self._chance = random.Random(settings.seed)
         self._over = asyncio.Event()
@@ -78,10 +78,10 @@ class Faults:
     async def _gap(self, mean_commands: float) -> bool:
         """Whether to go on."""
         commands = self._chance.expovariate(1 / mean_commands)
-        due = self._desk.issued + commands
+        due = self._calls.issued + commands
         latest = time.monotonic() + commands / _FEWEST_COMMANDS_A_SECOND
         while await self._pause(self._chance.uniform(0, 0.1)):
-            if self._desk.issued >= due or time.monotonic() >= latest:
+            if self._calls.issued >= due or time.monotonic() >= latest:
                 return True
         return False
 
@@ -89,7 +89,7 @@ class Faults:
         self, kinds: dict[str, Callable[[float], Awaitable[object]]], mean_gap: float
     ) -> None:
         """Each kind in turn. The first round is brisk, so that a short run meets them all."""
-        while not self._desk.told and await self._pause(0.05):
+        while not self._calls.told and await self._pause(0.05):
             pass
         while kinds:
             for name, fault in kinds.items():

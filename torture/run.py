@@ -10,7 +10,7 @@ from pathlib import Path
 
 import semel
 from torture import disk, processes, stores, target, verdict, wire
-from torture.desk import Desk
+from torture.calls import CallSource
 from torture.faults import Faults
 from torture.fleet import Fleet
 from torture.logbook import Logbook
@@ -61,16 +61,16 @@ class _Run:
         logbook: Logbook,
     ) -> None:
         self._settings, self._folder, self._store, self._logbook = settings, folder, store, logbook
-        self._desk = Desk(settings.seed, settings.rate)
+        self._calls = CallSource(settings.seed, settings.rate)
         self._fleet = Fleet(folder, store.url_for, settings.flaw)
-        self._faults = Faults(settings, self._fleet, store, own_disk, self._desk, logbook)
+        self._faults = Faults(settings, self._fleet, store, own_disk, self._calls, logbook)
         self._vitals = Vitals()
         self._outcome = Outcome()
 
     async def conduct(self) -> Outcome:
         servers = [
             await asyncio.start_unix_server(serve, self._folder / name, backlog=wire.BACKLOG)
-            for name, serve in (("desk", self._desk.serve), ("log", self._logbook.serve))
+            for name, serve in (("calls", self._calls.serve), ("log", self._logbook.serve))
         ]
         async with asyncio.timeout(60):
             while not (self._folder / "target").exists():
@@ -87,13 +87,13 @@ class _Run:
             self._fleet.close()
             for server in servers:
                 server.close()
-            await self._desk.deserted()
+            await self._calls.deserted()
         return self._outcome
 
     def _goals_reached(self) -> bool:
         return (
             self._fleet.killed >= self._settings.kills
-            and self._desk.issued >= self._settings.commands
+            and self._calls.issued >= self._settings.commands
             and self._faults.each_kind_has_struck
         )
 
@@ -108,12 +108,12 @@ class _Run:
                     break
                 if now >= speak_at:
                     speak_at += _PROGRESS_SECONDS
-                    so_far = f"{self._fleet.killed:,} kills, {self._desk.issued:,}"
+                    so_far = f"{self._fleet.killed:,} kills, {self._calls.issued:,}"
                     print(f"{now - began:.0f} s: {so_far} commands", file=sys.stderr)
                 await asyncio.sleep(_LOOK_SECONDS)
             watching.cancel()
             self._faults.stop()
-        self._desk.open = False
+        self._calls.open = False
         self._outcome.figures["seconds of faults"] = time.monotonic() - began
         if not settings.soak and not self._goals_reached():
             self._note(UNFINISHED, [f"{settings.minutes:g} minutes were not enough"])
@@ -129,19 +129,19 @@ class _Run:
         """The ledger, once it is at rest or the time for that is up."""
         began = time.monotonic()
         while time.monotonic() < began + self._settings.settle_seconds:
-            if not self._desk.owed and await _seems_at_rest(app):
+            if not self._calls.owed and await _seems_at_rest(app):
                 rested_at, ledger = time.monotonic(), await _read(app)
                 if all(entry.at_rest for entry in ledger):
                     self._outcome.figures["seconds to settle"] = rested_at - began
                     return ledger
             await asyncio.sleep(_LOOK_SECONDS)
-        if self._desk.owed:
-            self._note(UNFINISHED, [f"{self._desk.owed} callers never got an answer"])
+        if self._calls.owed:
+            self._note(UNFINISHED, [f"{self._calls.owed} callers never got an answer"])
         return await _read(app)
 
     async def _judge(self, app: semel.App, ledger: list[Entry]) -> None:
-        desk, outcome, book = self._desk, self._outcome, await target.read_book(self._folder)
-        found = verdict.judge(book, desk.told, desk.clashes, desk.accepted_by, ledger)
+        calls, outcome, book = self._calls, self._outcome, await target.read_book(self._folder)
+        found = verdict.judge(book, calls.told, calls.clashes, calls.accepted_by, ledger)
         await self._keep_stories(app, found, ledger, book)
         outcome.findings += found
         outcome.trends = self._vitals.trends()
@@ -150,8 +150,8 @@ class _Run:
         self._note(GROWTH, [trend.what for trend in outcome.trends if not trend.flat])
         states = Counter(entry.state for entry in ledger)
         outcome.figures |= {
-            "commands called": desk.issued,
-            "repeated calls": desk.repeats,
+            "commands called": calls.issued,
+            "repeated calls": calls.repeats,
             "commands in the ledger": len(ledger),
             **{f"of which {state}": count for state, count in states.most_common()},
             "effects at the target": sum(map(len, book.values())),

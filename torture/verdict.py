@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from torture import workload
-from torture.desk import Answer
+from torture.calls import Answer
 from torture.target import Book
 
 DUPLICATE = "duplicates"
@@ -56,7 +56,7 @@ def judge(
     accepted_by: Mapping[int, int],
     ledger: Sequence[Entry],
 ) -> list[Finding]:
-    """The middle three are the desk's. `ledger` is in the order of `app.list`."""
+    """The middle three are the call source's. `ledger` is in the order of `app.list`."""
     by_key = {entry.key: entry for entry in ledger}
     return [
         *_of_effects(book, by_key),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import semel
 from torture import wire, workload
-from torture.desk import NO_ANSWER, Answer, Errand
+from torture.calls import NO_ANSWER, Answer, Call
 
 _CALLERS = 64
 _PAUSE_SECONDS = 0.1
@@ -22,10 +22,10 @@ def _answer_of(command: semel.Command) -> Answer:
     return Answer(command.state, command.id, command.result)
 
 
-async def _call(app: semel.App, action: semel.Action, errand: Errand) -> Answer:
-    number = errand.number
+async def _call(app: semel.App, action: semel.Action, call: Call) -> Answer:
+    number = call.number
     key, lane = workload.key_of(number), workload.lane_of(number)
-    if errand.clash:
+    if call.clash:
         try:
             return _answer_of(await action.once(key).submit(number=-1))
         except semel.KeyConflict:
@@ -51,12 +51,12 @@ async def _call(app: semel.App, action: semel.Action, errand: Errand) -> Answer:
 
 
 async def _caller(folder: Path, app: semel.App, actions: dict[str, semel.Action]) -> None:
-    reader, writer = await asyncio.open_unix_connection(folder / "desk")
+    reader, writer = await asyncio.open_unix_connection(folder / "calls")
     with contextlib.closing(writer):
         while True:
-            errand = Errand(*wire.decode(await reader.readline()))
+            call = Call(*wire.decode(await reader.readline()))
             try:
-                answer = await _call(app, actions[workload.action_of(errand.number)], errand)
+                answer = await _call(app, actions[workload.action_of(call.number)], call)
             except (semel.Unavailable, semel.ShuttingDown):
                 await asyncio.sleep(_PAUSE_SECONDS)
                 answer = NO_ANSWER

@@ -3,7 +3,7 @@
 import pytest
 
 from torture import verdict
-from torture.desk import Answer
+from torture.calls import Answer
 from torture.target import Effect
 from torture.verdict import Entry
 from torture.vitals import trend

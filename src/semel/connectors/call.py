@@ -102,13 +102,14 @@ class Call:
 
     @contextlib.contextmanager
     def delegating(self) -> Iterator[None]:
-        """The first effect sent inside is this one, and not a second."""
+        """Let code inside the block send this effect through another connector."""
         former = _delegated.set(self)
         try:
             yield
         finally:
             _delegated.reset(former)
-            # One that did nothing is no word on what else was done inside.
+            # The user's code may also have acted without a connector. So this call still counts as
+            # the effect, even if a connector inside it found that its own request did nothing.
             if self.attempt is not None and self.attempt not in _effects:
                 _effects[self.attempt], self._is_the_effect = self._target, True
 
@@ -119,7 +120,7 @@ class Call:
             del _effects[self.attempt]
 
     async def is_accepted_by(self, sort: Callable[[Any], Any] | None, answer: object) -> bool:
-        """Ask the user's own sorting. A bug in it says nothing of what the target did."""
+        """Ask the user's `sort` function. If it has a bug, the outcome stays unknown."""
         try:
             verdict = sort and sort(answer)
             return bool(await verdict if inspect.isawaitable(verdict) else verdict)
@@ -146,7 +147,7 @@ class Call:
         return self.did_nothing(Refused(self.reason(why), code))
 
     def did_nothing(self, signal: Retry | Refused) -> Exception:
-        """The signal, if what is true of this call is true of its attempt."""
+        """What to raise. If an earlier call of this attempt may have acted, that is "unknown"."""
         attempt = self.attempt
         self.rule_out()
         if attempt is None or attempt not in _effects:

@@ -55,7 +55,7 @@ class Http:
     """Sends each request exactly once, with `ctx.token`, and follows no redirect.
 
     `sort` sees every response first. It may raise `Retry`, `Refused` or `Unknown`, return True to
-    take the response as a success, or return None to leave it to the usual sorting.
+    take the response as a success, or return None to let the status code decide.
     """
 
     def __init__(
@@ -101,7 +101,7 @@ class Http:
         except InvalidInput as error:
             raise Call(ctx, "Http", False).refused(f"not sent: {error}") from None
         method = method.upper()
-        # Whatever the method, what a check sends is a question.
+        # A check only asks, so its request counts as a read whatever the method.
         asks = method in _SAFE_METHODS or context_state(ctx).attempt is None
         query = dict(parse_qsl(urlsplit(url).query))
         secrets = [self._password, *credentials_in(headers), *credentials_in(query)]
@@ -114,7 +114,9 @@ class Http:
             headers.setdefault(str(self._key_header), f"{self._quote}{ctx.token}{self._quote}")
         parts = {name: options.get(name) for name in ("json", "data", "params")}
         response = await self._wire.exchange(call, method, url, headers=headers, **parts)
-        if response.status in MAY_HOLD_THE_TOKEN:  # whoever sorts it, and however the token went
+        if (
+            response.status in MAY_HOLD_THE_TOKEN
+        ):  # even if `sort` decides, or the token was in the body
             await call.keep_token()
         if response.status in options.get("accept", ()):
             if 400 <= response.status < 500 and response.status not in (409, *INCONCLUSIVE):

@@ -43,7 +43,7 @@ class Mcp:
     """Each call has a session of its own: to a URL, or to a process that it starts.
 
     `sort` sees every result first. It may raise `Retry`, `Refused` or `Unknown`, return True to
-    take the result as a success, or return None to leave it to the usual sorting.
+    take the result as a success, or return None to let the connector decide.
     `sort_response` sees the HTTP error that a call got in place of a result, and may raise those.
     """
 
@@ -85,7 +85,7 @@ class Mcp:
         *,
         effect: bool = True,
     ) -> CallToolResult:
-        """`effect=False` declares a tool that only reads. In a check, every tool is taken to."""
+        """`effect=False` declares a tool that only reads. So does any call made by a check."""
         effect = effect and context_state(ctx).attempt is not None
         call = Call(ctx, f"MCP tool {name} at {self._place}", effect, self._secrets)
         visit = _Visit()
@@ -94,7 +94,7 @@ class Mcp:
                 await visit.run(client, name, arguments or {}, ctx.token if effect else None)
         except Exception as error:
             visit.error = visit.error or _innermost(error)
-        if visit.result is None:  # otherwise only the goodbye failed
+        if visit.result is None:  # with a result, only closing the session failed
             if visit.called and (head := visit.head) is not None and head.status >= 300:
                 if head.status == 409:
                     await call.keep_token()
@@ -122,7 +122,7 @@ class Mcp:
                 server = streamable_http_client(
                     server, http_client=http, max_sse_event_size=RESPONSE_BYTES
                 )
-            # A result that misses its schema is still word that the tool ran.
+            # A result that misses its schema still proves that the tool ran.
             yield await stack.enter_async_context(
                 Client(server, validate_tool_results=False, cache=None)
             )

@@ -151,7 +151,7 @@ def _classifying(call: Call, step: str, otherwise: Callable[[str], Exception]) -
         raise
     except Exception as error:
         if step == "invoke" and isinstance(error, Unsettled):
-            raise  # another connector has sorted it
+            raise  # another connector has classified it
         raise otherwise(f"{step} failed: {_cause(error)}") from error
 
 

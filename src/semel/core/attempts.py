@@ -114,7 +114,7 @@ def finish_first(record: Record, result: str, now: float) -> None:
 
 
 def report(record: Record, attempt_id: str, news: AttemptResult, now: float) -> None:
-    """Take a handler's word on its own attempt, however late it comes."""
+    """Record how a handler ended, even if its attempt was given up long ago."""
     facts = record.facts
     on_time = is_current(record, attempt_id)
     number = record.attempt if on_time else facts.unreported.pop(attempt_id, None)
@@ -244,7 +244,7 @@ def flag_conflict(record: Record, text: str, now: float, actor: str | None = Non
 
 @dataclass(frozen=True, slots=True)
 class NoAnswer:
-    """Why an attempt is given up without its handler's word."""
+    """Why an attempt is given up although its handler has not reported."""
 
     reason: str
     gone_at: float | None = None  # from when the handler is taken to be gone; None while it lives

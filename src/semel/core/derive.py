@@ -45,7 +45,7 @@ def conclude(record: Record, now: float, *, ended: bool = False, happened: bool 
         record.log(now, "expired", record.reason)
         state = state_of(evidence._replace(stop=Stop.EXPIRED))
     if (record.state, state) == (State.FAILED, State.CANCELLED):
-        state = State.FAILED  # its run has made it final since, and callers have had their answer
+        state = State.FAILED  # it was made final later, and callers were told that it failed
     if state != record.state:
         record.state = state.value
         record.finished_at = now if state in FINISHED else None
@@ -78,8 +78,13 @@ def schedule(record: Record, now: float) -> None:
     record.review_at = min(moments) if moments and record.state in WAITING else None
 
 
+def head_its_lane(record: Record, now: float) -> None:
+    record.lane_role = "head"
+    schedule(record, now)
+
+
 def review(record: Record, now: float) -> None:
-    """Let time take its toll: `start_within` passes, or the target's window closes."""
+    """Apply the passing of time: `start_within` ends, or the target's window closes."""
     start_by = record.facts.start_by
     if (record.reason or "").startswith(f"{SET_ASIDE} its row"):  # which has been mended since
         record.reason = None

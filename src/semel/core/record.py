@@ -56,7 +56,7 @@ class Facts:
     # earlier token of this round was not ruled out.
     tokens_ahead: int | None = None
     earlier_token_open: bool = False
-    confirmed: bool = False  # it succeeded on the word of a check or a person
+    confirmed: bool = False  # a check or a person said that it happened, not its handler
     notes: dict[str, Any] = field(default_factory=dict)
     secret_args: list[JsonPath] = field(default_factory=list)
     secret_results: list[JsonPath] = field(default_factory=list)
@@ -135,7 +135,7 @@ class Record:
     lane_role: str | None = None  # 'queued' or 'head' while it occupies its lane
     review_at: float | None = None  # when the passing of time alone can change its state
     check_at: float | None = None
-    lines: int = 0  # 0 while the row itself tells the whole story
+    lines: int = 0  # of history; 0 while the other columns imply all of it
     facts_text: str | None = None
     check_deadline: float | None = None  # set while its check is being asked
     # `row` derives these from the rest, so that SQL can filter on them. None of them changes when

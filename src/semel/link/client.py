@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from semel.plans.declarations import Resource
     from semel.plans.module import Module
 
-# An aim is noted under its attempt's number, so that an operator can see every boot that was asked.
+# Each attempt notes the boot that it sends to, so that an operator can see all that were asked.
 _AIM = "bootId@"
 _BUSY_WAIT_SECONDS = 1.0
 _URL_VARIABLE = "SEMEL_LINK_URL"
@@ -107,7 +107,7 @@ class Link:
 
     @contextlib.asynccontextmanager
     async def listening(self, module: Module, events: Iterable[str] = ()) -> AsyncIterator[None]:
-        """For a module's service: record these events of its, and reconcile it at a new boot."""
+        """For a module's service: record these events, and reconcile the module at a new boot."""
         listening = Listening(self._url, self._headers, module, _declared(module, events))
         async with in_background(listening.run()):
             yield
@@ -207,7 +207,7 @@ def _frame_in(response: Response) -> Frame:
 
 
 def _failure(call: Call, response: Response) -> Exception:
-    """Only the sidecar's own word makes a 503 mean that nothing was sent."""
+    """A 503 means that nothing was sent only if the sidecar itself says so, not a gateway."""
     kind = _frame_in(response).get("kind")
     if kind == protocol.BUSY:
         return call.in_flight(summary(response), _BUSY_WAIT_SECONDS)

@@ -15,9 +15,12 @@ from semel.kernel import (
     BINDING,
     Action,
     ActionOptions,
+    AsyncHandler,
     Binding,
+    Declarer,
     Definition,
     Registry,
+    SyncHandler,
     as_context_manager,
     current_pass,
     declare,
@@ -26,7 +29,6 @@ from semel.kernel import (
 )
 from semel.plans.declarations import Declarations
 from semel.plans.door import Door, door_of
-from semel.kernel import AsyncHandler, Declarer, SyncHandler
 
 P = ParamSpec("P")
 R = TypeVar("R")

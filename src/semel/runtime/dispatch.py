@@ -97,7 +97,7 @@ class Dispatcher:
         self._worker.wakeup.set()
 
     async def _claim_without_agenda(self, actions: dict[str, Definition]) -> bool:
-        """If one action alone has had work lately, the news is likely to be of that one."""
+        """Save a read: if only one action has had work lately, the new work is likely its own."""
         self._hinted = False
         worker, now = self._worker, self._worker.host.monotonic()
         name, read_at = self._only_due
@@ -130,7 +130,7 @@ class Dispatcher:
                 await self._worker.wakeup.wait(left)
                 self._woken_meanwhile = True
         worker.starved = False
-        if self._woken_meanwhile:  # that wait may have swallowed news of other work
+        if self._woken_meanwhile:  # the wakeup that we took may have been for other work
             self._woken_meanwhile = False
             self._worker.wakeup.set()
         return progressed

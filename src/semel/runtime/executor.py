@@ -45,7 +45,7 @@ _DISOWNED_KEPT = 10_000
 
 
 class Executor:
-    """Timers and news run on `loop`. An attempt that runs in place may be on any other."""
+    """Its timers and callbacks run on `loop`. An attempt that runs in place may be on another."""
 
     def __init__(
         self,
@@ -261,7 +261,7 @@ class Executor:
             why = NoAnswer(classify.overdue_reason(attempt.action.terms.timeout))
             attempt.change(lambda r, now: attempts.give_up(r, attempt.id, why, None, now))
 
-    # News from the store's loop.
+    # What the store's loop tells us about our attempts.
 
     def _look_for_disowned(self, live: list[LiveAttempt]) -> None:
         for command in sorted(set(self._disowned).intersection(a.attempt_id for a in live)):

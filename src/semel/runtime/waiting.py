@@ -33,7 +33,7 @@ def loop_for_waiting(engine: Engine, method: str) -> asyncio.AbstractEventLoop:
 
 
 def is_answered(engine: Engine, record: Record) -> bool:
-    """Finished, or in doubt and not settled by the first asking of its check."""
+    """Finished, or in doubt and not settled by its check's first answer."""
     if record.state != State.IN_DOUBT:
         return record.state in FINISHED
     action = engine.action_of(record)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from semel.core import payload
+from semel.core.pruning import drop_payloads
 from semel.core.record import Record, column_values
 from semel.core.rule import FINISHED, State, Stop
 from semel.store import rows
@@ -136,14 +136,7 @@ async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
         await extension.on_prune(tx, [record.id for record in records], forget=False)
     # Not through a session: that would write out each command's history, and so grow the ledger.
     for record in records:
-        facts = record.facts
-        if record.args is not None:
-            facts.digests = payload.digests(record.args)
-        if record.state == State.SUCCEEDED:  # they served its last attempt, which has ended
-            record.attempt_id = record.deadline = None
-        record.args = record.result = None
-        facts.notes, facts.secret_args, facts.secret_results = {}, [], []
-        record.version += 1
+        drop_payloads(record)
     await rows.update_locked(tx, [record.row() for record in records])
     if told := [record.id for record in records if record.lines]:
         await tx.run(

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from semel.core import attempts
-from semel.core.derive import schedule
+from semel.core.derive import head_its_lane
 from semel.core.errors import NotAllowed, no_such_command
 from semel.core.intake import Draft, new_record
 from semel.core.limits import storable
@@ -225,8 +225,7 @@ class Session:
         for record in (await self.load(await lanes.next_heads(self.tx, touched))).values():
             assert record.lane is not None
             if record.lane_role == "queued":
-                record.lane_role = "head"
-                schedule(record, self.now)
+                head_its_lane(record, self.now)
                 self._lanes.discard((record.app, record.lane))
             else:  # it left the lane while we waited for its row
                 self._lanes.add((record.app, record.lane))

@@ -19,7 +19,7 @@ _RECENT = 200
 _IDLE_SECONDS = 0.05
 
 
-class Errand(NamedTuple):
+class Call(NamedTuple):
     number: int
     clash: bool = False  # use the key with other arguments
 
@@ -33,7 +33,7 @@ class Answer(NamedTuple):
 NO_ANSWER = Answer("no answer")
 
 
-class Desk:
+class CallSource:
     def __init__(self, seed: int, rate: float) -> None:
         self.open = True
         self.issued = 0
@@ -45,7 +45,7 @@ class Desk:
         self._chance = random.Random(seed)
         self._gap = 1 / rate
         self._next_at = 0.0
-        self._unanswered: deque[Errand] = deque()
+        self._unanswered: deque[Call] = deque()
         self._out = 0
         self._serving: set[asyncio.Task] = set()
 
@@ -62,17 +62,17 @@ class Desk:
         self._serving.add(task := asyncio.current_task())
         task.add_done_callback(self._serving.discard)
         with contextlib.suppress(ConnectionError), contextlib.closing(writer):
-            while errand := await self._next(reader):
+            while call := await self._next(reader):
                 answer = NO_ANSWER
                 self._out += 1
                 try:
-                    writer.write(wire.encode(errand))
+                    writer.write(wire.encode(call))
                     answer = Answer(*wire.decode(await reader.readline()))
                 finally:
                     self._out -= 1
-                    self._hear(errand, answer)
+                    self._hear(call, answer)
 
-    async def _next(self, caller: asyncio.StreamReader) -> Errand | None:
+    async def _next(self, caller: asyncio.StreamReader) -> Call | None:
         while not caller.at_eof():
             if self._unanswered:
                 self.repeats += 1
@@ -84,22 +84,22 @@ class Desk:
             await asyncio.sleep(self._chance.uniform(1, 6) * _IDLE_SECONDS)
         return None
 
-    def _draw(self) -> Errand:
+    def _draw(self) -> Call:
         chance = self._chance
         if self.issued and (luck := chance.random()) < _SHARE_OF_REPEATS:
             self.repeats += 1
             # Mostly of a recent command, so that the two calls race.
             reach = self.issued if chance.random() < 0.3 else min(self.issued, _RECENT)
             number = self.issued - 1 - chance.randrange(reach)
-            return Errand(number, clash=luck < _SHARE_OF_CLASHES and number in self.told)
+            return Call(number, clash=luck < _SHARE_OF_CLASHES and number in self.told)
         self.issued += 1
-        return Errand(self.issued - 1)
+        return Call(self.issued - 1)
 
-    def _hear(self, errand: Errand, answer: Answer) -> None:
+    def _hear(self, call: Call, answer: Answer) -> None:
         if answer == NO_ANSWER:
-            self._unanswered.append(errand)
-        elif errand.clash:
-            self.clashes.append((errand.number, answer))
+            self._unanswered.append(call)
+        elif call.clash:
+            self.clashes.append((call.number, answer))
         else:
-            self.told[errand.number].add(answer)
-            self.accepted_by.setdefault(errand.number, self.issued)
+            self.told[call.number].add(answer)
+            self.accepted_by.setdefault(call.number, self.issued)
