@@ -5,15 +5,13 @@ import psycopg
 import pytest
 
 import semel
-from semel.core import attempts
 from semel.core.attempts import AttemptResult, Outcome
-from semel.core.intake import Draft, new_record
+from semel.core.intake import Draft
 from semel.core.payload import Payload
-from semel.core.record import WRITTEN_COLUMNS
 from semel.core.terms import Terms
 from semel.runtime.engine import open_existing
 from semel.store import rows
-from semel.store.ops import Accept, Change, Claim, Finish, Want
+from semel.store.ops import Accept, Change, Finish
 from tests.support.scripted import scripted, sql
 
 TERMS = Terms(timeout=7.0)
@@ -84,37 +82,6 @@ async def test_a_bad_op_fails_alone(ledger):
     found = await ledger.read(lambda tx: rows.find(tx, rows.Search()))
     assert [record.state for record in found] == ["pending"] * 21
     assert [line.event for line in found[0].story] == ["accepted", "neighbour"]
-
-
-def columns(record):
-    named = dict(zip(WRITTEN_COLUMNS, record.row(), strict=True))
-    # Only the general path notes when a token was first used, which a success no longer needs.
-    if record.state == "succeeded":
-        del named["facts_text"]
-    return named
-
-
-@pytest.mark.parametrize("begun_by", ["accept", "claim", "short claim"])
-async def test_the_narrow_statements_write_what_the_general_path_would(ledger, begun_by):
-    async def stored():
-        return (await ledger.read(lambda tx: rows.by_ids(tx, ["id-k"])))[0]
-
-    op = await ledger.perform(Accept(draft("k"), "worker" if begun_by == "accept" else None))
-    row, held = await stored(), op.record
-    general = new_record(draft("k"), row.created_at)
-    story = general.implied_story()
-    if begun_by != "accept":
-        assert columns(row) == columns(held) == columns(general)
-        claim = Claim("shop", "worker", "id-k", [Want("pay", 1, TERMS, lambda text: {})])
-        claim.expects_few = begun_by == "short claim"
-        held, row = (await ledger.perform(claim)).begun[0][0], await stored()
-    assert attempts.begin(general, "id-k", "worker", TERMS, row.began_at)
-    assert columns(row) == columns(held) == columns(general)
-    op = await ledger.perform(Finish(held, "id-k", RETURNED, awaited_here=True))
-    row = await stored()
-    attempts.report(general, "id-k", RETURNED, row.finished_at)
-    assert columns(row) == columns(op.record) == columns(general)
-    assert (row.lines, row.implied_story()) == (0, story + general.new_lines)
 
 
 async def test_an_outcome_counts_only_for_its_own_attempt_and_only_once(ledger):

@@ -10,7 +10,6 @@ from pydantic import BaseModel, SecretStr
 
 import semel
 from semel.host import Host
-from semel.store import express
 from semel.store.drivers.postgres.database import PostgresTx
 from tests.support.waiting import eventually
 
@@ -36,8 +35,6 @@ class Clock:
         real_sql = PostgresTx.clock_sql
         moved_sql = property(lambda tx: f"({real_sql} + {self.ahead})")
         monkeypatch.setattr(PostgresTx, "clock_sql", moved_sql)
-        # The express statements read the server's own clock, which this one cannot move.
-        monkeypatch.setattr(express, "takes", lambda op, policy: False)
 
     def set(self, utc):
         self.ahead = datetime.fromisoformat(utc + "Z").timestamp() - time.time()

@@ -96,7 +96,7 @@ class Binding:
         stack.push_async_callback(self._close, engine)
         try:
             await engine.make_ready()
-            engine.ledger.add_shortcuts()
+            engine.ledger.add_autocommit_writers()
             if work:
                 if deps is NOT_GIVEN:
                     deps = await enter(stack, self.lifespan()) if self.lifespan else None

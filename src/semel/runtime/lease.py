@@ -107,7 +107,7 @@ class Lease:
         seconds = 0.0 if self.state == "left" else self._seconds
 
         async def renew(session: Session) -> str | None:
-            sound = await self._marks.raise_in(session)
+            sound = await self._marks.raise_in(session.tx, session.now, session.after_commit)
             return await workers.renew(session.tx, beat, seconds) if sound else None
 
         ledger = self._ledger

@@ -1,43 +1,23 @@
 """Applies many ops in one transaction, with set-based statements.
 
-Three narrow statements carry the common life of a command: accepted, begun once, returned. They
-write what the general path through `Session` would write; a test holds the two together.
+The common life of a command (accepted, begun once, returned) is written by `fast_statements`. All
+else is loaded into the `Session`, changed by a transition of `core`, and written whole.
 """
 
 from collections.abc import Sequence
 
 from semel.core import attempts
-from semel.core.attempts import Outcome
 from semel.core.intake import new_record
 from semel.core.record import Record
-from semel.store import claiming, family, rows
-from semel.store.database import Batch
+from semel.store import claiming, family, fast_statements, rows
 from semel.store.extensions import EXTENSIONS
+from semel.store.fast_statements import is_plain_success
 from semel.store.ops import Accept, Change, Claim, Finish, Op
-from semel.store.policy import Policy
 from semel.store.session import Session
-
-_ACCEPT_COLUMNS = (
-    "id text, app text, action text, key text, actor text, args text, passed text,"
-    " terms_text text, worker text, deadline float8"
-)
-_ACCEPT_IF_KEY_IS_FREE = (
-    "INSERT INTO semel_commands (id, app, action, key, actor, args, passed, terms_text, worker,"
-    " deadline, created_at, changed_at, state, version, attempt, live, attempt_id, began_at,"
-    " due_at) SELECT batch.*, ?, ?, {} FROM batch WHERE true ON CONFLICT DO NOTHING"
-)
-_ACCEPT = _ACCEPT_IF_KEY_IS_FREE.format("'pending', 1, 0, 0, NULL, NULL, ?")
-_ACCEPT_AND_BEGIN = _ACCEPT_IF_KEY_IS_FREE.format("'running', 2, 1, 1, id, ?, NULL")
-_SUCCEED_IF_UNTOUCHED = (
-    "UPDATE semel_commands SET state = 'succeeded', result = batch.result, live = 0,"
-    " version = version + 1, finished_at = ?, changed_at = ? FROM batch"
-    " WHERE semel_commands.id = batch.id AND semel_commands.attempt_id = batch.attempt_id"
-    " AND state = 'running' AND lines = 0"
-)
 
 
 class LastBatch:
-    """What the last batch was like. It only chooses between two ways to the same answer."""
+    """If most keys of the last batch were taken, the next looks its keys up before it inserts."""
 
     mostly_repeats = False
 
@@ -65,43 +45,29 @@ async def apply(session: Session, ops: Sequence[Op], last_batch: LastBatch | Non
         await claiming.claim(session, claim)
 
 
-def is_plain_success(policy: Policy, op: Finish) -> bool:
-    record, result = op.record, op.news.result
-    return (
-        op.news.outcome is Outcome.HAPPENED
-        and result is not None
-        and op.news.reason is None
-        and not (result.secrets or record.lines or record.lane or record.terms.pause_after)
-        and not policy.hooks(record.app, record.action, "succeeded")
-        and not (policy.watchers and record.facts.door)
-    )
-
-
 async def _finish(session: Session, ops: list[Finish]) -> None:
     now = session.now
     plain: list[Finish] = []
     general: list[Finish] = []
     for op in ops:
         (plain if is_plain_success(session.policy, op) else general).append(op)
-    values = [(op.record.id, op.attempt_id, op.news.result and op.news.result.text) for op in plain]
-    batch = Batch("id text, attempt_id text, result text", values)
-    if await session.tx.run(_SUCCEED_IF_UNTOUCHED, now, now, batch=batch) != len(plain):
-        plain, general = [], ops  # for those just written, the report finds nothing left to do
+    if await fast_statements.succeed(session.tx, plain, now) != len(plain):
+        plain, general = [], ops  # reporting again on those that were written changes nothing
     found = await session.load([op.record.id for op in general])
     for op in general:
         if record := found.get(op.record.id):
             attempts.report(record, op.attempt_id, op.news, now)
             session.written[record.id] = record
 
-    def mirror() -> None:
-        for op, (_, _, result) in zip(plain, values, strict=False):
-            assert result is not None
-            attempts.finish_first(op.record, result, now)
+    def update_callers_records() -> None:
+        for op in plain:
+            assert op.news.result is not None
+            attempts.finish_first(op.record, op.news.result.text, now)
             session.written[op.record.id] = op.record
         for op in general:
             op.record = found.get(op.record.id, op.record)
 
-    session.after_commit.append(mirror)
+    session.after_commit.append(update_callers_records)
 
 
 async def _answer_repeats(session: Session, ops: list[Accept]) -> list[Accept]:
@@ -119,7 +85,8 @@ async def _answer_repeats(session: Session, ops: list[Accept]) -> list[Accept]:
 async def _accept(session: Session, ops: list[Accept]) -> None:
     now, paused = session.now, session.policy.paused
     parents = await session.load({op.draft.parent for op in ops if op.draft.parent})
-    groups: dict[str | None, list[tuple[Accept, Record]]] = {}
+    # By whether they are begun too, or under None if their records must be written whole.
+    groups: dict[bool | None, list[tuple[Accept, Record]]] = {}
     for op in ops:
         if op.only_if is not None and not op.only_if(session.policy):
             op.record = None
@@ -140,15 +107,17 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
                 op.record = None
                 continue
         record = new_record(draft, now, parent)
-        statement = _ACCEPT
+        begun = False
         if op.worker and record.due_at == now and (draft.app, draft.action) not in paused:
-            if record._facts is None or record.facts.start_by is None:
+            if begun := draft.start_within is None:
                 attempts.begin_first(record, draft.id, op.worker, draft.terms, now)
-                statement = _ACCEPT_AND_BEGIN
-        groups.setdefault(statement if record._facts is None else None, []).append((op, record))
-    for narrow, group in groups.items():
+        groups.setdefault(begun if draft.is_bare else None, []).append((op, record))
+    for kind, group in groups.items():
         records = [record for _, record in group]
-        holders = await (_insert(session, narrow, records) if narrow else session.insert(records))
+        if kind is None:
+            holders = await session.insert(records)
+        else:
+            holders = await _insert_bare(session, records, begun=kind)
         for (op, _), holder in zip(group, holders, strict=True):
             op.record = holder
             if op.draft.parent_attempt is not None and holder.id != op.draft.id:
@@ -159,23 +128,7 @@ def _may_have_children(parent: Record | None, attempt_id: str) -> bool:
     return parent is not None and attempts.is_current(parent, attempt_id) and not parent.facts.stop
 
 
-async def _insert(session: Session, statement: str, records: list[Record]) -> list[Record]:
-    values = [
-        (
-            r.id,
-            r.app,
-            r.action,
-            r.key,
-            r.actor,
-            r.args,
-            r.passed,
-            r.terms_text,
-            r.worker,
-            r.deadline,
-        )
-        for r in records
-    ]
-    now = session.now
-    count = await session.tx.run(statement, now, now, now, batch=Batch(_ACCEPT_COLUMNS, values))
-    session.made_due |= count > 0 and statement is _ACCEPT
+async def _insert_bare(session: Session, records: list[Record], *, begun: bool) -> list[Record]:
+    count = await fast_statements.accept(session.tx, records, session.now, begun=begun)
+    session.made_due |= count > 0 and not begun
     return records if count == len(records) else await session.holders(records)

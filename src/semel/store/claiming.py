@@ -8,7 +8,7 @@ from semel.core.codec import explain
 from semel.core.limits import SET_ASIDE_SECONDS, cut_reason
 from semel.core.payload import without_secrets
 from semel.core.record import SET_ASIDE, Record
-from semel.store import rows
+from semel.store import fast_statements, rows
 from semel.store.database import Batch, Tx
 from semel.store.ops import Claim, Want
 from semel.store.session import Session
@@ -33,11 +33,6 @@ _AGENDA = (
     " (SELECT 1 FROM semel_actions AS a"
     "  WHERE a.app = ? AND a.action = batch.action AND a.paused_at IS NOT NULL),"
     " {now} FROM batch"
-)
-_BEGIN_LOCKED = (
-    "UPDATE semel_commands /*by semel_by_id*/ SET state = 'running', attempt = 1, attempt_id = ?,"
-    " worker = ?, began_at = ?, changed_at = ?, deadline = ?, terms_text = ?, live = 1,"
-    " due_at = NULL, version = version + 1 WHERE id IN (?*)"
 )
 
 
@@ -66,7 +61,8 @@ async def claim(session: Session, op: Claim) -> None:
         # Locking the rows waits out a commit that is still in flight, so this answer is final.
         found = await session.load([record.id for record, _ in op.maybe_begun])
         for record in found.values() if op.expects_few else ():
-            # A short claim may not have arrived yet, but it begins only what is untouched.
+            # An autocommit claim may still be on its way to the database. It begins only commands
+            # without stored history, so storing theirs now makes it begin nothing.
             if record.state == "pending" and not record.lines:
                 derive.conclude(record, session.now)
         op.begun = [
@@ -91,30 +87,27 @@ async def claim(session: Session, op: Claim) -> None:
 
 async def _claim_action(session: Session, op: Claim, want: Want, most: int) -> int:
     now, before = session.now, len(op.begun)
-    plain: list[Record] = []
+    plain: list[str] = []
     due, among = (DUE, []) if want.keys is None else (_DUE_AMONG_KEYS, [want.keys])
     found = await rows.select(session.tx, due, *among, op.app, want.action, now, most)
-    if found and not op.begun and op.marks and not await op.marks.raise_in(session):
-        op.throttled[want.action] = _RESTORED_WAIT_SECONDS  # the next heartbeat deals with it
-        return 0
+    if found and not op.begun and op.marks:
+        if not await op.marks.raise_in(session.tx, now, session.after_commit):
+            op.throttled[want.action] = _RESTORED_WAIT_SECONDS  # the next heartbeat deals with it
+            return 0
     for record in await session.readable(found):
         values = _decoded(session, op, want, record)
         if values is None:
             continue
-        if record.lines or record.review_at or want.terms.approval or record.id in session.written:
+        if record.id in session.written or not fast_statements.is_plain_begin(record, want.terms):
             record = session.adopt(record)
             if not attempts.begin(record, op.attempt_id, op.worker, want.terms, now):
                 continue
         else:
             attempts.begin_first(record, op.attempt_id, op.worker, want.terms, now)
-            plain.append(record)
+            plain.append(record.id)
         op.begun.append((record, values))
     if plain:
-        await session.tx.run(
-            _BEGIN_LOCKED,
-            *(op.attempt_id, op.worker, now, now, plain[0].deadline, want.terms.text),
-            [record.id for record in plain],
-        )
+        await fast_statements.begin_locked(session.tx, plain, op, want.terms, now)
     return len(op.begun) - before
 
 

@@ -18,14 +18,14 @@ from semel.core.errors import NotFound, ShuttingDown, Unavailable
 from semel.core.record import Record
 from semel.host import Host
 from semel.loops import call_on, on_loop, running_loop, settle
-from semel.store import batch, express, policy, schema
+from semel.store import autocommit, batch, policy, schema
+from semel.store.autocommit_writer import AutocommitWriter, Statement
 from semel.store.batch import LastBatch
 from semel.store.database import Blocked, Busy, Hint, StoreDown, T, Tx, Work
 from semel.store.drivers.registry import database_at
 from semel.store.marks import Keeper
 from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.session import Session
-from semel.store.shortcut import Shortcut, Statement
 from semel.store.watching import Watcher
 from semel.store.writer import PATIENCE_SECONDS, Writer, unavailable
 
@@ -59,7 +59,7 @@ class Ledger:
         self._writer = Writer(self._commit, self.loop, host, self.label)
         self._writer.is_quick = self.database.commits_quickly
         self._last_batch = LastBatch()
-        self._shortcuts: dict[asyncio.AbstractEventLoop, dict[type[Op], Shortcut]] = {}
+        self._autocommit: dict[asyncio.AbstractEventLoop, dict[type[Op], AutocommitWriter]] = {}
         self._watcher = Watcher(self._peek_at_outcomes, self.loop, host)
         self._bulk_turns = threading.Semaphore(2)
         self._gate_open = True
@@ -69,7 +69,7 @@ class Ledger:
         self._calls: set[asyncio.Task[Any]] = set()
 
     async def open(self, *, create: bool) -> None:
-        await self._patiently(lambda: self._open(create), repeatable=True)
+        await self._with_retries(lambda: self._open(create), repeatable=True)
 
     async def _open(self, create: bool) -> None:
         database = self.database
@@ -88,19 +88,19 @@ class Ledger:
         self.policy = await database.read(policy.current, quick=True)
         self.id = meta.ledger_id
         self._writer.start()
-        self.add_shortcuts()
+        self.add_autocommit_writers()
 
-    def add_shortcuts(self) -> None:
+    def add_autocommit_writers(self) -> None:
         """For the running loop, which must go on running until it calls `close`."""
         self.database.pass_hints_here()
         if self.database.has_autocommit:
             loop = asyncio.get_running_loop()
-            steps = {Accept: express.accept, Finish: express.finish, Claim: express.claim}
-            added: dict[type[Op], Shortcut] = {
-                kind: Shortcut(self._statement(step), loop, self.host, self._writer)
+            steps = {Accept: autocommit.accept, Finish: autocommit.finish, Claim: autocommit.claim}
+            added: dict[type[Op], AutocommitWriter] = {
+                kind: AutocommitWriter(self._statement(step), loop, self.host, self._writer)
                 for kind, step in steps.items()
             }
-            self._shortcuts = {loop: added} | self._shortcuts
+            self._autocommit = {loop: added} | self._autocommit
 
     def life_lock(self, worker: str) -> Path:
         return self.database.life_lock_folder() / f"{Path(worker).name}.lock"
@@ -108,7 +108,7 @@ class Ledger:
     def is_proven_dead(self, worker: str) -> bool:
         return self.host.is_proven_dead(self.life_lock(worker))
 
-    # The write gate.
+    # The write gate. It closes when the process begins to leave, and new work is then refused.
 
     def take_permit(self) -> WritePermit:
         assert self._permit is None, "the permit capability is issued once"
@@ -134,9 +134,9 @@ class Ledger:
         self.pass_gate(permit)
         if isinstance(op, Claim):
             op.marks = self.marks
-        shortcuts = self._shortcuts
-        if shortcuts and not self._writer.is_down and express.takes(op, self.policy):
-            nearest = shortcuts.get(asyncio.get_running_loop()) or shortcuts[self.loop]
+        by_loop = self._autocommit
+        if by_loop and not self._writer.is_down and autocommit.takes(op, self.policy):
+            nearest = by_loop.get(asyncio.get_running_loop()) or by_loop[self.loop]
             nearest[type(op)].submit(op, done)
         else:
             self._writer.submit(op, done)
@@ -148,17 +148,17 @@ class Ledger:
         return await future
 
     async def accept_if_all_new(self, ops: Sequence[Accept]) -> bool:
-        """A short cut for bulk intake. On False, accept the same ops the general way."""
+        """Bulk intake in one autocommit statement. On False, accept the same ops the general way."""
         self.pass_gate()
-        if not self._shortcuts or not all(express.takes(op, self.policy) for op in ops):
+        if not self._autocommit or not all(autocommit.takes(op, self.policy) for op in ops):
             return False
-        accept = self._statement(functools.partial(express.accept, all_or_none=True))
+        accept = self._statement(functools.partial(autocommit.accept, all_or_none=True))
         if not self._bulk_turns.acquire(blocking=False):  # each takes a connection
             return False
         try:
-            if running_loop() in self._shortcuts:
+            if running_loop() in self._autocommit:
                 return not await accept(ops)
-            return not await self._patiently(lambda: accept(ops), repeatable=False)
+            return not await self._with_retries(lambda: accept(ops), repeatable=False)
         except Exception as error:
             log.debug("bulk intake goes the general way: %s", error)
             return False
@@ -168,12 +168,14 @@ class Ledger:
     async def flush(self, patience: float) -> None:
         """Wait a while for the ops that have been submitted to be committed."""
         self._writer.hurry()
-        await self._until_idle([*self._every_shortcut(), self._writer], patience)
+        await self._until_idle([*self._every_autocommit_writer(), self._writer], patience)
 
-    def _every_shortcut(self) -> list[Shortcut]:
-        return [shortcut for of_loop in self._shortcuts.values() for shortcut in of_loop.values()]
+    def _every_autocommit_writer(self) -> list[AutocommitWriter]:
+        return [writer for of_loop in self._autocommit.values() for writer in of_loop.values()]
 
-    async def _until_idle(self, writers: Sequence[Shortcut | Writer], patience: float) -> None:
+    async def _until_idle(
+        self, writers: Sequence[AutocommitWriter | Writer], patience: float
+    ) -> None:
         give_up_at = self.host.monotonic() + patience
         while any(writer.is_busy for writer in writers) and self.host.monotonic() < give_up_at:
             await asyncio.sleep(0.001)
@@ -190,7 +192,7 @@ class Ledger:
             self.pass_gate(permit)
             return await self._in_session(job, 2.0, urgent=permit is not None, ops=())
 
-        return await self._patiently(attempt, repeatable=repeatable)
+        return await self._with_retries(attempt, repeatable=repeatable)
 
     async def _commit(self, ops: Sequence[Op], lock_wait: float, urgent: bool) -> None:
         await self._in_session(
@@ -204,7 +206,7 @@ class Ledger:
             async def work(tx: Tx) -> Sequence[Op]:
                 session = Session(tx, 0.0, self.policy, self.host)  # the statement reads the clock
                 if not (undone := await step(session, ops)):
-                    self._spread_the_news(session, ops)
+                    self._after_commit(session, ops)
                 return undone
 
             return await self.database.autocommit(work)
@@ -232,7 +234,7 @@ class Ledger:
             if not isinstance(error, Busy):
                 self._write_faults.append((self.host.monotonic(), str(error)))
             raise
-        self._spread_the_news(session, ops)
+        self._after_commit(session, ops)
         return result
 
     def write_fault(self) -> str | None:
@@ -241,7 +243,7 @@ class Ledger:
         causes = [cause for at, cause in self._write_faults.copy() if at > since]
         return causes[-1] if len(causes) > 1 else None
 
-    def _spread_the_news(self, session: Session, ops: Sequence[Op]) -> None:
+    def _after_commit(self, session: Session, ops: Sequence[Op]) -> None:
         for step in session.after_commit:
             step()
         if self._watcher.is_watching:
@@ -259,24 +261,26 @@ class Ledger:
 
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
         """Run `work` on one snapshot. It is `quick` if it reads a few rows by index."""
-        return await self._patiently(lambda: self.database.read(work, quick=quick), repeatable=True)
+        return await self._with_retries(
+            lambda: self.database.read(work, quick=quick), repeatable=True
+        )
 
     async def peek(self, work: Work[T]) -> T:
         """A quick read that needs no one snapshot, for the loops that poll."""
         if not self.database.has_autocommit:
             return await self.read(work, quick=True)
-        return await self._patiently(lambda: self.database.autocommit(work), repeatable=True)
+        return await self._with_retries(lambda: self.database.autocommit(work), repeatable=True)
 
     async def _peek_at_outcomes(self, work: Work[T]) -> T:
-        """What a waiting caller is told must outlast a failover."""
+        """A waiting caller is told only what the standby has too, which an empty write ensures."""
         found = await self.peek(work)
         if found and self.database.has_standby:
             confirm = functools.partial(self.database.write, lambda tx: tx.now(), urgent=True)
-            await self._patiently(confirm, repeatable=True)
+            await self._with_retries(confirm, repeatable=True)
         return found
 
     async def settled_until(self) -> float:
-        return await self._patiently(self.database.settled_until, repeatable=True)
+        return await self._with_retries(self.database.settled_until, repeatable=True)
 
     async def refresh_policy(self) -> policy.Policy:
         self.policy = await self.read(policy.current, quick=True)
@@ -300,7 +304,7 @@ class Ledger:
             for listener in self.on_due:
                 listener()
 
-    async def _patiently(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool) -> T:
+    async def _with_retries(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool) -> T:
         if self._closed:
             raise ShuttingDown
         return await on_loop(self.loop, self._keep_trying(attempt, repeatable))
@@ -342,11 +346,11 @@ class Ledger:
 
     async def _close(self, patience: float) -> None:
         ends_at = self.host.monotonic() + patience
-        shortcuts, self._shortcuts = self._every_shortcut(), {}
-        await self._until_idle(shortcuts, patience / 2)
-        for shortcut in shortcuts:
-            shortcut.close()
-        await self._until_idle(shortcuts, patience / 4)
+        writers, self._autocommit = self._every_autocommit_writer(), {}
+        await self._until_idle(writers, patience / 2)
+        for writer in writers:
+            writer.close()
+        await self._until_idle(writers, patience / 4)
         await self._writer.close(ends_at - self.host.monotonic())
         await self._watcher.close()
         self._closed = True
@@ -362,5 +366,5 @@ class Ledger:
 
 
 def _concerns_only_us(op: Op) -> bool:
-    """Whether other processes can do with hearing of this op at their next poll."""
+    """Whether no other process is likely to wait for this op, so that it needs no hint."""
     return op.awaited_here if isinstance(op, Finish) else isinstance(op, Accept)

@@ -12,13 +12,11 @@ import json
 import math
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from semel.store.database import Tx
-
-if TYPE_CHECKING:
-    from semel.store.session import Session
 
 _FILE_BYTES = 512
 # A transaction whose connection was cut may hold the row for seconds, and must not hold us up.
@@ -99,11 +97,11 @@ class Keeper:
         self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0)
         return left_in(path, ledger_id)
 
-    async def raise_in(self, session: Session) -> bool:
+    async def raise_in(self, tx: Tx, now: float, after_commit: list[Callable[[], object]]) -> bool:
         """False if the ledger has lost commits. Nothing that it shows as due may then be begun."""
-        mark = await _advance(session.tx, self.last, session.now)
+        mark = await _advance(tx, self.last, now)
         if mark is not None:
-            session.after_commit.append(lambda: self.keep(mark))
+            after_commit.append(lambda: self.keep(mark))
         return mark is not None
 
     def keep(self, mark: Mark) -> None:

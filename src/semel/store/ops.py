@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from semel.core.attempts import AttemptResult
 from semel.core.durations import Rate
 from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.core.terms import Terms
+from semel.store.marks import Keeper
 from semel.store.policy import Policy
-
-if TYPE_CHECKING:
-    from semel.store.marks import Keeper
 
 
 class Op:
@@ -48,7 +46,8 @@ class Accept(Op):
 
     def may_have_committed(self) -> None:
         self.unsure = True
-        # Only we can know that the handler never started, so we must find out.
+        # It may have been begun, and only this process knows that its handler never started. So
+        # the op is tried until the ledger answers.
         self.persistent = self.worker is not None
 
 
@@ -101,7 +100,7 @@ class Want(NamedTuple):
 class Claim(Op):
     """Begin due commands, for which the worker has slots ready."""
 
-    expects_few = False
+    expects_few = False  # so few commands are likely to be due that autocommit is worth a try
     marks: Keeper | None = None  # set by the ledger
 
     def __init__(self, app: str, worker: str, attempt_id: str, wants: Sequence[Want]) -> None:

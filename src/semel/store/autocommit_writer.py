@@ -1,9 +1,9 @@
-"""Batches one kind of op for its express statement, on one loop.
+"""Batches one kind of op for its autocommit statement, on one event loop.
 
-The loop that opened the app has shortcuts of its own, because a second thread would have to wait
+The loop that opened the app has such writers of its own, because a second thread would have to wait
 for the interpreter's lock to send each statement and again to read its answer. That is safe on a
 loop that a handler may block, as each statement is a whole transaction and so holds no lock while
-it waits for us. A shortcut never tries twice: what it cannot settle goes to the general writer.
+it waits for us. It never tries twice: what it cannot settle goes to the general writer.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _SMALLEST_HALF = 24
 Statement = Callable[[Sequence[Op]], Awaitable[Sequence[Op]]]  # returns the ops left undone
 
 
-class Shortcut:
+class AutocommitWriter:
     def __init__(
         self, statement: Statement, loop: asyncio.AbstractEventLoop, host: Host, general: Writer
     ) -> None:
@@ -52,9 +52,9 @@ class Shortcut:
             self._start()
         elif self._gathering is not op.loop:
             self._gathering = op.loop
-            op.loop.call_soon(self._start_from_afar)
+            op.loop.call_soon(self._start_from_another_loop)
 
-    def _start_from_afar(self) -> None:
+    def _start_from_another_loop(self) -> None:
         self._gathering = None
         post(self._loop, self._start)
         if self._closed:

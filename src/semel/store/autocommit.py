@@ -1,0 +1,102 @@
+"""Settles the commonest ops without a transaction around them: one round trip instead of four.
+
+This is for a driver that `has_autocommit`. Each step writes what `batch` would for the same ops,
+and returns those that it could not settle, which go to the general writer.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from semel.core import attempts
+from semel.core.intake import new_record
+from semel.store import fast_statements, marks, rows
+from semel.store.fast_statements import is_plain_begin, is_plain_success
+from semel.store.ops import Accept, Claim, Finish, Op
+from semel.store.policy import Policy
+from semel.store.session import Session
+
+_FEW = 4
+# In a subquery the clock is read once, so that the index can be searched by it.
+_DUE_NOW = "WHERE app = ? AND action = ? AND due_at <= (SELECT {}) ORDER BY due_at, seq LIMIT ?"
+
+
+def takes(op: Op, policy: Policy) -> bool:
+    if type(op) is Claim:
+        want = op.wants[0]
+        limited = want.concurrency or want.rate or want.terms.approval or want.keys is not None
+        return op.expects_few and len(op.wants) == 1 and not limited
+    if type(op) is Accept:
+        return op.draft.is_bare and op.only_if is None
+    return type(op) is Finish and is_plain_success(policy, op)
+
+
+async def accept(
+    session: Session, ops: Sequence[Any], *, all_or_none: bool = False
+) -> Sequence[Op]:
+    policy, paused = session.policy, session.policy.paused
+    drafts = [
+        (op.draft, None if (op.draft.app, op.draft.action) in paused else op.worker) for op in ops
+    ]
+    now, version, count = await fast_statements.accept_alone(
+        session.tx, drafts, policy, all_or_none=all_or_none
+    )
+    if version != policy.version or (all_or_none and not count):
+        return ops
+    if not count and session.tx.has_standby:
+        # A statement that writes nothing does not wait for the standby, which may therefore lack
+        # the commands that hold these keys.
+        return ops
+    session.made_due = count > 0 and any(worker is None for _, worker in drafts)
+    if count < len(ops):
+        for op in ops if count else ():
+            op.may_have_committed()  # in case the read below fails
+        for op, holder in zip(ops, await session.holders([op.draft for op in ops]), strict=True):
+            op.record = holder
+        return ()
+    for op, (draft, worker) in zip(ops, drafts, strict=True):
+        op.record = new_record(draft, now)
+        if worker is not None:
+            attempts.begin_first(op.record, draft.id, worker, draft.terms, now)
+    return ()
+
+
+async def finish(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
+    if not all(is_plain_success(session.policy, op) for op in ops):
+        return ops
+    now, _, count = await fast_statements.succeed_alone(session.tx, ops, session.policy)
+    if count < len(ops):
+        return ops  # reporting again on those that were written changes nothing
+    for op in ops:
+        attempts.finish_first(op.record, op.news.result.text, now)
+        session.written[op.record.id] = op.record
+    return ()
+
+
+async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
+    """Two statements in place of five, when only a few untouched commands are due.
+
+    They are read without a lock, so that they can be decoded, and begun only if still untouched.
+    """
+    op, policy, tx = ops[0], session.policy, session.tx
+    (want,) = op.wants
+    if op.marks is None or len(ops) > 1 or op.unsure or (op.app, want.action) in policy.paused:
+        return ops
+    most, terms = min(want.most, _FEW), want.terms
+    due = await rows.select(tx, _DUE_NOW.format(tx.clock_sql), op.app, want.action, most + 1)
+    if len(due) > most or any(r.unreadable or not is_plain_begin(r, terms) for r in due):
+        return ops
+    try:
+        op.begun = [(record, want.decode(record.args)) for record in due]
+    except Exception:  # the general writer sets the command aside
+        return ops
+    if not due:
+        return ()
+    mark = op.marks.last
+    begun = await fast_statements.begin_alone(tx, [r.id for r in due], op, terms, mark, policy)
+    op.begun = [(record, values) for record, values in op.begun if record.id in (begun.ids or ())]
+    for record, _ in op.begun:
+        attempts.begin_first(record, op.attempt_id, op.worker, terms, begun.now)
+    if begun.mark is None or begun.policy_version != policy.version:
+        return ops
+    op.marks.keep(marks.Mark(mark.worker, begun.mark, begun.now))
+    return ()
