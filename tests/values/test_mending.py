@@ -141,3 +141,17 @@ async def test_none_as_a_key_stays_none(app):
         assert await echo.run(counts) == counts
         assert await echo.run(counts) == counts
     assert echo.seen == [counts]
+
+
+class Converted(Money):
+    rate: float = 1.0
+
+
+async def test_a_dict_does_not_turn_a_subclass_into_its_base(app):
+    echo = Echo(app, Money)
+    async with app:
+        command = await echo.refused(Converted(amount=1, rate=160.0))
+        with pytest.raises(semel.InvalidInput, match="value: is a Converted"):
+            await app.retry(command, args={"value": {"amount": 5}})
+        await app.retry(command, args={"value": Converted(amount=5, rate=160.0)})
+        assert await echo.after(command) == Converted(amount=5, rate=160.0)

@@ -89,7 +89,7 @@ def masked(text: str, secrets: Sequence[JsonPath]) -> Any:
 
 def scrubbed(message: str, text: str | None, secrets: Sequence[JsonPath]) -> str:
     """The message without the payload's secrets, which exceptions like to quote."""
-    if text is not None and secrets:
+    if text is not None and (secrets or '"secrets":' in text.partition("\n")[2]):
         message = _CUT_INPUT.sub(MASK, message)
         found = [*values_at(text, secrets), *split(text)[1].get("secrets", ())]
         spellings = {spelling for secret in found for spelling in _spellings(secret) if spelling}

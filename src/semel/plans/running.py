@@ -238,6 +238,7 @@ class _Pass:
             if not isinstance(secret, str) or json.dumps(secret)[1:-1] in used
         ]
         text, rest = split(payload.text)
+        inside += rest.get("secrets", ())
         text = joined(text, rest | {"secrets": inside}, f"arguments of {action.name}")
         return Payload(text, [*own, *([name] for name in tainted)], payload.passed), values
 

@@ -103,9 +103,10 @@ def _without_code(
     if "\n" not in (record.args or "") and (is_final or outline is None):
         return Payload(text, secrets)
     first, earlier = rest.get("correction", (record.args, {}))
-    return Payload(
-        joined(text, {"correction": [first, overlay.merged(given, earlier, [])]}, what), secrets
-    )
+    second = {"correction": [first, overlay.merged(given, earlier, [])]}
+    if "secrets" in rest:
+        second["secrets"] = rest["secrets"]
+    return Payload(joined(text, second, what), secrets)
 
 
 def _require_fit(outline: Outline, tree: Any, what: str) -> None:

@@ -169,7 +169,7 @@ class Shape:
     def _reads_secrets(self, encoded: bytes, value: Any) -> bool:
         with contextlib.suppress(ValueError):
             read = self._readers[_LENIENT].validate_json(encoded)
-            return list(_secret_bytes(read)) == list(_secret_bytes(value))
+            return _secret_bytes(read) == _secret_bytes(value)
         return True
 
     def store(self, value: Any, raw: Any = None, *, forgiving: bool = False) -> tuple[Payload, Any]:
@@ -187,6 +187,8 @@ class Shape:
                 rest["remote"] = next((other for other, _, shows in ways if not shows), None)
             rest.setdefault("remote", None)
         rest |= self._for_repeats(value, raw, rest.get("patch", {}))
+        if reveals and self._named and (hidden := list(_secrets(value))):
+            rest["secrets"] = to_jsonable_python(hidden, bytes_mode="base64", fallback=str)
         return Payload(joined(text, rest, self.what), secrets), back
 
     def _ways(self, text: str, value: Any, forgiving: bool) -> Iterator[tuple[Schema, Any, bool]]:
@@ -311,10 +313,13 @@ def outermost(paths: Sequence[JsonPath]) -> list[JsonPath]:
     return [list(p) for p in every if not any(p[:n] in every for n in range(len(p)))]
 
 
-def _secret_bytes(value: Any) -> Iterator[bytes]:
+def _secrets(value: Any) -> Iterator[Any]:
     for name, inner in (parts(value) or {}).items():
-        is_one = name == "_secret_value" and isinstance(inner, bytes)
-        yield from [inner] if is_one else _secret_bytes(inner)
+        yield from [inner] if name == "_secret_value" else _secrets(inner)
+
+
+def _secret_bytes(value: Any) -> list[bytes]:
+    return [secret for secret in _secrets(value) if isinstance(secret, bytes)]
 
 
 def _agrees(one: Any, other: Any) -> bool:
