@@ -13,7 +13,7 @@ from semel.core.payload import MASK, plain, split
 from semel.core.record import JsonPath
 from semel.core.spelling import no_such
 from semel.core.values.outline import Outline
-from semel.core.values.parts import is_json, is_secret, mark_set, parts, same, with_parts
+from semel.core.values.parts import is_json, is_object, is_secret, mark_set, parts, same, with_parts
 from semel.core.values.shape import Shape, Unkept
 
 if TYPE_CHECKING:
@@ -153,6 +153,9 @@ class _Keeping:
         within = given is _ABSENT or type(given) is type(stored) in (dict, list)
         if within and None not in held and type(old) is type(again) is type(new):
             return self._parts(old, again, new, stored, given, path)
+        if isinstance(given, Mapping) and is_object(old) and type(old) is not type(again):
+            cause = f"is a {type(old).__name__}, which its JSON does not tell; give an instance"
+            raise Unkept(_WHAT, path, cause)
         if given is _ABSENT and not same(old, again):
             cause = "follows from the correction and from its own former value; give it too"
             raise Unkept(_WHAT, path, cause)
