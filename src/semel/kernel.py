@@ -55,11 +55,13 @@ from semel.store.ledger import Job
 from semel.store.ops import Accept, Change
 from semel.store.policy import Policy
 from semel.store.policy import mark_changed as mark_policy_changed
+from semel.store.pruning import forget_batch as forget_commands
 from semel.store.rows import by_ids as commands_by_id
 from semel.store.rows import by_keys as commands_by_key
 from semel.store.rows import select as select_commands
 from semel.store.session import Session
 from semel.store.workers import WorkerInfo
+from semel.store.workers import forget_departed as forget_departed_workers
 from semel.store.workers import read_all as read_workers
 
 __all__ = [  # noqa: RUF022 (grouped by purpose)
@@ -98,6 +100,8 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "apply_ops",
     "cancel",
     "decide",
+    "forget_commands",
+    "forget_departed_workers",
     "lock_for_decision",
     "retry",
     "signature",

@@ -29,6 +29,7 @@ async def main() -> None:
 DOORS_LIBRARIES = {
     *("click", "rich", "asyncpg", "fastapi", "starlette", "uvicorn", "jinja2", "aiohttp", "ruamel"),
     *("cronsim", "cryptography", "prometheus_client", "opentelemetry", "aiosmtplib", "nats", "mcp"),
+    *("http_sf", "sse_starlette"),
 }
 
 

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 from urllib.parse import quote
 
+from semel import key_header
 from semel.client.remote import RemoteCommand, result_text
 from semel.client.transport import Transport
 from semel.core import errors
@@ -28,14 +29,6 @@ _PAUSE_SECONDS = 0.05
 
 def command_path(name_or_id: str) -> str:
     return f"/api/commands/{quote(name_or_id, safe='')}"
-
-
-def _key_header(key: str) -> dict[str, str]:
-    """RFC 9651's Display String spells any key, and leaves plain ones legible."""
-    plain = "".join(
-        chr(b) if 32 <= b < 127 and b not in b'"%' else f"%{b:02x}" for b in key.encode()
-    )
-    return {"Idempotency-Key": f'"{key}"' if plain == key and "\\" not in key else f'%"{plain}"'}
 
 
 async def follow(
@@ -80,7 +73,7 @@ class RemoteCall(Generic[P, R]):
         return self._codec.request_body(self._codec.bind(args, kwargs))
 
     async def _post(self, body: str, wait: float | None) -> Any:
-        path, headers = command_path(self._action), _key_header(self._key)
+        path, headers = command_path(self._action), {"Idempotency-Key": key_header.write(self._key)}
         return await self._transport.ask(
             path, body=body, query=self._options, headers=headers, wait=wait
         )

@@ -23,6 +23,7 @@ from semel.connectors.wire import Wire
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
 from semel.kernel import context_state
+from semel.key_header import write as write_key
 
 if TYPE_CHECKING:
     from semel.kernel import Context
@@ -79,7 +80,7 @@ class Http:
         if quote_key and key_header is None:
             raise InvalidInput("Http: quote_key needs a key_header")
         self._key_header = key_header
-        self._quote = '"' if quote_key else ""
+        self._quote_key = quote_key
         self._sort = sort
         checked_count(max_response_bytes, "Http: max_response_bytes", _LARGEST_LIMIT_BYTES)
         self._wire = Wire(tls, max_response_bytes)
@@ -111,7 +112,8 @@ class Http:
         call = Call(ctx, target, options.get("effect", None if asks else True), secrets)
         # On a read, the token would be spent on another request than the one that it names.
         if keyed := self._key_header is not None and not call.is_read:
-            headers.setdefault(str(self._key_header), f"{self._quote}{ctx.token}{self._quote}")
+            token = write_key(ctx.token) if self._quote_key else ctx.token
+            headers.setdefault(str(self._key_header), token)
         parts = {name: options.get(name) for name in ("json", "data", "params")}
         response = await self._wire.exchange(call, method, url, headers=headers, **parts)
         if (

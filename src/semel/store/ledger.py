@@ -165,6 +165,11 @@ class Ledger:
         finally:
             self._bulk_turns.release()
 
+    @property
+    def is_writing(self) -> bool:
+        """Whether the group commit has ops that are not on disk yet."""
+        return self._writer.is_busy
+
     async def flush(self, patience: float) -> None:
         """Wait a while for the ops that have been submitted to be committed."""
         self._writer.hurry()
@@ -290,6 +295,10 @@ class Ledger:
         """Wait until a command is past this version. Its history is not read."""
         self.listen()
         return await self._watcher.changed(command, version)
+
+    def look_for_changes(self) -> None:
+        """Poll now for those who wait in `changed`. Call it on the store's loop."""
+        self._watcher.look_now()
 
     def listen(self) -> None:
         if not self._listening and not self._closed:

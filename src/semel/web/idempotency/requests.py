@@ -10,6 +10,7 @@ from hashlib import sha256
 from json.encoder import encode_basestring_ascii as quoted
 from typing import NamedTuple
 
+from semel import key_header
 from semel.core.errors import InvalidInput
 from semel.core.limits import NAME_CHARS
 from semel.core.payload import Payload, digests
@@ -25,9 +26,6 @@ HEADERS_READ = frozenset(
 _DIGEST_CHARS = 32
 _ROOM_FOR_KEY = NAME_CHARS - _DIGEST_CHARS - 1
 _PATH_CHARS_SHOWN = 500
-# RFC 9651's string. Parameters may follow it, and mean nothing here.
-_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"(?:;.*)?')
-_ESCAPE = re.compile(r"\\(.)")
 _BOUNDARY = re.compile(r'multipart/.*boundary="?([^";]+)', re.IGNORECASE)
 
 
@@ -41,12 +39,7 @@ def parse_key(value: str) -> str:
     key = value.strip(" \t")
     if not (key.isascii() and key.isprintable()):
         raise InvalidInput("Idempotency-Key must be one header of printable ASCII characters.")
-    if key.startswith('"'):
-        if not (match := _QUOTED.fullmatch(key)):
-            raise InvalidInput(
-                'A quoted Idempotency-Key must be one string, with only \\" and \\\\ as escapes.'
-            )
-        key = _ESCAPE.sub(r"\1", match[1])
+    key = key_header.read(key.encode(), display_strings=False)
     if not 0 < len(key) <= NAME_CHARS:
         raise InvalidInput(
             f"Idempotency-Key must be 1 to {NAME_CHARS} characters, not {len(key):,}."
