@@ -6,9 +6,8 @@ from semel.core.attempts import flag_if_ruled_out, keep_result
 from semel.core.checks import clear_doubts, confirm
 from semel.core.derive import conclude
 from semel.core.errors import NotAllowed, Stale
-from semel.core.identity import text_digest
 from semel.core.limits import cut_reason
-from semel.core.payload import Payload
+from semel.core.payload import Payload, digests
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
 
@@ -108,8 +107,8 @@ def retry(
         record.generation += 1
         facts.token_since, facts.token_doubted = None, False
     if args is not None:
-        if record.parent is not None and record.args is not None:
-            facts.first_args = facts.first_args or text_digest(record.args)
+        if record.parent is not None and record.args is not None and facts.first_args is None:
+            facts.first_args, facts.first_passed = digests(record.args), record.passed
         record.args, record.passed = args.text, args.passed
         facts.secret_args, facts.digests, facts.any_args = list(args.secrets), None, False
         facts.approved, facts.notes = False, {}  # both were about the old arguments

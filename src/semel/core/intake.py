@@ -1,14 +1,13 @@
 """From a caller's request to a new record."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from semel.core import attempts
 from semel.core.derive import conclude, schedule
-from semel.core.identity import text_digest
 from semel.core.payload import Payload
-from semel.core.record import Record
+from semel.core.record import Facts, Record
 from semel.core.terms import Terms
 
 
@@ -48,8 +47,13 @@ class Draft:
 
     def was_corrected_in(self, record: Record) -> bool:
         """Whether a workflow passes what it always did, and a person has corrected that since."""
-        first = record.facts.first_args if self.parent else None
-        return first is not None and first == text_digest(self.args.text)
+        facts = record.facts
+        if facts.first_args is None or self.differs_from is None:
+            return False
+        first = Facts(digests=facts.first_args)
+        return not self.differs_from(
+            replace(record, args=None, passed=facts.first_passed, _facts=first)
+        )
 
 
 def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record:

@@ -70,7 +70,9 @@ class Facts:
     marks_children: bool = False
     moved_past: bool = False  # a workflow was told that it did not succeed, and went on
     retry_when_asked: bool = False  # its workflow was retried, and has yet to ask for it again
-    first_args: str | None = None  # a digest of what its workflow passed, before a correction
+    # What its workflow passed before a correction, as `digests` and `Record.passed` have it.
+    first_args: dict[str, str] | None = None
+    first_passed: str | None = None
     outer_lanes: list[str] = field(default_factory=list)  # lanes that its ancestors hold
     restored: bool = False  # its children, or else its next retry, may have run and been forgotten
     dismissed: bool = False  # it failed, and a person has chosen to leave it so
