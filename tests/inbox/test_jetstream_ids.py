@@ -4,6 +4,7 @@ import pytest
 from nats.js.api import ConsumerConfig
 
 from semel.inbox import JetStream, Message
+from semel.inbox.door import INBOXES
 from tests.inbox.test_polling import all_acknowledged, broker, recording  # noqa: F401
 from tests.support.scripted import sql
 from tests.support.waiting import eventually
@@ -49,7 +50,7 @@ async def test_a_reused_id_is_a_new_message_and_a_redelivery_is_not(url, stream,
 async def store_as_format_4_did(url, stream, message):
     app, _ = recording(url, JetStream(stream.url, "orders.*", durable="shop"))
     async with app.open(work=False):
-        await app._registry.doors["inbox"]["feed"].store(app._binding.engine, [message])
+        await app._registry.services[INBOXES]["feed"].store(app._binding.engine, [message])
 
 
 async def test_a_key_without_a_place_stops_its_own_message_only(url, stream):
