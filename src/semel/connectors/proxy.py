@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from semel.connectors.call import Call, cause_of
-from semel.core.codec import explain
 from semel.core.errors import Error, InvalidInput
+from semel.core.explaining import explain
 from semel.core.limits import NOTES_BYTES, storable
 from semel.core.signals import Refused, ResultLost, Retry, Unknown, Unsettled
 from semel.kernel import context_state, is_async

@@ -1,5 +1,6 @@
 """Applies the one rule to a record, and works out when it next needs a worker."""
 
+from semel.core.limits import SET_ASIDE_SECONDS, cut_reason
 from semel.core.record import SET_ASIDE, Record
 from semel.core.rule import FINISHED, WAITING, Evidence, State, Stop, state_of
 
@@ -81,6 +82,17 @@ def schedule(record: Record, now: float) -> None:
 def head_its_lane(record: Record, now: float) -> None:
     record.lane_role = "head"
     schedule(record, now)
+
+
+def set_aside(record: Record, cause: str, now: float) -> bool:
+    """This worker's code cannot take its arguments, but another's may. Returns if it is news."""
+    reason = cut_reason(f"{SET_ASIDE} its arguments: {cause}")
+    if is_news := record.reason != reason:
+        record.reason = reason
+        conclude(record, now)
+    record.facts.not_before = now + SET_ASIDE_SECONDS
+    schedule(record, now)
+    return is_news
 
 
 def review(record: Record, now: float) -> None:

@@ -24,6 +24,9 @@ _BY_VALUE = ""  # among the digests; no parameter has this name
 _SHORTEST_PART = 4  # of a secret list or mapping; shorter ones would mask ordinary words
 # Pydantic quotes a long input by its two ends, which no spelling of a secret would match.
 _CUT_INPUT = re.compile(r"(?<=input_value=).{1,25}\.\.\..{1,24}(?=, input_type=)")
+# Made once: `json.dumps` with options builds a new encoder at each call.
+_in_key_order = json.JSONEncoder(sort_keys=True).encode
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Payload(NamedTuple):
@@ -45,7 +48,7 @@ def checked_text(encoded: bytes, what: str, most_bytes: int = PAYLOAD_BYTES) -> 
 
 
 def joined(text: str, rest: dict[str, Any], what: str) -> str:
-    line = json.dumps(rest, separators=(",", ":"))
+    line = _compact(rest)
     if len(line) > _SECOND_LINE_BYTES:
         raise InvalidInput(
             f"{what}: what JSON cannot say of it is over the limit of {_SECOND_LINE_BYTES:,} bytes"
@@ -124,7 +127,7 @@ def _places(root: list[Any], paths: Sequence[JsonPath]) -> Iterator[tuple[Any, s
 
 
 def digest(value: Any) -> str:
-    return shortened(hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest())
+    return shortened(hashlib.sha256(_in_key_order(value).encode()).hexdigest())
 
 
 def digests(text: str) -> dict[str, str]:

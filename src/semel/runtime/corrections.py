@@ -10,8 +10,9 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from semel.core.codec import Codec, explain, untyped_payload
+from semel.core.codec import Codec, untyped_payload
 from semel.core.errors import InvalidInput
+from semel.core.explaining import explain
 from semel.core.payload import Payload, digest, joined, kept_digests, plain, split
 from semel.core.record import JsonPath, Record
 from semel.core.spelling import no_such

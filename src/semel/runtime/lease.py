@@ -55,7 +55,7 @@ class Lease:
 
     @property
     def steady(self) -> bool:
-        """After an outage every lease has lapsed. Others get time to renew before we judge."""
+        """Whether others' leases may be judged. After an outage they first need time to renew."""
         return self._good_beats >= _BEATS_TO_STEADY and self._host.monotonic() < self.valid_until
 
     async def start(self) -> None:
@@ -116,7 +116,7 @@ class Lease:
             self.valid_until = min(self.valid_until, self._host.monotonic())
             await self._meet_restore(self._marks.last)
         lapsed = 0 < self.valid_until <= self._host.monotonic()
-        if lapsed:  # first, as another thread reads the two in the opposite order
+        if lapsed:  # set before `valid_until`, which another thread reads first
             self.revived_at = self._host.monotonic()
         self.valid_until = sent_at + seconds
         self._good_beats = 0 if lapsed else self._good_beats + 1

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from semel.core import attempts, derive
-from semel.core.codec import explain
-from semel.core.limits import SET_ASIDE_SECONDS, cut_reason
+from semel.core.explaining import explain
 from semel.core.payload import without_secrets
-from semel.core.record import SET_ASIDE, Record
+from semel.core.record import Record
 from semel.store import fast_statements, rows
 from semel.store.database import Batch, Tx
 from semel.store.ops import Claim, Want
@@ -116,13 +115,8 @@ def _decoded(session: Session, op: Claim, want: Want, record: Record) -> dict[st
         return want.decode(record.args or "")
     except Exception as error:  # a user's validator may raise anything
         record = session.adopt(record)
-        reason = cut_reason(f"{SET_ASIDE} its arguments: {without_secrets(explain(error), record)}")
-        if record.reason != reason:
-            record.reason = reason
+        if derive.set_aside(record, without_secrets(explain(error), record), session.now):
             op.undecodable.append(record)
-            derive.conclude(record, session.now)
-        record.facts.not_before = session.now + SET_ASIDE_SECONDS
-        derive.schedule(record, session.now)
         return None
 
 

@@ -31,7 +31,7 @@ def _unaliased(name: str, hint: Any) -> Any:
     return hint
 
 
-class Arguments(Shape):
+class Arguments(correcting.Parameters):
     _named = True
 
     def __init__(self, action: str, annotations: Mapping[str, Any]) -> None:
@@ -121,11 +121,11 @@ class Arguments(Shape):
                 body[name] = given
                 continue
             one, value = self.only(name), {name: values[name]}
-            body[name], hint = one._sendable(value, {name: given}, untyped)
+            body[name], hint = one.sendable(value, {name: given}, untyped)
             hints |= hint.get("in", {})
         return json.dumps(body | {HINTS: {"in": hints}} if hints else body)
 
-    def _sendable(self, value: Schema, given: Schema, untyped: Shape) -> tuple[Any, patches.Patch]:
+    def sendable(self, value: Schema, given: Schema, untyped: Shape) -> tuple[Any, patches.Patch]:
         (name,) = value
         for shape, held, less in (self, value, True), (self, value, False), (untyped, given, True):
             with contextlib.suppress(Exception):  # a validator may raise anything

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -15,9 +16,6 @@ from semel.core.spelling import no_such
 from semel.core.values.outline import Outline
 from semel.core.values.parts import is_json, is_object, is_secret, mark_set, parts, same, with_parts
 from semel.core.values.shape import Shape, Unkept
-
-if TYPE_CHECKING:
-    from semel.core.values.arguments import Arguments
 
 _ABSENT: Any = object()
 _WHAT = "the correction"
@@ -99,8 +97,23 @@ class Overlay:
         return rest | new
 
 
+class Parameters(Shape, ABC):
+    """A shape whose values are arguments by name, so that some can be taken without the rest."""
+
+    annotations: Mapping[str, Any]
+
+    @abstractmethod
+    def without(self, names: Collection[str]) -> Parameters: ...
+
+    @abstractmethod
+    def only(self, name: str) -> Parameters: ...
+
+    @abstractmethod
+    def load_each(self, text: str) -> dict[str, Any]: ...
+
+
 def corrected_values(
-    shape: Arguments, text: str | None, given: Mapping[str, Any]
+    shape: Parameters, text: str | None, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The arguments for the handler. Only what is new goes through validators for its value."""
     stored = {} if text is None else plain(text)

@@ -27,6 +27,7 @@ import pydantic.networks
 from pydantic import BaseModel
 from pydantic_core import TzInfo
 
+from semel.core.explaining import Unkeepable
 from semel.core.values.parts import (
     SCALARS,
     blank,
@@ -58,10 +59,6 @@ _CLOCKS = _by_name(datetime, time)
 _COLLECTIONS = _by_name(tuple, set, frozenset)
 _MAPPINGS = _by_name(dict, OrderedDict, Counter, defaultdict)
 _FACTORIES = {"": None} | _by_name(list, set, dict, int, float, str, Decimal)
-
-
-class Unkeepable(ValueError):
-    """Its text is the cause, and quotes no value."""
 
 
 class Classes:

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 from collections import deque
 from collections.abc import Callable
-from datetime import datetime, time, tzinfo
+from datetime import date, datetime, time, tzinfo
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any
@@ -17,6 +17,7 @@ from pydantic_core import TzInfo
 
 SCALARS = frozenset({str, int, bool, type(None)})
 _LEAVES = SCALARS | {float}
+_WITHOUT_PARTS = _LEAVES | {Decimal, datetime, date, bytes}  # the commonest, to tell them quickly
 _TEXT = frozenset({str})
 
 
@@ -41,7 +42,7 @@ def is_object(value: Any) -> bool:
 
 def parts(value: Any) -> dict[str, Any] | None:
     """What it holds, by name or by position. None for a set, and for a value that has no parts."""
-    if type(value) in SCALARS:
+    if type(value) in _WITHOUT_PARTS:
         return None
     if isinstance(value, dict):
         if all(type(key) is str for key in value):
@@ -150,6 +151,12 @@ def same(one: Any, other: Any) -> bool:
         return False
     if one is other or type(one) in SCALARS:
         return one is other or bool(one == other)
+    if (
+        type(one) is dict
+        and list(one) == list(other)
+        and _TEXT.issuperset(map(type, [*one, *other]))
+    ):
+        return all(map(same, one.values(), other.values()))
     if isinstance(one, float | Decimal):
         return repr(one) == repr(other)
     if isinstance(one, datetime | time):

@@ -13,8 +13,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from semel.core.explaining import Unkeepable
 from semel.core.values import literals
-from semel.core.values.literals import Classes, Unkeepable
+from semel.core.values.literals import Classes
 from semel.core.values.parts import (
     SCALARS,
     is_object,

@@ -13,12 +13,12 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaSerializer, from_json, to_jsonable_python
 
-from semel.core.codec import explain
 from semel.core.errors import Error, InvalidInput
+from semel.core.explaining import Unkeepable, explain
 from semel.core.payload import MASK, Payload, checked_text, joined, masked, split, values_at
 from semel.core.record import JsonPath
 from semel.core.values import outline, patches, schemas
-from semel.core.values.literals import Classes, Unkeepable
+from semel.core.values.literals import Classes
 from semel.core.values.parts import is_json, parts, same, with_parts
 from semel.core.values.schemas import Schema
 
@@ -31,6 +31,9 @@ NOT_A_NUMBER = "is true or false, not a number"
 # JSON says all that there is to say about a valid value of these types.
 _FLAT = {"str", "int", "float", "bool", "none", "nullable", "default", "typed-dict-field"}
 _PLAIN = _FLAT | {"list", "dict", "bytes", "uuid", "date"}
+# Pydantic alone usually reads these back the same, which is quick to check.
+_USUAL = _PLAIN | {"literal", "enum", "timedelta", "model", "model-fields", "model-field"}
+_SPELT_MANY_WAYS = {"decimal", "datetime"}  # 1.0 is 1.00, and one moment has many zones
 _MASK = MASK.encode()
 # The ways to read stored JSON. Only the last runs the program's validators: it is for types that
 # nothing else can build. Whatever those validators change, the patch puts back.
@@ -69,6 +72,8 @@ class Shape:
         self._is_flat = ordinary and kinds <= _FLAT
         self._is_plain = ordinary and kinds <= _PLAIN
         self.is_untyped = ordinary and kinds <= _PLAIN | {"any"}
+        self._is_usual = ordinary and not self.runs_code and kinds <= _USUAL | _SPELT_MANY_WAYS
+        self._has_spellings = not kinds.isdisjoint(_SPELT_MANY_WAYS)
         validator: Any = self.adapter.validator
         if not self.is_untyped:
             validator = schemas.validator(schemas.for_input(schema), self._config)
@@ -179,6 +184,9 @@ class Shape:
             back = self._from_json(text)
             if forgiving or self._is_plain or same(back, value):
                 return Payload(text, secrets), back
+        elif self._is_usual and not secrets and same(back := self._read_plainly(text), value):
+            rest = self._for_repeats(value, raw, {}) if self._has_spellings else {}
+            return Payload(joined(text, rest, self.what) if rest else text), back
         ways = self._ways(text, value, forgiving)
         rest, back, reveals = next(ways)
         if reveals and forgiving:
@@ -190,6 +198,12 @@ class Shape:
         if reveals and self._named and (hidden := list(_secrets(value))):
             rest["secrets"] = to_jsonable_python(hidden, bytes_mode="base64", fallback=str)
         return Payload(joined(text, rest, self.what), secrets), back
+
+    def _read_plainly(self, text: str) -> Any:
+        try:
+            return self._from_json(text)
+        except ValueError:  # a field was given a value of another type after it was validated
+            return NotImplemented
 
     def _ways(self, text: str, value: Any, forgiving: bool) -> Iterator[tuple[Schema, Any, bool]]:
         def forgives(path: patches.Path, read: Any, given: Any) -> bool:
