@@ -222,7 +222,7 @@ def parked_never_woken(right, session, record):
     pass
 
 
-@fault("store.batch:is_plain_success", "hooks")
+@fault("store.fast_statements:is_plain_success", "hooks")
 def hook_lost_on_short_path(right, policy, op):
     return right(dataclasses.replace(policy, subscriptions={}), op)
 
