@@ -53,7 +53,7 @@ class Town:
         module, log = self.module, self.log
 
         class Watched:
-            name, _declared = module.name, module._declared
+            name, _state = module.name, module._state
 
             async def emit(self, kind, data, **options):
                 await module.emit(kind, data, **options)

@@ -13,7 +13,7 @@ from semel.core.intake import Draft
 from semel.core.signals import Refused
 from semel.inbox import polling, sending
 from semel.inbox.intake import Inbox
-from semel.inbox.message import Kept, Message
+from semel.inbox.message import Message, Storage
 from semel.inbox.source import Poller, Source, Webhook
 from semel.inbox.tables import bodies
 from semel.inbox.tables.letters import INBOX_PREFIX
@@ -95,7 +95,7 @@ def _handler(binding: Binding, function: Callable[..., Any]) -> Callable[..., An
         topic: str | None,
         event: str | None,
         size: int,
-        kept: Kept,
+        kept: Storage,
         body: str | None,
     ) -> Any:
         if kept == "dropped":

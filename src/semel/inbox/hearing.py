@@ -1,4 +1,9 @@
-"""Taking a peer's markers. Each settles the command under its own key, unless that acted here."""
+"""Receiving a peer's markers.
+
+A marker says that the peer has dealt with a message or a reply. We record a finished command under
+the same key, so that this machine does not do it again. If it has already run here, the command is
+flagged as a conflict instead.
+"""
 
 from __future__ import annotations
 
@@ -85,8 +90,8 @@ async def receive(engine: Engine, headers: Headers, body: bytes) -> dict[Outcome
         raise InvalidInput(f"the markers are for the app {batch.app!r}, not {peer_group.app!r}")
 
     async def take(session: Session) -> Counter[Outcome]:
-        await _hear_epoch(session, name, batch)
-        return await _take_all(session, engine, name, batch)
+        await _record_epoch(session, name, batch)
+        return await _apply_all(session, engine, name, batch)
 
     counts = await engine.ledger.transact(take, repeatable=True)
     return {outcome: counts[outcome] for outcome in ("settled", "known", "conflicts")}
@@ -103,7 +108,7 @@ def _parsed(body: bytes) -> Batch:
     return batch
 
 
-async def _hear_epoch(session: Session, name: str, batch: Batch) -> None:
+async def _record_epoch(session: Session, name: str, batch: Batch) -> None:
     peer_group = peers.group_in(session.policy)
     if (peer := peer_group.trusted.get(name)) is None:
         raise Unverified("the peer has been revoked")
@@ -115,8 +120,8 @@ async def _hear_epoch(session: Session, name: str, batch: Batch) -> None:
             session.after_commit.append(lambda: log.warning(text, name, batch.epoch))
 
 
-async def _take_all(session: Session, engine: Engine, peer: str, batch: Batch) -> Counter[Outcome]:
-    fresh = [_left_by(marker, batch.app, peer, engine, session) for marker in batch.markers]
+async def _apply_all(session: Session, engine: Engine, peer: str, batch: Batch) -> Counter[Outcome]:
+    fresh = [_placeholder(marker, batch.app, peer, engine, session) for marker in batch.markers]
     holders = await session.insert(fresh)
     taken = await session.load(h.id for h, f in zip(holders, fresh, strict=True) if h.id != f.id)
     counts: Counter[Outcome] = Counter()
@@ -124,11 +129,11 @@ async def _take_all(session: Session, engine: Engine, peer: str, batch: Batch) -
         if holder.id == ours.id:
             counts["settled"] += 1
         elif record := taken.get(holder.id):
-            counts[_weigh(record, marker, peer, engine, session)] += 1
+            counts[_apply_to_existing(record, marker, peer, engine, session)] += 1
     return counts
 
 
-def _left_by(marker: Marker, app: str, peer: str, engine: Engine, session: Session) -> Record:
+def _placeholder(marker: Marker, app: str, peer: str, engine: Engine, session: Session) -> Record:
     """The command that a marker leaves under a key that is free."""
     name = session.policy.stored_name(app, marker.action)
     key, terms = marker.reply_key or marker.dedupe_key, Terms(workflow=marker.reply_key is None)
@@ -138,26 +143,30 @@ def _left_by(marker: Marker, app: str, peer: str, engine: Engine, session: Sessi
     return record
 
 
-def _weigh(record: Record, marker: Marker, peer: str, engine: Engine, session: Session) -> Outcome:
+def _apply_to_existing(
+    record: Record, marker: Marker, peer: str, engine: Engine, session: Session
+) -> Outcome:
     facts, now = record.facts, session.now
-    heard = facts.door.get(markers.RECEIVED, [])
+    received = facts.door.get(markers.RECEIVED, [])
     by_a_marker = facts.any_args and facts.silent
-    if [peer, marker.state] in heard or (by_a_marker and record.state == State.SUCCEEDED):
+    if [peer, marker.state] in received or (by_a_marker and record.state == State.SUCCEEDED):
         return "known"
     if record.live or facts.doubts or record.state == State.SUCCEEDED:
-        facts.door[markers.RECEIVED] = [*heard, [peer, marker.state]]
-        _report(record, f"{_story(marker, peer)} It has also run here.", peer, session)
+        facts.door[markers.RECEIVED] = [*received, [peer, marker.state]]
+        _flag_conflict(record, f"{_description(marker, peer)} It has also run here.", peer, session)
         return "conflicts"
     if marker.is_dead_letter and record.state in FINISHED:
         return "known"
     contradicts = record.state in FINISHED and not by_a_marker
     if contradicts:
-        _report(record, f"{_story(marker, peer)} Here it had {record.state}.", peer, session)
+        _flag_conflict(
+            record, f"{_description(marker, peer)} Here it had {record.state}.", peer, session
+        )
     _settle(record, marker, peer, engine, now)
     return "conflicts" if contradicts else "settled"
 
 
-def _report(record: Record, text: str, peer: str, session: Session) -> None:
+def _flag_conflict(record: Record, text: str, peer: str, session: Session) -> None:
     reports.contradict(record, text, f"peer:{peer}", session.now)
     about = {"action": record.action, "key": record.key}
     session.after_commit.append(
@@ -170,12 +179,16 @@ def _settle(record: Record, marker: Marker, peer: str, engine: Engine, now: floa
         *record.facts.door.get(markers.RECEIVED, []),
         [peer, marker.state],
     ]
-    # A doubt is left to the peer: if both machines could clear it, both could retry.
-    story, failed, result = _story(marker, peer), marker.is_dead_letter, _no_result(engine, record)
-    reports.settle_elsewhere(record, story, f"peer:{peer}", now, failed=failed, result=result)
+    # The peer's doubt counts as done here: if both machines could clear it, both could retry.
+    text, failed, result = (
+        _description(marker, peer),
+        marker.is_dead_letter,
+        _no_result(engine, record),
+    )
+    reports.settle_elsewhere(record, text, f"peer:{peer}", now, failed=failed, result=result)
 
 
-def _story(marker: Marker, peer: str) -> str:
+def _description(marker: Marker, peer: str) -> str:
     if marker.state == "in_doubt":
         return f"It was attempted on the peer {peer}, where it fell into doubt."
     if marker.is_dead_letter:

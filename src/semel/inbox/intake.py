@@ -12,8 +12,16 @@ from semel import kernel
 from semel.core.errors import Error, InvalidInput, Unavailable
 from semel.core.record import Record
 from semel.inbox import reuse
-from semel.inbox.message import INLINE_BYTES, Message, as_arguments, as_name, how_kept
-from semel.inbox.source import Handshake, Headers, Source, Webhook
+from semel.inbox.message import INLINE_BYTES, Message, as_arguments, as_name, storage_of
+from semel.inbox.source import (
+    Handshake,
+    Headers,
+    Source,
+    Topic,
+    Webhook,
+    authenticate,
+    topic_function,
+)
 from semel.inbox.tables import bodies, peers
 from semel.inbox.tables.markers import ORIGIN
 from semel.kernel import Accept, Binding, Definition, Engine, Request, Session
@@ -51,16 +59,16 @@ class Inbox:
         binding, source = self.binding, self.source
         assert isinstance(source, Webhook)
         if len(body) > INLINE_BYTES:  # hashing and parsing it would hold up other requests
-            found = await in_thread(binding.host, lambda: _opened(source, headers, body))
+            found = await in_thread(binding.host, lambda: _verified(source, headers, body))
         else:
-            found = _opened(source, headers, body)
+            found = _verified(source, headers, body)
         if isinstance(found, Handshake):
             return found
         return (await self.store(await ready(binding), [found]))[0]
 
     async def store(self, engine: Engine, messages: Sequence[Message]) -> list[bool]:
         """Commit all of them in order, or none. Says which were new."""
-        messages = await self._keyed(engine, list(messages))
+        messages = await self._with_keys(engine, list(messages))
         prepared = [self._accept(engine, message) for message in messages]
         ops = [op for op, _ in prepared]
 
@@ -77,40 +85,43 @@ class Inbox:
         if any(op.record is None for op in ops):
             raise OnStandby
         for message, op in zip(messages, ops, strict=True):
-            if isinstance(message, reuse.Placed) and op.record is not None and not _is_new(op):
-                if op.record.facts.door.get(reuse.PLACE, message.place) != message.place:
+            if (
+                isinstance(message, reuse.BrokerMessage)
+                and op.record is not None
+                and not _is_new(op)
+            ):
+                if op.record.facts.door.get(reuse.POSITION, message.position) != message.position:
                     raise Unavailable("another message has just taken this one's id")
         return [_is_new(op) for op in ops]
 
-    async def _keyed(self, engine: Engine, messages: list[Message]) -> list[Message]:
+    async def _with_keys(self, engine: Engine, messages: list[Message]) -> list[Message]:
         app, action = engine.registry.name, engine.stored_name(self.action.name)
-        placed = (message for message in messages if isinstance(message, reuse.Placed))
-        if not (wanted := [(app, action, key) for message in placed for key in message.keys]):
+        from_broker = (message for message in messages if isinstance(message, reuse.BrokerMessage))
+        if not (wanted := [(app, action, key) for message in from_broker for key in message.keys]):
             return messages
         found = await engine.ledger.read(lambda tx: kernel.commands_by_key(tx, wanted))
         known: dict[str, Record] = {record.key: record for record in found.values()}
-        is_it = partial(reuse.is_stored_as, own_topic=self.source._topic is None)
-        return reuse.keyed(messages, known, is_it)
+        is_same = partial(reuse.is_stored_as, own_topic=topic_function(self.source) is None)
+        return reuse.with_keys(messages, known, is_same)
 
     def _accept(self, engine: Engine, message: Message) -> tuple[Accept, list[str]]:
         if (key := as_name(message.id)) is None:
             raise InvalidInput("the message has no id")
-        if self.source._topic is not None:
-            message = self._with_chosen_topic(message)
+        if (choose_topic := topic_function(self.source)) is not None:
+            message = self._with_topic(message, choose_topic)
         action, topic = engine.stored_name(self.action.name), as_name(message.topic)
         request = Request(self.action, key, lane=topic and as_name(f"{action}/{topic}"))
         request.door = {ORIGIN: [self.name, key, topic]}
-        if isinstance(message, reuse.Placed):
-            request.door[reuse.PLACE] = message.place
-        kept, text = how_kept(message.body, self.source.max_bytes)
+        if isinstance(message, reuse.BrokerMessage):
+            request.door[reuse.POSITION] = message.position
+        kept, text = storage_of(message.body, self.source.max_bytes)
         op = Accept(request.draft(engine, as_arguments(message, kept, text)))
         op.only_if = lambda policy: peers.group_in(policy).takes_messages(engine.scope)
         return op, bodies.in_parts(message.body) if kept == "apart" else []
 
-    def _with_chosen_topic(self, message: Message) -> Message:
-        assert self.source._topic is not None
+    def _with_topic(self, message: Message, choose: Topic) -> Message:
         try:
-            return dataclasses.replace(message, topic=as_name(self.source._topic(message)))
+            return dataclasses.replace(message, topic=as_name(choose(message)))
         except Exception:  # refusing the message for this could lose it
             log.exception("inbox %s: topic= failed for %r, so is ignored", self.name, message.id)
             return message
@@ -120,10 +131,11 @@ def _is_new(op: Accept) -> bool:
     return op.record is not None and op.record.id == op.draft.id
 
 
-def _opened(source: Webhook, headers: Headers, body: bytes) -> Message | Handshake:
-    if greeting := source._greet(headers):
-        return greeting
-    if not any(_is_signed(source, headers, body, secret) for secret in source._secrets):
+def _verified(source: Webhook, headers: Headers, body: bytes) -> Message | Handshake:
+    answer = authenticate(source, headers, body)
+    if isinstance(answer, Handshake):
+        return answer
+    if not answer:
         raise Unverified
     try:
         return source.read(headers, body)
@@ -131,10 +143,3 @@ def _opened(source: Webhook, headers: Headers, body: bytes) -> Message | Handsha
         raise InvalidInput(f"the request has no {error}") from None
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"the body cannot be read: {error}") from None
-
-
-def _is_signed(source: Webhook, headers: Headers, body: bytes, secret: str) -> bool:
-    try:
-        return source.verify(headers, body, secret)
-    except (KeyError, ValueError):
-        return False

@@ -12,7 +12,7 @@ from semel import extras
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count, checked_name
 from semel.inbox.message import Message
-from semel.inbox.reuse import Placed
+from semel.inbox.reuse import BrokerMessage
 from semel.inbox.source import Poller, Store, Topic
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ log = logging.getLogger("semel")
 
 _FETCH_SECONDS = 2.0
 _ACK_SECONDS = 10.0
-# A message is only stored before it is acknowledged, and the ledger is given up on in 5 s.
+# Acknowledging waits only for the ledger, not for the handler, and a write gives up after 5 s.
 _REDELIVER_SECONDS = 10.0
 _MOST_UNACKNOWLEDGED = 1_000
 
@@ -64,14 +64,16 @@ class JetStream(Poller):
 
         errors: list[Exception] = []
 
-        async def keep_quiet(error: Exception) -> None:
+        async def remember_error(error: Exception) -> None:
             errors[:] = [error]
 
         # Whoever calls `poll` connects anew, and logs an outage once.
         once = {"allow_reconnect": False, "max_reconnect_attempts": 1, "reconnect_time_wait": 0.1}
         client = Client()
         try:
-            await client.connect(self._servers, **{**once, "error_cb": keep_quiet, **self._connect})
+            await client.connect(
+                self._servers, **{**once, "error_cb": remember_error, **self._connect}
+            )
             config = ConsumerConfig(max_ack_pending=self._batch, ack_wait=_REDELIVER_SECONDS)
             broker = client.jetstream()
             consumer = await broker.pull_subscribe(
@@ -137,9 +139,11 @@ async def _store_and_acknowledge(fetched: list[Msg], store: Store) -> None:
 def _message_of(fetched: Msg) -> Message:
     about = fetched.metadata
     # A stream that is made anew counts from 1 again, so the number alone is no identity.
-    place = f"{about.stream}/{about.sequence.stream}/{about.timestamp.timestamp():.6f}"
+    position = f"{about.stream}/{about.sequence.stream}/{about.timestamp.timestamp():.6f}"
     if not (publishers_id := (fetched.headers or {}).get("Nats-Msg-Id")):
-        return Message(place, fetched.data, topic=fetched.subject)
-    # The stream has dropped the repeats within its window, so what it kept is a message of its own.
+        return Message(position, fetched.data, topic=fetched.subject)
+    # The stream drops repeated ids within its window, so one that it stored again is a new message.
     at = about.timestamp.timestamp()
-    return Placed(publishers_id, fetched.data, topic=fetched.subject, place=place, published_at=at)
+    return BrokerMessage(
+        publishers_id, fetched.data, topic=fetched.subject, position=position, published_at=at
+    )

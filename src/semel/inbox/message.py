@@ -13,7 +13,7 @@ from semel.core.payload import Payload
 
 # A larger body is kept apart from its command: see inbox/tables/bodies.py.
 INLINE_BYTES = 64 * 1024
-Kept = Literal["text", "base64", "apart", "dropped"]
+Storage = Literal["text", "base64", "apart", "dropped"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ def dig(document: Any, *path: str) -> str | None:
     return str(document) if type(document) in (str, int) else None
 
 
-def how_kept(body: bytes, max_bytes: int) -> tuple[Kept, str | None]:
+def storage_of(body: bytes, max_bytes: int) -> tuple[Storage, str | None]:
     if len(body) > max_bytes:
         return "dropped", None
     if len(body) > INLINE_BYTES:
@@ -58,7 +58,7 @@ def how_kept(body: bytes, max_bytes: int) -> tuple[Kept, str | None]:
         return "base64", base64.b64encode(body).decode()
 
 
-def as_arguments(message: Message, kept: Kept, body: str | None) -> Payload:
+def as_arguments(message: Message, kept: Storage, body: str | None) -> Payload:
     arguments = {
         "sender": as_name(message.sender),
         "topic": as_name(message.topic),

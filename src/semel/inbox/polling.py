@@ -18,36 +18,36 @@ from semel.loops import in_background
 
 log = logging.getLogger("semel")
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15.0
 
 
 @contextlib.asynccontextmanager
 async def service(inbox: Inbox, source: Poller) -> AsyncIterator[None]:
-    async with in_background(_poll_in_our_turn(inbox, source, inbox.binding.current())):
+    async with in_background(_poll_while_active(inbox, source, inbox.binding.current())):
         yield
 
 
-async def _poll_in_our_turn(inbox: Inbox, source: Poller, engine: Engine) -> None:
+async def _poll_while_active(inbox: Inbox, source: Poller, engine: Engine) -> None:
     while True:
-        await _until_turn_is(engine, ours=True)
-        # A poll left open past our turn would take messages from the next machine.
+        await _wait_until(engine, active=True)
+        # A poll left open on a standby would take messages from the active machine.
         async with in_background(_keep_polling(inbox, source, engine)):
-            await _until_turn_is(engine, ours=False)
+            await _wait_until(engine, active=False)
 
 
-async def _until_turn_is(engine: Engine, *, ours: bool) -> None:
+async def _wait_until(engine: Engine, *, active: bool) -> None:
     while True:
         with contextlib.suppress(Error):  # the ledger logs its own outage
             peer_group = peers.group_in(await engine.ledger.refresh_policy())
             working = engine.worker is not None and engine.worker.accepting
-            if (working and peer_group.takes_messages(engine.scope)) == ours:
+            if (working and peer_group.takes_messages(engine.scope)) == active:
                 return
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def _keep_polling(inbox: Inbox, source: Poller, engine: Engine) -> None:
-    failures, told = 0, ""
+    failures, logged = 0, ""
 
     async def store(messages: Sequence[Message]) -> None:
         nonlocal failures
@@ -62,8 +62,8 @@ async def _keep_polling(inbox: Inbox, source: Poller, engine: Engine) -> None:
         except (OnStandby, ShuttingDown):
             pass
         except Exception as error:
-            # A wrong setting needs a person, so it is told even in the middle of an outage.
-            if not failures or (isinstance(error, InvalidInput) and describe(error) != told):
-                log.warning("inbox %s cannot receive: %r", inbox.name, told := describe(error))
+            # A wrong setting needs a person, so it is logged even in the middle of an outage.
+            if not failures or (isinstance(error, InvalidInput) and describe(error) != logged):
+                log.warning("inbox %s cannot receive: %r", inbox.name, logged := describe(error))
             failures += 1
-        await asyncio.sleep(min(backoff_seconds(failures, _LOOK_SECONDS), _LONGEST_PAUSE_SECONDS))
+        await asyncio.sleep(min(backoff_seconds(failures, _POLL_SECONDS), _LONGEST_PAUSE_SECONDS))

@@ -55,7 +55,10 @@ def marker_action(binding: Binding) -> Definition:
 
 
 async def send_batch(engine: Engine, name: str, sender: str | None = None) -> int:
-    """Send the oldest markers, and settle all but the `sender`, which reports for itself."""
+    """Send the oldest markers, and record their commands as succeeded. Returns how many.
+
+    `sender` is the command whose handler calls this. The executor records its outcome.
+    """
 
     async def read(tx: Tx) -> tuple[PeerGroup, str, list[Record]]:
         peer_group = await peers.load(tx)
@@ -69,12 +72,12 @@ async def send_batch(engine: Engine, name: str, sender: str | None = None) -> in
         await _post(peer, _body(peer_group, peer, waiting), private_key, peer_group.public_key)
 
     async def settle(session: Session) -> None:
-        for record in (await session.load(along)).values():
+        for record in (await session.load(others)).values():
             if record.state not in FINISHED:
                 confirm(record, Payload("null"), None, "Taken in a batch.", actor, session.now)
 
     actor = f"peer:{name}"
-    if along := [record.id for record in waiting if record.id != sender]:
+    if others := [record.id for record in waiting if record.id != sender]:
         await engine.ledger.transact(settle, repeatable=True)
     return len(waiting)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -59,9 +60,18 @@ class Webhook(Source, ABC):
     def _load_secrets(self) -> None:
         """For secrets that have a format, so that a bad one is reported at the start."""
 
-    def _greet(self, headers: Headers) -> Handshake | None:
+    def _unsigned_handshake(self, headers: Headers) -> Handshake | None:
         """Answer a handshake that the provider does not sign."""
         return None
+
+    def _authenticate(self, headers: Headers, body: bytes) -> Handshake | bool:
+        if handshake := self._unsigned_handshake(headers):
+            return handshake
+        for secret in self._secrets:
+            with contextlib.suppress(KeyError, ValueError):
+                if self.verify(headers, body, secret):
+                    return True
+        return False
 
     @abstractmethod
     def verify(self, headers: Headers, body: bytes, secret: str) -> bool:
@@ -79,3 +89,12 @@ class Poller(Source, ABC):
 
         Call it with none after a fetch that found none. After an exception this is called anew.
         """
+
+
+def topic_function(source: Source) -> Topic | None:
+    return source._topic
+
+
+def authenticate(source: Webhook, headers: Headers, body: bytes) -> Handshake | bool:
+    """The answer to an unsigned handshake, or else whether one of the secrets signed it."""
+    return source._authenticate(headers, body)

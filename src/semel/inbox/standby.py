@@ -21,7 +21,7 @@ from semel.kernel import Engine, Session, Tx
 T = TypeVar("T")
 
 MOST_PEERS = 16
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Backlog(NamedTuple):
@@ -89,8 +89,8 @@ async def add(engine: Engine, name: str, address: str, key: str) -> None:
             raise InvalidInput(
                 "that is this machine's own key; each needs its own ledger and `semel peer init`"
             )
-        if twin := next((p for p in others if p.public_key == peer.public_key), None):
-            raise InvalidInput(f"the peer {twin.name} already has that key")
+        if other := next((p for p in others if p.public_key == peer.public_key), None):
+            raise InvalidInput(f"the peer {other.name} already has that key")
         if len(others) >= MOST_PEERS:
             raise InvalidInput(f"a machine has at most {MOST_PEERS} peers; revoke one first")
         epoch = next((p.epoch for p in peer_group.peers if p.name == name), 0)
@@ -192,4 +192,4 @@ async def finish(engine: Engine, seconds: float) -> list[str]:
             remains.append(f"{left.unfinished:,} unfinished messages and replies")
         if not remains or engine.host.monotonic() >= give_up_at:
             return remains
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)

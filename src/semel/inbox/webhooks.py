@@ -48,7 +48,7 @@ class StandardWebhooks(Webhook):
         except (ValueError, webhooks.EmptyWebhookSecretError):
             raise InvalidInput("StandardWebhooks: a secret is whsec_ and then base64") from None
 
-    def _greet(self, headers: Headers) -> Handshake | None:
+    def _unsigned_handshake(self, headers: Headers) -> Handshake | None:
         if not (challenge := headers.get("webhook-challenge")):
             return None
         response = self._keys[self._secrets[0]].endpoint_verification_response(challenge)

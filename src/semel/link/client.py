@@ -20,6 +20,7 @@ from semel.link import protocol
 from semel.link.listening import Listening
 from semel.link.protocol import Frame
 from semel.loops import in_background
+from semel.plans.module import module_state
 from semel.plans.resources import found_gone
 
 if TYPE_CHECKING:
@@ -185,7 +186,7 @@ def _declared(module: Module, events: Iterable[str]) -> frozenset[str]:
     if isinstance(events, str):
         raise InvalidInput(f"listening takes a list of names, such as [{events!r:.80}]")
     for name in (names := frozenset(events)):
-        if f"{module.name}.{name}" not in module._declared.events:
+        if f"{module.name}.{name}" not in module_state(module).declared.events:
             raise InvalidInput(
                 f"the module {module.name!r} declares no event {name!r:.80}; "
                 "name it as in module.event"

@@ -1,4 +1,5 @@
 """Plans: unattended runs with budgets, and a ledger of what must be taken down.
 
-Every app loads `door`, `declarations` and `module`. The rest loads when a plan is first used.
+Every process loads what declares plans and what keeps their tables in step with the ledger. The
+rest, which needs pydantic, loads when a plan is first used.
 """

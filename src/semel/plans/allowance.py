@@ -1,4 +1,8 @@
-"""A workflow that is a plan's step may spend on children only the cost reserved for it."""
+"""Charging a workflow for its children, when that workflow is a step of a plan.
+
+The run reserves the workflow's declared cost from its budgets. That amount is the workflow's
+allowance, and its children together may cost no more.
+"""
 
 from decimal import Decimal
 

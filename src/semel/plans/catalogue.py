@@ -83,7 +83,7 @@ async def start_by_hand(
 
 
 def _compared(event: str | None) -> dict[str, str]:
-    """Its fields, or else the whole: an event that is given by hand may be anything, or absent."""
+    """What `require_same` compares. An event given by hand may lack fields, or be absent."""
     if event is not None and event.startswith("{"):
         return {"event": "fields", **digests(event)}
     return {"event": event or ""}

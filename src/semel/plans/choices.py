@@ -25,20 +25,20 @@ class Choice(NamedTuple):
     label: str
 
 
-class _Unfit(InvalidInput):
+class _InvalidChoices(InvalidInput):
     """The source answered, but not with something that can be offered."""
 
 
 async def offered(
     registry: Registry, ready: Callable[[], Awaitable[Engine]], name: str, *, remember: bool
 ) -> list[Choice]:
-    """While the source cannot answer, the values that the ledger last remembered."""
+    """The source's values. If it cannot answer, those that the ledger last stored for it."""
     app, sources = registry.name, declarations_of(registry).sources
     if name not in sources:
         raise NotFound(no_such("option source", name, sources))
     try:
         found = await _ask(name, sources[name])
-    except _Unfit:
+    except _InvalidChoices:
         raise
     except Exception as error:
         with contextlib.suppress(Error):
@@ -62,10 +62,12 @@ async def _ask(name: str, source: Callable[[], Any]) -> list[Choice]:
     for item in itertools.islice(items, MOST_CHOICES + 1):
         value, label = item if isinstance(item, tuple | list) and len(item) == 2 else (item, item)
         if not isinstance(value, str | int):
-            raise _Unfit(f"the option source {name!r} gave {value!r:.80}, not text or an integer")
+            raise _InvalidChoices(
+                f"the option source {name!r} gave {value!r:.80}, not text or an integer"
+            )
         choices.append(Choice(value, str(label)))
     if len(choices) > MOST_CHOICES:
-        raise _Unfit(
+        raise _InvalidChoices(
             f"the option source {name!r} has more than the limit of {MOST_CHOICES:,} values"
         )
     return choices

@@ -33,7 +33,7 @@ def fire_times(schedule: Schedule, after: float) -> Iterator[float]:
 
 
 def latest(schedule: Schedule, first: float, now: float) -> float:
-    """The last fire time from `first`, which is one, to `now`. It costs the same however late."""
+    """The last fire time up to `now`, given an earlier one. A long gap takes no longer."""
     reach = 60.0
     while True:
         found = None

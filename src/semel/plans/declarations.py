@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,14 +11,11 @@ from semel.core.codec import shape_of
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.kernel import (
-    RESOURCE_DECLARER,
-    Context,
-    Definition,
     Registry,
     ServiceKey,
     declare,
-    require_ctx_and,
 )
+from semel.plans.tables.plans import PLAN_ACTION
 
 if TYPE_CHECKING:
     from pydantic import GetJsonSchemaHandler
@@ -30,6 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 REVERT_PREFIX = "semel.revert."
 RECONCILE_PREFIX = "semel.reconcile."
 EVENT_PREFIX = "semel.event."
+PLAN_DECLARATION = declare(PLAN_ACTION, {"max_attempts": 20}, workflow=True)
 OPTIONS_KEYWORD = "x-semel-options"
 _LARGEST_AMOUNT = 1e100  # so that no sum of costs overflows a float
 
@@ -46,7 +44,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Resource:
-    """Something that a command put up, as `ctx.track` entered it."""
+    """Something that a command created at a target, as `ctx.track` recorded it."""
 
     id: str
     ref: str
@@ -68,7 +66,7 @@ class Declarations:
         self.events: dict[str, Any] = {}  # the payload's type, or None for any object
         self.modules: dict[str, str] = {}  # the API version that each was written for
         self._event_shapes: dict[str, Shape] = {}
-        registry.services[DECLARATIONS] = registry.services[RESOURCE_DECLARER] = self
+        registry.services[DECLARATIONS] = self
 
     def tables(self) -> dict[str, dict[str, Any]]:
         return {"budget": self.budgets, "option source": self.sources, "event type": self.events}
@@ -106,43 +104,6 @@ class Declarations:
             return function
 
         return register
-
-    def revert(self, action: Definition, function: F, options: Mapping[str, Any]) -> F:
-        require_ctx_and("resource", function, f"the revert of {action.name}")
-
-        async def revert(ctx: Context, resource: str, ref: str) -> str:
-            from semel.plans import resources
-
-            return await resources.revert(ctx, function, resource)
-
-        self._add_companion(action, REVERT_PREFIX, revert, options)
-        return function
-
-    def reconcile(self, action: Definition, function: F) -> F:
-        require_ctx_and("resources", function, f"the reconcile of {action.name}")
-
-        async def reconcile(ctx: Context) -> dict[str, int]:
-            from semel.plans import reconciling
-
-            return await reconciling.ask(ctx, action.name, function)
-
-        self._add_companion(action, RECONCILE_PREFIX, reconcile, {})
-        return function
-
-    def _add_companion(
-        self,
-        action: Definition,
-        prefix: str,
-        handler: Callable[..., Any],
-        options: Mapping[str, Any],
-    ) -> None:
-        name = checked_name(prefix + action.name, f"the name {prefix}{action.name}")
-        if name in self.registry.actions:
-            raise InvalidInput(f"{action.name} has a {handler.__name__} already")
-        inherited = {"timeout": action.terms.timeout, "backoff": action.declared.backoff}
-        declaration = declare(name, {**inherited, **options, "idempotent": True})
-        former = action.renamed_from and prefix + action.renamed_from
-        self.registry.add(Definition(name, handler, declaration, former))
 
 
 DECLARATIONS = ServiceKey[Declarations]()

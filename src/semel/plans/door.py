@@ -10,6 +10,7 @@ from semel.core.command import Command
 from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.kernel import (
+    RESOURCE_DECLARER,
     RESOURCE_TRACKER,
     Action,
     Attempt,
@@ -19,17 +20,15 @@ from semel.kernel import (
     Registry,
     ServiceKey,
     context_state,
-    declare,
 )
 from semel.plans.allowance import ALLOWANCE
-from semel.plans.declarations import RECONCILE_PREFIX, Declarations
+from semel.plans.declarations import PLAN_DECLARATION, RECONCILE_PREFIX, Declarations
+from semel.plans.resource_actions import ResourceActions
 from semel.plans.tables import plans
 from semel.plans.tables.plans import PLAN_ACTION
 
-PLAN_DECLARATION = declare(PLAN_ACTION, {"max_attempts": 20}, workflow=True)
 
-
-async def _play(ctx: Context, part: str, of: str, at: float | None = None) -> str:
+async def _handle(ctx: Context, part: str, of: str, at: float | None = None) -> str:
     """A run of a plan, the teardown of a run, or one tick of a plan's schedule."""
     from semel.plans import running, schedules, teardown
 
@@ -43,9 +42,10 @@ class Door(Declarations):
     def __init__(self, binding: Binding) -> None:
         super().__init__(binding.registry)
         self.binding = binding
-        self.registry.add(Definition(PLAN_ACTION, _play, PLAN_DECLARATION))
+        self.registry.add(Definition(PLAN_ACTION, _handle, PLAN_DECLARATION))
         self.registry.services[_DOOR] = self.registry.services[RESOURCE_TRACKER] = self
-        self.registry.on_child.append(_price)
+        self.registry.services[RESOURCE_DECLARER] = ResourceActions(self.registry)
+        self.registry.on_child.append(_set_child_cost)
         self.registry.background.append(self._at_start)
 
     @contextlib.asynccontextmanager
@@ -56,7 +56,7 @@ class Door(Declarations):
             from semel.plans import running, schedules
 
             await schedules.arm_all(engine)
-            await running.wake_those_lacking(engine)
+            await running.wake_runs_lacking_actions(engine)
         yield
 
     async def ask_to_reconcile(self, module: str | None) -> list[Command]:
@@ -83,8 +83,8 @@ class Door(Declarations):
 _DOOR = ServiceKey[Door]()
 
 
-def _price(workflow: Record, action: Definition, child: Draft) -> None:
-    """For the child of a workflow that spends a run's budget."""
+def _set_child_cost(workflow: Record, action: Definition, child: Draft) -> None:
+    """Work out a child's cost, if its workflow spends a run's budget. `allowance` charges it."""
     if ALLOWANCE in workflow.facts.door:
         from semel.plans import costs
 
@@ -94,5 +94,5 @@ def _price(workflow: Record, action: Definition, child: Draft) -> None:
 
 
 def door_of(registry: Registry) -> Door:
-    """Of an app's registry. A module's own has only declarations."""
+    """It takes an app's registry. A module's registry has declarations, but no door."""
     return registry.services[_DOOR]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import json
 import typing
@@ -31,27 +32,27 @@ FIRE_TIMES_SHOWN = 5
 MOST_PROBLEMS = 200
 
 
-class _Enough(Error):
-    """An `Error`, so that it is not taken for the exception of a validator."""
+class _TooManyProblems(Error):
+    """Ends the check early. It is an `Error`, so that it is not mistaken for a validator's own."""
 
 
 async def check(
     declared: Declarations, lookup: Lookup, text: str, file: str, now: float
 ) -> DryRunReport:
-    report = DryRunReport(file)
+    report, plan = DryRunReport(file), None
     try:
-        await _Check(declared, lookup, Source(text), report).run(now)
+        plan = await _Check(declared, lookup, Source(text), report).run(now)
     except Unreadable as error:
         report.problems.append(Problem(error.line, str(error)))
-    except _Enough:
+    except _TooManyProblems:
         last = max(report.problems).line
         report.problems.append(Problem(last, f"stopped after {MOST_PROBLEMS} problems"))
     report.problems.sort(key=lambda problem: problem.line)
-    return report
+    return dataclasses.replace(report, _plan=plan)
 
 
-def _salvaged(kind: type[M], raw: Any, **instead: Any) -> M | None:
-    """The part without its faulty fields, so that one slip does not hide the others."""
+def _valid_part(kind: type[M], raw: Any, **instead: Any) -> M | None:
+    """The part without its faulty fields, so that one mistake does not hide the others."""
     if not isinstance(raw, dict):
         return None
     for _ in range(2):
@@ -68,18 +69,18 @@ def _listed(raw: Any, name: str) -> list[Any]:
     return items if isinstance(items, list) else []
 
 
-def _option_ties(hint: Any, value: Any) -> Iterator[tuple[str, Any]]:
+def _option_sources(hint: Any, value: Any) -> Iterator[tuple[str, Any]]:
     """Each source that an argument is tied to, with each value that must come from it."""
     for inner in typing.get_args(hint):
         if not isinstance(inner, Options):
-            yield from _option_ties(inner, value)
+            yield from _option_sources(inner, value)
         elif value is not None:
             yield from ((inner.source, v) for v in (value if isinstance(value, list) else [value]))
 
 
-def _is_looked_up(written: Any) -> bool:
+def _is_reference(written: Any) -> bool:
     if isinstance(written, dict | list):
-        return all(map(_is_looked_up, written.values() if isinstance(written, dict) else written))
+        return all(map(_is_reference, written.values() if isinstance(written, dict) else written))
     return any(parts[0] != "run" for parts in references(written))
 
 
@@ -98,25 +99,27 @@ class _Check:
 
     def problem(self, path: Path, text: str) -> None:
         if len(self.report.problems) >= MOST_PROBLEMS:
-            raise _Enough
+            raise _TooManyProblems
         self.report.problems.append(Problem(self.source.line_of(path), text))
 
-    async def run(self, now: float) -> None:
+    async def run(self, now: float) -> Plan | None:
+        """Fill in the report. Returns the plan if nothing is wrong with it."""
         data = self.source.data
         phases = _listed(data, "phases")
         if sum(len(_listed(phase, "steps")) for phase in phases) > model.MOST_STEPS:
             self.problem(("phases",), f"it has more than the limit of {model.MOST_STEPS} steps")
-            return
+            return None
         plan = self.shape()
-        if schedule := _salvaged(Schedule, data.get("schedule")):
+        if schedule := _valid_part(Schedule, data.get("schedule")):
             self.schedule(schedule, now)
-        if trigger := _salvaged(Trigger, data.get("trigger")):
+        if trigger := _valid_part(Trigger, data.get("trigger")):
             self.known["event"] = self.event(("trigger",), trigger.event, trigger.where)
         for index, phase in enumerate(phases):
             await self.phase(("phases", index), phase)
         caps = self.budgets(data.get("budgets"))
-        if plan is not None and not self.report.problems:
-            self.report._plan = plan.model_copy(update={"budgets": caps})
+        if plan is None or self.report.problems:
+            return None
+        return plan.model_copy(update={"budgets": caps})
 
     def shape(self) -> Plan | None:
         try:
@@ -163,13 +166,13 @@ class _Check:
         self.names.add((kind, name))
 
     async def phase(self, path: Path, raw: Any) -> None:
-        phase = _salvaged(Phase, raw, steps=[])
-        until = _salvaged(Until, raw.get("until")) if isinstance(raw, dict) else None
+        phase = _valid_part(Phase, raw, steps=[])
+        until = _valid_part(Until, raw.get("until")) if isinstance(raw, dict) else None
         if until is not None:  # it listens from the phase's start, before its steps have results
             self.references((*path, "until", "where"), until.where)
         results: dict[str, None] = {}
         for index, item in enumerate(_listed(raw, "steps")):
-            if step := _salvaged(Step, item):
+            if step := _valid_part(Step, item):
                 await self.step((*path, "steps", index), step)
                 if step.name:
                     self.unique((*path, "steps", index), "step", step.name)
@@ -209,7 +212,7 @@ class _Check:
         except InvalidInput as error:
             self.problem((*path, "args"), str(error))
         for name, hint in action.codec.annotations.items():
-            for source, value in _option_ties(hint, fixed.get(name)):
+            for source, value in _option_sources(hint, fixed.get(name)):
                 await self.option((*path, "args", name), source, value)
         cost = None
         if values is not None or not callable(action.declared.cost):
@@ -242,7 +245,7 @@ class _Check:
         """A secret may come from a step or an event, but may not be written in the plan."""
         places = list(action.codec.arguments.outline.secrets_in(args))
         for place, written in zip(places, values_at(json.dumps(args), places), strict=True):
-            if not _is_looked_up(written):
+            if not _is_reference(written):
                 name = ".".join(map(str, place))
                 text = "is a secret, and every viewer can read a plan; take it from ctx.deps"
                 self.problem((*path, *place), f"{action.name}: {name} {text}")

@@ -1,4 +1,7 @@
-"""An event is a finished command, so its key records it once. It acts as it is recorded."""
+"""Emitting events. Each is stored as a finished command, so its key makes it count only once.
+
+The transaction that stores an event also starts and advances the runs that wait for it.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +47,7 @@ def encoded(registry: Registry, name: str, value: Any) -> Payload:
 
 
 def require_same(first: dict[str, str], second: dict[str, str], already: str) -> None:
-    """Only fields that both have count, so that one added to the type since is no conflict."""
+    """Compare the fields that both events have, so a field added to the type is no conflict."""
     (first, chosen), (second, chosen_again) = kept_digests(first), kept_digests(second)
     if chosen and chosen == chosen_again:  # they differ at most in what neither caller set
         return

@@ -14,7 +14,7 @@ from semel.plans.declarations import RECONCILE_PREFIX, REVERT_PREFIX, declaratio
 
 
 def _schema(shape: Shape) -> Any:
-    """Without what pydantic derives from names and docstrings, which binds nobody."""
+    """Drop what pydantic derives from names and docstrings, as a change there breaks no plan."""
 
     def bare(node: Any) -> Any:
         if isinstance(node, list):

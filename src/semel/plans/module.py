@@ -13,6 +13,7 @@ from semel.core.limits import checked_name
 from semel.core.spelling import no_such
 from semel.kernel import (
     BINDING,
+    RESOURCE_DECLARER,
     Action,
     ActionOptions,
     AsyncHandler,
@@ -29,6 +30,7 @@ from semel.kernel import (
 )
 from semel.plans.declarations import Declarations
 from semel.plans.door import Door, door_of
+from semel.plans.resource_actions import ResourceActions
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,8 +40,12 @@ API = (1, 0)
 ENTRY_POINTS = "semel.modules"
 
 
-class _Borrowed:
-    """The binding of a module's own actions: the calling workflow's, else the latest app's."""
+class _BindingProxy:
+    """Stands in for the `Binding` of a module's actions, since several apps may include a module.
+
+    Inside a workflow it is that of the workflow's app. Elsewhere it is that of the app that
+    included the module last.
+    """
 
     def __init__(self, own: Registry) -> None:
         self.own = own
@@ -56,6 +62,17 @@ class _Borrowed:
         )
 
 
+class ModuleState:
+    """What a `Module` holds, and hides from its users."""
+
+    def __init__(self, name: str, api: str) -> None:
+        self.api = api
+        self.registry = Registry(name)
+        self.registry.services[RESOURCE_DECLARER] = ResourceActions(self.registry)
+        self.declared = Declarations(self.registry)
+        self.binding = _BindingProxy(self.registry)
+
+
 class Module:
     """Actions, budgets, option sources and event types. Each is known as `module.name`."""
 
@@ -65,16 +82,13 @@ class Module:
         if not isinstance(api, str) or not re.fullmatch(r"[0-9]{1,4}\.[0-9]{1,4}", api):
             raise InvalidInput(f'{name}: api must look like "1.0", not {api!r:.80}')
         self.name = name
-        self._api = api
-        self._registry = Registry(name)
-        self._declared = Declarations(self._registry)
-        self._borrowed = _Borrowed(self._registry)
+        self._state = ModuleState(name, api)
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"
 
-    def _full(self, name: object) -> str:
-        if self._borrowed.latest is not None:
+    def _qualified(self, name: object) -> str:
+        if self._state.binding.latest is not None:
             raise InvalidInput(f"the module {self.name!r} is in an app already; declare it first")
         return checked_name(f"{self.name}.{checked_name(name, 'a name')}", "a name")
 
@@ -91,25 +105,25 @@ class Module:
         return self._declare(handler, options)
 
     def _declare(self, handler: Callable[..., Any], options: Mapping[str, Any]) -> Action[..., Any]:
-        name = self._full(declared_name(handler, options, "module.action"))
-        former = options.get("renamed_from") and self._full(options["renamed_from"])
+        name = self._qualified(declared_name(handler, options, "module.action"))
+        former = options.get("renamed_from") and self._qualified(options["renamed_from"])
         definition = Definition(name, handler, declare(name, options), former)
-        self._registry.add(definition)
-        return Action(cast(Binding, self._borrowed), definition)
+        self._state.registry.add(definition)
+        return Action(cast(Binding, self._state.binding), definition)
 
     def budget(self, name: str, *, default: float = 0) -> None:
-        self._declared.budget(self._full(name), default)
+        self._state.declared.budget(self._qualified(name), default)
 
     def options(self, name: str) -> Callable[[F], F]:
-        return self._declared.options(self._full(name))
+        return self._state.declared.options(self._qualified(name))
 
     def event(self, name: str, payload: Any = None) -> None:
-        self._declared.event(self._full(name), payload)
+        self._state.declared.event(self._qualified(name), payload)
 
     def service(self, function: F) -> F:
         """Declare a function that yields once. It is entered for as long as a worker runs."""
         enter = as_context_manager(function, "a module's service")
-        self._registry.background.append(lambda: enter(self))
+        self._state.registry.background.append(lambda: enter(self))
         return function
 
     async def emit(
@@ -123,33 +137,39 @@ class Module:
         return await self._door().ask_to_reconcile(self.name)
 
     def _door(self) -> Door:
-        return door_of(self._borrowed.current().registry)
+        return door_of(self._state.binding.current().registry)
+
+
+def module_state(module: Module) -> ModuleState:
+    return module._state
 
 
 def include(door: Door, given: Module | str) -> Module:
-    """All of the module, or none of it."""
+    """Add all of a module's declarations to an app, or on any clash none of them."""
     module = _installed(given) if isinstance(given, str) else given
     if not isinstance(module, Module):
         raise InvalidInput(f"include takes a semel.Module or its name, not {module!r:.80}")
-    _require_fit(door, module)
-    registry, own = door.registry, module._registry
+    state = module_state(module)
+    _require_compatible(door, module)
+    registry, own = door.registry, state.registry
     for action in map(copy.copy, own.actions.values()):
         registry.add(action)
     registry.subscriptions += own.subscriptions
     registry.background += own.background
-    for kind, table in module._declared.tables().items():
+    for kind, table in state.declared.tables().items():
         door.tables()[kind].update(table)
-    door.modules[module.name] = module._api
-    module._borrowed.latest = door.binding
+    door.modules[module.name] = state.api
+    state.binding.latest = door.binding
     return module
 
 
-def _require_fit(door: Door, module: Module) -> None:
-    major, minor = map(int, module._api.split("."))
+def _require_compatible(door: Door, module: Module) -> None:
+    state = module_state(module)
+    major, minor = map(int, state.api.split("."))
     if major != API[0] or minor > API[1]:
         advice = "upgrade semel" if (major, minor) > API else "upgrade the module"
         raise InvalidInput(
-            f"the module {module.name!r} needs the module API {module._api}, "
+            f"the module {module.name!r} needs the module API {state.api}, "
             f"and this semel has {API[0]}.{API[1]}; {advice}"
         )
 
@@ -161,7 +181,7 @@ def _require_fit(door: Door, module: Module) -> None:
     app = door.registry.name
     if module.name in door.modules:
         raise InvalidInput(f"the app {app!r} already includes a module called {module.name!r}")
-    if clashes := sorted(names(door) & names(module._declared)):
+    if clashes := sorted(names(door) & names(state.declared)):
         listed = ", ".join(f"the {kind} {name!r}" for kind, name in clashes)
         raise InvalidInput(f"the module {module.name!r} and the app {app!r} both declare {listed}")
 

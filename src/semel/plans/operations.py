@@ -17,7 +17,7 @@ from semel.kernel import Engine, Job, Registry, Session, Tx
 from semel.plans import catalogue, choices, controls, dry_run, views
 from semel.plans.choices import Choice
 from semel.plans.door import door_of
-from semel.plans.report import DryRunReport
+from semel.plans.report import DryRunReport, checked_plan, problem_lines
 from semel.plans.resources import order_revert
 from semel.plans.tables import plans, resources, runs
 from semel.plans.tables.plans import Published
@@ -59,8 +59,8 @@ class Plans:
     ) -> Job[Published]:
         """Check the plan, and give the step that stores it."""
         report = await self._check(text, file, remember=True)
-        if (plan := report._plan) is None:
-            raise InvalidInput("\n".join(report._problem_lines()))
+        if (plan := checked_plan(report)) is None:
+            raise InvalidInput("\n".join(problem_lines(report)))
         if report.destructive and not destructive:
             listed = ", ".join(report.destructive)
             raise NotAllowed(f"{plan.name} has destructive steps ({listed}); confirm to publish it")

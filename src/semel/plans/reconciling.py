@@ -15,7 +15,7 @@ from semel.core.record import Record
 from semel.core.rule import WAITING, State
 from semel.kernel import Context, Session, Tx, context_state, describe
 from semel.plans.declarations import Resource
-from semel.plans.resources import call, handed, orphaned_line
+from semel.plans.resources import as_resource, call, orphaned_line
 from semel.plans.run import wake
 from semel.plans.tables import plans, resources, runs
 from semel.plans.tables.resources import IN_FORCE, ORPHANED, ResourceRow
@@ -23,7 +23,7 @@ from semel.plans.tables.resources import IN_FORCE, ORPHANED, ResourceRow
 log = logging.getLogger("semel")
 
 HANDED_AT_ONCE = 500
-# The request of a command in doubt may still be on its way, as for a check's "no".
+# The request of a command in doubt may still arrive, so for this long "gone" is not believed.
 _TRUST_ABSENCE_SECONDS = 60.0
 
 
@@ -33,8 +33,8 @@ async def ask(ctx: Context, action: str, function: Callable[..., Any]) -> dict[s
     asked = orphaned = 0
     after = None
     while True:
-        page, fit = await engine.ledger.read(partial(_page, app, stored, after))
-        if gone := await _gone(ctx, action, function, fit):
+        page, candidates = await engine.ledger.read(partial(_page, app, stored, after))
+        if gone := await _gone(ctx, action, function, candidates):
             orphaned += await engine.ledger.transact(partial(_orphan, gone))
         asked += len(page)
         if len(page) < HANDED_AT_ONCE:
@@ -52,46 +52,48 @@ async def _page(
     page = await resources.find(tx, HANDED_AT_ONCE, after, app=app, action=action, state=IN_FORCE)
     ids = {command for row in page for command in (row.command, row.revert_command) if command}
     now, found = await tx.now(), await kernel.commands_by_id(tx, ids)
-    unsteady = {record.id for record in found if _may_yet_put_up(record, now)}
+    being_created = {record.id for record in found if _may_yet_create(record, now)}
     # A revert that was cut short may be the very reason why the target says "gone".
     live = {r.id for r in found if r.live or (r.state in WAITING and r.facts.doubts)}
-    steady = (row for row in page if row.command not in unsteady and row.revert_command not in live)
+    steady = (
+        row for row in page if row.command not in being_created and row.revert_command not in live
+    )
     return page, [row for row in steady if row.stamp is not None]
 
 
-def _may_yet_put_up(record: Record, now: float) -> bool:
+def _may_yet_create(record: Record, now: float) -> bool:
     if record.state == State.IN_DOUBT and now < record.facts.absent_from + _TRUST_ABSENCE_SECONDS:
         return True
     return bool(record.live) or record.state in WAITING
 
 
 async def _gone(
-    ctx: Context, action: str, function: Callable[..., Any], fit: list[ResourceRow]
+    ctx: Context, action: str, function: Callable[..., Any], candidates: list[ResourceRow]
 ) -> list[ResourceRow]:
-    if not fit:
+    if not candidates:
         return []
     try:
-        answer = await call(ctx, function, [handed(row) for row in fit])
+        answer = await call(ctx, function, [as_resource(row) for row in candidates])
         if isinstance(answer, Mapping):  # its keys would name those in force as well
             raise TypeError("return a list of the resources that are gone, not a mapping")
         said = [answer] if isinstance(answer, str | Resource) else list(answer or ())
     except Exception as error:
         cause = describe(error)
-        for row in fit:
+        for row in candidates:
             cause = scrubbed(cause, row.payload, json.loads(row.secrets))
         log.warning("reconciling %s failed, so its resources stay in force: %r", action, cause)
         return []
     ids = {item.id for item in said if isinstance(item, Resource)}
     refs = {item for item in said if isinstance(item, str)}
     stamps = defaultdict(set)
-    for row in fit:
+    for row in candidates:
         stamps[row.ref].add(row.stamp)
-    # A restarted target may hand out a name again, and only one of its bearers be gone.
+    # A restarted target may reuse a ref, and a bare ref does not say which resource is gone.
     if unclear := {ref for ref in refs if len(stamps[ref]) > 1}:
         advice = "reconciling %s: %d refs have several stamps and stay in force; return resources"
         log.warning(advice, action, len(unclear))
         refs -= unclear
-    return [row for row in fit if row.id in ids or row.ref in refs]
+    return [row for row in candidates if row.id in ids or row.ref in refs]
 
 
 async def _orphan(gone: list[ResourceRow], session: Session) -> int:

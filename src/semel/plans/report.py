@@ -52,3 +52,12 @@ class DryRunReport:
             "fireTimes": self.fire_times,
             "destructive": self.destructive,
         }
+
+
+def checked_plan(report: DryRunReport) -> Plan | None:
+    """The plan with its budgets filled in, or None if the report has problems."""
+    return report._plan
+
+
+def problem_lines(report: DryRunReport) -> list[str]:
+    return report._problem_lines()

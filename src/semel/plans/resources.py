@@ -27,7 +27,8 @@ from semel.plans.tables.resources import IN_FORCE, ORPHANED, REVERTED, ResourceR
 MOST_IN_A_RUN = 1_000
 # The worker that begins a revert replaces these with the terms that its app declares.
 _REVERT_TERMS = Terms(window=FOR_EVER_SECONDS)
-# The resources that a connector found gone in each living attempt, whatever its revert returns.
+# By running attempt: the resources that a connector reported gone. They count as gone whatever
+# the user's revert function returns.
 _found_gone: weakref.WeakKeyDictionary[Attempt, set[str]] = weakref.WeakKeyDictionary()
 
 
@@ -44,12 +45,12 @@ def orphaned_line(resource: ResourceRow) -> str:
     return f"{named(resource)} is orphaned: the target no longer has it."
 
 
-def handed(row: ResourceRow) -> Resource:
+def as_resource(row: ResourceRow) -> Resource:
     return Resource(row.id, row.ref, row.stamp, json.loads(row.payload), row.run)
 
 
 async def call(ctx: Context, function: Callable[..., Any], argument: object) -> Any:
-    """A user's function, sync or async, from inside the command that wraps it."""
+    """Call a user's revert or reconcile function, sync or async, inside its built-in command."""
     invocation = Invocation(lambda ctx: function(ctx, argument), ctx, {}, context_state(ctx).record)
     await invocation.run(context_state(ctx).host, (), threaded=not is_async(function))
     if invocation.error is not None:
@@ -117,7 +118,7 @@ async def revert(ctx: Context, function: Callable[..., Any], resource_id: str) -
     if (row := found).state != IN_FORCE:
         return row.state
     try:
-        answer = await call(ctx, function, handed(row))
+        answer = await call(ctx, function, as_resource(row))
     except Exception as error:
         if secrets := json.loads(row.secrets):
             raise _without_secrets(error, row.payload, secrets) from None
@@ -135,7 +136,7 @@ async def revert(ctx: Context, function: Callable[..., Any], resource_id: str) -
 
 
 def _without_secrets(error: Exception, payload: str, secrets: Any) -> Exception:
-    """The worker scrubs a reason of its command's arguments, and the payload is not among them."""
+    """Mask the payload's secrets. The executor masks only those of the command's arguments."""
     if not isinstance(error, Retry | Refused | Unknown | Unsettled):
         return Unsettled(scrubbed(describe(error), payload, secrets))
     error.reason = scrubbed(str(error.reason), payload, secrets)
@@ -157,9 +158,9 @@ async def order_revert(
     if run is not None and run.teardown != "done" and row.revert_command is None:
         raise NotAllowed(f"{named(row)} is left to the teardown of the run {run.id}")
     known = await session.load(filter(None, [row.command, row.revert_command]))
-    if (maker := known.get(row.command)) and (maker.live or maker.state in WAITING):
+    if (creator := known.get(row.command)) and (creator.live or creator.state in WAITING):
         raise NotAllowed(f"{named(row)} is still being put up")
-    if maker and maker.state in DID_NOT_HAPPEN and not maker.terms.workflow:
+    if creator and creator.state in DID_NOT_HAPPEN and not creator.terms.workflow:
         raise NotAllowed(f"{named(row)} was never put up")
     command = known.get(row.revert_command or "")
     if command is not None and command.state in (State.PENDING, State.RUNNING):

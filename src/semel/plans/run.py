@@ -23,7 +23,7 @@ from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN
 from semel.kernel import Session, Tx
 from semel.plans import costs
-from semel.plans.door import PLAN_DECLARATION
+from semel.plans.declarations import PLAN_DECLARATION
 from semel.plans.extension import NOT_CANCELLABLE
 from semel.plans.model import Plan, stored_plan
 from semel.plans.tables import plans, runs
@@ -59,8 +59,10 @@ class Run:
         self.entries = {
             name: ReachedStep(**entry) for name, entry in memory.get("steps", {}).items()
         }
-        self._told: dict[str, str] = memory.get("told", {})
-        # By phase, or "" for the one that started it: a payload's text and its secrets.
+        # For `log_once`: the last occasion on which each subject was logged.
+        self._logged: dict[str, str] = memory.get("told", {})
+        # The events it has received, by phase, or under "" for the one that started the run.
+        # Each is the text of a payload and the paths of its secrets.
         self.events: dict[str, Any] = json.loads(row.events_text)
         self._as_read = dataclasses.replace(row)
         self._lines: list[str] = []
@@ -77,8 +79,8 @@ class Run:
         self._lines.append(text)
 
     def log_once(self, about: str, occasion: object, text: str) -> None:
-        if self._told.get(about) != str(occasion):
-            self._told[about] = str(occasion)
+        if self._logged.get(about) != str(occasion):
+            self._logged[about] = str(occasion)
             self.log(text)
 
     def commands(self) -> list[str]:
@@ -102,7 +104,7 @@ class Run:
     async def save(self, session: Session) -> None:
         row = self.row
         steps = {name: vars(entry) for name, entry in self.entries.items()}
-        row.steps_text = json.dumps({"steps": steps, "told": self._told})
+        row.steps_text = json.dumps({"steps": steps, "told": self._logged})
         row.events_text = json.dumps(self.events)
         if row != self._as_read:
             row.version += 1
@@ -119,7 +121,7 @@ async def locked(session: Session, app: str | None, run_id: str) -> AsyncIterato
 
 async def run_of(tx: Tx, command: str, *, lock: bool = False) -> RunRow | None:
     """The run that a command acts for. A child may have an actor of its own."""
-    for actor in await runs.actors_of_line(tx, command):
+    for actor in await runs.actors_of_ancestors(tx, command):
         if actor.startswith(ACTOR_PREFIX):
             if run := await runs.get(tx, actor.removeprefix(ACTOR_PREFIX), lock=lock):
                 return run
@@ -131,7 +133,7 @@ def plan_command(session: Session, app: str, key: str, **args: Any) -> Draft:
     return Draft(session.host.new_id(), app, PLAN_ACTION, key, payload, PLAN_DECLARATION.terms)
 
 
-async def accept_quietly(session: Session, draft: Draft) -> Record:
+async def accept_without_hooks(session: Session, draft: Draft) -> Record:
     """Users' hooks are about their own actions, not about the machinery of plans."""
     record = new_record(draft, session.now)
     record.facts.silent = True
@@ -139,21 +141,21 @@ async def accept_quietly(session: Session, draft: Draft) -> Record:
 
 
 async def start(
-    session: Session, plan: Published, door: str, key: str, why: str, event: Payload | None = None
+    session: Session, plan: Published, cause: str, key: str, why: str, event: Payload | None = None
 ) -> tuple[str, bool]:
     """The run under this key, and whether it is new. Its teardown is accepted along with it."""
     run_id = session.host.new_id()
-    key = identity.child_key(plan.name, key, door)
+    key = identity.child_key(plan.name, key, cause)
     draft = plan_command(session, plan.app, key, part="run", of=run_id)
     draft.id, draft.actor = run_id, ACTOR_PREFIX + run_id
-    if (holder := await accept_quietly(session, draft)).id != run_id:
+    if (holder := await accept_without_hooks(session, draft)).id != run_id:
         return holder.id, False
     teardown = plan_command(session, plan.app, f"teardown/{run_id}", part="teardown", of=run_id)
     teardown.actor = draft.actor
     teardown.door = {
         NOT_CANCELLABLE: "it takes down what its run put up; cancel the run or one revert"
     }
-    await accept_quietly(session, teardown)
+    await accept_without_hooks(session, teardown)
     row = RunRow(run_id, plan.app, plan.name, plan.version, session.now, teardown.id)
     row.events_text = json.dumps({"": event[:2]} if event else {})
     await runs.insert(session.tx, row)
@@ -163,21 +165,24 @@ async def start(
 
 
 async def start_unattended(
-    session: Session, plan: Published, door: str, key: str, why: str, event: Payload | None = None
+    session: Session, plan: Published, cause: str, key: str, why: str, event: Payload | None = None
 ) -> None:
-    """By a tick or an event. The caller holds the plan's lock."""
+    """Start a run for a tick or an event. The caller holds the plan's lock."""
     other = await runs.one_under_way(session.tx, plan.app, plan.name)
     if other is not None and stored_plan(plan.definition).overlap == "skip":
         line = f"Not started {why}: the run {other} is still under way, and overlap is skip."
     else:
-        run_id, is_new = await start(session, plan, door, key, why, event)
+        run_id, is_new = await start(session, plan, cause, key, why, event)
         line = f"{'Started' if is_new else 'Had already started'} the run {run_id} {why}."
     await plans.write_log(session.tx, plan.subject, session.now, [line])
 
 
 @dataclass
 class Wait:
-    """How a pass ends: until one of these commands changes course, or for so long, or for good."""
+    """What a pass waits for: a change in one of the commands `on`, or `seconds` to pass.
+
+    With neither, it waits until something calls `wake`.
+    """
 
     why: str
     on: Sequence[Record] = ()
@@ -188,7 +193,7 @@ class Wait:
 
 
 async def wake(session: Session, command: str) -> None:
-    """A pass that is running needs no waking: its one transaction is still to come."""
+    """Make a parked or sleeping workflow due. One that is running will see the change anyway."""
     for workflow in (await session.load([command])).values():
         parking.wake_early(workflow, session.now)
 
@@ -200,7 +205,7 @@ def close(records: Iterable[Record], by: decisions.Signature, now: float) -> Non
 
 
 async def stop_steps(session: Session, run: Run) -> None:
-    """Every command that acts for the run: its steps, and theirs."""
+    """Stop every command that acts for the run: its steps and their descendants."""
     found = await session.load(await runs.unstopped_commands(session.tx, run.actor))
     close(
         found.values(), decisions.Signature(run.actor, f"its run is {run.row.state}"), session.now

@@ -35,7 +35,7 @@ _Results = dict[str, tuple[str, Any]]  # by step: the text of its result, and wh
 async def one_pass(attempt: Attempt, run_id: str) -> str:
     async def job(session: Session) -> Run:
         async with locked(session, attempt.record.app, run_id) as run:
-            # Steps before their workflow: the order in which a finishing step locks them.
+            # Lock the steps before their workflow, as a finishing step does, to avoid a deadlock.
             await session.load(
                 e.command for e in run.entries.values() if e.command and not e.outcome
             )
@@ -49,13 +49,13 @@ async def one_pass(attempt: Attempt, run_id: str) -> str:
 
     row = (await attempt.ledger.transact(job, repeatable=True)).row
     if row.ended_at is None:
-        raise Retry(row.reason or "", after=0)  # if it has parked itself, this changes nothing
+        raise Retry(row.reason or "", after=0)  # ignored if the job has parked the workflow
     if row.state != "completed":
         raise Refused(row.reason or "", code=row.state)
     return row.state
 
 
-async def wake_those_lacking(engine: AppLedger) -> None:
+async def wake_runs_lacking_actions(engine: AppLedger) -> None:
     async def job(session: Session) -> None:
         app, actions = engine.registry.name, list(engine.registry.actions)
         for run_id in await runs.lacking_one_of(session.tx, app, actions):
@@ -73,7 +73,7 @@ async def skip(session: Session, engine: AppLedger, run: Run, name: str, by: Sig
         close([record], by, session.now)
 
 
-def _comes_to(value: Any, written: Any, scope: dict[str, Any]) -> bool:
+def _evaluates_to(value: Any, written: Any, scope: dict[str, Any]) -> bool:
     try:
         return bool(substituted(written, scope) == value)
     except InvalidInput:  # the reference leads into a masked list or mapping
@@ -86,11 +86,11 @@ class _Pass:
         self.row, self.now = run.row, session.now
 
     async def advance(self) -> Wait | None:
-        """None once the run has ended."""
+        """Go as far as possible. Returns what to wait for, or None once the run has ended."""
         row, phases = self.row, self.run.plan.phases
         row.state, row.lacking = "paused" if row.paused else "running", None
         while True:
-            wait = None if row.phase < 0 else await self._finish(phases[row.phase])
+            wait = None if row.phase < 0 else await self._advance_phase(phases[row.phase])
             if row.ended_at is not None:
                 await stop_steps(self.session, self.run)
                 return None
@@ -116,13 +116,13 @@ class _Pass:
             else:
                 row.awaits, row.awaits_where = until.event, json.dumps(where)
 
-    async def _finish(self, phase: Phase) -> Wait | None:
+    async def _advance_phase(self, phase: Phase) -> Wait | None:
         """What the phase still waits for, if anything."""
         waits: list[Wait] = []
         for name, step in phase.named_steps().items():
             if self.row.ended_at is not None or (waits and not phase.parallel):
                 break
-            if wait := await self._take(name, step):
+            if wait := await self._advance_step(name, step):
                 waits.append(wait)
         if waits or self.row.ended_at is not None:
             timed = next((wait.seconds for wait in waits if wait.seconds), None)
@@ -147,7 +147,7 @@ class _Pass:
         self.run.log_once("until", phase.name, why := f"Waiting{what}{when}.")
         return Wait(why, seconds=None if row.until_at is None else row.until_at - self.now)
 
-    async def _take(self, name: str, step: Step) -> Wait | None:
+    async def _advance_step(self, name: str, step: Step) -> Wait | None:
         run, label = self.run, f"Step {name} ({step.action})"
         if name not in run.entries:
             if self.row.paused:
@@ -176,9 +176,9 @@ class _Pass:
             trouble = f"{label} did not happen: {record.reason}"
         else:
             return Wait(f"{label} is under way.", [record])
-        return await self._meet(name, trouble.rstrip(".") + ".", policy, record)
+        return await self._apply_failure_policy(name, trouble.rstrip(".") + ".", policy, record)
 
-    async def _meet(
+    async def _apply_failure_policy(
         self, name: str, trouble: str, policy: str, record: Record | None
     ) -> Wait | None:
         if policy == "abort":
@@ -199,15 +199,15 @@ class _Pass:
 
     async def _accept(self, name: str, step: Step, action: Definition) -> ReachedStep:
         risk, results = action.declared.risk, await self._results(step.args)
-        quotable = [*results.values(), *self.run.events.values()]
+        may_be_quoted = [*results.values(), *self.run.events.values()]
         try:
             payload, values = self._arguments(step, action, results)
-            quotable.insert(0, payload[:2])
+            may_be_quoted.insert(0, payload[:2])
             cost = costs.cost_of(action, values)
-            await self._require_room(cost)
+            await self._require_budget(cost)
         except InvalidInput as error:
             problem = str(error)
-            for text, secrets in quotable:
+            for text, secrets in may_be_quoted:
                 problem = scrubbed(problem, text, secrets)
             return ReachedStep(risk=risk, problem=cut_reason(problem))
         key = identity.child_key(self.workflow.action, self.workflow.key, name)
@@ -222,15 +222,17 @@ class _Pass:
         args = substituted(step.args, self._scope(results))
         made = with_objects(step.args, args, self._objects(results))
         payload, values = action.codec.encode_json_args(json.dumps(args), made)
-        # A secret stays one in whichever argument it is put.
+        # An argument that a secret is substituted into must be masked as a secret itself.
         shown = self._scope(results, masking=True)
-        tainted = [name for name in args if not _comes_to(args[name], step.args[name], shown)]
-        if not tainted:
+        with_secrets = [
+            name for name in args if not _evaluates_to(args[name], step.args[name], shown)
+        ]
+        if not with_secrets:
             return payload, values
-        own = [path for path in payload.secrets if path[0] not in tainted]
+        own = [path for path in payload.secrets if path[0] not in with_secrets]
         # An error may quote the secret alone, without the text that it was put into.
         sources = [*results.values(), *self.run.events.values()]
-        used = json.dumps([args[name] for name in tainted])
+        used = json.dumps([args[name] for name in with_secrets])
         inside = [
             secret
             for source in sources
@@ -240,10 +242,10 @@ class _Pass:
         text, rest = split(payload.text)
         inside += rest.get("secrets", ())
         text = joined(text, rest | {"secrets": inside}, f"arguments of {action.name}")
-        return Payload(text, [*own, *([name] for name in tainted)], payload.passed), values
+        return Payload(text, [*own, *([name] for name in with_secrets)], payload.passed), values
 
     def _objects(self, results: _Results) -> dict[str, Any]:
-        """As `_scope`, with the types that the steps returned and the events were given."""
+        """Like `_scope`, but with results and events decoded to their declared Python types."""
         declared, plan = declarations_of(self.engine.registry), self.run.plan
         steps = {n: step for phase in plan.phases for n, step in phase.named_steps().items()}
         heard = {phase.name: phase.until.event for phase in plan.phases if phase.until}
@@ -260,7 +262,7 @@ class _Pass:
         return found | {"event": found["phases"].get("")}
 
     async def _results(self, value: Any) -> _Results:
-        """Of the steps that the references in this value name."""
+        """The results of the steps that this value refers to."""
         wanted = {parts[1] for parts in references(value) if parts[0] == "steps" and parts[1:]}
         names = {e.command: n for n, e in self.run.entries.items() if n in wanted and e.command}
         found = await kernel.commands_by_id(self.session.tx, names) if names else []
@@ -285,7 +287,7 @@ class _Pass:
         }
         return {**scope, "event": events[""]} if "" in events else scope
 
-    async def _require_room(self, cost: dict[str, float]) -> None:
+    async def _require_budget(self, cost: dict[str, float]) -> None:
         run = self.run
         skipped = [e.command for e in run.entries.values() if e.command and e.outcome == "skipped"]
         records = await self.session.load(skipped if cost else [])

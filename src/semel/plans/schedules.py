@@ -9,7 +9,7 @@ from semel.kernel import Attempt, Engine, Session
 from semel.plans import cron
 from semel.plans.extension import NOT_CANCELLABLE
 from semel.plans.model import Schedule, stored_plan
-from semel.plans.run import accept_quietly, plan_command, start_unattended
+from semel.plans.run import accept_without_hooks, plan_command, start_unattended
 from semel.plans.tables import plans
 from semel.plans.tables.plans import Published
 
@@ -25,7 +25,7 @@ async def arm(session: Session, plan: Published) -> None:
         draft.door = {
             NOT_CANCELLABLE: "its schedule would stop for good; hold the schedule instead"
         }
-        await accept_quietly(session, draft)
+        await accept_without_hooks(session, draft)
 
 
 def next_fire_time(plan: Published) -> float | None:
@@ -41,7 +41,10 @@ async def _lock_scheduled(session: Session, app: str | None) -> list[Published]:
 
 
 async def arm_all(engine: Engine) -> None:
-    """A tick that failed, say for want of the extra, must not end its schedule."""
+    """Accept each schedule's next tick as a worker starts.
+
+    Each tick accepts the next, so one that failed would otherwise end its schedule for good.
+    """
 
     async def job(session: Session) -> None:
         for plan in await _lock_scheduled(session, engine.registry.name):
@@ -60,7 +63,7 @@ async def tick(attempt: Attempt, name: str, instant: float) -> str:
 
 
 async def _catch_up(session: Session, plan: Published, due: float = 0.0) -> None:
-    """Deal with every fire time that has passed. A tick of a former schedule finds none."""
+    """Deal with every fire time that has passed. After a change of schedule there may be none."""
     schedule, first = stored_plan(plan.definition).schedule, next_fire_time(plan)
     now = max(session.now, due)  # the clock may have been set back since the tick began
     if schedule is not None and first is not None and first <= now:

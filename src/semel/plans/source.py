@@ -71,7 +71,7 @@ class Source:
         self.data: dict[str, Any] = self._value(root, ())
 
     def line_of(self, path: Sequence[str | int]) -> int:
-        """That of the nearest value that the file has."""
+        """The line of the value at this path, or of its nearest ancestor if the file lacks it."""
         places = (tuple(path[:length]) for length in range(len(path), -1, -1))
         return next(self._lines[place] for place in places if place in self._lines)
 

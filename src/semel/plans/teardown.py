@@ -13,7 +13,7 @@ from semel.plans.run import Run, Wait, close, locked, stop_steps
 from semel.plans.tables import resources, runs
 from semel.plans.tables.resources import IN_FORCE, REVERTED, ResourceRow
 
-# A handler that outlives its deadline wakes nobody when at last it ends.
+# Nothing wakes us when a handler that is past its deadline ends, so we look again this often.
 _STRAGGLER_SECONDS = 2.0
 
 
@@ -29,7 +29,7 @@ async def one_pass(attempt: Attempt, run_id: str) -> str:
         return run.row.teardown == "done"
 
     if not await attempt.ledger.transact(job, repeatable=True):
-        raise Retry(after=0)  # it has parked itself, so this changes nothing
+        raise Retry(after=0)  # only ends the handler: the job has already parked the workflow
     return "done"
 
 
@@ -61,13 +61,13 @@ async def _revert_all(session: Session, run: Run) -> Wait | None:
     stuck: list[Record] = []
     run.row.teardown = "reverting"
     for resource in await resources.of_run(session.tx, run.row.id):
-        if resource.state != IN_FORCE or await _was_never_up(session, run, resource):
+        if resource.state != IN_FORCE or await _was_never_created(session, run, resource):
             continue
         known = await session.load(filter(None, [resource.revert_command]))
         revert = known.get(resource.revert_command or "") or await send_to_revert(
             session, resource, run.actor, run.row.teardown_command
         )
-        if revert.state == State.SUCCEEDED:  # on a person's word, or it would not be in force
+        if revert.state == State.SUCCEEDED:  # a person resolved it, so no handler updated the row
             await resources.change_if_in_force(session.tx, resource, REVERTED)
             run.log(f"{named(resource)} is said to have been taken down.")
         elif revert.state in (*DID_NOT_HAPPEN, State.IN_DOUBT):
@@ -87,10 +87,10 @@ async def _revert_all(session: Session, run: Run) -> Wait | None:
     return None
 
 
-async def _was_never_up(session: Session, run: Run, resource: ResourceRow) -> bool:
-    """Then whatever the target holds under that name is someone else's, and must be left alone."""
-    for maker in (await session.load([resource.command])).values():
-        if maker.state in DID_NOT_HAPPEN and not maker.terms.workflow:
+async def _was_never_created(session: Session, run: Run, resource: ResourceRow) -> bool:
+    """If its command did not happen, drop its row: what the target has by that name is not ours."""
+    for creator in (await session.load([resource.command])).values():
+        if creator.state in DID_NOT_HAPPEN and not creator.terms.workflow:
             await resources.delete(session.tx, resource.id)
             run.log(f"{named(resource)} was never put up, so there is nothing to take down.")
             return True

@@ -74,7 +74,7 @@ async def blocked_lanes(tx: Tx, app: str | None) -> list[Tally]:
         " AND app = coalesce(?, app) AND (state IN ('in_doubt', 'held') OR state = 'pending'"
         "  AND EXISTS (SELECT 1 FROM semel_commands AS c /*by semel_by_parent*/"
         "   WHERE c.parent = h.id AND c.state IN ('in_doubt', 'held')"
-        "   AND h.facts_text LIKE '%\"parked\":true%'))"
+        "   AND h.parked = 1))"
         " ORDER BY behind DESC, app, lane",
         app,
     )

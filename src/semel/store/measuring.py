@@ -94,7 +94,7 @@ async def finished(
         f"SELECT action, recent, state, {_bucket('whole', bounds)}, {_bucket('own', bounds)},"
         " count(*), sum(whole), sum(own) FROM (SELECT action, state, finished_at > ? AS recent,"
         "  finished_at - created_at AS whole, CASE WHEN state = 'succeeded'"
-        "  AND (lines = 0 OR coalesce(facts_text, '') NOT LIKE '%\"vouched\":true%')"
+        "  AND confirmed = 0"
         "  THEN finished_at - began_at END AS own"
         f"  FROM {_CHANGED} WHERE {_SINCE} AND finished_at > ?) AS c GROUP BY 1, 2, 3, 4, 5",
         *(recent_after, after, app, after),

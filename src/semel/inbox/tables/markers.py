@@ -1,7 +1,7 @@
-"""Markers tell a standby which messages and replies are done with. Each is a command.
+"""Markers tell a standby which messages and replies it must not handle again. Each is a command.
 
 All of one peer's markers share a lane, so only the oldest is ever tried, however many wait behind
-it for a peer that is down. When it gets through, it takes those behind it along.
+it for a peer that is down. Its handler sends the waiting ones too, in one batch.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from semel.inbox.tables.peers import PeerGroup
 from semel.kernel import BY_STATE, Tx, select_commands
 
 ACTION = "semel.marker"
-# A workflow's terms: sending holds none of the slots that replies need, and is never in doubt.
+# It is declared as a workflow, so it takes no slot from replies and is never in doubt.
 TERMS = Terms(workflow=True, max_attempts=ATTEMPTS)
 # In `Facts.door` of a message and of everything below it: its platform, dedupe key and topic.
 ORIGIN = "inbox"
@@ -31,7 +31,7 @@ RECEIVED = "markers"
 def following(
     record: Record, peer_group: PeerGroup, now: float, new_id: Callable[[], str]
 ) -> list[Record]:
-    """The markers that a command's entering its present state calls for."""
+    """The markers to send now that this command has entered its present state."""
     origin = record.facts.door.get(ORIGIN)
     if origin is None or record.facts.silent or record.app != peer_group.app:
         return []
@@ -58,7 +58,7 @@ def addressed(
     now: float,
     new_id: Callable[[], str],
 ) -> list[Record]:
-    """A command for each peer. One with no marker carries only the epoch, as every batch does."""
+    """A command for each peer. With no marker, it only makes a batch go, which has the epoch."""
     records = []
     for peer in peers:
         command, args = new_id(), Payload(json.dumps({"peer": peer, "marker": marker}))

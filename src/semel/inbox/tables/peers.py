@@ -1,4 +1,4 @@
-"""This machine and its standbys. They are part of the policy, so a change must mark that."""
+"""This machine and its standbys. Writers cache them, so a change needs `mark_policy_changed`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class Peer(NamedTuple):
     name: str
     address: str
     public_key: str
-    epoch: int = 0  # the highest that it has been heard to hold
+    epoch: int = 0  # the highest that it has reported
     revoked_at: float | None = None
 
 

@@ -9,7 +9,7 @@ from semel.core.limits import cut_reason
 from semel.kernel import BY_STATE, Batch, Tx
 
 LOG_LINES_READ = 5_000
-# One workflow plays run, teardown and tick, since each action adds to every idle worker's poll.
+# Runs, teardowns and ticks share one action, since each action adds to every idle worker's poll.
 PLAN_ACTION = "semel.plan"
 
 
@@ -97,7 +97,7 @@ async def read_log(tx: Tx, subject: str) -> list[tuple[float, str]]:
 
 
 async def apps_with_work_due(tx: Tx, now: float) -> set[str]:
-    """Those with a tick, a run or a teardown that a worker could begin now."""
+    """The apps with a tick, a run or a teardown that a worker could begin now."""
     found = await tx.rows(
         "SELECT DISTINCT app FROM semel_commands /*by semel_by_state*/"
         f" WHERE {BY_STATE} AND state = 'pending'"

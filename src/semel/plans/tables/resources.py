@@ -1,4 +1,4 @@
-"""What commands have put up, and what became of it."""
+"""The resources that commands have created at their targets, and what became of each."""
 
 from __future__ import annotations
 
@@ -27,8 +27,9 @@ class ResourceRow(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(ResourceRow._fields)} FROM semel_resources"
-# Teardown drops a run's own. The row of any other stays, in case its command's fate changes.
-_NEVER_UP = (
+# A resource whose command did not happen does not exist. Teardown deletes such rows of a run. One
+# outside a run is only hidden, because its command may yet be retried or turn out to have happened.
+_NEVER_CREATED = (
     "run IS NULL AND state = 'in_force' AND EXISTS (SELECT 1 FROM semel_commands AS c"
     " WHERE c.id = semel_resources.command AND c.no_effect = 1)"
 )
@@ -64,7 +65,7 @@ async def find(tx: Tx, limit: int, after: str | None, **equal: str | None) -> li
     """In order of id. `equal` names columns, and those given as None are not looked at."""
     given = {column: value for column, value in equal.items() if value is not None}
     where = "".join(f" AND {column} = ?" for column in given)
-    sql = f"{_SELECT} WHERE id > ?{where} AND NOT ({_NEVER_UP}) ORDER BY id LIMIT ?"
+    sql = f"{_SELECT} WHERE id > ?{where} AND NOT ({_NEVER_CREATED}) ORDER BY id LIMIT ?"
     return [ResourceRow(*row) for row in await tx.rows(sql, after or "", *given.values(), limit)]
 
 
@@ -80,7 +81,7 @@ async def of_run(tx: Tx, run: str) -> list[ResourceRow]:
 
 
 async def change_if_in_force(tx: Tx, seen: ResourceRow, state: str) -> bool:
-    """Only if it is still as it was seen."""
+    """Set its state, unless the row has changed since it was read. Returns whether it was set."""
     sql = (
         "UPDATE semel_resources SET state = ?, version = version + 1"
         " WHERE id = ? AND version = ? AND state = 'in_force'"
@@ -98,11 +99,13 @@ async def delete(tx: Tx, resource: str) -> None:
 
 
 async def delete_of_command(tx: Tx, command: str) -> None:
-    """Those in force. Their ids are the command's and some hex digits, which spares an index."""
+    """Delete those in force. Each id begins with the command's, so the primary key finds them."""
     sql = "DELETE FROM semel_resources WHERE id > ? AND id < ? AND command = ? AND state = ?"
     await tx.run(sql, command, command + "g", command, IN_FORCE)
 
 
-async def delete_never_up(tx: Tx, commands: list[str]) -> None:
-    """While the ledger can still tell that these commands did not happen."""
-    await tx.run(f"DELETE FROM semel_resources WHERE command IN (?*) AND {_NEVER_UP}", commands)
+async def delete_never_created(tx: Tx, commands: list[str]) -> None:
+    """Call it before these commands are deleted, while their rows say they did not happen."""
+    await tx.run(
+        f"DELETE FROM semel_resources WHERE command IN (?*) AND {_NEVER_CREATED}", commands
+    )

@@ -1,4 +1,4 @@
-"""The rows of runs: where each stands in its plan. What its steps came to is in their commands."""
+"""The rows of runs: where each stands in its plan. Steps' outcomes are in their commands."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ async def listening_for(tx: Tx, app: str, event: str) -> Sequence[Sequence[Any]]
 
 
 async def unstopped_commands(tx: Tx, actor: str) -> list[str]:
-    """Those of this actor, and all that are below them, whoever's they are."""
+    """This actor's commands and their descendants that are running or could be retried."""
     found = await tx.rows(
         "WITH RECURSIVE family (id, action, state, live) AS ("
         "SELECT id, action, state, live FROM semel_commands /*by semel_by_actor*/ WHERE actor = ?"
@@ -103,8 +103,8 @@ async def unstopped_commands(tx: Tx, actor: str) -> list[str]:
     return [row[0] for row in found]
 
 
-async def actors_of_line(tx: Tx, command: str) -> list[str]:
-    """Those of the command and its ancestors, from the topmost down."""
+async def actors_of_ancestors(tx: Tx, command: str) -> list[str]:
+    """The actors of the command and its ancestors, from the topmost down."""
     found = await tx.rows(
         "WITH RECURSIVE line (parent, actor, height) AS ("
         "SELECT parent, actor, 0 FROM semel_commands WHERE id = ?"
@@ -117,8 +117,8 @@ async def actors_of_line(tx: Tx, command: str) -> list[str]:
 
 
 async def prune(tx: Tx, commands: list[str], *, forget: bool) -> None:
-    """Follow the pruning of these commands, for the finished runs that they tore down."""
-    await resources.delete_never_up(tx, commands)
+    """Prune each finished run whose teardown is among these commands, in the same way as they."""
+    await resources.delete_never_created(tx, commands)
     found = await tx.rows(
         "SELECT id FROM semel_runs WHERE teardown_command IN (?*) AND teardown = 'done'", commands
     )
