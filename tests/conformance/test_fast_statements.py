@@ -253,8 +253,10 @@ class Life:
 
     async def play(self):
         steps = [self.accept, self.claim, self.finish] * 3
-        steps += [self.accept_a_lot, self.interfere, self.interfere, self.change_the_policy]
+        steps += [self.accept_a_lot, self.interfere, self.interfere]
         for step in [self.accept, *self.chance.choices(steps, k=8), self.claim, self.finish]:
+            if self.chance.random() < 0.15:
+                await self.change_the_policy()
             await step()
         hooks = [await read(each, f"after-{self.action}") for each in (self.ledger, self.reference)]
         assert hooks[0].keys() == hooks[1].keys()

@@ -178,6 +178,8 @@ class Database(ABC):
     uses_host_clock: ClassVar[bool]
     # `autocommit` can be used, with `clock_sql` and writes inside WITH. Known once connected.
     has_autocommit = False
+    # `listen` hears what other processes `announce`. Known once connected.
+    hears_hints = False
     # Commits wait for a synchronous standby. A read may then see one that a failover would lose,
     # but `write` returns only once the standby has all that it wrote or read.
     has_standby = False

@@ -148,7 +148,7 @@ class Ledger:
         return await future
 
     async def accept_if_all_new(self, ops: Sequence[Accept]) -> bool:
-        """Bulk intake in one autocommit statement. On False, accept the same ops the general way."""
+        """Bulk intake in one autocommit statement. On False, use the general writer."""
         self.pass_gate()
         if not self._autocommit or not all(autocommit.takes(op, self.policy) for op in ops):
             return False

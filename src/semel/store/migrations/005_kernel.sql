@@ -36,7 +36,8 @@ CREATE TABLE semel_shared_steps (
     PRIMARY KEY (command, workflow)
 );
 
--- On SQLite: how far the wall clock was ahead of this boot's uptime. See store/sqlite_clock.py.
+-- On SQLite: how far the wall clock was ahead of this boot's uptime.
+-- See store/drivers/sqlite/clock.py.
 ALTER TABLE semel_meta ADD COLUMN clock_boot text;
 ALTER TABLE semel_meta ADD COLUMN clock_lead double precision;
 

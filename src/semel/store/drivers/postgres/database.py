@@ -61,7 +61,8 @@ _BY_INDEX = (
     "SET LOCAL jit=off; SET LOCAL enable_seqscan=off; SET LOCAL enable_bitmapscan=off;"
     "SET LOCAL enable_hashjoin=off; SET LOCAL enable_mergejoin=off;"
 )
-# A frozen worker must not hold its row locks for ever. `remote_apply` is stronger than `on`.
+# The idle timeout frees the row locks of a frozen worker. Commits are made synchronous, unless the
+# server is already set to the stronger `remote_apply`.
 _BEGIN_WRITE = (
     f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"
     "SET LOCAL client_min_messages=warning;"
@@ -119,6 +120,11 @@ class _Connection(Connection):
 
     unreplicated = False
 
+    @property
+    def transport(self) -> Any:
+        """asyncpg has no public way to its socket, whose options the URL may set."""
+        return cast(Any, self)._transport
+
     def hear(self, _: object, message: Any) -> None:
         self.unreplicated |= message.server_source_function == "SyncRepWaitForLSN"
 
@@ -157,6 +163,11 @@ class PostgresTx(PostgresDialect):
         numbers = sorted({_lock_number(name) for name in names})
         await self.rows("SELECT pg_advisory_xact_lock(n) FROM unnest(?::int8[]) AS n", numbers)
 
+    async def is_pooled(self) -> bool:
+        """A pooler makes up the process id that it greets its clients with."""
+        greeted_as = self._connection.get_server_pid()
+        return bool(await self.value("SELECT pg_backend_pid()") != greeted_as)
+
     async def stamp(self) -> tuple[float, int]:
         now, policy = (await self.rows(_STAMP))[0]
         return now, policy
@@ -172,6 +183,9 @@ class PostgresDatabase(Database):
         self.label = self._url.label
         self.pooled: bool | None = None  # whether a pooler such as PgBouncer stands in between
         self._last_server = ""
+        # Plain lists in place of asyncpg's pool. Measured under `autocommit`, that pool adds 10 to
+        # 20% to the CPU time of a warm `run()`, as it starts a task for each release. It also drops
+        # a released connection's log listeners, and `_Connection.hear` must not miss a message.
         self._idle: list[Connection] = []
         self._idle_autocommit: dict[asyncio.AbstractEventLoop, list[Connection]] = {}
         self._shared = asyncio.Semaphore(_SHARED_CONNECTIONS)
@@ -210,7 +224,7 @@ class PostgresDatabase(Database):
 
     async def _new_connection(self) -> Connection:
         connection = await self._find_server()
-        transport = cast(Any, connection)._transport
+        transport = cast(_Connection, connection).transport
         try:
             if (version := connection.get_server_version().major) < OLDEST_POSTGRES:
                 raise InvalidInput(
@@ -229,26 +243,22 @@ class PostgresDatabase(Database):
         return connection
 
     def drop_inherited(self) -> None:
-        # Closing would free numbers that the inherited objects still believe to be theirs.
+        # Each socket is replaced by /dev/null. Closing it would free its number for a new file,
+        # which the inherited connection object would later write to or close.
         with open(os.devnull, "rb") as nothing:
             for socket in self._sockets:
                 if socket.fileno() >= 0:
                     os.dup2(nothing.fileno(), socket.fileno(), inheritable=False)
 
     async def connect(self, *, create: bool) -> None:
-        async def is_pooled(tx: Tx) -> bool:
-            # A pooler makes up the process id that it greets its clients with.
-            greeted_as = cast(PostgresTx, tx)._connection.get_server_pid()
-            return bool(await tx.value("SELECT pg_backend_pid()") != greeted_as)
-
         self._loop = asyncio.get_running_loop()
         try:
-            self.pooled = await self.read(is_pooled)
+            self.pooled = await self.read(lambda tx: cast(PostgresTx, tx).is_pooled())
         except InvalidInput:
             raise
         except ValueError:
             raise InvalidInput(f"the URL of {self.label} has a malformed part or option") from None
-        self.has_autocommit = not self.pooled
+        self.has_autocommit = self.hears_hints = not self.pooled
         self._drop_idle()
 
     async def autocommit(self, work: Work[T]) -> T:
@@ -389,7 +399,7 @@ class PostgresDatabase(Database):
         self._hints.live_here()
 
     def listen(self, on_hint: Callable[[Hint], None]) -> None:
-        if not self.pooled:
+        if self.hears_hints:
             self._hints.listen(on_hint)
 
     def announce(self, hint: Hint) -> None:

@@ -86,7 +86,8 @@ async def _move_workers_and_rates(tx: Tx, step: float) -> None:
 
 
 async def _move_commands(tx: Tx, step: float) -> None:
-    # An attempt's start becomes the start of its idempotent window; see `_move_facts`.
+    # `began_at` later becomes the start of the idempotent window, so it only ever moves back, for
+    # the reason given in `_move_facts`.
     back = min(step, 0.0)
     await tx.run(
         "UPDATE semel_commands /*by semel_live*/ SET deadline = deadline + ?,"
@@ -103,7 +104,7 @@ async def _move_commands(tx: Tx, step: float) -> None:
         " WHERE check_deadline IS NOT NULL",
         step,
     )
-    # A review that comes too early only works out when the next one is due.
+    # Reviews are never put off: one that comes too early does no harm, and schedules the next.
     await tx.run(
         "UPDATE semel_commands /*by semel_to_review*/ SET review_at = review_at + ?"
         " WHERE review_at IS NOT NULL",
