@@ -77,10 +77,10 @@ def test_a_revert_refuses_the_options_that_it_cannot_honour():
 def test_an_installed_module_is_found_by_its_entry_point(tmp_path, monkeypatch):
     (tmp_path / "bell_tower.py").write_text("import semel\nmodule = semel.Module('bells')\n")
     (info := tmp_path / "bell_tower-1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: wakeup-tower\nVersion: 1.0\n")
+    (info / "METADATA").write_text("Name: bell-tower\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[semel.modules]\nbells = bell_tower:module\n")
     monkeypatch.syspath_prepend(tmp_path)
     app = semel.App("shop")
     with pytest.raises(semel.InvalidInput, match="did you mean 'bells'"):
-        app.include("wakeup")
+        app.include("bell")
     assert app.include("bells").name == "bells"

@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 import semel
 from semel.cli import main
+from tests.conformance.test_columns import stored_columns
 from tests.release import released
 from tests.support.scripted import scripted, sql
 
@@ -59,13 +60,15 @@ def test_the_old_release_says_why_it_cannot_open_the_new_format(app, old):
 
 def test_a_snapshot_of_the_old_release_is_imported(app, url, old, tmp_path):
     pay, target = scripted(app)
-    for line in ("app.__enter__()", "pay.once('k').run_sync()", "app.__exit__()"):
+    cancel = "app.sync.cancel(pay.once('later', delay='1h').submit_sync().id)"
+    for line in ("app.__enter__()", "pay.once('k').run_sync()", cancel, "app.__exit__()"):
         old.tell(line)
     snapshot, new = tmp_path / "old.jsonl", f"sqlite:///{tmp_path}/new.db"
     old.tell(
         f"__import__('os').system(sys.executable + ' -m semel export {snapshot} --url {url} >&2')"
     )
     assert CliRunner().invoke(main, ["import", str(snapshot), "--url", new]).exit_code == 0
+    assert stored_columns(new)["pay", "later"] == {"no_effect"}
     with app.open(url=new):
         assert pay.once("k").run_sync() == "paid"
     assert target.effects == []
