@@ -125,15 +125,16 @@ async def test_text_is_ordered_by_code_point(database):
     assert await select(database, "SELECT name FROM things ORDER BY name") == [(n,) for n in names]
 
 
-@pytest.mark.parametrize("size", [0, 1, 65, 1_000])
-async def test_a_batch_or_a_list_of_any_size_arrives_whole(database, size):
-    things = [(n, "a", n / 4) for n in range(size)]
-    assert await database.write(lambda tx: insert(tx, *things)) == size
-    assert await database.write(lambda tx: insert(tx, *things, (-1, "a", None))) == 1
+async def test_a_batch_or_a_list_of_any_size_arrives_whole(database):
     listed = "SELECT * FROM things WHERE n IN (?*) AND name = ? ORDER BY n"
-    assert await select(database, listed, list(range(size)), "a") == things
-    found = await select(database, "SELECT n + ? FROM batch", 1, batch=Batch(COLUMNS, things))
-    assert found == [(n + 1,) for n in range(size)]
+    for size in (0, 1, 65, 1_000):
+        name = f"one of {size}"
+        things = [(n, name, n / 4) for n in range(size)]
+        assert await database.write(lambda tx, new=things: insert(tx, *new)) == size
+        assert await database.write(lambda tx, again=things: insert(tx, *again)) == 0
+        assert await select(database, listed, list(range(size)), name) == things
+        found = await select(database, "SELECT n + ? FROM batch", 1, batch=Batch(COLUMNS, things))
+        assert found == [(n + 1,) for n in range(size)]
 
 
 async def test_the_other_forms_of_our_sql_are_understood(database):

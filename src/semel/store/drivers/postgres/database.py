@@ -119,11 +119,12 @@ class _Connection(Connection):
     """
 
     unreplicated = False
+    _transport: Any
 
     @property
     def transport(self) -> Any:
         """asyncpg has no public way to its socket, whose options the URL may set."""
-        return cast(Any, self)._transport
+        return self._transport
 
     def hear(self, _: object, message: Any) -> None:
         self.unreplicated |= message.server_source_function == "SyncRepWaitForLSN"
