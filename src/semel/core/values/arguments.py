@@ -53,7 +53,8 @@ class Arguments(correcting.Parameters):
 
     def _read_after_a_deploy(self, text: str, way: int) -> Any:
         """Arguments that still fit are not validated again for the sake of one that does not."""
-        stored, fitting = json.loads(text), {}
+        stored = json.loads(text)
+        fitting: dict[str, Any] = {}
         for name in stored.keys() & self.annotations.keys():
             with contextlib.suppress(ValueError):
                 reader = self.only(name)._readers[way]
@@ -64,7 +65,8 @@ class Arguments(correcting.Parameters):
 
     def load_each(self, text: str) -> dict[str, Any]:
         """Those of the stored arguments that still fit their parameters."""
-        (_, newline, second), stored, values = text.partition("\n"), plain(text), {}
+        (_, newline, second), stored = text.partition("\n"), plain(text)
+        values: dict[str, Any] = {}
         for name in stored.keys() & self.annotations.keys():
             with contextlib.suppress(ValueError):
                 values |= self.only(name).load(json.dumps({name: stored[name]}) + newline + second)
