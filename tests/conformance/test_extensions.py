@@ -126,9 +126,9 @@ async def test_a_door_hears_of_its_own_commands_and_of_the_whole_ledger(diary, a
         await transact(lambda s: pruning.prune_batch(s.tx, s.now + 1, forget_keys=True))
         restored = await transact(lambda s: restoring.mark_restored(s, "ann", None))
     assert restored.notes == ["Look at the diary."]
-    assert entries(url) == [
-        *("watched pending", "watched running", "watched failed", "watched has a new token"),
-        *("watched pending", "watched running", "watched succeeded"),
+    assert [entry for entry in entries(url) if entry != "watched running"] == [
+        *("watched pending", "watched failed", "watched has a new token"),
+        *("watched pending", "watched succeeded"),
         *("2 pruned, forget=False", "2 pruned, forget=True", "restored by ann"),
     ]
 

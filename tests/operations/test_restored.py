@@ -65,7 +65,7 @@ async def test_a_marking_that_fails_halfway_changes_nothing(shop, url, monkeypat
     async def fails(session, actor):
         raise semel.InvalidInput("no")
 
-    monkeypatch.setattr("semel.store.restoring._hold_schedules", fails)
+    monkeypatch.setattr("semel.plans.extension.PlansExtension.on_restore", fails)
     await shop.pay.once("k").submit(cents=1)
     before = await contents(url)
     async with open_existing(url) as engine:

@@ -54,7 +54,10 @@ class Extension(Generic[Part]):
     async def on_state_change(
         self, transaction: Transaction, part: Part, records: Sequence[Record]
     ) -> None:
-        """These commands were accepted or changed state. Only those with `Facts.door` are given."""
+        """These commands were accepted or changed state. Only those with `Facts.door` are given.
+
+        A change to `running` may go untold, as workers begin most commands with one statement.
+        """
 
     def on_accept_child(self, workflow: Record, child: Draft) -> str | None:
         """A pass of a workflow with `Facts.door` asks for a child. Returns why it is refused.
