@@ -62,7 +62,7 @@ async def test_hooks_hear_of_the_new_doubts(cli, shop, url):
 
 
 async def test_a_marking_that_fails_halfway_changes_nothing(shop, url, monkeypatch):
-    async def fails(session, actor):
+    async def fails(self, session, actor):
         raise semel.InvalidInput("no")
 
     monkeypatch.setattr("semel.plans.extension.PlansExtension.on_restore", fails)

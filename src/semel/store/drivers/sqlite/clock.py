@@ -152,7 +152,7 @@ def _move_facts(facts: dict[str, Any], step: float, *, begun: bool, workflow: bo
     relative = facts.get("timed_from_acceptance", False)
     if relative and not begun:
         wait = step
-    elif begun:  # a backoff, or a plan's wait for a date, which looks at the clock on waking
+    elif begun:  # a backoff, or a door's wait for a date, which looks at the clock on waking
         wait = back if workflow else step
     else:
         wait = 0.0
