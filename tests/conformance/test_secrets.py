@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, PlainSerializer, SecretStr
+from pydantic import BeforeValidator, PlainSerializer, SecretStr
 
 import semel
 from semel.host import Host
@@ -76,8 +76,11 @@ async def test_a_validator_that_turns_down_stored_arguments(sqlite_url, caplog):
         await pay.once("k").submit(KEY)
     app = semel.App("shop", url=sqlite_url)
 
+    # A stored value goes through validators again only if it does not fit its new type.
     @app.action(name="pay")
-    async def stricter(ctx, key: Annotated[SecretStr, AfterValidator(expire)]): ...
+    async def stricter(
+        ctx, key: Annotated[int, BeforeValidator(lambda key: expire(SecretStr(key)))]
+    ): ...
 
     text = await told(app, caplog)
     assert "has expired" in text and "hunter2" not in text
