@@ -41,6 +41,7 @@ def semel_deps() -> Any:
 def semel_clock(request: pytest.FixtureRequest, semel_app: App, semel_deps: Any) -> Iterator[Clock]:
     """Opens `semel_app` on a temporary ledger, and gives the clock that moves its time."""
     from semel.testing import sandbox
+    from semel.testing.sandboxes import halves_of
 
     box, test = sandbox(semel_app, deps=semel_deps), request.node.obj
     # unittest runs its async tests itself, and would pass by the wrapper below.
@@ -49,12 +50,14 @@ def semel_clock(request: pytest.FixtureRequest, semel_app: App, semel_deps: Any)
             yield clock
         return
 
+    diverted, working = halves_of(box)
+
     # Async handlers belong on the test's own loop, whichever plugin provides that.
     @functools.wraps(test)
     async def test_with_worker(*args: Any, **kwargs: Any) -> Any:
-        async with box._working():
+        async with working():
             return await test(*args, **kwargs)
 
-    with box._diverted() as clock, pytest.MonkeyPatch.context() as patch:
+    with diverted as clock, pytest.MonkeyPatch.context() as patch:
         patch.setattr(request.node, "obj", test_with_worker)
         yield clock

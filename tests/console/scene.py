@@ -9,8 +9,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, SecretStr
 
 import semel
+from semel.access import tokens
 from semel.inbox import GitHub, Message, Stripe, signing, standby
-from semel.web import serving, tokens
+from semel.web import serving
 from tests.support.waiting import eventually, reaches
 
 SALE = """\

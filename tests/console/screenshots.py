@@ -13,7 +13,7 @@ from pathlib import Path
 
 from playwright.async_api import async_playwright
 
-from semel.web import tokens
+from semel.access import tokens
 from tests.console.history import add_history
 from tests.console.scene import Shop, served
 from tests.support.scripted import sql

@@ -10,7 +10,7 @@ from playwright.async_api import async_playwright, expect
 
 import semel
 import semel.web
-from semel.web import tokens
+from semel.access import tokens
 from tests.console.scene import Shop, served
 from tests.server.processes import TOKEN
 from tests.server.test_mounting import under_uvicorn

@@ -5,7 +5,7 @@ import pytest
 
 import semel
 import semel.web
-from semel.web import logins, tokens
+from semel.access import logins, tokens
 from tests.console.scene import Shop, served
 from tests.console.visiting import buttons, operating, visitor
 from tests.server.processes import Program

@@ -8,7 +8,7 @@ import pytest
 
 import semel
 from semel.host import Host
-from semel.web.api.feed import Feed
+from semel.operations.feed import Feed
 from tests.support.scripted import connect, in_doubt, lost_reply, scripted, sql
 from tests.support.waiting import eventually, reaches
 
@@ -213,7 +213,7 @@ async def test_a_machine_that_boots_with_its_clock_behind_is_not_frozen(app, clo
 async def test_the_event_stream_goes_on_after_a_step_back(app, clock):
     pay, _ = scripted(app)
     async with app:
-        feed = await Feed.from_now(app._binding.engine.ledger)
+        feed = await Feed.from_now(app._binding.engine)
         await pay.once("before").run()
         assert [change.key for change in await feed.read()] == ["before"]
         clock.step(-HOUR)

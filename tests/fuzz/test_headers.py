@@ -18,7 +18,7 @@ from semel.inbox.message import as_arguments
 from semel.inbox.source import Handshake
 from semel.web.api.keys import key_of
 from semel.web.api.wire import LONGEST_WAIT_SECONDS, preferred_wait
-from semel.web.idempotency.door import declared_length
+from semel.web.idempotency.options import declared_length
 from semel.web.idempotency.requests import identify, parse_key
 
 ASCII = string.ascii_letters[:6] + string.punctuation + " 01"
@@ -67,7 +67,8 @@ def test_any_headers_give_the_middleware_one_storable_identity(fuzz):
         names = fuzz.sample(list(usual), fuzz.randint(1, 3))
         fuzz.last = headers = {name: fuzz.damaged_header(usual[name]) for name in names}
         found = identify(fuzz.choice(["k", "k" * 255]), None, ("POST", "/", b""), headers, b"--b0")
-        assert checked_name(found.key, "it") and json.loads(found.args.text)["fingerprint"]
+        key, args = found.keyed
+        assert checked_name(key, "it") and json.loads(args.text)["fingerprint"]
 
 
 def test_a_damaged_number_in_a_header_is_ignored_or_in_range(fuzz):

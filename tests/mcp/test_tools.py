@@ -13,8 +13,9 @@ import pytest
 from pydantic import AfterValidator, Field, SecretStr
 
 import semel
+from semel.access import tokens
 from semel.mcp import catalogue, tools, transports
-from semel.web import listening, tokens
+from semel.web import listening
 from tests.mcp.support import agent_at, call, status
 from tests.support.waiting import reaches
 

@@ -32,8 +32,8 @@ def locked(tmp_path, monkeypatch):
     return lock
 
 
-def admission_of(service):
-    return service.middleware._door.admission()
+def runner_of(service):
+    return service.middleware._config.runners.current()
 
 
 def settled(service):
@@ -64,7 +64,7 @@ def test_a_commit_whose_answer_is_lost(service, lost):
     service.answers(429)
     service.post("k" if lost is Change else "warm-up")
     service.answers(201)
-    group, losses = admission_of(service).ledger._writer, []
+    group, losses = runner_of(service).ledger._writer, []
     commit = group._commit
 
     async def lose_the_answer_once(ops, *rest):
@@ -81,7 +81,7 @@ def test_a_commit_whose_answer_is_lost(service, lost):
 
 def test_a_key_reserved_for_a_request_that_was_turned_away_is_released(service, monkeypatch):
     service.post("warm-up")
-    group = admission_of(service).ledger._writer
+    group = runner_of(service).ledger._writer
     commit = group._commit
 
     async def lose_every_answer(*args):
@@ -114,9 +114,7 @@ def test_a_frozen_process_is_doubted_and_its_late_answer_is_kept(serve, monkeypa
     frozen, other = serve(), serve()
     meeting = threading.Barrier(2, timeout=PATIENCE_SECONDS)
     with frozen.hold() as first:
-        admission_of(frozen).ledger.loop.call_soon_threadsafe(
-            lambda: (meeting.wait(), meeting.wait())
-        )
+        runner_of(frozen).ledger.loop.call_soon_threadsafe(lambda: (meeting.wait(), meeting.wait()))
         meeting.wait()
         move_the_clock(monkeypatch, 60)
         assert settled(other).problem == (500, "in-doubt")
@@ -145,11 +143,11 @@ def test_a_client_that_hangs_up_stops_nothing(serve):
 
 def test_a_drained_process_begins_nothing(service):
     service.post("warm-up")
-    admission = admission_of(service)
+    runner = runner_of(service)
     service.app._binding.block_on(
-        admission.ledger.transact(
-            lambda s: workers.ask_to_leave_if_active(s.tx, admission._executor.lease.id)
+        runner.ledger.transact(
+            lambda s: workers.ask_to_leave_if_active(s.tx, runner._executor.lease.id)
         )
     )
-    eventually_sync(lambda: admission._executor.lease.state == "leaving")
+    eventually_sync(lambda: runner._executor.lease.state == "leaving")
     assert service.post().problem == (503, "unavailable") and len(service.effects) == 1

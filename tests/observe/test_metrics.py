@@ -10,8 +10,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
 import semel
+from semel.access import tokens
 from semel.observe import Collector, meter
-from semel.web import create_api, tokens
+from semel.web import create_api
 from tests.support.waiting import reaches
 
 ROOT = Path(__file__).parents[2]

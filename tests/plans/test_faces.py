@@ -8,11 +8,11 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
+from semel.access import tokens
 from semel.cli import main
 from semel.cli.loading import load_app
-from semel.web import tokens
 from semel.web.api import models
-from semel.web.api.application import create_api
+from semel.web.application import create_api
 from tests.plans.support import UNTIL_SOLD_OUT, phase, plan, step
 from tests.support.waiting import eventually_sync
 

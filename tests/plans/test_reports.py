@@ -8,8 +8,8 @@ import semel
 from semel.operations.doctor import examine
 from semel.plans.tables import resources, runs
 from semel.web.api import plan_models
-from semel.web.api.application import create_api
 from semel.web.api.openapi import document
+from semel.web.application import create_api
 from tests.plans.support import UNTIL_SOLD_OUT, Shop, phase, plan, step
 
 MAIL = phase(step("mail", text="on"))

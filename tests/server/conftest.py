@@ -7,7 +7,8 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 import semel
-from semel.web import serving, tokens
+from semel.access import tokens
+from semel.web import serving
 from tests.server.processes import Program
 
 

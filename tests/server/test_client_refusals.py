@@ -1,6 +1,7 @@
 """The client never says that nothing happened when something may have."""
 
 import contextlib
+import json
 
 import httpx
 import pytest
@@ -9,7 +10,8 @@ from aiohttp.test_utils import RawTestServer
 
 import semel
 from semel.client.remote import RemoteCommand
-from semel.web.api.commands import command_json
+from semel.web.api.commands import command_body
+from semel.web.api.wire import json_response
 
 
 @contextlib.asynccontextmanager
@@ -57,6 +59,6 @@ async def test_a_cancelled_workflow_does_not_disown_its_children(sqlite_url):
     async with app:
         submitted = await order.once("k", delay="1h").submit()
         local = await app.cancel(submitted.id)
-    remote = RemoteCommand(command_json(local))
+    remote = RemoteCommand(json.loads(json_response(command_body(local)).body))
     assert str(semel.Cancelled(remote)) == str(semel.Cancelled(local))
     assert "what its children did stands" in str(semel.Cancelled(remote))

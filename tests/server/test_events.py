@@ -4,9 +4,9 @@ import json
 import asyncpg
 
 import semel
+from semel.access import tokens
+from semel.operations.feed import Feed
 from semel.runtime.engine import open_existing
-from semel.web import tokens
-from semel.web.api.feed import Feed
 from tests.support.waiting import eventually
 
 PAYOUT = {"account": "A-7", "cents": 1}
@@ -70,7 +70,7 @@ async def test_a_change_that_commits_after_later_ones_is_not_missed(postgres_url
     app = semel.App("shop", url=postgres_url)
     async with app.open(work=False), open_existing(postgres_url) as engine:
         early, _ = await app.submit_many("semel.ping", [("early", {}), ("other", {})])
-        feed, told = await Feed.from_now(engine.ledger), []
+        feed, told = await Feed.from_now(engine), []
 
         async def has_told(key):
             told.extend(change.key for change in await feed.read())

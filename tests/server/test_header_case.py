@@ -5,8 +5,9 @@ import hmac
 
 import httpx
 
+from semel.access import tokens
 from semel.inbox import GitHub
-from semel.web import create_api, tokens
+from semel.web import create_api
 
 
 async def test_the_api_and_webhooks_read_names_in_any_case(app):

@@ -95,7 +95,7 @@ async def test_a_report_cannot_finish_a_workflow(shop, served):
 
 
 async def test_the_oldest_of_many_doubts_is_found(api, shop, monkeypatch):
-    monkeypatch.setattr("semel.web.api.finder._PAGE_ROWS", 2)
+    monkeypatch.setattr("semel.operations.finder._PAGE_ROWS", 2)
     doubts = [await api.settled("lost", f"k{n}") for n in range(5)]
     for doubt in doubts:
         assert (await report(api, doubt, "happened", result=1)).json()["command"] == doubt["id"]

@@ -1,30 +1,29 @@
-"""A worker that is there for one caller's commands, and takes each as far as it can go now.
+"""The worker of `semel run` and `semel call`, which runs only the commands that it is asked for.
 
-It retries nothing itself. The ledger decides what runs; this decides only how long to stay.
+The kernel's executor runs and retries them. This module decides only how long to wait for each
+before the process exits.
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from typing import Any
 
 from semel.app import App, binding_of
 from semel.cli.stopping import Interrupts, interrupts, unless
 from semel.cli.working import working
-from semel.core import checks
 from semel.core.identity import HOOK_PREFIX
 from semel.core.limits import PAGE_ROWS
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
+from semel.operations import actions, commands, ledgers
 from semel.runtime import calls
 from semel.runtime.definition import Check
 from semel.runtime.engine import Engine
 from semel.runtime.request import Request
-from semel.store import claiming, rows
-from semel.store.session import Session
 
 _LOOK_SECONDS = 0.5
 _QUIET_LOOK_SECONDS = 0.02
@@ -35,7 +34,7 @@ Observer = Callable[[Record], object]
 def work_only_on_request(app: App) -> dict[str, set[str]]:
     asked_for: dict[str, set[str]] = {}
     binding_of(app).registry.asked_for = asked_for
-    # So whatever a handler or a workflow submits is this worker's to run as well.
+    # Commands that a handler or a workflow submits count as asked for too.
     binding_of(app).registry.on_draft.append(
         lambda d: asked_for.setdefault(d.action, set()).add(d.key)
     )
@@ -48,37 +47,10 @@ async def foreground_worker(
 ) -> AsyncIterator[ForegroundWorker]:
     asked_for = work_only_on_request(app)
     async with working(app, url) as engine:
-        now = await engine.ledger.read(lambda tx: tx.now(), quick=True)
+        now = await ledgers.now(engine)
         with interrupts() as signals:
             engine.on_drain = signals.stop.set
             yield ForegroundWorker(engine, asked_for, signals, patience, now)
-
-
-async def hasten_checks(engine: Engine, records: Iterable[Record]) -> None:
-    """Have checks asked at once: after an outage their next turn may be an hour away.
-
-    Call it before the foreground begins, so that none of its own askings is under way.
-    """
-    family, doubts = list(records), []
-    while family:
-        record = family.pop()
-        if record.check_at is not None:
-            doubts.append(record.id)
-        elif record.facts.parked:
-            family += await _unsettled_children(engine, record)
-
-    async def hasten(session: Session) -> None:
-        for record in (await session.load(doubts)).values():
-            checks.hasten(record, session.now)
-
-    if doubts:
-        await engine.ledger.transact(hasten, repeatable=True)
-
-
-async def _unsettled_children(engine: Engine, workflow: Record) -> list[Record]:
-    search = rows.Search(parent=workflow.id, newest_first=True, limit=PAGE_ROWS)
-    children = await engine.ledger.read(lambda tx: rows.find(tx, search))
-    return [child for child in children if not child.settled]
 
 
 class ForegroundWorker:
@@ -97,13 +69,13 @@ class ForegroundWorker:
         self._patience = patience
         self._clock_offset = now - engine.host.monotonic()
         self._moved_at = now
-        engine.ledger.on_commit.append(self._note_commit)
+        commands.on_commit(engine, self._note_commit)
 
     def _now(self) -> float:
         return self.engine.host.monotonic() + self._clock_offset
 
-    def _note_commit(self, session: Session, ops: int) -> None:
-        for record in session.written.values():
+    def _note_commit(self, written: Collection[Record], ops: int) -> None:
+        for record in written:
             if record.state in FINISHED:
                 self._moved_at = self._now()
                 self._forget(record)
@@ -164,24 +136,20 @@ class ForegroundWorker:
     async def _next(self, record: Record) -> Record:
         try:
             async with asyncio.timeout(_LOOK_SECONDS):
-                return await self.engine.ledger.changed(record.id, record.version)
-        except TimeoutError:  # a check's later askings raise no version
-            return await self._reread(record)
-
-    async def _reread(self, record: Record) -> Record:
-        found = await self.engine.ledger.read(lambda tx: rows.by_ids(tx, [record.id]), quick=True)
-        return found[0] if found else record
+                return await commands.next_version(self.engine, record)
+        except TimeoutError:  # a check that is asked again does not change the version
+            return await commands.latest(self.engine, record)
 
     async def _after_children(self, workflow: Record, observe: Observer) -> Record:
-        children = await _unsettled_children(self.engine, workflow)
-        await asyncio.gather(*(self.follow(child, observe) for child in children))
-        return await self._reread(workflow)
+        children = await commands.children(self.engine, workflow)
+        await asyncio.gather(*(self.follow(c, observe) for c in children if not c.settled))
+        return await commands.latest(self.engine, workflow)
 
     def is_paused(self, stored_name: str) -> bool:
-        return (self.worker.registry.name, stored_name) in self.engine.ledger.policy.paused
+        return actions.pause_of(self.engine, self.worker.registry.name, stored_name) is not None
 
     @property
-    def is_clogged(self) -> bool:
+    def has_only_hung_slots(self) -> bool:
         """Whether every slot is held by a handler that is past its deadline and will not end."""
         worker = self.worker
         return (
@@ -199,7 +167,9 @@ class ForegroundWorker:
         if record.state == State.PENDING:
             if self.is_paused(record.action) or not self.engine.action_of(record):
                 return False
-            if record.due_at is None or self.is_clogged:  # its lane or a hung thread is in the way
+            if (
+                record.due_at is None or self.has_only_hung_slots
+            ):  # its lane or a hung thread is in the way
                 return now < self._moved_at + self._patience
             return not record.set_aside and record.due_at <= now + self._patience
         if (check := self._check_for(record)) is None:
@@ -207,31 +177,30 @@ class ForegroundWorker:
         if check.trust_absence_after is not None and not record.live:
             if now < record.facts.absent_from + check.trust_absence_after <= since + self._patience:
                 return True
-        asking = (
+        is_checking = (
             not record.facts.asked or (record.check_at or now) <= now or self.engine.is_checking
         )
-        return asking and now < since + self._patience
+        return is_checking and now < since + self._patience
 
     async def _finish_consequences(self) -> None:
-        """Commands that handlers submitted without waiting for them, and hooks."""
-        app, ledger = self.worker.registry.name, self.engine.ledger
+        """Wait for hooks, and for commands that handlers submitted without waiting for them."""
         hooks = [name for name in self.engine.by_stored_name if name.startswith(HOOK_PREFIX)]
         while True:
             for action, keys in list(self._asked_for.items()):
                 while some := list(keys)[:PAGE_ROWS]:
-                    await self._follow_keys([(app, action, key) for key in some])
+                    await self._follow_keys(action, some)
                     keys.difference_update(some)
-            agenda = await ledger.read(lambda tx: claiming.agenda(tx, app, hooks), quick=True)
+            hook_is_due = await commands.any_due(self.engine, hooks)
             worker = self.worker
             hooked = any(attempt.record.action in hooks for attempt in worker.running)
             # A reserved slot with no attempt in it is a claim that is being written.
             taken = sum(not attempt.action.terms.workflow for attempt in worker.running)
             busy = hooked or worker.concurrency - worker.free_slots > taken
-            due = worker.free_slots and any(wait <= 0 for wait in agenda.begin_in.values())
+            due = worker.free_slots and hook_is_due
             if not (busy or due or any(list(self._asked_for.values()))):
                 return
             await asyncio.sleep(_QUIET_LOOK_SECONDS)
 
-    async def _follow_keys(self, identities: list[rows.Identity]) -> None:
-        found = await self.engine.ledger.read(lambda tx: rows.by_keys(tx, identities))
+    async def _follow_keys(self, action: str, keys: list[str]) -> None:
+        found = await commands.by_key(self.engine, self.worker.registry.name, action, keys)
         await asyncio.gather(*map(self.follow, found.values()))

@@ -12,8 +12,8 @@ import click
 
 from semel.core.durations import seconds
 from semel.core.errors import InvalidInput
+from semel.operations.ledgers import DEFAULT_URL, ledger_url
 from semel.runtime.engine import Engine, open_existing
-from semel.store.database import DEFAULT_URL, ledger_url
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

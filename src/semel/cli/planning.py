@@ -11,9 +11,9 @@ from semel.app import binding_of
 from semel.cli.output import print_json, print_table, say
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
+from semel.operations.ledgers import ledger_url
 from semel.runtime.engine import Engine, open_existing
 from semel.runtime.registry import Registry
-from semel.store.database import ledger_url
 
 if TYPE_CHECKING:
     from semel.app import App

@@ -9,7 +9,7 @@ from semel.cli.output import as_text
 from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json, record_of
 from semel.core.decisions import why_not_retryable
 from semel.core.rule import DID_NOT_HAPPEN, State
-from semel.store.drivers.registry import ledger_file
+from semel.operations.ledgers import ledger_file
 
 _STATES = {
     State.PENDING: "is pending: it waits for a worker, or for its turn",

@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, ParamSpec, Self, TypeVar, overload
 from urllib.parse import quote
 
+from semel.access import tokens
 from semel.client.calls import RemoteCall, command_path, follow
 from semel.client.remote import RemoteCommand
 from semel.client.transport import Transport
@@ -21,7 +22,6 @@ from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime.action import Action, definition_of
-from semel.web import tokens
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -43,7 +43,7 @@ class Client:
 
     @property
     def sync(self) -> SyncClient:
-        return SyncClient(self)
+        return SyncClient(self, self._transport)
 
     def close(self) -> None:
         """Close the connections, once calls under way have ended. A later call opens new ones."""
@@ -191,9 +191,9 @@ class Client:
 class SyncClient:
     """`client.sync`: the async methods for code that has no event loop."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, transport: Transport) -> None:
         def blocking(method: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:
-            return lambda *args, **kwargs: client._transport.block_on(method(*args, **kwargs))
+            return lambda *args, **kwargs: transport.block_on(method(*args, **kwargs))
 
         self.get = blocking(client.get)
         self.command = blocking(client.command)

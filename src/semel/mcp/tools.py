@@ -1,4 +1,4 @@
-"""The tools at work. They submit and read; no path from here leads to a decision."""
+"""Answers calls of the tools. They submit and read commands, and can never decide about one."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from mcp.server import Server, ServerRequestContext
 
 from semel.core import errors
 from semel.core.command import record_of
-from semel.core.limits import PAGE_ROWS, checked_name
+from semel.core.limits import checked_name
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
 from semel.mcp import answers, catalogue
 from semel.mcp.catalogue import STATUS, Offer
+from semel.operations import commands
 from semel.runtime import calls, reading, waiting
 from semel.runtime.engine import Engine
 from semel.runtime.request import Request
-from semel.store import rows
 from semel.version import VERSION
 
 MOST_CALLS = 1_024
@@ -120,14 +120,13 @@ class Tools:
         return answers.outcome(name, record)
 
     async def _take_up(self, record: Record) -> None:
-        """A worker that begins only what it is asked for carries on what an earlier one left."""
+        """Over stdio the worker runs only the commands that it is asked for. Ask for this one."""
         asked_for = self._engine.registry.asked_for
         if asked_for is None or record.state in FINISHED:
             return
         asked_for.setdefault(record.action, set()).add(record.key)
         if record.facts.parked:
-            search = rows.Search(parent=record.id, newest_first=True, limit=PAGE_ROWS)
-            for child in await self._engine.ledger.read(lambda tx: rows.find(tx, search)):
+            for child in await commands.children(self._engine, record):
                 await self._take_up(child)
 
     async def _follow(self, record: Record, is_enough: Callable[[Record], bool]) -> Record:
@@ -137,7 +136,7 @@ class Tools:
             async with wait:
                 self._waits.add(wait)
                 while not is_enough(record):
-                    record = await self._engine.ledger.changed(record.id, record.version)
+                    record = await commands.next_version(self._engine, record)
         except TimeoutError:
             record = await reading.record_by_id(self._engine, record.id) or record
         except errors.InvalidInput as error:  # pruned meanwhile, and so not this call's fault

@@ -18,12 +18,13 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
+from semel.access import tokens
 from semel.core.errors import Error
 from semel.host import Host
 from semel.loops import in_thread
 from semel.mcp.tools import Context, Tools
 from semel.runtime.engine import Engine
-from semel.web import problems, tokens
+from semel.web import bearer, problems
 from semel.web.headers import with_lower_case_names
 from semel.web.listening import Uvicorn
 
@@ -91,14 +92,14 @@ async def _obstacle(engine: Engine, scope: Scope) -> tuple[int, str] | None:
         return 404, f"the tools are at {PATH}"
     if "origin" in headers:
         return 403, "requests from web pages are refused"
-    if not (token := tokens.in_header(headers.get("authorization", ""))):
-        return 401, tokens.MISSING
+    if not (token := bearer.token_in(headers.get("authorization", ""))):
+        return 401, bearer.MISSING
     try:
         holder = await tokens.holder_of(engine, token)
     except Error:
         return 503, "the ledger did not answer; repeat with the same key"
     if holder is None:
-        return 401, tokens.UNKNOWN
+        return 401, bearer.UNKNOWN
     if not holder.may_act_as("caller"):
         return 403, holder.lacks("caller")
     scope[_ACTOR] = holder.name
@@ -119,7 +120,7 @@ async def serving_http(
             await sdk.handle_request(scope, receive, send)
             return
         status = obstacle[0]
-        headers = tokens.CHALLENGE if status == 401 else None
+        headers = bearer.CHALLENGE if status == 401 else None
         response = JSONResponse(problems.problem(*obstacle), status, headers, problems.MEDIA_TYPE)
         await response(scope, receive, send)
 

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import asyncio
 
+from semel.core.errors import NotFound
+from semel.operations.findings import some_of
 from semel.runtime.engine import Engine
-from semel.store.pruning import Pruned, prune_batch
+from semel.store import health
+from semel.store.pruning import Pruned as Pruned
+from semel.store.pruning import prune_batch
 from semel.store.session import Session
 
 # Where there is one writer, the others poll for their turn this often. A shorter gap
@@ -21,7 +25,38 @@ async def prune(
     action: str | None = None,
     forget_keys: bool = False,
 ) -> Pruned:
-    """The totals of all the batches. `action` is a stored name."""
+    """Prune the commands of one app, one action or the whole ledger. Returns the totals."""
+    total = Pruned()
+    for its_app, stored in await _chosen(engine, app, action):
+        total.add(await _in_batches(engine, older_than_seconds, its_app, stored, forget_keys))
+    return total
+
+
+async def _chosen(
+    engine: Engine, app: str | None, action: str | None
+) -> list[tuple[str | None, str | None]]:
+    """Apps and stored action names. A name that the ledger does not know is likely a typo."""
+    if app is None and action is None:
+        return [(None, None)]
+    known = await engine.ledger.read(lambda tx: health.every_action(tx, app))
+    if not known and app is not None:
+        raise NotFound(f"the ledger has no commands of an app {app!r}")
+    if action is None:
+        return [(app, None)]
+    policy = engine.ledger.policy
+    if chosen := [t for t in known if policy.stored_name(t.app, action) == t.name]:
+        return [(tally.app, tally.name) for tally in chosen]
+    names = some_of(sorted({policy.shown_name(t.app, t.name) for t in known})) or "none"
+    raise NotFound(f"the ledger has no commands of an action {action!r:.80}; it has: {names}")
+
+
+async def _in_batches(
+    engine: Engine,
+    older_than_seconds: float,
+    app: str | None,
+    action: str | None,
+    forget_keys: bool,
+) -> Pruned:
     ledger = engine.ledger
     before = await ledger.read(lambda tx: tx.now(), quick=True) - older_than_seconds
     total = Pruned(resume_after=0)

@@ -18,7 +18,7 @@ from semel.operations.snapshot_file import Header, Reader, Writer
 from semel.runtime.engine import Engine
 from semel.store import copying, merging, workers
 from semel.store.database import Tx
-from semel.store.merging import Merged
+from semel.store.merging import Merged as Merged
 from semel.store.session import Session
 
 
@@ -38,7 +38,7 @@ def file_errors(name: object) -> Iterator[None]:
 
 @contextlib.contextmanager
 def new_private_file(path: Path) -> Iterator[IO[bytes]]:
-    """Only its owner can read it, and it has its name only once it is whole and on disk."""
+    """A file that only its owner can read. It appears at `path` once it is whole and on disk."""
     with file_errors(path):
         if os.path.lexists(path):
             raise InvalidInput(f"{path} already exists; name a new file")
@@ -94,6 +94,11 @@ def verified(file: IO[bytes], name: str) -> Iterator[tuple[IO[str], Header]]:
             for _ in reader.entries():
                 pass
         yield text, reader.header
+
+
+def copy_file(engine: Engine, path: Path) -> None:
+    """Copy a ledger that is a file, as a crash would leave it. Call it from any thread."""
+    engine.ledger.database.copy_file(path)
 
 
 async def import_(engine: Engine, text: IO[str], name: str, actor: str) -> Merged:

@@ -10,16 +10,22 @@ from semel.core.errors import Error, InvalidInput, NotAllowed, NotFound
 from semel.operations.findings import some_of
 from semel.runtime.engine import Engine
 from semel.store import workers
-from semel.store.workers import WorkerInfo
+from semel.store.session import Session
+from semel.store.workers import WorkerInfo as WorkerInfo
 
 _LOOK_SECONDS = 0.1
 
 
 def state_of(worker: WorkerInfo) -> str:
-    """What it last said of itself, unless it has fallen silent without leaving."""
+    """The state that it last reported, or "lapsed" or "dead" if its heartbeats stopped."""
     if worker.alive or worker.state == "left":
         return worker.state
     return "lapsed" if worker.dead_at is None else "dead"
+
+
+def version_of(worker: WorkerInfo) -> int:
+    """Its `stateVersion`. A worker passes through its states in this order only."""
+    return ("active", "leaving", "left").index(worker.state) + 1
 
 
 def as_json(engine: Engine, worker: WorkerInfo) -> dict[str, Any]:
@@ -37,14 +43,19 @@ def as_json(engine: Engine, worker: WorkerInfo) -> dict[str, Any]:
     }
 
 
+async def recorded(engine: Engine) -> list[WorkerInfo]:
+    """The workers as the ledger has them, in which each is alive until its lease runs out."""
+    return await engine.ledger.read(lambda tx: workers.read_all(tx, engine.scope))
+
+
 async def roster(engine: Engine) -> list[WorkerInfo]:
-    """One that died on this machine is shown so at once, though its lease has time to run."""
+    """As `recorded`, but a worker that has died on this machine is shown as dead at once."""
     ledger = engine.ledger
     return [
         worker._replace(alive=False, dead_at=worker.seen_at)
         if worker.state != "left" and engine.host.is_proven_dead(ledger.life_lock(worker.id))
         else worker
-        for worker in await ledger.read(lambda tx: workers.read_all(tx, engine.scope))
+        for worker in await recorded(engine)
     ]
 
 
@@ -71,6 +82,27 @@ async def ask_to_leave(engine: Engine, name: str) -> WorkerInfo:
         lambda session: workers.ask_to_leave_if_active(session.tx, worker.id), repeatable=True
     )
     return await find(engine, worker.id)
+
+
+async def drain(engine: Engine, id: str) -> WorkerInfo:
+    """Ask the worker with exactly this id to leave, whether or not it is still alive."""
+
+    async def step(session: Session) -> WorkerInfo:
+        return await drain_in(session, await require_in(session, engine, id))
+
+    return await engine.ledger.transact(step, repeatable=True)
+
+
+async def require_in(session: Session, engine: Engine, id: str) -> WorkerInfo:
+    for worker in await workers.read_all(session.tx, engine.scope):
+        if worker.id == id:
+            return worker
+    raise NotFound(f"there is no worker with the id {id!r:.80}")
+
+
+async def drain_in(session: Session, worker: WorkerInfo) -> WorkerInfo:
+    asked = await workers.ask_to_leave_if_active(session.tx, worker.id)
+    return worker._replace(state="leaving") if asked else worker
 
 
 async def until_left(engine: Engine, worker: WorkerInfo, most_seconds: float) -> WorkerInfo:

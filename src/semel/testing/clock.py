@@ -29,13 +29,13 @@ class Clock:
 
     async def advance(self, time: Duration | datetime, /) -> None:
         """Move on by a duration or to an instant, and do everything that falls due on the way."""
-        stepper, end = self._at_work(), self._instant(time)
+        stepper, end = stepper_of(self), self._instant(time)
         if end < self._host.now:
             raise InvalidInput(f"advance cannot go back from {self.now} to {time}, but jump can")
         await on_loop(stepper.worker.loop, stepper.advance_to(end))
 
     def advance_sync(self, time: Duration | datetime, /) -> None:
-        block_on(loop_for_waiting(self._at_work().engine, "advance_sync"), self.advance(time))
+        block_on(loop_for_waiting(stepper_of(self).engine, "advance_sync"), self.advance(time))
 
     def jump(self, time: Duration | datetime, /) -> None:
         """Move at once, as if the machine had slept: deadlines pass, and ticks are missed."""
@@ -51,11 +51,17 @@ class Clock:
             raise InvalidInput("the time to move to is a datetime with no time zone; give it one")
         return time.timestamp()
 
-    def _at_work(self) -> Stepper:
-        if serving.get() is not None:
-            raise InvalidInput("advance waits for handlers, so a handler cannot call it; use jump")
-        if self._stepper is None:
-            raise InvalidInput(
-                "the app is not at work: advance is for the sandbox's block or the test function"
-            )
-        return self._stepper
+
+def stepper_of(clock: Clock) -> Stepper:
+    if serving.get() is not None:
+        raise InvalidInput("advance waits for handlers, so a handler cannot call it; use jump")
+    if (stepper := clock._stepper) is None:
+        raise InvalidInput(
+            "the app is not at work: advance is for the sandbox's block or the test function"
+        )
+    return stepper
+
+
+def set_stepper(clock: Clock, stepper: Stepper | None) -> None:
+    """A clock has a stepper while the sandbox's worker runs."""
+    clock._stepper = stepper

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from semel.app import App, binding_of
 from semel.core.errors import InvalidInput
+from semel.operations.ledgers import ledger_file
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening, close_lazy
 from semel.runtime.engine import Engine
 from semel.runtime.invoke import Around
-from semel.store.drivers.registry import ledger_file
-from semel.testing.clock import Clock
+from semel.testing.clock import Clock, set_stepper
 from semel.testing.host import StillHost, mark_as_serving
 from semel.testing.stepping import Stepper
 
@@ -41,9 +41,7 @@ class Sandbox:
     def __enter__(self) -> Clock:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._diverted())
-            opening = Opening(self._binding, self._clock, None, True, self._deps)
-            opening._manager = self._working()
-            stack.enter_context(opening)
+            stack.enter_context(Opening(self._host, self._clock, self._working()))
             self._leave = stack.pop_all()
         return self._clock
 
@@ -105,13 +103,25 @@ class Sandbox:
                 opened = Binding.opened(self._binding, None, True, self._deps)
                 stack.callback(self._stop_clock)
                 engine = await stack.enter_async_context(opened)
-            self._clock._stepper = stepper = Stepper(engine, self._host)
+            stepper = Stepper(engine, self._host)
+            set_stepper(self._clock, stepper)
             self._host.on_wait = stepper.hear_of_wait
             await stack.enter_async_context(stepper.skipping_for_callers())
             yield engine
 
     def _stop_clock(self) -> None:
-        self._clock._stepper = self._host.on_wait = None
+        set_stepper(self._clock, None)
+        self._host.on_wait = None
+
+
+def halves_of(
+    box: Sandbox,
+) -> tuple[
+    contextlib.AbstractContextManager[Clock],
+    Callable[[], contextlib.AbstractAsyncContextManager[Engine]],
+]:
+    """The switch of ledgers, and the worker. The pytest plugin enters them at different times."""
+    return box._diverted(), box._working
 
 
 @contextlib.contextmanager

@@ -4,36 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import math
-from collections.abc import AsyncIterator, Set
-from typing import NamedTuple
+from collections.abc import AsyncIterator, Collection, Set
 
 from semel.core.errors import ShuttingDown
+from semel.core.record import Record
 from semel.loops import Wakeup, post
+from semel.operations import commands
+from semel.operations.outlook import Outlook, is_writing
+from semel.operations.outlook import outlook as outlook_of
 from semel.runtime.attempt import Attempt
-from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
-from semel.runtime.waiting import is_answered
-from semel.store import claiming, rows
-from semel.store.session import Session
-from semel.store.throttle import Allowance
 from semel.testing.host import StillHost, Wait
 
-# Every commit wakes the stepper. These only cover what ends without one.
+# Every commit wakes the stepper. Polling only covers work that ends without a commit.
 _BUSY_LOOK_SECONDS = 0.002
 _IDLE_LOOK_SECONDS = 0.05
-
-
-class Outlook(NamedTuple):
-    """Seconds until each is next due: zero or less if it is due now, infinite if it never is."""
-
-    work_in: float
-    check_in: float
-
-    @property
-    def next_in(self) -> float:
-        return min(self.work_in, self.check_in)
 
 
 class Stepper:
@@ -46,12 +32,12 @@ class Stepper:
         self._commits = 0
         self._committed = Wakeup()
         self._caller_waits = Wakeup()
-        engine.ledger.on_commit.append(self._hear_of_commit)
-        # A caller that begins its own command waits on the attempt, where the host cannot see it.
+        commands.on_commit(engine, self._hear_of_commit)
+        # Callers must not begin their own commands: the host would not see them wait.
         self.worker.reserve_for_caller = lambda action: False  # type: ignore[method-assign]
 
-    def _hear_of_commit(self, session: Session, ops: int) -> None:
-        if ops or session.written:
+    def _hear_of_commit(self, written: Collection[Record], ops: int) -> None:
+        if ops or written:
             self._commits += 1
             post(self.worker.loop, self._committed.set)
 
@@ -71,7 +57,7 @@ class Stepper:
                 self.worker.pass_deadline(attempt)
 
     def step(self, seconds: float) -> None:
-        # A step too small for a float to take would be taken for ever.
+        # The clock must move, even if `seconds` is too small to change a float.
         self.set(max(self.host.now + seconds, math.nextafter(self.host.now, math.inf)))
 
     async def advance_to(self, end: float) -> None:
@@ -126,8 +112,7 @@ class Stepper:
         commits, waits = self._commits, set(self.host.waits)
         if self._is_busy(waits):
             return None
-        look = functools.partial(self._look, waits)
-        outlook = await self.engine.ledger.transact(look, repeatable=True)
+        outlook = await outlook_of(self.engine, self.worker, {wait.command for wait in waits})
         if outlook is None or (commits, waits) != (self._commits, self.host.waits):
             return None
         if outlook.next_in <= 0:
@@ -140,47 +125,13 @@ class Stepper:
         return outlook._replace(work_in=min([outlook.work_in, *left]))
 
     def _is_busy(self, waits: Set[Wait]) -> bool:
-        worker, writer = self.worker, self.engine.ledger._writer
+        worker = self.worker
         if self.engine.is_checking or worker.reserved != len(worker.running):
             return True
-        if writer._queue or writer._turn.locked():
+        if is_writing(self.engine):
             return True
         waiting = {wait.attempt for wait in waits}
         return not all(attempt in waiting or _is_hung(attempt) for attempt in worker.running)
-
-    async def _look(self, waits: Set[Wait], session: Session) -> Outlook | None:
-        """None if someone who waits is about to be answered."""
-        engine, actions = self.engine, self.engine.by_stored_name
-        awaited = await rows.by_ids(session.tx, {wait.command for wait in waits}) if waits else []
-        if any(is_answered(engine, record) for record in awaited):
-            engine.ledger._watcher.look_now()
-            return None
-        if not self.worker.accepting:
-            return Outlook(math.inf, math.inf)
-        agenda = await claiming.agenda(session.tx, self.worker.registry.name, list(actions))
-        work = [math.inf if agenda.review_in is None else agenda.review_in]
-        for name, wait in agenda.begin_in.items():
-            work.append(wait if wait > 0 else await self._room_in(session, name, actions[name]))
-        checks = [
-            wait if wait > 0 else await self._room_in(session, name, actions[name], for_checks=True)
-            for name, wait in agenda.check_in.items()
-            if actions[name].check
-        ]
-        return Outlook(min(work), min(checks, default=math.inf))
-
-    async def _room_in(
-        self, session: Session, name: str, action: Definition, *, for_checks: bool = False
-    ) -> float:
-        """Seconds until the action's limits let a due command or check begin."""
-        declared = action.declared
-        if not (for_checks or self.worker.room_for(action)):
-            return math.inf
-        if declared.concurrency is None and declared.rate is None:
-            return 0.0
-        allowance = Allowance(self.worker.registry.name, name, declared.concurrency, declared.rate)
-        if await allowance.room(session.tx, 1, for_checks=for_checks):
-            return 0.0
-        return allowance.opens_in or (allowance.check_ends_at or math.inf) - session.now
 
 
 def _is_hung(attempt: Attempt) -> bool:

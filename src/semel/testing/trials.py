@@ -7,7 +7,6 @@ worker writes as it unwinds is ever seen, just as if it had been killed.
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -18,14 +17,15 @@ from typing import Any
 from semel.core.command import Command, record_of
 from semel.core.errors import InvalidInput
 from semel.core.limits import PAGE_ROWS
-from semel.core.record import Record
 from semel.core.rule import State
 from semel.loops import post
+from semel.operations import decisions, snapshots
+from semel.operations.actions import pauses
+from semel.operations.commands import Search
 from semel.runtime import deciding, reading
 from semel.runtime.action import Action, binding_of_action
 from semel.runtime.engine import Engine
-from semel.store.rows import Search
-from semel.store.session import Session
+from semel.testing.clock import stepper_of
 from semel.testing.faults import Effects, Faults
 from semel.testing.host import StillHost
 from semel.testing.sandboxes import Sandbox
@@ -34,7 +34,7 @@ from semel.testing.stepping import Stepper
 MOST_STEPS = 1_000
 _MOST_REPEATS = 6  # of an effect by one command; more would show nothing new
 # How long a check that cannot tell goes on being asked, once its "no" would be trusted.
-_ASKING_SECONDS = 300.0
+_CHECKING_SECONDS = 300.0
 _PERSON = deciding.signature("crash_test", None, None)
 
 
@@ -65,14 +65,14 @@ class Trial:
         first, second = self._folder / "first.db", self._folder / "second.db"
         with self._watched():
             async with self._opened(first) as clock:
-                stepper = clock._at_work()
+                stepper = stepper_of(clock)
                 faults.on_crash = lambda: _crash(stepper, second)
                 await self._action.once(key).submit(**args)
                 commands = await self._play_out(stepper)
             if faults.dead:
                 faults.dead = False
                 async with self._opened(second) as clock:
-                    commands = await self._play_out(clock._at_work())
+                    commands = await self._play_out(stepper_of(clock))
         faults.clear_away()
         return Outcome(key, commands, faults.count() - before, faults.effects)
 
@@ -84,7 +84,7 @@ class Trial:
         binding = self._binding
         actions = [a for name, a in binding.registry.actions.items() if not _is_ours(name)]
         handlers, concurrency = [action.handler for action in actions], binding.concurrency
-        binding.concurrency = 1  # so that each effect can be laid to one attempt
+        binding.concurrency = 1  # so that each effect can be attributed to one attempt
         for action in actions:
             action.handler = self._faults.watching(action)
         try:
@@ -113,7 +113,7 @@ class Trial:
             if await _let_through(engine, commands):
                 continue
             if attempts != (attempts := sum(record_of(command).attempt for command in commands)):
-                give_up_at = host.now + patience + _ASKING_SECONDS
+                give_up_at = host.now + patience + _CHECKING_SECONDS
             if outlook.work_in == math.inf and host.now + outlook.check_in > give_up_at:
                 return commands
             stepper.step(outlook.next_in)
@@ -128,8 +128,8 @@ def _is_ours(action: str) -> bool:
 
 
 def _crash(stepper: Stepper, copy: Path) -> None:
-    """On whichever thread the handler was."""
-    stepper.engine.ledger.database.copy_file(copy)
+    """Called on the thread of the handler that is struck."""
+    snapshots.copy_file(stepper.engine, copy)
     post(stepper.worker.loop, stepper.worker.begin_leaving)
     post(stepper.worker.loop, _cut_off, stepper)
 
@@ -153,13 +153,9 @@ async def _commands(engine: Engine) -> list[Command]:
 async def _let_through(engine: Engine, commands: list[Command]) -> bool:
     """Approve and resume, as an operator would. Says whether there was anything to do."""
     held = [command.id for command in commands if command.state == State.HELD]
-    paused = list(engine.ledger.policy.paused)
+    paused = await pauses(engine)
     for id in held:
-        await deciding.decide(engine, functools.partial(_approve, engine, id))
-    for app, action in paused:
-        await deciding.resume(engine, app, action)
+        await decisions.decide(engine, id, decisions.Approve(), _PERSON)
+    for action in paused:
+        await deciding.resume(engine, engine.registry.name, action)
     return bool(held or paused)
-
-
-async def _approve(engine: Engine, command: str, session: Session) -> Record:
-    return await deciding.approve(session, engine, command, _PERSON)

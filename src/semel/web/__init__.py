@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 from semel import extras
 
 if TYPE_CHECKING:
-    from semel.web.api.application import create_api
+    from semel.web.application import create_api
     from semel.web.idempotency.asgi import IdempotencyMiddleware
     from semel.web.idempotency.wsgi import IdempotencyWSGIMiddleware
 
 __all__ = ["IdempotencyMiddleware", "IdempotencyWSGIMiddleware", "create_api"]
 
 _HOMES = {
-    "create_api": ("api.application", "server", "fastapi", "starlette", "jinja2"),
+    "create_api": ("application", "server", "fastapi", "starlette", "sse_starlette", "jinja2"),
     "IdempotencyMiddleware": ("idempotency.asgi",),
     "IdempotencyWSGIMiddleware": ("idempotency.wsgi",),
 }

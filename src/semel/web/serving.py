@@ -13,12 +13,13 @@ from collections.abc import Iterable
 
 from semel.app import App
 from semel.web.api.admission import Admission
-from semel.web.api.application import create_api
+from semel.web.application import create_api
 from semel.web.listening import Uvicorn
 from semel.web.listening import address_of as address_of
 from semel.web.listening import listen as listen
 
-# Of the grace. Running effects go on meanwhile, so they lose nothing by it.
+# The share of a shutdown's grace period for which requests under way are waited for. Handlers keep
+# running during that wait, so it takes none of their time.
 SHARE_FOR_REQUESTS = 0.4
 
 
@@ -46,7 +47,7 @@ class HttpServer:
             self._serving.result()
 
     async def drain(self, grace: float) -> None:
-        """`Engine.shut_down` calls this in the same turn as it marks the worker leaving."""
+        """Refuse new requests, and wait for those under way. `Engine.shut_down` calls it first."""
         self._admission.close()
         for connection in list(self._uvicorn.server_state.connections):
             connection.shutdown()  # an idle one closes now, and a busy one after its answer

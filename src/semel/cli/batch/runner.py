@@ -119,7 +119,7 @@ class Runner:
                 self._answers += 1
             elif record.state == State.HELD:
                 self._answers += 1
-            elif record.state == State.PENDING and self._foreground.is_clogged:
+            elif record.state == State.PENDING and self._foreground.has_only_hung_slots:
                 self._stop("Stopped: handlers that are past their timeout hold every slot.")
         self._active.discard(row.line)
         self._advance(1)

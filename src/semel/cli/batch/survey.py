@@ -4,21 +4,16 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 from semel.cli.batch.spool import Row, Spool
 from semel.cli.batch.validation import FAULTS_SHOWN
-from semel.cli.foreground import hasten_checks
 from semel.core.errors import NotFound
 from semel.core.record import Record
 from semel.core.rule import FINISHED
-from semel.host import Host
+from semel.operations import commands, keys, ledgers
 from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine, open_existing
-from semel.store import policy, rows
-from semel.store.database import Tx
-from semel.store.drivers.registry import database_at
 
 
 class RowStatus(NamedTuple):
@@ -34,36 +29,19 @@ class RowStatus(NamedTuple):
 async def statuses(
     engine: Engine, app: str, action: Definition, spool: Spool, *, stories: bool = False
 ) -> AsyncIterator[list[RowStatus]]:
-    stored = await _stored_name(engine, app, action)
-
-    async def read(batch: list[Row], tx: Tx) -> dict[rows.Identity, Record]:
-        found = await rows.by_keys(tx, [(app, stored, row.key) for row in batch])
-        if stories:
-            await rows.with_stories(tx, list(found.values()))
-        return found
-
+    stored = await keys.stored_name(engine, app, action)
     for batch in spool.batches():
-        found = await engine.ledger.read(partial(read, batch))
-        records = (found.get((app, stored, row.key)) for row in batch)
+        found = await commands.by_key(engine, app, stored, (r.key for r in batch), stories=stories)
+        records = (found.get(row.key) for row in batch)
         yield [
             RowStatus(row, record, action.codec.differing(record, row.args) if record else [])
             for row, record in zip(batch, records, strict=True)
         ]
 
 
-async def _stored_name(engine: Engine, app: str, action: Definition) -> str:
-    """It follows a `renamed_from` that the ledger has not been told of yet."""
-    known, name, former = engine.ledger.policy, action.name, action.renamed_from
-    if former is None:
-        return known.stored_name(app, name)
-    return await engine.ledger.read(
-        lambda tx: policy.stored_name_after_rename(tx, known, app, name, former)
-    )
-
-
 @dataclass
 class Survey:
-    ledger: str
+    label: str  # of the ledger
     exists: bool = True
     new: int = 0
     replayed: int = 0
@@ -84,8 +62,8 @@ class Survey:
 
 
 async def survey(url: str, app: str, action: Definition, spool: Spool) -> Survey:
-    """It creates nothing and writes nothing."""
-    found = Survey(database_at(url, Host()).label)
+    """Count the rows that are new, replayed or in conflict. It creates and writes nothing."""
+    found = Survey(ledgers.label_at(url))
     try:
         async with open_existing(url) as engine:
             async for batch in statuses(engine, app, action, spool):
@@ -99,4 +77,4 @@ async def survey(url: str, app: str, action: Definition, spool: Spool) -> Survey
 async def hasten_doubts(url: str, app: str, action: Definition, spool: Spool) -> None:
     async with open_existing(url) as engine:
         async for batch in statuses(engine, app, action, spool):
-            await hasten_checks(engine, [record for _, record, _ in batch if record])
+            await commands.hasten_checks(engine, [record for _, record, _ in batch if record])

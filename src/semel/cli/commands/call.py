@@ -8,7 +8,7 @@ from semel.app import App, binding_of
 from semel.cli import exit_status, options
 from semel.cli.arguments import Arguments
 from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
-from semel.cli.foreground import foreground_worker, hasten_checks
+from semel.cli.foreground import foreground_worker
 from semel.cli.loading import load_app
 from semel.cli.logs import log_options
 from semel.cli.output import as_text, print_json, say
@@ -18,6 +18,7 @@ from semel.core.answers import error_for
 from semel.core.errors import Error, NotFound
 from semel.core.payload import Payload
 from semel.core.rule import State
+from semel.operations.commands import hasten_checks
 from semel.runtime import reading
 from semel.runtime.engine import open_existing
 from semel.runtime.request import Request

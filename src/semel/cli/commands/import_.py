@@ -6,7 +6,7 @@ from semel.cli.options import default_actor, json_option, url_option, with_ledge
 from semel.cli.output import print_json
 from semel.core.errors import InvalidInput
 from semel.operations import snapshots
-from semel.store.merging import Merged
+from semel.operations.snapshots import Merged
 
 
 @click.command("import")

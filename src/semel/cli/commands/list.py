@@ -14,9 +14,10 @@ from semel.core import command as views
 from semel.core.command import record_of
 from semel.core.limits import PAGE_ROWS, checked_name
 from semel.core.rule import State
+from semel.operations import ledgers
+from semel.operations.commands import Search
 from semel.runtime import reading
 from semel.runtime.engine import Engine
-from semel.store.rows import Search
 
 _PAGE = 200
 _HEADINGS = ("ID", "APP", "ACTION", "KEY", "STATE", "ACCEPTED (UTC)", "REASON")
@@ -62,7 +63,7 @@ async def _print(url: str | None, search: Search, as_json: bool) -> None:
     if table:
         print_table(_HEADINGS, table, whole=["ID"])
     elif not as_json:
-        say(f"No command matches in {engine.ledger.label}.", err=True)
+        say(f"No command matches in {ledgers.label(engine)}.", err=True)
     if last:
         say(f"There are more: raise --limit, or add --after {last}", err=True)
 

@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from semel import extras
+from semel.access import tokens
 from semel.app import App, binding_of
 from semel.cli import options
 from semel.cli.exiting import run_then_exit
@@ -22,10 +23,9 @@ from semel.cli.stopping import Interrupts, interrupts, stop_when_drained, unless
 from semel.cli.working import working
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
+from semel.operations import ledgers
 from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
-from semel.store.tokens import read_all
-from semel.web import tokens
 
 if TYPE_CHECKING:
     from semel.mcp.catalogue import Offer
@@ -131,8 +131,7 @@ async def _over_http(service: _Service, listener: socket.socket) -> None:
     with interrupts() as signals:
         async with working(service.app, service.url) as engine:
             stop_when_drained(engine, signals.stop)
-            made = await engine.ledger.read(read_all)
-            if not made and not tokens.from_environment():
+            if not await tokens.all_tokens(engine) and not tokens.from_environment():
                 say("There is no token yet: run `semel token create NAME --role caller`.", err=True)
             tools = Tools(engine, service.offers, service.wait)
             async with serving_http(tools, engine, listener):
@@ -143,7 +142,7 @@ async def _over_http(service: _Service, listener: socket.socket) -> None:
 
 def _announce(service: _Service, engine: Engine, place: str) -> None:
     names = ", ".join(service.offers)
-    say(f"Serving {names} {place}, on the ledger {engine.ledger.label}.", err=True)
+    say(f"Serving {names} {place}, on the ledger {ledgers.label(engine)}.", err=True)
 
 
 async def _shut_down(engine: Engine, tools: Tools, signals: Interrupts, grace: float) -> None:

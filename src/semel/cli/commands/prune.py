@@ -1,19 +1,12 @@
 """`semel prune`"""
 
-import asyncio
-
 import click
 
-from semel.cli.options import existing_ledger, json_option, url_option
+from semel.cli.options import json_option, url_option, with_ledger
 from semel.cli.output import print_json
 from semel.core.durations import seconds
-from semel.core.errors import NotFound
 from semel.core.limits import checked_name
-from semel.operations.findings import some_of
 from semel.operations.pruning import prune
-from semel.runtime.engine import Engine
-from semel.store import health
-from semel.store.pruning import Pruned
 
 
 @click.command()
@@ -40,7 +33,11 @@ def command(
 ) -> None:
     """Drop old commands' arguments and results, keeping their keys."""
     age = seconds(older_than, "--older-than")
-    done = asyncio.run(_prune(url, age, app, action, forget_keys))
+    if app is not None:
+        checked_name(app, "--app")
+    done = with_ledger(
+        url, lambda engine: prune(engine, age, app=app, action=action, forget_keys=forget_keys)
+    )
     if as_json:
         counts = {"pruned": done.commands, "spared": done.spared}
         sizes = {"payloadBytes": done.payload_bytes, "savedBytes": done.saved_bytes}
@@ -60,32 +57,3 @@ def command(
         click.echo(f"That freed {done.saved_bytes:,} bytes in their rows. Files do not shrink.")
     if done.spared:
         click.echo(f"Spared {done.spared:,} that a workflow, hook, handler or conflict needs.")
-
-
-async def _prune(
-    url: str | None, age: float, app: str | None, action: str | None, forget_keys: bool
-) -> Pruned:
-    async with existing_ledger(url) as engine:
-        total = Pruned()
-        for its_app, stored in await _chosen(engine, app, action):
-            total.add(await prune(engine, age, app=its_app, action=stored, forget_keys=forget_keys))
-        return total
-
-
-async def _chosen(
-    engine: Engine, app: str | None, action: str | None
-) -> list[tuple[str | None, str | None]]:
-    """Apps and stored action names. A name that the ledger does not know is likely a typo."""
-    if app is None and action is None:
-        return [(None, None)]
-    only = None if app is None else checked_name(app, "--app")
-    known = await engine.ledger.read(lambda tx: health.every_action(tx, only))
-    if not known and app is not None:
-        raise NotFound(f"the ledger has no commands of an app {app!r}")
-    if action is None:
-        return [(app, None)]
-    policy = engine.ledger.policy
-    if chosen := [t for t in known if policy.stored_name(t.app, action) == t.name]:
-        return [(tally.app, tally.name) for tally in chosen]
-    names = some_of(sorted({policy.shown_name(t.app, t.name) for t in known})) or "none"
-    raise NotFound(f"the ledger has no commands of an action {action!r:.80}; it has: {names}")

@@ -8,7 +8,7 @@ from semel.cli.deciding import decide, decision_options
 from semel.cli.options import parsed_json
 from semel.core.errors import InvalidInput
 from semel.core.signals import DidNotHappen, Happened, Verdict
-from semel.runtime import deciding
+from semel.operations.decisions import Resolve
 
 
 @click.command("resolve")
@@ -28,4 +28,4 @@ def command(
     if result_json is not None:
         result = parsed_json(result_json, "--result-json")
     verdict: Verdict = Happened(result) if happened else DidNotHappen()
-    decide(lambda s, engine, id, by: deciding.resolve(s, engine, id, verdict, by), **common)
+    decide(Resolve(verdict), **common)

@@ -5,11 +5,11 @@ import click
 from semel.cli import options, planning
 from semel.cli.output import print_json, say
 from semel.core.command import as_json as command_as_json
-from semel.plans.tables.resources import STATES
+from semel.operations.runs import RESOURCE_STATES
 
 
 @click.command("resources")
-@click.option("--state", type=click.Choice(STATES, case_sensitive=False))
+@click.option("--state", type=click.Choice(RESOURCE_STATES, case_sensitive=False))
 @click.option("--run", metavar="RUN", help="Only those of this run.")
 @click.option("--limit", type=int, default=100, show_default=True)
 @click.option("--after", metavar="ID", help="The last resource of the page before.")

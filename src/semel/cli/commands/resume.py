@@ -5,8 +5,8 @@ import asyncio
 import click
 
 from semel.cli import options
-from semel.cli.deciding import app_with
 from semel.cli.output import say
+from semel.operations.actions import app_with
 from semel.runtime import deciding
 
 

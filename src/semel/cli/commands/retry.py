@@ -7,13 +7,8 @@ import click
 
 from semel.cli import options
 from semel.cli.deciding import decide, decision_options
-from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput
-from semel.core.payload import plain
-from semel.core.record import Record
-from semel.runtime import deciding, signatures
-from semel.runtime.engine import Engine
-from semel.store.session import Session
+from semel.operations.decisions import RetryWithText
 
 _WRITTEN_AS_TEXT = ("str", "bytes", "decimal")
 
@@ -24,18 +19,7 @@ _WRITTEN_AS_TEXT = ("str", "bytes", "decimal")
 @decision_options
 def command(force: bool, words: tuple[str, ...], **common: Any) -> None:
     """Allow a command that did not happen to be tried again."""
-    texts = options.assignments(words)
-
-    async def step(session: Session, engine: Engine, id: str, by: Signature) -> Record:
-        record = await session.get(id)
-        known, stored = await signatures.read(session.tx, record), plain(record.args or "{}")
-        args = {
-            name: _read(name, text, stored.get(name), known and known.arguments.kinds([name]))
-            for name, text in texts.items()
-        }
-        return await deciding.retry(session, engine, id, by, force=force, args=args or None)
-
-    decide(step, **common)
+    decide(RetryWithText(force, options.assignments(words), _read), **common)
 
 
 def _read(name: str, text: str, former: Any, kinds: set[str] | None) -> Any:

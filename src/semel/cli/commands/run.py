@@ -28,8 +28,8 @@ from semel.cli.logs import log_options
 from semel.cli.output import counted, plain, print_json, say
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
+from semel.operations.ledgers import ledger_file
 from semel.runtime.definition import Definition
-from semel.store.drivers.registry import ledger_file
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def _describe(found: Survey, spool: Spool, unused: list[str], choices: _Choices)
     fresh = "" if found.exists else " (new: it remembers no earlier run)"
     unfinished = f" ({found.unfinished:,} unfinished)" if found.unfinished else ""
     lines = [
-        f"Ledger: {found.ledger}{fresh}",
+        f"Ledger: {found.label}{fresh}",
         f"{counted(spool.count, 'row')}: {found.new:,} new, "
         f"{found.replayed:,} replayed{unfinished}, {found.conflicting:,} conflicting",
         *(f"  line {s.row.line}, {s.row.key}: {s.conflict}" for s in found.conflicts),
@@ -132,7 +132,7 @@ def _describe(found: Survey, spool: Spool, unused: list[str], choices: _Choices)
         say(line, err=choices.as_json)
     if choices.dry_run and choices.as_json:
         counts = {name: getattr(found, name) for name in ("new", "replayed", "conflicting")}
-        print_json({"ledger": found.ledger, "rows": spool.count, **counts, "unusedColumns": unused})
+        print_json({"ledger": found.label, "rows": spool.count, **counts, "unusedColumns": unused})
 
 
 async def _run(

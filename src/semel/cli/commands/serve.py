@@ -8,6 +8,7 @@ import socket
 import click
 
 from semel import extras
+from semel.access import tokens
 from semel.app import App
 from semel.cli import options
 from semel.cli.exiting import run_then_exit
@@ -16,8 +17,8 @@ from semel.cli.logs import log_options
 from semel.cli.output import say
 from semel.cli.stopping import interrupts, stop_when_drained
 from semel.cli.working import working
+from semel.operations import ledgers
 from semel.runtime.engine import Engine
-from semel.web import tokens
 
 _SHORTEST_SAFE_TOKEN = 16
 
@@ -47,7 +48,7 @@ def command(
     url: str | None,
 ) -> None:
     """Run an app's commands, HTTP API and console, until SIGTERM, SIGINT or a drain."""
-    extras.require("semel serve", "server", "fastapi", "uvicorn", "jinja2")
+    extras.require("semel serve", "server", "fastapi", "uvicorn", "sse_starlette", "jinja2")
     from semel.web.serving import listen
 
     app = load_app(spec)
@@ -74,7 +75,7 @@ async def _serve(
             await _make_sure_of_a_token(engine)
             await http.start()
             place = address_of(listener)
-            say(f"Serving {app.name} at {place}, on the ledger {engine.ledger.label}.", err=True)
+            say(f"Serving {app.name} at {place}, on the ledger {ledgers.label(engine)}.", err=True)
             if with_link:
                 link = http.login_link(options.default_actor())
                 say(f"Open the console (this link logs in once, within an hour): {link}")

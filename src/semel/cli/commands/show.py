@@ -9,6 +9,7 @@ from semel.cli.deciding import require_command
 from semel.cli.output import print_json, say
 from semel.cli.story import next_steps, story
 from semel.core import command as views
+from semel.operations.actions import pause_of
 
 
 @click.command("show")
@@ -22,7 +23,7 @@ def command(id: str, app: str | None, url: str | None, as_json: bool) -> None:
     async def read() -> tuple[views.Command, bool]:
         async with options.existing_ledger(url) as engine:
             record = await require_command(engine, id, app)
-            return engine.view(record), (record.app, record.action) in engine.ledger.policy.paused
+            return engine.view(record), pause_of(engine, record.app, record.action) is not None
 
     found, paused = asyncio.run(read())
     if as_json:

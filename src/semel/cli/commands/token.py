@@ -2,11 +2,10 @@
 
 import click
 
+from semel.access import tokens
 from semel.cli.options import json_option, url_option, with_ledger
 from semel.cli.output import plain, print_json, print_table
 from semel.core.command import moment
-from semel.store.tokens import read_all
-from semel.web import tokens
 
 
 @click.group()
@@ -34,7 +33,7 @@ def create(name: str, role: str, url: str | None) -> None:
 @json_option
 def list_(url: str | None, as_json: bool) -> None:
     """Show each token's name and role."""
-    found = with_ledger(url, lambda engine: engine.ledger.read(read_all))
+    found = with_ledger(url, tokens.all_tokens)
     rows = [(t.name, t.role, _when(t.created_at), _when(t.revoked_at)) for t in found]
     if not as_json:
         print_table(("Name", "Role", "Created", "Revoked"), rows)

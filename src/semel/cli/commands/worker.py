@@ -10,6 +10,7 @@ from semel.cli.logs import log_options
 from semel.cli.output import say
 from semel.cli.stopping import interrupts, stop_when_drained
 from semel.cli.working import working
+from semel.operations import ledgers
 
 
 @click.command("worker")
@@ -32,6 +33,6 @@ async def _work(app: App, url: str | None, grace: float) -> None:
                 engine.worker.lease.id,
                 ", ".join(binding_of(app).registry.public()) or "none",
             )
-            say(f"Worker {name} is ready on {engine.ledger.label}. Actions: {actions}.", err=True)
+            say(f"Worker {name} is ready on {ledgers.label(engine)}. Actions: {actions}.", err=True)
             await signals.stop.wait()
             await signals.let_finish(engine.shut_down(grace))

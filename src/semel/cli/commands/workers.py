@@ -7,7 +7,7 @@ import click
 from semel.cli.options import existing_ledger, json_option, url_option
 from semel.cli.output import print_json, print_table
 from semel.core.durations import spoken
-from semel.operations import workers
+from semel.operations import ledgers, workers
 from semel.runtime.registry import is_built_in
 
 _HEADINGS = ("WORKER", "APP", "STATE", "VERSION", "LOAD", "SEEN", "ACTIONS")
@@ -24,7 +24,7 @@ def command(url: str | None, as_json: bool) -> None:
 async def _show(url: str | None, as_json: bool) -> None:
     async with existing_ledger(url) as engine:
         roster = await workers.roster(engine)
-        now = await engine.ledger.read(lambda tx: tx.now(), quick=True)
+        now = await ledgers.now(engine)
     table = []
     for worker in roster:
         shown = workers.as_json(engine, worker)

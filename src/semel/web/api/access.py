@@ -8,8 +8,9 @@ from typing import Annotated, NamedTuple
 from fastapi import Depends, Request
 from starlette.exceptions import HTTPException
 
+from semel.access import tokens
 from semel.runtime.engine import Engine
-from semel.web import tokens
+from semel.web import bearer
 from semel.web.api import browsers
 from semel.web.api.admission import Admission
 
@@ -21,21 +22,21 @@ class Access(NamedTuple):
 
 
 def bearer_token(request: Request) -> str:
-    return tokens.in_header(request.headers.get("authorization", ""))
+    return bearer.token_in(request.headers.get("authorization", ""))
 
 
 def _requiring(role: str) -> Callable[[Request], Awaitable[Access]]:
     async def access(request: Request) -> Access:
         token = bearer_token(request)
         if not token and browsers.CSRF_HEADER not in request.headers:
-            raise HTTPException(401, tokens.MISSING, tokens.CHALLENGE)
+            raise HTTPException(401, bearer.MISSING, bearer.CHALLENGE)
         engine = await request.app.state.binding.ready()
         if not token:
             holder = await browsers.acting_holder(request, engine)
         elif (known := await tokens.holder_of(engine, token)) is not None:
             holder = known
         else:
-            raise HTTPException(401, tokens.UNKNOWN, tokens.CHALLENGE)
+            raise HTTPException(401, bearer.UNKNOWN, bearer.CHALLENGE)
         if not holder.may_act_as(role):
             raise HTTPException(403, holder.lacks(role))
         return Access(engine, request.app.state.admission, holder.name)

@@ -1,4 +1,4 @@
-"""What a request must show before its cookie counts, since a browser sends that for any site."""
+"""Guards the console's cookie against other sites, for whose requests a browser sends it too."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from collections.abc import Iterable
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from semel.access import logins
+from semel.access.tokens import Holder, digest_of
 from semel.core.errors import InvalidInput
+from semel.operations import ledgers
 from semel.runtime.engine import Engine
-from semel.web import logins
-from semel.web.tokens import Holder, digest_of
 
 CSRF_HEADER = "x-csrf-token"
 
@@ -36,7 +37,7 @@ def _name_in(authority: str) -> str:
 
 
 def require_known_host(request: Request) -> None:
-    """Somebody else's name can be pointed at this address, and their scripts would then be ours."""
+    """Stops DNS rebinding, in which another site points its own name at this address."""
     name = _name_in(request.headers.get("host", ""))
     with contextlib.suppress(ValueError):
         ipaddress.ip_address(name)
@@ -52,7 +53,7 @@ def require_known_host(request: Request) -> None:
 def require_own_origin(request: Request) -> None:
     require_known_host(request)
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
-    if site is not None:  # the browser's own word, which holds where a proxy rewrites `Host`
+    if site is not None:  # set by the browser, and right even where a proxy rewrites `Host`
         is_ours = site == "same-origin"
     else:
         is_ours = origin is None or origin.partition("://")[2] == request.headers.get("host")
@@ -61,8 +62,8 @@ def require_own_origin(request: Request) -> None:
 
 
 def cookie_name(engine: Engine) -> str:
-    """Cookies take no notice of ports, and one machine may serve several apps."""
-    return f"semel_{digest_of(engine.ledger.id + engine.registry.name)[:12]}"
+    """One name for each app and ledger, as browsers share cookies among a host's ports."""
+    return f"semel_{digest_of(ledgers.unique_id(engine) + engine.registry.name)[:12]}"
 
 
 def cookie_of(request: Request, engine: Engine) -> str:

@@ -1,6 +1,6 @@
 """Submitting commands, and reading them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
@@ -11,10 +11,10 @@ from semel.core.errors import InvalidInput, NotFound
 from semel.core.payload import for_client, plain
 from semel.core.record import Record
 from semel.core.rule import SETTLED, State
+from semel.operations.commands import Search
 from semel.runtime import calls, reading, waiting
 from semel.runtime.registry import is_built_in
 from semel.runtime.request import Request as CommandRequest
-from semel.store.rows import Search
 from semel.web.api import models, wire
 from semel.web.api.access import Access, Caller, Viewer
 from semel.web.api.catalogue import callable_actions
@@ -42,9 +42,9 @@ async def submit_command(
     if is_built_in(action) and action not in callable_actions(engine.registry):
         raise NotFound(f"{action!r:.80} is not an action that can be submitted")
     # A misspelt `startWithin` must not let a command run late.
-    if strangers := request.query_params.keys() - {"lane", "delay", "notBefore", "startWithin"}:
+    if unknown := request.query_params.keys() - {"lane", "delay", "notBefore", "startWithin"}:
         raise InvalidInput(
-            f"there is no option {min(strangers)!r:.80}: the arguments go in the body, "
+            f"there is no option {min(unknown)!r:.80}: the arguments go in the body, "
             "and the options are lane, delay, notBefore and startWithin"
         )
     if delay is not None and not_before is not None:
@@ -70,7 +70,7 @@ async def submit_command(
     if command.replayed:
         headers["Idempotent-Replayed"] = "true"
     settled = wait is not None and command.state in SETTLED
-    return wire.json_response(command_json(command), 200 if settled else 202, headers)
+    return wire.json_response(command_body(command), 200 if settled else 202, headers)
 
 
 @router.get("/api/commands", response_model=models.CommandPage)
@@ -106,8 +106,8 @@ async def list_commands(
     )
     found = await reading.find(access.engine, search)
     next_cursor = found[limit - 1].id if len(found) > limit else None
-    page = [command_json(command) for command in found[:limit]]
-    return wire.json_response({"commands": page, "nextCursor": next_cursor})
+    page = [command_body(command) for command in found[:limit]]
+    return wire.json_response(models.CommandPage(commands=page, next_cursor=next_cursor))
 
 
 @router.get(
@@ -120,17 +120,17 @@ async def get_command(access: Viewer, request: Request, id: str) -> Response:
     record, wait = await reading.require_record(access.engine, id), wire.preferred_wait(request)
     command = await reading.full_view(access.engine, await _wait_for(access, record, wait or 0))
     unsettled = wait is not None and command.state not in SETTLED
-    return wire.json_response(command_json(command), 202 if unsettled else 200)
+    return wire.json_response(command_body(command), 202 if unsettled else 200)
 
 
-def command_json(command: Command) -> dict[str, Any]:
-    """As `models.Command` describes it."""
-    record, told = record_of(command), as_json(command)
-    details = for_client(record.result or "") if told["resultAvailable"] else {}
-    masked = details is None or told["result"] != plain(record.result or "null")
-    told |= {"resultMasked": masked, "workflow": record.terms.workflow}
-    has_details = told["resultAvailable"] and not masked and "\n" in (record.result or "")
-    return {**told, "resultDetails": details} if has_details else told
+def command_body(command: Command) -> models.Command:
+    record, shown = record_of(command), as_json(command)
+    details = for_client(record.result or "") if shown["resultAvailable"] else {}
+    masked = details is None or shown["result"] != plain(record.result or "null")
+    body = models.Command(**shown, result_masked=masked, workflow=record.terms.workflow)
+    if shown["resultAvailable"] and not masked and "\n" in (record.result or ""):
+        body.result_details = details
+    return body
 
 
 async def _wait_for(access: Access, record: Record, seconds: float) -> Record:

@@ -12,17 +12,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from semel.core import errors
+from semel.operations.keyed import AnswerPruned
+from semel.operations.reports import AttemptUnderWay
 from semel.web import problems
 from semel.web.api.wire import json_response
-
-
-class AttemptUnderWay(errors.NotAllowed):
-    """The handler is still running and may yet act; send the report again once it has ended."""
-
-
-class AnswerPruned(errors.Error):
-    """This request was answered, but its answer has been pruned. It was not applied again."""
-
 
 # The first row that fits decides.
 _KINDS: tuple[tuple[type[errors.Error], int, str], ...] = (

@@ -1,22 +1,37 @@
-"""The JSON that the API takes and gives. Answers are built as plain dicts; these describe them."""
+"""The JSON that the API takes and gives. Every answer is an instance of one of these models."""
 
-from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
 from semel.core.limits import NAME_CHARS, REASON_CHARS
 from semel.core.rule import State
+from semel.operations.reports import Outcome
 
-Outcome = Literal["happened", "did-not-happen"]
 ControlName = Literal["cancel-attempt", "cancel-task", "retry", "resolve", "approve", "dismiss"]
+WorkerState = Literal["active", "leaving", "left"]
 _ONLY_FOR = {"force": "retry", "args": "retry", "outcome": "resolve", "result": "resolve"}
 
+# These two leave a value spelled as the command line prints it: a time as it is, and 5 not as 5.0.
+Timestamp = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
+Number = Annotated[int | float, WithJsonSchema({"type": "number"})]
 
-class _Answer(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel)
+
+def _allow_later_fields(schema: dict[str, Any]) -> None:
+    """A generated client must keep working when a later version adds a field."""
+    del schema["additionalProperties"]
+
+
+class ResponseBody(BaseModel):
+    # A field that the model does not describe is our own mistake, and must not vanish in silence.
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        extra="forbid",
+        json_schema_extra=_allow_later_fields,
+    )
 
 
 class Body(BaseModel):
@@ -78,24 +93,24 @@ class Problem(BaseModel):
     detail: str
 
 
-class Attempt(_Answer):
+class Attempt(ResponseBody):
     number: int
     outcome: Literal["happened", "nothing", "unknown"]
     worker: str | None
-    began_at: datetime
-    ended_at: datetime | None
+    began_at: Timestamp
+    ended_at: Timestamp | None
     reason: str | None
 
 
-class HistoryLine(_Answer):
-    at: datetime
+class HistoryLine(ResponseBody):
+    at: Timestamp
     event: str
     attempt: int | None
     actor: str | None
     text: str | None
 
 
-class Command(_Answer):
+class Command(ResponseBody):
     id: str
     app: str
     action: str
@@ -106,7 +121,7 @@ class Command(_Answer):
     result_available: bool
     result_masked: bool = Field(description="Whether secrets in the result were replaced.")
     result_details: dict[str, Any] | None = Field(
-        None, description="For the Python client: what JSON cannot say, such as time zones."
+        default=None, description="For the Python client: what JSON cannot say, such as time zones."
     )
     reason: str | None
     code: str | None
@@ -121,16 +136,25 @@ class Command(_Answer):
     conflict: bool
     attempts: list[Attempt]
     history: list[HistoryLine]
-    created_at: datetime
-    finished_at: datetime | None
+    created_at: Timestamp
+    finished_at: Timestamp | None
 
 
-class CommandPage(_Answer):
+class CommandPage(ResponseBody):
     commands: list[Command]
     next_cursor: str | None
 
 
-class RunnerState(_Answer):
+class CommandEvent(ResponseBody):
+    id: str
+    action: str
+    key: str
+    state: State
+    version: int
+    changed_at: Timestamp
+
+
+class RunnerState(ResponseBody):
     command: str
     state: State
     state_version: int
@@ -149,14 +173,14 @@ class ControlAnswer(RunnerState):
     warning: str | None
 
 
-class Action(_Answer):
+class Action(ResponseBody):
     name: str
     description: str | None
     workflow: bool
     idempotent: bool
     approval: bool
     has_check: bool
-    timeout: float | None
+    timeout: Number | None
     max_attempts: int
     paused: bool
     state_version: int
@@ -165,22 +189,22 @@ class Action(_Answer):
     result: dict[str, Any]
 
 
-class ActionList(_Answer):
+class ActionList(ResponseBody):
     actions: list[Action]
 
 
-class Worker(_Answer):
+class Worker(ResponseBody):
     id: str
-    state: Literal["active", "leaving", "left"]
+    state: WorkerState
     state_version: int
     alive: bool
     version: str
     actions: list[str]
     running: int
     capacity: int
-    started_at: datetime
-    seen_at: datetime
+    started_at: Timestamp
+    seen_at: Timestamp
 
 
-class WorkerList(_Answer):
+class WorkerList(ResponseBody):
     workers: list[Worker]

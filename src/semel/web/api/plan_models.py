@@ -1,32 +1,31 @@
-"""What the routes of plans answer. The answers are built in plans/views.py; these describe them."""
+"""What the routes of plans answer. They are filled from the views of plans/views.py."""
 
-from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
 
 from semel.core.rule import State
 from semel.plans.model import Schedule
-from semel.web.api.models import Command, _Answer
+from semel.web.api.models import Command, Number, ResponseBody, Timestamp
 
 
-class LogLine(_Answer):
-    at: datetime
+class LogLine(ResponseBody):
+    at: Timestamp
     text: str
 
 
-class PublishedPlan(_Answer):
+class PublishedPlan(ResponseBody):
     name: str
     app: str
     version: int
     description: str
     schedule: Schedule | None
     held: bool
-    next_fire_time: datetime | None
+    next_fire_time: Timestamp | None
     trigger: str | None = Field(description="The event type that starts it.")
 
 
-class PlanList(_Answer):
+class PlanList(ResponseBody):
     plans: list[PublishedPlan]
 
 
@@ -36,41 +35,41 @@ class PlanInFull(PublishedPlan):
     log: list[LogLine]
 
 
-class PlanProblem(_Answer):
+class PlanProblem(ResponseBody):
     line: int
     text: str
 
 
-class CheckedStep(_Answer):
+class CheckedStep(ResponseBody):
     line: int
     action: str
     risk: Literal["notify", "change", "destructive"]
     undoable: bool
-    cost: dict[str, float] | None = Field(description="Null if only a run can know it.")
+    cost: dict[str, Number] | None = Field(description="Null if only a run can know it.")
 
 
-class CheckedBudget(_Answer):
+class CheckedBudget(ResponseBody):
     budget: str
-    asked: float
-    cap: float
+    asked: Number
+    cap: Number
 
 
-class DryRun(_Answer):
+class DryRun(ResponseBody):
     ok: bool
     problems: list[PlanProblem]
     steps: list[CheckedStep]
     budgets: list[CheckedBudget]
-    fire_times: list[datetime]
+    fire_times: list[Timestamp]
     destructive: list[str]
 
 
-class Revert(_Answer):
+class Revert(ResponseBody):
     command: str
     state: State
     reason: str | None
 
 
-class Resource(_Answer):
+class Resource(ResponseBody):
     id: str
     app: str
     action: str
@@ -81,15 +80,15 @@ class Resource(_Answer):
     state_version: int
     run: str | None
     command: str
-    created_at: datetime
+    created_at: Timestamp
     revert: Revert | None
 
 
-class ResourceList(_Answer):
+class ResourceList(ResponseBody):
     resources: list[Resource]
 
 
-class Run(_Answer):
+class Run(ResponseBody):
     id: str
     app: str
     plan: str
@@ -98,11 +97,11 @@ class Run(_Answer):
     state_version: int
     reason: str | None
     teardown: Literal["waiting", "stopping", "reverting", "stuck", "done"]
-    started_at: datetime
-    ended_at: datetime | None
+    started_at: Timestamp
+    ended_at: Timestamp | None
 
 
-class RunList(_Answer):
+class RunList(ResponseBody):
     runs: list[Run]
 
 
@@ -110,25 +109,25 @@ class ControlledRun(Run):
     action_id: str
 
 
-class RunStep(_Answer):
+class RunStep(ResponseBody):
     name: str
     action: str
     state: State | Literal["not_started", "refused", "skipped"]
     skipped: bool
     reason: str | None
     command: str | None
-    cost: dict[str, float]
+    cost: dict[str, Number]
 
 
-class RunPhase(_Answer):
+class RunPhase(ResponseBody):
     name: str
     current: bool
     steps: list[RunStep]
 
 
-class RunBudget(_Answer):
-    used: float
-    cap: float
+class RunBudget(ResponseBody):
+    used: Number
+    cap: Number
 
 
 class RunInFull(Run):
@@ -143,14 +142,14 @@ class StartedRun(RunInFull):
     replayed: bool
 
 
-class Reconciling(_Answer):
+class Reconciling(ResponseBody):
     commands: list[Command]
 
 
-class Option(_Answer):
+class Option(ResponseBody):
     value: str | int
     label: str
 
 
-class OptionList(_Answer):
+class OptionList(ResponseBody):
     options: list[Option]

@@ -8,7 +8,7 @@ import time
 from fastapi import APIRouter, Request, Response
 
 from semel.core.errors import ShuttingDown
-from semel.operations import doctor
+from semel.operations import doctor, ledgers
 from semel.plans.manifest import manifest as declarations
 from semel.runtime.binding import Binding
 from semel.web import problems
@@ -24,7 +24,7 @@ _PATIENCE_SECONDS = 3.0
 
 
 class Readiness:
-    """The probe takes no token, so however often it is asked, one examination runs at a time."""
+    """Anybody may call `/readyz`, so calls share one examination and its cached result."""
 
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
@@ -45,7 +45,7 @@ class Readiness:
                 engine = await self._binding.ready()
                 report = await doctor.examine(engine, deep=False)
             obstacle = None if report.ready else "The doctor found a fault; see /api/manifest."
-            if not engine.ledger.gate_is_open:
+            if ledgers.is_closed(engine):
                 obstacle = "The app has been closed."
         except Exception as error:  # whatever went wrong, nothing has shown that it is ready
             log.warning("not ready, as the ledger could not be examined: %r", error)

@@ -1,40 +1,38 @@
 """An operator's controls on one command, and the state that they are decided on."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from semel.core import decisions
+from semel.core.decisions import why_not_retryable
 from semel.core.record import Record
 from semel.core.rule import State, Stop
 from semel.core.signals import DidNotHappen, Happened
-from semel.inbox.tables import letters
+from semel.operations import decisions
 from semel.runtime import deciding, reading
 from semel.runtime.engine import Engine
-from semel.store import workers
-from semel.store.session import Session
 from semel.web.api import models, wire
 from semel.web.api.access import Operator, Viewer
-from semel.web.api.keyed import control_once
+from semel.web.api.keyed import keyed_control, response_of
 from semel.web.api.openapi import takes
 
 router = APIRouter(tags=["controls"])
 
 
-def runner_state(record: Record) -> dict[str, Any]:
+def runner_state(record: Record) -> models.RunnerState:
     needs_more = record.state == State.IN_DOUBT or record.args is None
-    return {
-        "command": record.id,
-        "state": record.state,
-        "stateVersion": record.version,
-        "attempt": record.attempt,
-        "reason": record.reason,
-        "retryable": not needs_more and decisions.why_not_retryable(record) is None,
-        "stopRequested": record.facts.stop in (Stop.STOPPED, Stop.CANCELLED),
-        "unresolved": bool(record.facts.doubts) and record.state != State.SUCCEEDED,
-        "conflict": bool(record.conflict),
-    }
+    return models.RunnerState(
+        command=record.id,
+        state=State(record.state),
+        state_version=record.version,
+        attempt=record.attempt,
+        reason=record.reason,
+        retryable=not needs_more and why_not_retryable(record) is None,
+        stop_requested=record.facts.stop in (Stop.STOPPED, Stop.CANCELLED),
+        unresolved=bool(record.facts.doubts) and record.state != State.SUCCEEDED,
+        conflict=bool(record.conflict),
+    )
 
 
 @router.get("/api/runner", response_model=models.RunnerState)
@@ -51,39 +49,40 @@ async def get_runner_state(
 async def apply_control(access: Operator, request: Request) -> Response:
     """Decide once. The answer is replayed exactly by `actionId`, even if it is a refusal."""
     control = await wire.read_model(request, models.Control)
+    engine, by = (
+        access.engine,
+        deciding.signature(access.actor, control.note, control.state_version),
+    )
     asked = control.model_dump(by_alias=True, exclude_defaults=True)
-    shown = {name: asked[name] for name in asked if name not in ("args", "result")}
-    step = partial(_answer, access.engine, control, access.actor)
-    return await control_once(
-        access.engine, access.actor, control.action_id, step, request=asked, shown=shown
+    render = partial(_answer, engine, control)
+    keyed = keyed_control(access.actor, control.action_id, asked, render, secret=("args", "result"))
+    return response_of(
+        await decisions.decide_once(engine, keyed, control.command, _decision(control), by)
     )
 
 
-async def _answer(
-    engine: Engine, control: models.Control, actor: str, session: Session
-) -> dict[str, Any]:
-    record = await _apply(session, engine, control, actor)
-    served = any(w.serves(record.action) for w in await workers.read_all(session.tx, record.app))
-    warning = f"No live worker serves {engine.view(record).action}; nothing runs until one does."
-    return {
-        "action": control.action,
-        **runner_state(record),
-        "workerAvailable": served,
-        "warning": None if served else warning,
-    }
-
-
-async def _apply(session: Session, engine: Engine, control: models.Control, actor: str) -> Record:
-    by, command = deciding.signature(actor, control.note, control.state_version), control.command
+def _decision(control: models.Control) -> decisions.Decision:
     if control.action == "retry":
-        force, args = control.force, control.args
-        return await deciding.retry(session, engine, command, by, force=force, args=args)
+        return decisions.Retry(control.force, control.args)
     if control.action == "resolve":
-        verdict = Happened(control.result) if control.outcome == "happened" else DidNotHappen()
-        return await deciding.resolve(session, engine, command, verdict, by)
+        happened = control.outcome == "happened"
+        return decisions.Resolve(Happened(control.result) if happened else DidNotHappen())
     if control.action == "approve":
-        return await deciding.approve(session, engine, command, by)
+        return decisions.Approve()
     if control.action == "dismiss":
-        return await letters.dismiss(session, engine, command, by)
-    final = control.action == "cancel-task"
-    return await deciding.cancel(session, engine, command, by, final=final)
+        return decisions.Dismiss()
+    return decisions.Cancel(final=control.action == "cancel-task")
+
+
+def _answer(
+    engine: Engine, control: models.Control, decided: decisions.Decided
+) -> models.ControlAnswer:
+    record, has_worker = decided
+    warning = f"No live worker serves {engine.view(record).action}; nothing runs until one does."
+    return models.ControlAnswer(
+        **dict(runner_state(record)),
+        action=control.action,
+        action_id=control.action_id,
+        worker_available=has_worker,
+        warning=None if has_worker else warning,
+    )

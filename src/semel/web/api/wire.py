@@ -34,11 +34,26 @@ def json_response(
     headers: Mapping[str, str] | None = None,
     media_type: str = "application/json",
 ) -> Response:
-    return Response(json.dumps(body, separators=(",", ":")), status, headers, media_type)
+    """`body` is a model, or plain JSON values."""
+    text = json.dumps(body, separators=(",", ":"), default=fields_of)
+    return Response(text, status, headers, media_type)
+
+
+def fields_of(model: BaseModel) -> dict[str, Any]:
+    """The fields that were given, by their JSON names.
+
+    Unlike `model_dump`, this does not copy arguments and results, which may be very large.
+    """
+    given = model.model_fields_set
+    return {
+        field.alias or name: getattr(model, name)
+        for name, field in type(model).model_fields.items()
+        if name in given
+    }
 
 
 async def read_body(request: Request, most_bytes: int = BODY_BYTES) -> bytes:
-    """It never holds more than the limit. Check the token first, or give a small one."""
+    """Read up to `most_bytes`. For a caller who has shown no token yet, pass a small limit."""
     too_large = HTTPException(413, f"the body is over the limit of {most_bytes:,} bytes")
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large
@@ -62,10 +77,10 @@ async def read_model(request: Request, model: type[Model], most_bytes: int = BOD
 
 
 def refuse_unknown_filters(request: Request) -> None:
-    """FastAPI ignores them, so a misspelt one would match everything."""
+    """FastAPI ignores unknown parameters, so a misspelt filter would match everything."""
     known = {field.alias for field in request.scope["route"].dependant.query_params}
-    if strangers := request.query_params.keys() - known:
-        raise InvalidInput(no_such("filter", min(strangers), known))
+    if unknown := request.query_params.keys() - known:
+        raise InvalidInput(no_such("filter", min(unknown), known))
 
 
 def preferred_wait(request: Request) -> float | None:

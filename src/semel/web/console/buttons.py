@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from semel.core.decisions import why_not_retryable
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
-from semel.inbox.tables.letters import is_dead_letter
-from semel.plans.tables.plans import PLAN_ACTION
+from semel.operations import actions, workers
+from semel.operations.actions import Pause
+from semel.operations.attention import is_dead_letter
+from semel.operations.runs import drives_a_plan
+from semel.operations.workers import WorkerInfo
 from semel.runtime.engine import Engine
-from semel.store.policy import Pause
-from semel.store.workers import WorkerInfo
-from semel.web.api.catalogue import action_version, worker_version
 
 Json = dict[str, Any]
 
@@ -48,7 +48,7 @@ def for_command(engine: Engine, record: Record) -> list[Button]:
 
     state, facts = record.state, record.facts
     retryable = why_not_retryable(record) is None and record.args is not None
-    if record.action == PLAN_ACTION:  # a run has controls of its own
+    if drives_a_plan(record):  # a run has controls of its own
         return []
     if state == State.IN_DOUBT:
         offer("happened", "It happened", "resolve", outcome="happened")
@@ -81,13 +81,13 @@ def _control(action: str, label: str, target: str, version: int, **more: Any) ->
 
 def for_action(name: str, pause: Pause | None) -> list[Button]:
     if pause is None:
-        return [_control("pause", "Pause", name, action_version(pause))]
-    return [_control("resume", "Resume", name, action_version(pause), tone="primary")]
+        return [_control("pause", "Pause", name, actions.version_of(pause))]
+    return [_control("resume", "Resume", name, actions.version_of(pause), tone="primary")]
 
 
 def for_worker(worker: WorkerInfo) -> list[Button]:
     is_active = worker.alive and worker.state == "active"
-    return [_control("drain", "Drain", worker.id, worker_version(worker))] if is_active else []
+    return [_control("drain", "Drain", worker.id, workers.version_of(worker))] if is_active else []
 
 
 def for_resource(resource: Json) -> list[Button]:

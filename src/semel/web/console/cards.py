@@ -30,7 +30,7 @@ class Card(NamedTuple):
 
 
 def card_of(visit: Visit, record: Record) -> Card:
-    """The record must have its story."""
+    """The record must have been read with its history."""
     conflicts = [line.text for line in record.story or () if line.event == "conflict"]
     return Card(
         record,
@@ -75,7 +75,7 @@ def _wait(visit: Visit, record: Record) -> str:
         return "It waits for its turn in its lane."
     if record.facts.parked:
         return "It is parked until what it waits for is settled."
-    if (record.app, record.action) in visit.engine.ledger.policy.paused:
+    if visit.pause_of(record.action) is not None:
         return "Its action is paused."
     if record.due_at is not None and record.due_at > visit.now:
         return f"It is due {wording.relative(record.due_at, visit.now)}."

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from semel.store.activity import Cell, Sample
+from semel.operations.activity import Cell, Sample
 from semel.web.console.wording import span
 
 # From the bottom of a bar to its top.
@@ -21,7 +21,7 @@ _LEAST_HEIGHT = 1.5  # so that one doubt among thousands can be seen
 
 @dataclass
 class Tally:
-    """Of some commands: those of a period, of an action, or all."""
+    """Counts and latencies of some commands: those of a period, of an action, or all."""
 
     estimated: frozenset[str]  # the outcomes that are known only from a sample
     weights: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0.0))
@@ -41,7 +41,7 @@ class Tally:
     def total(self) -> int:
         return sum(map(self.count, OUTCOMES))
 
-    def told(self, outcome: str | None = None) -> str:
+    def count_text(self, outcome: str | None = None) -> str:
         """A count. An estimate is marked, and claims no more digits than it has."""
         count = self.total if outcome is None else self.count(outcome)
         if outcome in self.estimated or (outcome is None and self.estimated):
@@ -60,7 +60,7 @@ class Tally:
             return None
         return max(self._seconds[order[bisect_left(reached, share * reached[-1])]], 0.0)
 
-    def told_latency(self, share: float) -> str:
+    def latency_text(self, share: float) -> str:
         if (seconds := self.latency(share)) is None:
             return "\N{EN DASH}"
         return f"≈{span(seconds)}" if "succeeded" in self.estimated else span(seconds)

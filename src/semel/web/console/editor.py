@@ -16,7 +16,7 @@ from semel.web.api import wire
 from semel.web.console import buttons, drafts, fields
 from semel.web.console.fields import ABSENT, Reading
 from semel.web.console.forms import form_of
-from semel.web.console.plans import desk_of, traits
+from semel.web.console.plans import plans_of, traits
 from semel.web.console.rendering import Page, Visit
 
 Mapping = dict[str, Any]
@@ -37,7 +37,7 @@ class Edit(BaseModel):
 async def page(visit: Visit) -> Page:
     if (name := visit.asked("plan")) is None:
         return await _editor(visit, Edit())
-    plan = await desk_of(visit).plan(name)
+    plan = await plans_of(visit).plan(name)
     show = "yaml" if visit.asked("as") == "yaml" else "form"
     asked = {"plan": name, "version": plan["version"], "source": plan["source"], "show": show}
     return await _editor(visit, Edit.model_validate(asked))
@@ -86,7 +86,7 @@ async def _editor(visit: Visit, asked: Edit) -> Page:
     if asked.source is not None:
         draft = parsed.data if parsed else {"phases": None}
     obstacle = drafts.why_not_a_form(draft) if parsed or asked.source is None else "fix it first"
-    report = await desk_of(visit).check(source)
+    report = await plans_of(visit).check(source)
     as_form = asked.show == "form" and obstacle is None
     facts: Mapping = {
         "asked": asked,

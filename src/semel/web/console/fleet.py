@@ -4,18 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from typing import Any
 
-from semel.inbox.door import INBOXES
-from semel.inbox.source import Webhook
-from semel.inbox.tables import markers, peers
-from semel.inbox.tables.letters import INBOX_PREFIX
-from semel.operations import doctor
+from semel.operations import doctor, inboxes, ledgers
 from semel.operations import workers as fleet
 from semel.operations.findings import Diagnosis
-from semel.store import attention, browsing
-from semel.store.browsing import Filters
-from semel.store.database import Tx
 from semel.web.console.rendering import Page, Visit
 
 RECENT_MESSAGES = 20
@@ -39,38 +31,12 @@ async def workers(visit: Visit) -> Page:
 
 
 async def inbox(visit: Visit) -> Page:
-    engine, app = visit.engine, visit.app
-    peer_group = peers.group_in(engine.ledger.policy)
-
-    async def source(tx: Tx, name: str, inbox: Any) -> dict[str, Any]:
-        filters = Filters(app, action=engine.stored_name(INBOX_PREFIX + name))
-        found = await browsing.find(tx, filters, None, RECENT_MESSAGES, 10 * RECENT_MESSAGES)
-        return {
-            "name": name,
-            "action": INBOX_PREFIX + name,
-            "kind": type(inbox.source).__name__,
-            "is_webhook": isinstance(inbox.source, Webhook),
-            "recent": found.commands,
-        }
-
-    async def peer(tx: Tx, name: str) -> dict[str, Any]:
-        head = await attention.lane_head(tx, app, markers.lane(name))
-        queued = await attention.queued_in(tx, app, markers.lane(name))
-        return {"unsent": queued + (head is not None), "oldest": head}
-
-    async def read(tx: Tx) -> dict[str, Any]:
-        declared = engine.registry.services.get(INBOXES) or {}
-        own = peer_group.peers if peer_group.app == app else ()
-        return {
-            "sources": [await source(tx, *named) for named in declared.items()],
-            "peers": [(each, await peer(tx, each.name)) for each in own],
-        }
-
-    return Page("inbox.html", "Inbox", {**await visit.read(read), "peer_group": peer_group})
+    found = await inboxes.status(visit.engine, RECENT_MESSAGES)
+    return Page("inbox.html", "Inbox", found._asdict())
 
 
 class Doctor:
-    """The census reads every command, so it is taken beside the page, one at a time, and kept."""
+    """The full examination reads every command, so it runs in the background and is cached."""
 
     def __init__(self) -> None:
         self._taking: asyncio.Task[None] | None = None
@@ -95,6 +61,7 @@ class Doctor:
         topics = {finding.topic for finding in present}
         facts = {
             "report": Diagnosis([*present, *(f for f in census.findings if f.topic not in topics)]),
+            "product": ledgers.product(visit.engine),
             "taken_at": taken_at,
             "is_taking": self._taking is not None and not self._taking.done(),
         }

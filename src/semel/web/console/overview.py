@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from semel.core.command import moment
 from semel.core.errors import NotFound
-from semel.store import activity
-from semel.store.activity import Sample
-from semel.store.database import Tx
+from semel.operations import activity
+from semel.operations.activity import Sample
 from semel.web.console import charts
 from semel.web.console.rendering import Page, Visit
 
@@ -38,22 +37,15 @@ async def page(visit: Visit) -> Page:
     chosen, only = visit.asked("window") or "24h", visit.asked("action")
     if (window := WINDOWS.get(chosen)) is None:
         raise NotFound(f"there is no window {chosen!r:.80}; there is: {', '.join(WINDOWS)}")
-    engine, app, step = visit.engine, visit.app, window.period_seconds
+    engine, step = visit.engine, window.period_seconds
     starts = [(visit.now // step - back) * step for back in reversed(range(window.periods))]
     declared = [name for name in engine.by_stored_name if not name.startswith(_OURS)]
     stored = only and engine.stored_name(only)
-
-    async def read(tx: Tx) -> dict[str, Any]:
-        waiting = await activity.backlog(tx, app, visit.now)
-        sample = await activity.sample(tx, app, starts, declared, stored, window.sample_rows)
-        return {
-            **_drawn(sample, starts, window, stored, [stored] if stored else declared),
-            "backlog": [row for row in waiting if stored in (None, row.action)],
-            "queued": await activity.queued_in_lanes(tx, app),
-            "running": await activity.running(tx, app),
-        }
-
-    facts = await visit.read(read)
+    found = await activity.recent(
+        engine, starts, visit.now, actions=declared, only=stored, sample_rows=window.sample_rows
+    )
+    facts = _drawn(found.sample, starts, window, stored, [stored] if stored else declared)
+    facts |= {"backlog": found.backlog, "queued": found.queued, "running": found.running}
     names = sorted({*map(visit.shown_name, declared), *filter(None, [only])})
     choices = {"windows": WINDOWS, "chosen": chosen, "only": only, "names": names}
     limits = {"most_waiting": activity.MOST_COUNTED, "rare": activity.RARE_ROWS}

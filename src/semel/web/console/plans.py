@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from semel.plans import views
+from semel.operations import runs
+from semel.operations.runs import RESOURCE_STATES as STATES
 from semel.plans.declarations import REVERT_PREFIX
 from semel.plans.model import Plan
 from semel.plans.operations import Plans
-from semel.plans.tables import runs
-from semel.plans.tables.resources import STATES
 from semel.runtime.registry import Registry
-from semel.store.database import Tx
 from semel.web.console.rendering import Page, Visit
 
 PAGE_ROWS = 25
 RESOURCE_ROWS = 100
 
 
-def desk_of(visit: Visit) -> Plans:
+def plans_of(visit: Visit) -> Plans:
     binding = visit.request.app.state.binding
     return Plans(binding.registry, binding.ready)
 
@@ -37,18 +35,18 @@ def traits(registry: Registry) -> dict[str, dict[str, Any]]:
 
 
 async def _runs(visit: Visit, plan: str | None) -> dict[str, Any]:
-    found = await desk_of(visit).runs(plan, limit=PAGE_ROWS + 1, after=visit.asked("after"))
+    found = await plans_of(visit).runs(plan, limit=PAGE_ROWS + 1, after=visit.asked("after"))
     older = found[PAGE_ROWS - 1]["id"] if len(found) > PAGE_ROWS else None
     return {"runs": found[:PAGE_ROWS], "older": older}
 
 
 async def listing(visit: Visit) -> Page:
-    facts = {"plans": await desk_of(visit).list(), **await _runs(visit, None)}
+    facts = {"plans": await plans_of(visit).list(), **await _runs(visit, None)}
     return Page("plans.html", "Plans", facts)
 
 
 async def plan(visit: Visit) -> Page:
-    found = await desk_of(visit).plan(visit.request.path_params["name"])
+    found = await plans_of(visit).plan(visit.request.path_params["name"])
     facts = {
         "plan": found,
         "shape": Plan.model_validate(found["definition"]),
@@ -58,20 +56,14 @@ async def plan(visit: Visit) -> Page:
     return Page("plan.html", found["name"], facts)
 
 
-async def run_facts(tx: Tx, app: str, run_id: str) -> dict[str, Any]:
-    found = await views.run_in_full(tx, app, run_id)
-    row = await runs.get(tx, found["id"])
-    return {**found, "pausedByHand": bool(row and row.paused)}
-
-
 async def run(visit: Visit) -> Page:
-    found = await visit.read(lambda tx: run_facts(tx, visit.app, visit.request.path_params["id"]))
+    found = await runs.run(visit.engine, visit.request.path_params["id"])
     return Page("run.html", f"Run of {found['plan']}", {"run": found})
 
 
 async def resources(visit: Visit) -> Page:
     state, after = visit.asked("state") or STATES[0], visit.asked("after")
-    found = await desk_of(visit).resources(state=state, limit=RESOURCE_ROWS + 1, after=after)
+    found = await plans_of(visit).resources(state=state, limit=RESOURCE_ROWS + 1, after=after)
     onward = found[RESOURCE_ROWS - 1]["id"] if len(found) > RESOURCE_ROWS else None
     facts = {"resources": found[:RESOURCE_ROWS], "onward": onward, "state": state, "states": STATES}
     return Page("resources.html", "Resources", facts)

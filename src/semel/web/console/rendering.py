@@ -15,13 +15,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from semel.access.tokens import Holder
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
+from semel.operations import actions
 from semel.runtime.engine import Engine
-from semel.store.database import T, Work
 from semel.version import VERSION
 from semel.web.console import buttons, wording
-from semel.web.tokens import Holder
 
 _HERE = Path(__file__).parent
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -51,11 +51,11 @@ class Visit:
     def app(self) -> str:
         return self.engine.registry.name
 
-    async def read(self, work: Work[T]) -> T:
-        return await self.engine.ledger.read(work)
+    def pause_of(self, stored_action: str) -> actions.Pause | None:
+        return actions.pause_of(self.engine, self.app, stored_action)
 
     def shown_name(self, stored_action: str) -> str:
-        return self.engine.ledger.policy.shown_name(self.app, stored_action)
+        return actions.shown_name(self.engine, self.app, stored_action)
 
     def asked(self, name: str) -> str | None:
         """A parameter of the query. A form sends the fields that were left empty too."""
@@ -98,7 +98,7 @@ def _assets() -> dict[str, bytes]:
 
 @cache
 def _edition() -> str:
-    """In the path of every asset, so that a browser may keep them for ever."""
+    """A hash of the assets. It is in their paths, so a browser may cache them for ever."""
     return hashlib.sha256(b"".join(_assets().values())).hexdigest()[:12]
 
 

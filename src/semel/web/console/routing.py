@@ -12,10 +12,10 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from semel.access import logins
 from semel.core import errors
-from semel.store import attention
-from semel.store.database import Tx
-from semel.web import logins, tokens
+from semel.operations import attention
+from semel.web import bearer
 from semel.web.api import browsers, wire
 from semel.web.api.failures import problem_of
 from semel.web.console import commands, editor, fleet, needs, overview, plans
@@ -68,13 +68,7 @@ def _showing(build: Builder) -> Endpoint:
             holder = known
         else:
             return _to_the_login_page(request)
-
-        async def tally(tx: Tx) -> tuple[float, dict[str, int]]:
-            return await tx.now(), await attention.counts(tx, engine.registry.name)
-
-        now, counts = await engine.ledger.read(tally)
-        paused = (await engine.ledger.refresh_policy()).paused
-        counts["actions"] = sum(app == engine.registry.name for app, _ in paused)
+        now, counts = await attention.summary(engine)
         visit, status = Visit(request, engine, holder, now, counts), 200
         try:
             page = await build(visit)
@@ -139,13 +133,13 @@ async def _login_page(request: Request) -> Response:
 
 async def _log_in(request: Request) -> Response:
     browsers.require_own_origin(request)
-    # No other site's form can send this type, and so none can log somebody in as its own user.
+    # An HTML form cannot send this type, so another site cannot log a visitor in to its account.
     if request.headers.get("content-type") != "application/json":
         raise HTTPException(415, "send application/json")
     secret = (await wire.read_model(request, _Credentials, _LOGIN_BYTES)).secret.strip()
     engine = await request.app.state.binding.ready()
     if (cookie := await logins.log_in(engine, request.app.state.links, secret)) is None:
-        raise HTTPException(401, tokens.UNKNOWN)
+        raise HTTPException(401, bearer.UNKNOWN)
     response = Response(None, 204, HEADERS)
     response.set_cookie(
         browsers.cookie_name(engine),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from semel.core.command import ATTEMPT_EVENTS, Command, Event, record_of
 from semel.core.rule import State
-from semel.store.browsing import Listed
+from semel.operations.browsing import Listed
 
 MOST_TRACKS = 25  # of attempts, and again of children
 _QUICK_SECONDS = 0.05
@@ -82,7 +82,7 @@ def timeline_of(command: Command, children: Sequence[Listed], now: float) -> Tim
 
 
 def _places(moments: list[float]) -> dict[float, float]:
-    """Gaps are drawn by their logarithms, or a night's doubt would hide a second's attempts."""
+    """Gaps are drawn on a log scale, so that hours in doubt leave room for quick attempts."""
     gaps = [0.5 + math.log1p((b - a) / _QUICK_SECONDS) for a, b in itertools.pairwise(moments)]
     whole, reached = sum(gaps) or 1.0, itertools.accumulate(gaps, initial=0.0)
     return {at: round(1.5 + 97 * way / whole, 2) for at, way in zip(moments, reached, strict=False)}

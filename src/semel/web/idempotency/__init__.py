@@ -1,11 +1,10 @@
-"""The receiving half of the promise: each request with an `Idempotency-Key` is a command.
+"""The idempotency middleware's HTTP half. `semel.middleware` keeps its requests in the ledger.
 
-requests    which command a request is, and what a repeat must match
+options     the options, and the refusals that follow from them
+requests    a command's key and arguments, derived from a request
 responses   responses as they are stored and replayed, and the problems given instead
 outcomes    what a handler's ending proves, and what a command's state means for a request
+admission   the write before the handler is called, and the write after it
 recording   a handler's response, held back until its outcome is on disk
-admission        one process's lease, and its two writes for each request
-sweeping    forgetting old keys
-door        the options, and the admission that this process uses
 asgi, wsgi  the two ways of calling a handler
 """

@@ -11,10 +11,11 @@ from types import FrameType
 from typing import Any, Unpack
 
 from semel.app import App
+from semel.middleware.runner import Runner
 from semel.runtime.attempt import Attempt
 from semel.web.idempotency import outcomes
-from semel.web.idempotency.admission import Admission
-from semel.web.idempotency.door import Door, Options
+from semel.web.idempotency.admission import admit, conclude
+from semel.web.idempotency.options import Config, Options
 from semel.web.idempotency.outcomes import Ending
 from semel.web.idempotency.recording import Recording
 from semel.web.idempotency.requests import HEADERS_READ, Request, identify, named_caller
@@ -28,7 +29,7 @@ Send = Callable[[Message], Awaitable[None]]
 ASGIApp = Callable[[Message, Receive, Send], Awaitable[None]]
 
 _NAMES = {name.encode(): name for name in HEADERS_READ}
-# With these a handler could send a response past us, so it is not offered them.
+# With these ASGI extensions a response would bypass the recording, so they are hidden.
 _BYPASSES = frozenset(f"http.response.{name}" for name in ("pathsend", "zerocopysend", "trailers"))
 # An error that follows a response's end takes a few turns of the loop to reach us. The wait for it
 # is made of several sleeps, so that one stall of the process cannot use it up.
@@ -40,34 +41,34 @@ class IdempotencyMiddleware:
 
     def __init__(self, app: ASGIApp, ledger: App, **options: Unpack[Options]) -> None:
         self.app = app
-        self._door = Door(ledger, **options)
+        self._config = Config(ledger, **options)
         self._tasks: set[asyncio.Task[None]] = set()
 
     def close(self) -> None:
         """Give up this process's lease. The server's shutdown does it for you."""
-        self._door.close()
+        self._config.runners.close()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        door = self._door
+        config = self._config
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, self._closing_at_shutdown(send))
-        if scope["type"] != "http" or scope["method"] not in door.methods:
+        if scope["type"] != "http" or scope["method"] not in config.methods:
             return await self.app(scope, receive, send)
         headers = _headers_of(scope)
-        if (key := door.key_of(headers)) is None:
+        if (key := config.key_of(headers)) is None:
             return await self.app(scope, receive, send)
         if isinstance(key, Response):
             return await _respond(send, key)
         if (body := await self._whole_body(receive, send)) is None:
             return None
         caller = None
-        if door.scope is not None:
-            named = door.scope(scope)
+        if config.scope is not None:
+            named = config.scope(scope)
             caller = named_caller(await named if inspect.isawaitable(named) else named)
         line = scope["method"], scope["path"], scope.get("query_string", b"")
         request = identify(key, caller, line, headers, body)
         # In a task of its own, because some servers cancel ours when the client hangs up.
-        exchange = _Exchange(door, body, receive, send)
+        exchange = _Exchange(config, body, receive, send)
         task = asyncio.create_task(exchange.run(self.app, scope, request))
         try:
             await exchange.over
@@ -82,8 +83,8 @@ class IdempotencyMiddleware:
         while (message := await receive())["type"] == "http.request":
             parts.append(message.get("body", b""))
             size += len(parts[-1])
-            if size > self._door.max_request_bytes:
-                await _respond(send, self._door.too_large())
+            if size > self._config.max_request_bytes:
+                await _respond(send, self._config.too_large())
                 break
             if not message.get("more_body"):
                 return b"".join(parts)
@@ -101,7 +102,7 @@ class IdempotencyMiddleware:
 class _Exchange:
     """One request, from its admission to the handler's return."""
 
-    _admission: Admission
+    _runner: Runner
     _attempt: Attempt
     _recording: Recording
     _complete = False  # the handler has sent its last part
@@ -112,17 +113,17 @@ class _Exchange:
     _task: asyncio.Task[Any] | None = None
     _grace: asyncio.Task[None] | None = None  # concludes, unless the handler ends first
 
-    def __init__(self, door: Door, body: bytes, receive: Receive, send: Send) -> None:
+    def __init__(self, config: Config, body: bytes, receive: Receive, send: Send) -> None:
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._door = door
+        self._config = config
         self._body: bytes | None = body
         self._receive = receive
         self._send = send
 
     async def run(self, app: ASGIApp, scope: Message, request: Request) -> None:
         try:
-            self._admission = self._door.admission()
-            admitted = await self._admission.admit(request, self._door.busy_status)
+            self._runner = self._config.runners.current()
+            admitted = await admit(self._runner, request, self._config.busy_status)
             if isinstance(admitted, Response):
                 await _respond(self._to_client, admitted)
             else:
@@ -140,16 +141,16 @@ class _Exchange:
 
     async def _handle(self, app: ASGIApp, scope: Message) -> None:
         command = self._attempt.record.id
-        self._recording = Recording(self._door, command)
+        self._recording = Recording(self._config, command)
         self._task = asyncio.current_task()
         if (offered := scope.get("extensions")) and not _BYPASSES.isdisjoint(offered):
             scope["extensions"] = {n: v for n, v in offered.items() if n not in _BYPASSES}
         try:
-            await app(scope, self._give, self._take)
+            await app(scope, self._handler_receive, self._handler_send)
         except BaseException as error:
             # After the response it is a background task's error, and changes no outcome.
             await self._end_grace()
-            if not self._reported and self._grace and _is_a_background_tasks(error):
+            if not self._reported and self._grace and _came_from_background_task(error):
                 await self._conclude(self._recording.ending())
             passed_on = self._reported or self._started or not isinstance(error, Exception)
             if not self._reported:
@@ -164,17 +165,17 @@ class _Exchange:
                     self._recording.ending() if complete else outcomes.of_error(command, None)
                 )
 
-    async def _give(self) -> Message:
+    async def _handler_receive(self) -> Message:
         if self._body is not None:
             body, self._body = self._body, None
             return {"type": "http.request", "body": body, "more_body": False}
-        # Frameworks stop a handler when they hear that the client has left.
+        # Frameworks stop a handler whose client has left, so that news waits until it has answered.
         if not self._answered:
             self._awaiting_answer = self._awaiting_answer or asyncio.Event()
             await self._awaiting_answer.wait()
         return await self._receive()
 
-    async def _take(self, message: Message) -> None:
+    async def _handler_send(self, message: Message) -> None:
         recording, kind = self._recording, message["type"]
         if self._complete:
             raise RuntimeError(f"the handler sent {kind!r} after its response was complete")
@@ -208,7 +209,7 @@ class _Exchange:
         return "starlette.middleware.base" in _modules_of(_frames_under_way(self._task))
 
     async def _conclude_after_grace(self) -> None:
-        """The handler's return cannot be waited for, as its background tasks come first."""
+        """Wait briefly for an error. The handler returns only after its background tasks."""
         for _ in range(_GRACE_SLEEPS):
             await asyncio.sleep(_GRACE_SLEEP_SECONDS)
         await self._conclude(self._recording.ending())
@@ -222,7 +223,7 @@ class _Exchange:
 
     async def _conclude(self, ending: Ending) -> None:
         self._reported = True
-        instead = await self._admission.conclude(self._attempt, ending)
+        instead = await conclude(self._runner, self._attempt, ending)
         if instead is None:
             await self._pass_on(self._recording.take(), more=False)
         elif not self._started:  # else the response is left unfinished, and the server hangs up
@@ -251,7 +252,7 @@ class _Exchange:
 
 
 def _frames_under_way(task: asyncio.Task[Any] | None) -> Iterable[FrameType]:
-    """Those of the task, whether it is the one that is running or waits for it."""
+    """The frames of the current call stack, and those of `task` if it is suspended."""
     yield from (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     awaited: Any = task and task.get_coro()
     while frame := getattr(awaited, "cr_frame", None):
@@ -263,7 +264,7 @@ def _modules_of(frames: Iterable[FrameType]) -> set[object]:
     return {frame.f_globals.get("__name__") for frame in frames}
 
 
-def _is_a_background_tasks(error: BaseException) -> bool:
+def _came_from_background_task(error: BaseException) -> bool:
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     return "starlette.background" in _modules_of(frames)
 

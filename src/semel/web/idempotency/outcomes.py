@@ -8,20 +8,16 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from semel.core.attempts import AttemptResult, Outcome
-from semel.core.limits import DURATION_SECONDS, cut_reason
 from semel.core.record import Record
-from semel.core.rule import State, Stop
+from semel.core.rule import State
 from semel.core.signals import Refused, Retry
-from semel.core.terms import Terms
+from semel.middleware.requests import difference, nothing
 from semel.web.idempotency import responses
-from semel.web.idempotency.requests import Request, difference
+from semel.web.idempotency.requests import Request
 from semel.web.idempotency.responses import REPLAYED, Header, Response, problem
 
 log = logging.getLogger("semel")
 
-ACTION = "semel.request"
-# No deadline to speak of: a handler is given up only when its process or its lease is gone.
-TERMS = Terms(timeout=DURATION_SECONDS, max_attempts=1, secret_result=True)
 RETRY_AFTER_SECONDS = 1
 
 _OUTCOME_HEADER = "idempotency-outcome"
@@ -34,11 +30,11 @@ class Head(NamedTuple):
     status: int
     headers: list[Header]
     outcome: Outcome
-    doubt_declared: bool  # in so many words, unlike a 500 that a framework made of an error
+    doubt_declared: bool  # by the outcome header, and not just by a 500 that a framework sent
 
 
 class Ending(NamedTuple):
-    news: AttemptResult
+    result: AttemptResult
     instead: Response | None = None  # given to the client in place of the handler's response
 
 
@@ -90,17 +86,6 @@ def unknown(command: str, error: BaseException | None) -> Ending:
     return Ending(AttemptResult(Outcome.UNKNOWN, f"The handler {what}."), in_doubt(command))
 
 
-def nothing(reason: str, code: str | None = None) -> AttemptResult:
-    return AttemptResult(Outcome.NOTHING, reason, code=code and cut_reason(code), stop=Stop.REFUSED)
-
-
-def is_open_to(request: Request, record: Record) -> bool:
-    """Whether nothing has happened under the key, or an operator has forced one more attempt."""
-    if record.live or record.state not in (State.FAILED, State.PENDING):
-        return False
-    return not record.facts.doubts or difference(request, record) is None
-
-
 def answer(request: Request, record: Record, busy_status: int) -> Response:
     """For a request that does not get to run."""
     command = record.id
@@ -108,7 +93,7 @@ def answer(request: Request, record: Record, busy_status: int) -> Response:
         detail = "An operator called this request off, and it did not happen."
         return problem(403, "cancelled", detail, command=command)
     did_nothing = record.state in (State.FAILED, State.PENDING) and not record.facts.doubts
-    if not did_nothing and (what := difference(request, record)):
+    if not did_nothing and (what := difference(request.keyed, record)):
         return problem(422, "key-conflict", f"This Idempotency-Key was used with {what}.")
     if record.state == State.IN_DOUBT:
         return _as_replay(in_doubt(command))

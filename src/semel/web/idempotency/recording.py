@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from semel.core.attempts import Outcome
 from semel.web.idempotency import outcomes
-from semel.web.idempotency.door import Door
+from semel.web.idempotency.options import Config
 from semel.web.idempotency.outcomes import Ending, Head
 from semel.web.idempotency.responses import Header
 
@@ -16,15 +16,15 @@ class Recording:
     head: Head | None = None
     overflowed = False  # too large to keep, so it is passed on as it comes, but for its last part
 
-    def __init__(self, door: Door, command: str) -> None:
-        self._door = door
+    def __init__(self, config: Config, command: str) -> None:
+        self._config = config
         self._command = command
         self._parts: list[bytes] = []
         self._size = 0
         self._cause: BaseException | None = None
 
     def start(self, status: int, headers: Iterable[Header]) -> None:
-        self.head = outcomes.read_head(status, headers, self._door.release_on)
+        self.head = outcomes.read_head(status, headers, self._config.release_on)
         self._parts, self._size = [], 0
         # A framework that answers an error with a 500 does so while it is handling that error.
         self._cause = sys.exception()
@@ -45,7 +45,7 @@ class Recording:
         if not part or self.in_doubt:  # the client gets a problem instead of this body
             return b""
         self._size += len(part)
-        self.overflowed = self._size > self._door.max_response_bytes
+        self.overflowed = self._size > self._config.max_response_bytes
         due = self.take() if self.overflowed else b""
         self._parts.append(bytes(part))
         return due
@@ -55,7 +55,11 @@ class Recording:
         return held
 
     def ending_with(self, error: BaseException) -> Ending:
-        """A refusal that follows a handler's answer is a background task's or a stream's."""
+        """The ending of a handler that raised.
+
+        A refusal that is raised after the response began comes from a background task or a stream,
+        and so does not prove that nothing happened.
+        """
         head = self.head
         if head is None or head.outcome is Outcome.NOTHING:
             return outcomes.of_error(self._command, error)
@@ -64,7 +68,7 @@ class Recording:
         return outcomes.unknown(self._command, error)
 
     def ending(self) -> Ending:
-        """Of a response that is complete."""
+        """The ending of a handler whose response is complete."""
         if self.head is None:
             return outcomes.of_error(self._command, None)
         body = None if self.overflowed else b"".join(self._parts)

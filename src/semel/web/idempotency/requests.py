@@ -1,4 +1,4 @@
-"""Which command a request is, and what a repeat must match. Only digests of secrets are kept."""
+"""Derives a command's key and arguments from a request. Only digests of secrets are kept."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from typing import NamedTuple
 from semel import key_header
 from semel.core.errors import InvalidInput
 from semel.core.limits import NAME_CHARS
-from semel.core.payload import Payload, digests
-from semel.core.record import Record
+from semel.core.payload import Payload
+from semel.middleware.requests import KeyedRequest
 from semel.web.idempotency.responses import REQUEST_IDS
 
 KEY = "idempotency-key"
@@ -30,8 +30,7 @@ _BOUNDARY = re.compile(r'multipart/.*boundary="?([^";]+)', re.IGNORECASE)
 
 
 class Request(NamedTuple):
-    key: str  # of the command: the client's key within its caller's scope
-    args: Payload
+    keyed: KeyedRequest
     headers: Mapping[str, str]  # those in HEADERS_READ
 
 
@@ -48,7 +47,7 @@ def parse_key(value: str) -> str:
 
 
 def named_caller(answer: object) -> str:
-    """What `scope=` returned. Another object's text may differ between two requests."""
+    """Text for what `scope=` returned. Other types are refused, as their text may not be stable."""
     if answer is not None and not isinstance(answer, str | bytes | int | uuid.UUID):
         raise InvalidInput(
             f"scope= must return text, a number, a UUID or None, not {type(answer).__name__}"
@@ -83,24 +82,7 @@ def identify(
         f'{{"method":{quoted(method)},"path":{quoted(path[:_PATH_CHARS_SHOWN])},'
         f'"fingerprint":"{fingerprint.hexdigest()[:_DIGEST_CHARS]}"{cookies}}}'
     )
-    return Request(scoped, Payload(text), headers)
-
-
-def difference(request: Request, record: Record) -> str | None:
-    """Why this request is no repeat of the one that holds its key, if it is not."""
-    if record.args == request.args.text or record.facts.any_args:
-        return None
-    if record.args is None:  # pruned, and the response with it
-        ours, theirs = digests(request.args.text), record.facts.digests or {}
-    else:
-        ours, theirs = json.loads(request.args.text), json.loads(record.args)
-    if ours["fingerprint"] != theirs.get("fingerprint"):
-        return "another method, path, query or body"
-    # Cookies change between a request and its retry, so a scope made of them would let it run
-    # twice. They may be credentials all the same, so a repeat must bring those of the original.
-    if record.args is not None and not set(theirs.get("cookies", ())) <= {*ours.get("cookies", ())}:
-        return "other cookies"
-    return None
+    return Request(KeyedRequest(scoped, Payload(text)), headers)
 
 
 def _cookie_digests(header: str) -> list[str]:

@@ -10,10 +10,10 @@ from typing import Any, Unpack
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from semel.app import App
-from semel.loops import block_on
+from semel.middleware.runner import Runner
 from semel.runtime.attempt import Attempt
-from semel.web.idempotency.admission import Admission
-from semel.web.idempotency.door import Door, Options, declared_length
+from semel.web.idempotency.admission import admit, conclude
+from semel.web.idempotency.options import Config, Options, declared_length
 from semel.web.idempotency.outcomes import Ending
 from semel.web.idempotency.recording import Recording
 from semel.web.idempotency.requests import HEADERS_READ, identify, named_caller
@@ -33,18 +33,18 @@ class IdempotencyWSGIMiddleware:
 
     def __init__(self, app: WSGIApplication, ledger: App, **options: Unpack[Options]) -> None:
         self.app = app
-        self._door = Door(ledger, **options)
+        self._config = Config(ledger, **options)
 
     def close(self) -> None:
         """Give up this process's lease. The process's exit does it for you."""
-        self._door.close()
+        self._config.runners.close()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        door, method = self._door, environ["REQUEST_METHOD"]
-        if method not in door.methods:
+        config, method = self._config, environ["REQUEST_METHOD"]
+        if method not in config.methods:
             return self.app(environ, start_response)
         headers = {name: environ[found] for name, found in _VARIABLES.items() if found in environ}
-        if (key := door.key_of(headers)) is None:
+        if (key := config.key_of(headers)) is None:
             return self.app(environ, start_response)
         if isinstance(key, Response):
             return _respond(start_response, key)
@@ -52,21 +52,21 @@ class IdempotencyWSGIMiddleware:
             return _respond(start_response, body)
         environ["CONTENT_LENGTH"], environ["wsgi.input"] = str(len(body)), io.BytesIO(body)
         caller = None
-        if door.scope is not None:
-            caller = named_caller(door.scope(environ))
+        if config.scope is not None:
+            caller = named_caller(config.scope(environ))
             environ["wsgi.input"] = io.BytesIO(body)  # which the function may have read
         raw_path = environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")
         path = raw_path.encode("latin-1").decode(errors="backslashreplace")
         line = method, path, environ.get("QUERY_STRING", "").encode("latin-1")
         request = identify(key, caller, line, headers, body)
-        admission = door.admission()
-        admitted = block_on(admission.ledger.loop, admission.admit(request, door.busy_status))
+        runner = config.runners.current()
+        admitted = runner.block_on(admit(runner, request, config.busy_status))
         if isinstance(admitted, Response):
             return _respond(start_response, admitted)
-        return _Exchange(door, admission, admitted, start_response).run(self.app, environ)
+        return _Exchange(config, runner, admitted, start_response).run(self.app, environ)
 
     def _whole_body(self, environ: WSGIEnvironment, headers: Mapping[str, str]) -> bytes | Response:
-        declared, limit = declared_length(headers), self._door.max_request_bytes
+        declared, limit = declared_length(headers), self._config.max_request_bytes
         if declared is None:  # only a server that marks the end can be read to it
             wanted = limit + 1 if environ.get("wsgi.input_terminated") else 0
         else:
@@ -78,26 +78,26 @@ class IdempotencyWSGIMiddleware:
             parts.append(part)
             size += len(part)
         if size > limit:
-            return self._door.too_large()
+            return self._config.too_large()
         if size < (declared or 0):
             return problem(400, "incomplete", "The request's body is shorter than Content-Length.")
         return b"".join(parts)
 
 
 class _Exchange:
-    """One call of the handler. It is run to its end here, as a server stops at a hang-up."""
+    """One call of the handler. We run it to its end, as a server stops if the client leaves."""
 
     _status_line = ""
     _write: Callable[[bytes], object] | None = None  # once the client has been sent the head
     _client_left = False
 
     def __init__(
-        self, door: Door, admission: Admission, attempt: Attempt, start: StartResponse
+        self, config: Config, runner: Runner, attempt: Attempt, start: StartResponse
     ) -> None:
-        self._admission = admission
+        self._runner = runner
         self._attempt = attempt
         self._start_response = start
-        self._recording = Recording(door, attempt.record.id)
+        self._recording = Recording(config, attempt.record.id)
 
     def run(self, app: WSGIApplication, environ: WSGIEnvironment) -> Iterable[bytes]:
         parts: Iterable[bytes] = ()
@@ -121,9 +121,7 @@ class _Exchange:
         raise ConnectionAbortedError("the response is cut short, as its outcome is not recorded")
 
     def _conclude(self, ending: Ending) -> Response | None:
-        return block_on(
-            self._admission.ledger.loop, self._admission.conclude(self._attempt, ending)
-        )
+        return self._runner.block_on(conclude(self._runner, self._attempt, ending))
 
     def _start(
         self, status: str, headers: list[Header], exc_info: Any = None

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from semel.store.database import Tx
+from semel.kernel import Tx
 
 
 class TokenInfo(NamedTuple):

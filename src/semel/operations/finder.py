@@ -1,8 +1,8 @@
 """Finds a command by its token.
 
-A token is a hash with no column, so that accepting a command pays for no index on it. Only
-commands that were attempted and have not succeeded can need a report, and those are few.
-So are those that have had several tokens, and a report on an earlier one matters in any state.
+A token is a hash of the command's key. It has no column, so that accepting a command pays for no
+index on it. Instead we hash the few commands that can need a report: those that were attempted and
+have not succeeded, and those in any state that have had more than one token.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _MOST_REMEMBERED = 200_000
 
 class Finder:
     def __init__(self) -> None:
-        # Every token that a search has passed, or reports on N doubts would hash N² rows.
+        # Ids by token, kept from earlier searches. Without it, N reports would hash N² rows.
         self._commands: dict[str, str] = {}
 
     async def find(self, engine: Engine, token: str) -> str | None:

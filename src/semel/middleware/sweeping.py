@@ -7,10 +7,9 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from semel.store import pruning, workers
-from semel.store.ledger import Ledger
-from semel.store.session import Session
-from semel.web.idempotency.outcomes import ACTION
+from semel import kernel
+from semel.kernel import AppLedger, Session
+from semel.middleware.requests import ACTION
 
 log = logging.getLogger("semel")
 
@@ -18,11 +17,13 @@ _SWEEP_SECONDS = (0.1, 60.0)  # between sweeps: a tenth of `keep`, within these 
 _BETWEEN_BATCHES_SECONDS = 0.005  # other processes need their turn at a SQLite file
 
 
-async def keep_sweeping(ledger: Ledger, app: str, keep: Callable[[], float]) -> None:
+async def keep_sweeping(engine: AppLedger, keep: Callable[[], float]) -> None:
+    ledger, app = engine.ledger, engine.registry.name
+
     async def forget_old(after: int, session: Session) -> int | None:
         if not after:
-            await workers.forget_departed(session.tx, session.now)
-        return await pruning.forget_batch(session.tx, app, ACTION, session.now - keep(), after)
+            await kernel.forget_departed_workers(session.tx, session.now)
+        return await kernel.forget_commands(session.tx, app, ACTION, session.now - keep(), after)
 
     shortest, longest = _SWEEP_SECONDS
     while True:

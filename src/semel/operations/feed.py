@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import math
 
+from semel.runtime.engine import Engine
 from semel.store import changes
-from semel.store.changes import Changed, Position
+from semel.store.changes import Changed as Changed
+from semel.store.changes import Position as Position
 from semel.store.database import SETTLE_SECONDS, Tx
-from semel.store.ledger import Ledger
 
 _LAGS_SECONDS = (0.0, 1.0, SETTLE_SECONDS)
 _PAGE_ROWS = 1_000
@@ -20,27 +21,28 @@ _FRESH_SECONDS = 1.0
 
 
 class Feed:
-    def __init__(self, ledger: Ledger, start: Position) -> None:
-        self._ledger = ledger
+    def __init__(self, engine: Engine, start: Position) -> None:
+        self._ledger = ledger = engine.ledger
         lags = (0.0,) if ledger.database.has_one_writer else _LAGS_SECONDS
         self._cursors = dict.fromkeys(lags, start)
-        self._told: dict[str, Changed] = {}
+        self._returned: dict[str, Changed] = {}
         self._settled_until = self._looked_at = -math.inf
         self._read_at = ledger.host.monotonic()
         self.behind = True
 
     @classmethod
-    async def from_now(cls, ledger: Ledger) -> Feed:
+    async def from_now(cls, engine: Engine) -> Feed:
+        ledger = engine.ledger
         now = await ledger.read(lambda tx: tx.now(), quick=True)
-        feed = cls(ledger, Position(await ledger.settled_until() - 1.0))
-        # What can be seen already is old news; what is still to be committed is not.
+        feed = cls(engine, Position(await ledger.settled_until() - 1.0))
+        # Skip the changes that are visible already, but not those of transactions still open.
         while feed.behind and feed._cursors[0.0].at < now:
             await feed.read()
         return feed
 
     @property
     def position(self) -> Position:
-        """A feed that starts here misses nothing that this one has not yet told."""
+        """A feed that starts here misses nothing that this one has yet to return."""
         return min(self._cursors.values())
 
     async def read(self) -> list[Changed]:
@@ -66,12 +68,12 @@ class Feed:
         self._read_at = began
         for lag, page in found.items():
             for change in page:
-                told = self._told.get(change.id)
-                if told is None or told.version < change.version:
-                    self._told[change.id] = change
+                seen = self._returned.get(change.id)
+                if seen is None or seen.version < change.version:
+                    self._returned[change.id] = change
                     news.append(change)
                 self._cursors[lag] = Position(change.at, change.seq)
         self.behind = any(len(page) == _PAGE_ROWS for page in found.values())
         if (passed := self.position) != before:
-            self._told = {id: told for id, told in self._told.items() if told[:2] > passed}
+            self._returned = {id: seen for id, seen in self._returned.items() if seen[:2] > passed}
         return news

@@ -5,18 +5,17 @@ from __future__ import annotations
 import secrets
 import time
 
-from semel.runtime.engine import Engine
-from semel.store import logins
-from semel.store.session import Session
-from semel.web import tokens
-from semel.web.tokens import Holder, digest_of
+from semel.access import tokens
+from semel.access.tables import logins
+from semel.access.tokens import Holder, digest_of
+from semel.kernel import Engine, Session
 
 LOGIN_SECONDS = 86_400
 LINK_SECONDS = 3_600
 
 
 class Links:
-    """Each works once, and only in this process, so one found later in a log is worth nothing."""
+    """Login links. Each works once and only in this process, so one that leaks is useless."""
 
     def __init__(self) -> None:
         self._unused: dict[str, tuple[str, float]] = {}
@@ -32,7 +31,7 @@ class Links:
 
 
 async def log_in(engine: Engine, links: Links, secret: str) -> str | None:
-    """The cookie's value, if the secret is a token or a link's code. It gives neither away."""
+    """A new cookie's value, or None if the secret is neither a token nor a link's code."""
     token_digest = None
     if (name := links.redeem(secret)) is None:
         if (holder := await tokens.holder_of(engine, secret)) is None:

@@ -1,10 +1,7 @@
-"""A middleware's options, and the admission that it uses in this process."""
+"""A middleware's options, and the refusals that follow from them."""
 
 from __future__ import annotations
 
-import atexit
-import os
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
@@ -13,20 +10,13 @@ from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
 from semel.core.terms import FOR_EVER_SECONDS
-from semel.loops import block_on
-from semel.runtime.services import ServiceKey
-from semel.web.idempotency.admission import Admission
+from semel.middleware.runners import Runners
 from semel.web.idempotency.requests import KEY, parse_key
 from semel.web.idempotency.responses import Response, problem
 
 _MIB = 1024 * 1024
 _LARGEST_RESPONSE_BYTES = 16 * _MIB
 _LARGEST_REQUEST_BYTES = 4096 * _MIB
-
-_KEEPS = ServiceKey[set[float]]()
-_lock = threading.Lock()
-_with_admissions: set[Door] = set()
-_inherited: list[Admission] = []  # kept, because their finalisers would act on the parent's files
 
 
 class Options(TypedDict, total=False):
@@ -40,7 +30,9 @@ class Options(TypedDict, total=False):
     max_response_bytes: int
 
 
-class Door:
+class Config:
+    """The options, once they have been checked."""
+
     def __init__(
         self,
         ledger: App,
@@ -74,15 +66,10 @@ class Door:
             max_response_bytes, "max_response_bytes", _LARGEST_RESPONSE_BYTES
         )
         kept = FOR_EVER_SECONDS if keep is None else seconds(keep, "keep", positive=True)
-        # An app's middlewares share its keys, so none may prune what another still keeps.
-        self._keeps = binding_of(ledger).registry.services.setdefault(_KEEPS, set())
-        self._keeps.add(kept)
-        self._app = ledger
-        self._admissions: dict[str, Admission] = {}  # by URL, as the app may be reopened on another
-        self._url: str | None = None
+        self.runners = Runners(binding_of(ledger), kept)
 
     def key_of(self, headers: Mapping[str, str]) -> str | Response | None:
-        """The client's key, a refusal of the request's head, or None if it is not our affair."""
+        """The client's key, a response that refuses the request, or None to pass it through."""
         if KEY not in headers:
             detail = "This request needs an Idempotency-Key header."
             return problem(400, "key-missing", detail) if self.required else None
@@ -97,36 +84,6 @@ class Door:
         detail = f"The request's body is over the limit of {self.max_request_bytes:,} bytes."
         return problem(413, "too-large", detail)
 
-    def admission(self) -> Admission:
-        """Made on first use, and so after any fork."""
-        binding = binding_of(self._app)
-        engine = binding.engine
-        url = engine.url if engine else self._url or binding.chosen_url(binding.last_url)
-        self._url = url
-        if (admission := self._admissions.get(url)) is None:
-            with _lock:
-                admission = self._admissions.get(url) or Admission(
-                    self._app.name,
-                    url,
-                    binding.host,
-                    binding.lease_seconds,
-                    lambda: max(self._keeps),
-                )
-                self._admissions[url] = admission
-                _with_admissions.add(self)
-        return admission
-
-    def close(self) -> None:
-        """Give up the lease. A later request takes a new one."""
-        with _lock:
-            admissions, self._admissions, self._url = self._admissions, {}, None
-            _with_admissions.discard(self)
-        for admission in admissions.values():
-            try:
-                block_on(admission.ledger.loop, admission.leave())
-            finally:
-                admission.ledger.stop_thread()
-
 
 def declared_length(headers: Mapping[str, str]) -> int | None:
     length = headers.get("content-length", "")
@@ -139,24 +96,3 @@ def _listed(values: object, kind: type, what: str, example: str) -> list[Any]:
         if all(isinstance(value, kind) for value in listed):
             return listed
     raise InvalidInput(f"{what} must be a list such as {example}, not {values!r:.80}")
-
-
-@atexit.register
-def _close_all() -> None:
-    for door in list(_with_admissions):
-        door.close()
-
-
-def _after_fork() -> None:
-    global _lock
-    _lock = threading.Lock()
-    while _with_admissions:
-        door = _with_admissions.pop()
-        for admission in door._admissions.values():
-            admission.ledger.database.drop_inherited()
-            _inherited.append(admission)
-        door._admissions = {}
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -1,4 +1,4 @@
-"""Bearer tokens: making them, and finding out who holds one. No web framework is needed."""
+"""Bearer tokens: making them, and finding out who holds one."""
 
 from __future__ import annotations
 
@@ -8,18 +8,14 @@ import os
 import secrets
 from typing import NamedTuple
 
+from semel.access.tables import tokens
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.limits import checked_name
-from semel.runtime.engine import Engine
-from semel.store import tokens
-from semel.store.session import Session
+from semel.kernel import Engine, Session
 
 ROLES = ("viewer", "caller", "operator")  # each may do all that those before it may
 VARIABLE = "SEMEL_TOKEN"  # also the name of the token that it holds
 FIRST_NAME = "admin"
-CHALLENGE = {"WWW-Authenticate": 'Bearer realm="semel"'}
-MISSING = "send `Authorization: Bearer TOKEN`; `semel token create` makes a token"
-UNKNOWN = "the token is unknown or has been revoked"
 
 
 class Holder(NamedTuple):
@@ -33,11 +29,6 @@ class Holder(NamedTuple):
         return f"this needs the role {role}, and {self.name!r} has the role {self.role}"
 
 
-def in_header(authorization: str) -> str:
-    scheme, _, token = authorization.partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
-
-
 def digest_of(token: str) -> str:
     # A token is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(token.encode(errors="backslashreplace")).hexdigest()
@@ -48,7 +39,7 @@ def from_environment() -> str | None:
 
 
 async def holder_of(engine: Engine, token: str) -> Holder | None:
-    """Asks the ledger each time, so that a revoked token stops working everywhere at once."""
+    """The ledger is read each time, so that a revoked token stops working everywhere at once."""
     return await holder_of_digest(engine, digest_of(token))
 
 
@@ -58,6 +49,11 @@ async def holder_of_digest(engine: Engine, digest: str) -> Holder | None:
         return Holder(VARIABLE, "operator")
     found = await engine.ledger.read(lambda tx: tokens.unrevoked(tx, digest), quick=True)
     return Holder(found.name, found.role) if found else None
+
+
+async def all_tokens(engine: Engine) -> list[tokens.TokenInfo]:
+    """Oldest first, with those that have been revoked."""
+    return await engine.ledger.read(tokens.read_all)
 
 
 async def _store(engine: Engine, name: str, role: str, *, only_as_first: bool) -> str | None:
@@ -83,7 +79,7 @@ async def create(engine: Engine, name: str, role: str) -> str:
 
 
 async def create_first(engine: Engine) -> str | None:
-    """An operator's token, if there has never been any."""
+    """Create an operator's token, unless the ledger has ever had a token."""
     if from_environment() is not None:
         return None
     return await _store(engine, FIRST_NAME, "operator", only_as_first=True)

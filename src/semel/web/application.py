@@ -6,15 +6,18 @@ from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 
+from semel.access.logins import Links
 from semel.app import App, binding_of
+from semel.operations.finder import Finder
 from semel.version import VERSION
-from semel.web import inbox_routes, metrics
+from semel.web import inbox_routes
 from semel.web.api import (
     browsers,
     catalogue,
     commands,
     controls,
     events,
+    metrics,
     openapi,
     outcomes,
     plans,
@@ -24,11 +27,9 @@ from semel.web.api import (
 from semel.web.api.access import Viewer
 from semel.web.api.admission import Admission
 from semel.web.api.failures import answer_with_problems
-from semel.web.api.finder import Finder
 from semel.web.api.wire import json_response
 from semel.web.console import routing as console
 from semel.web.headers import with_lower_case_names
-from semel.web.logins import Links
 
 
 def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:

@@ -1,0 +1,1 @@
+"""Who may use the API, the console and `semel mcp`: bearer tokens, and browsers' logins."""
