@@ -193,7 +193,7 @@ class App:
         self, *, url: str | None = None, work: bool = True, deps: Any = NOT_GIVEN
     ) -> Opening[Self]:
         """Open the ledger and, unless `work` is false, run commands in this process."""
-        return Opening(self._binding, self, url, work, deps)
+        return Opening(self._binding.host, self, self._binding.opened(url, work, deps))
 
     def __enter__(self) -> Self:
         opening = self.open()

@@ -4,6 +4,7 @@ from ruamel.yaml import YAML
 
 import semel
 from semel.plans.model import Plan
+from semel.plans.report import problem_lines
 from tests.plans.support import Shop, phase, plan, step
 
 FAULTY = """\
@@ -46,7 +47,7 @@ async def test_every_problem_is_reported_at_once_with_its_line(closed, tmp_path)
         (15, "timeout: it must be seconds"),
         (15, "did you mean 'item'"),
     ]
-    lines = report._problem_lines()
+    lines = problem_lines(report)
     for number, words in expected:
         assert any(line.startswith(f"sale.yaml:{number}: ") and words in line for line in lines)
     assert len(lines) == len(expected)
@@ -93,7 +94,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
 )
 async def test_a_bad_file_gets_a_message(closed, text, words):
     report = await closed.plans.check(text)
-    assert report._plan is None and words in "\n".join(report._problem_lines())
+    assert report._plan is None and words in "\n".join(problem_lines(report))
 
 
 async def test_aliases_merges_and_dates_read_as_people_mean_them(closed):

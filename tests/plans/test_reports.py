@@ -6,6 +6,7 @@ import pytest
 
 import semel
 from semel.operations.doctor import examine
+from semel.plans.report import report_as_json
 from semel.plans.tables import resources, runs
 from semel.web.api import plan_models
 from semel.web.api.openapi import document
@@ -72,6 +73,6 @@ async def test_the_openapi_document_describes_the_answers(shop):
     for model, answer in [
         (plan_models.RunInFull, await shop.done(run)),
         (plan_models.PlanInFull, await shop.plans.plan("sale")),
-        (plan_models.DryRun, (await shop.plans.check(plan(MAIL)))._as_json()),
+        (plan_models.DryRun, report_as_json(await shop.plans.check(plan(MAIL)))),
     ]:
         model.model_validate_json(json.dumps(answer), extra="forbid")

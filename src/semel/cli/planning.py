@@ -12,13 +12,13 @@ from semel.cli.output import print_json, print_table, say
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.operations.ledgers import ledger_url
+from semel.plans.report import DryRunReport, place, problem_lines
 from semel.runtime.engine import Engine, open_existing
 from semel.runtime.registry import Registry
 
 if TYPE_CHECKING:
     from semel.app import App
     from semel.plans.operations import Plans
-    from semel.plans.report import DryRunReport
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -72,12 +72,12 @@ def print_report(report: DryRunReport) -> None:
         say(f"Budget {budget}: {asked} asked, cap {cap}.")
     for step in report.steps:
         if step.cost is None:
-            say(f"{report._file}:{step.line}: the cost of {step.action} is known only in a run.")
+            say(f"{place(report, step.line)}: the cost of {step.action} is known only in a run.")
     if report.fire_times:
         say(f"Next fire times: {', '.join(report.fire_times)}")
     if report.destructive:
         say(f"Destructive: {', '.join(report.destructive)}")
-    for line in report._problem_lines():
+    for line in problem_lines(report):
         say(line, err=True)
 
 
@@ -92,8 +92,8 @@ def print_rows(rows: Sequence[Json], columns: dict[str, str], as_json: bool) -> 
 
 def print_resources(resources: Sequence[Json]) -> None:
     def revert(resource: Json) -> str | None:
-        told = resource["revert"] if resource["state"] == "in_force" else None
-        return told and f"{told['state']}: {told['reason'] or ''}"
+        latest = resource["revert"] if resource["state"] == "in_force" else None
+        return latest and f"{latest['state']}: {latest['reason'] or ''}"
 
     rows = [(r["id"], r["action"], r["ref"], r["state"], revert(r)) for r in resources]
     print_table(("Id", "Action", "Ref", "State", "Revert"), rows, whole=["Id"])

@@ -11,7 +11,7 @@ from semel.operations import actions, workers
 from semel.operations.keyed import Answer, KeyedControl, control_once
 from semel.plans import catalogue, views
 from semel.plans import controls as run_controls
-from semel.plans.operations import Plans
+from semel.plans.operations import publishing_job
 from semel.plans.resources import order_revert
 from semel.plans.source import Source
 from semel.plans.tables import resources, runs
@@ -127,11 +127,8 @@ async def _revert(session: Session, engine: Engine, control: Control, by: Signat
 
 
 async def _publishing(engine: Engine, control: Control, by: Signature) -> Job[Controlled]:
-    async def ready() -> Engine:
-        return engine
-
     source = control.source or ""
-    store = await Plans(engine.registry, ready)._publishing(source, "plan", control.destructive, by)
+    store = await publishing_job(engine, source, control.destructive, by)
     if (name := Source(source).data["name"]) != control.target:
         raise errors.InvalidInput(f"the source is of the plan {name!r}, not {control.target!r}")
 

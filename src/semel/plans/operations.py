@@ -162,3 +162,14 @@ class Plans:
         """Try a failed revert again, or take down a resource that belongs to no run."""
         engine, by = await self._ready(), kernel.signature(actor, None, None)
         return await kernel.decide(engine, lambda s: order_revert(s, self._app, resource, by))
+
+
+async def publishing_job(
+    engine: Engine, text: str, destructive: bool, by: Signature
+) -> Job[Published]:
+    """As `Plans.publish`, for a caller that stores the plan in a transaction of its own."""
+
+    async def ready() -> Engine:
+        return engine
+
+    return await Plans(engine.registry, ready)._publishing(text, "plan", destructive, by)

@@ -40,24 +40,26 @@ class DryRunReport:
     def destructive(self) -> list[str]:
         return sorted({step.action for step in self.steps if step.risk == "destructive"})
 
-    def _problem_lines(self) -> list[str]:
-        return [f"{self._file}:{line}: {text}" for line, text in self.problems]
-
-    def _as_json(self) -> dict[str, Any]:
-        return {
-            "ok": not self.problems,
-            "problems": [problem._asdict() for problem in self.problems],
-            "steps": [step._asdict() for step in self.steps],
-            "budgets": [budget._asdict() for budget in self.budgets],
-            "fireTimes": self.fire_times,
-            "destructive": self.destructive,
-        }
-
 
 def checked_plan(report: DryRunReport) -> Plan | None:
     """The plan with its budgets filled in, or None if the report has problems."""
     return report._plan
 
 
+def place(report: DryRunReport, line: int) -> str:
+    return f"{report._file}:{line}"
+
+
 def problem_lines(report: DryRunReport) -> list[str]:
-    return report._problem_lines()
+    return [f"{place(report, line)}: {text}" for line, text in report.problems]
+
+
+def report_as_json(report: DryRunReport) -> dict[str, Any]:
+    return {
+        "ok": not report.problems,
+        "problems": [problem._asdict() for problem in report.problems],
+        "steps": [step._asdict() for step in report.steps],
+        "budgets": [budget._asdict() for budget in report.budgets],
+        "fireTimes": report.fire_times,
+        "destructive": report.destructive,
+    }

@@ -165,10 +165,12 @@ if hasattr(os, "register_at_fork"):
 class Opening(Generic[T]):
     """`async with` works on the caller's loop, and `with` on a loop in a thread of its own."""
 
-    def __init__(self, binding: Binding, value: T, url: str | None, work: bool, deps: Any) -> None:
+    def __init__(
+        self, host: Host, value: T, manager: contextlib.AbstractAsyncContextManager[Engine]
+    ) -> None:
         self._value = value
-        self._host = binding.host
-        self._manager = binding.opened(url, work, deps)
+        self._host = host
+        self._manager = manager
         self._process = os.getpid()
 
     async def __aenter__(self) -> T:

@@ -14,6 +14,7 @@ from semel.cli.loading import load_app
 from semel.cli.output import print_json, say
 from semel.cli.planning import with_plans
 from semel.core.errors import InvalidInput, NotAllowed
+from semel.plans.report import checked_plan, report_as_json
 from semel.plans.source import SOURCE_BYTES
 
 if TYPE_CHECKING:
@@ -39,11 +40,11 @@ def check(app: str, file: str, url: str | None, as_json: bool) -> None:
     text = planning.read_text(file, SOURCE_BYTES)
     report = with_plans(load_app(app), url, lambda plans: plans.check(text, file=file))
     if as_json:
-        print_json(report._as_json())
+        print_json(report_as_json(report))
     else:
         planning.print_report(report)
-        if report._plan is not None:
-            say(f"{report._plan.name} passes.")
+        if (plan := checked_plan(report)) is not None:
+            say(f"{plan.name} passes.")
     if report.problems:
         raise click.exceptions.Exit(EXIT_BAD_INPUT)
 

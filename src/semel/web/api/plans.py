@@ -11,6 +11,7 @@ from semel.plans.controls import Control
 from semel.plans.door import door_of
 from semel.plans.model import Plan
 from semel.plans.operations import PAGE_ROWS, Plans
+from semel.plans.report import report_as_json
 from semel.runtime import deciding
 from semel.web.api import models, plan_models, wire
 from semel.web.api.access import Caller, Operator, Viewer
@@ -73,7 +74,7 @@ async def get_plan_schema(access: Viewer) -> Response:
 async def check_plan(access: Viewer, plans: AppPlans, request: Request) -> Response:
     """The dry run. It changes nothing, and answers 200 whether or not the plan passes."""
     report = await plans.check((await wire.read_model(request, PlanText)).source)
-    return wire.json_response(plan_models.DryRun(**report._as_json()))
+    return wire.json_response(plan_models.DryRun(**report_as_json(report)))
 
 
 @router.post(

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Json
 from pydantic import Field as Limit
 
 from semel.core.errors import InvalidInput, missing_extra
-from semel.plans.report import DryRunReport
+from semel.plans.report import DryRunReport, checked_plan
 from semel.plans.source import DEEPEST, Source, Unreadable
 from semel.web.api import wire
 from semel.web.console import buttons, drafts, fields
@@ -105,11 +105,11 @@ async def _editor(visit: Visit, asked: Edit) -> Page:
 
 
 def _publish_button(asked: Edit, report: DryRunReport, source: str) -> buttons.Button | None:
-    if report._plan is None:
+    if (plan := checked_plan(report)) is None:
         return None
     # Under another name it is a new plan, and must not replace one that has that name already.
-    version = asked.version if report._plan.name == asked.plan else 0
-    return buttons.to_publish(report._plan.name, version, source, report.destructive)
+    version = asked.version if plan.name == asked.plan else 0
+    return buttons.to_publish(plan.name, version, source, report.destructive)
 
 
 def _placed(
