@@ -11,6 +11,7 @@ from pydantic import BaseModel, SecretStr
 import semel
 from semel.access import tokens
 from semel.inbox import GitHub, Message, Stripe, signing, standby
+from semel.inbox.door import INBOXES
 from semel.web import serving
 from tests.support.waiting import eventually, reaches
 
@@ -183,7 +184,7 @@ class Shop:
     async def message(self, id, refusal=None, event="invoice.paid", topic=None):
         self.faults[id] = [semel.Refused(refusal)] if refusal else []
         message = Message(id, json.dumps({"type": event}).encode(), None, topic, event)
-        await self.app._registry.doors["inbox"]["billing"].store(
+        await self.app._registry.services[INBOXES]["billing"].store(
             self.app._binding.engine, [message]
         )
         return await reaches(self.app, "inbox:billing", id, "failed" if refusal else "succeeded")
