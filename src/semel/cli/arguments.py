@@ -20,7 +20,7 @@ _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 
 
 def loosely(name: str) -> str:
-    """What is compared of a name: `Employee ID`, `employeeId` and `employee_id` are one."""
+    """A name in the form for comparing: `Employee ID`, `employeeId` and `employee_id` match."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 

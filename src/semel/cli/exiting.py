@@ -42,7 +42,7 @@ def _exit_now(status: int) -> None:
 
 
 def exit_after(work: Coroutine[Any, Any, int]) -> NoReturn:
-    """Exit with the work's status, though a handler that was given up may never end."""
+    """Exit with the work's status, without waiting for a handler that has been given up."""
 
     async def status() -> int:
         try:
@@ -56,14 +56,14 @@ def exit_after(work: Coroutine[Any, Any, int]) -> NoReturn:
         raise Error("interrupted; run the same command again to carry on") from None
 
 
-def prints_aside(as_json: bool) -> contextlib.AbstractContextManager[object]:
+def app_prints_to_stderr(as_json: bool) -> contextlib.AbstractContextManager[object]:
     """Keep what the app's code prints out of the JSON."""
     return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
 
 
 @contextlib.contextmanager
 def nothing_accepted_yet() -> Iterator[None]:
-    """Left to click, these would exit with 1, which says that a command failed."""
+    """Make Ctrl-C and file errors exit with 2. Click would use 1, which means a failed command."""
     try:
         yield
     except (KeyboardInterrupt, click.Abort):
@@ -73,7 +73,7 @@ def nothing_accepted_yet() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def telling_results() -> Iterator[None]:
+def printing_results() -> Iterator[None]:
     try:
         yield
     except OSError as error:

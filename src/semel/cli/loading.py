@@ -57,7 +57,7 @@ def _import(name: str) -> ModuleType:
 
 def _run_file(path: Path) -> ModuleType:
     sys.path.insert(0, str(path.parent))
-    # Under its own name its neighbours can import it, but it must not replace a loaded module.
+    # Use the file's own name, so that files beside it can import it, unless that name is taken.
     name = f"_semel_app_{path.stem}" if path.stem in sys.modules else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None

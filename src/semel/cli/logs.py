@@ -90,7 +90,7 @@ def logging_to_the_terminal() -> Iterator[None]:
             logging.captureWarnings(True)
             undo.callback(logging.captureWarnings, False)
         else:
-            # As the last resort, it gives way to whatever the app sets up, even in its lifespan.
+            # `lastResort` is used only while there is no handler, so the app's own set-up wins.
             undo.callback(setattr, logging, "lastResort", logging.lastResort)
             logging.lastResort = _Terminal(_Text())
         yield

@@ -1,4 +1,4 @@
-"""How commands that run an app's code hear that they should stop."""
+"""Signals and drains, which stop the commands that run an app's code."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def interrupts() -> Iterator[Interrupts]:
 
 
 async def unless(event: asyncio.Event, work: Coroutine[Any, Any, object]) -> bool:
-    """Do the work, but cancel it once the event is set. Whether it was completed."""
+    """Do the work, but cancel it once the event is set. Returns whether it was completed."""
     doing, waiting = asyncio.create_task(work), asyncio.create_task(event.wait())
     try:
         await asyncio.wait([doing, waiting], return_when=asyncio.FIRST_COMPLETED)

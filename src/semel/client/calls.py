@@ -32,18 +32,18 @@ def command_path(name_or_id: str) -> str:
 
 
 async def follow(
-    transport: Transport, told: dict[str, Any], ends_at: float | None
+    transport: Transport, reported: dict[str, Any], ends_at: float | None
 ) -> dict[str, Any]:
-    """The command once it is settled, or as it was last told when the time is over."""
-    ends_at, replayed = math.inf if ends_at is None else ends_at, told["replayed"]
-    while told["state"] not in SETTLED and (left := ends_at - time.monotonic()) > 0:
+    """The command once it is settled, or as last reported when the time is over."""
+    ends_at, replayed = math.inf if ends_at is None else ends_at, reported["replayed"]
+    while reported["state"] not in SETTLED and (left := ends_at - time.monotonic()) > 0:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None if left == math.inf else left + _LATE_SECONDS):
-                path, wait = command_path(told["id"]), min(left, _POLL_SECONDS)
-                told = await transport.ask(path, wait=wait, accepted=True)
-        if told["state"] not in SETTLED:  # a server that is leaving answers at once
+                path, wait = command_path(reported["id"]), min(left, _POLL_SECONDS)
+                reported = await transport.ask(path, wait=wait, accepted=True)
+        if reported["state"] not in SETTLED:  # a server that is leaving answers at once
             await asyncio.sleep(_PAUSE_SECONDS)
-    return {**told, "replayed": replayed}
+    return {**reported, "replayed": replayed}
 
 
 class RemoteCall(Generic[P, R]):
@@ -83,17 +83,17 @@ class RemoteCall(Generic[P, R]):
         wait = self._wait
         ends_at = None if wait is None else time.monotonic() + wait
         first_wait = _POLL_SECONDS if wait is None else min(wait, _POLL_SECONDS)
-        told = await self._post(self._body(args, kwargs), first_wait)
-        told = await follow(self._transport, told, ends_at)
-        if told["resultMasked"]:  # asterisks must not pass for the secret
-            told["reason"] = "The result holds a secret or a hidden field, so it is not sent."
-        elif told["resultAvailable"]:
+        reported = await self._post(self._body(args, kwargs), first_wait)
+        reported = await follow(self._transport, reported, ends_at)
+        if reported["resultMasked"]:  # asterisks must not pass for the secret
+            reported["reason"] = "The result holds a secret or a hidden field, so it is not sent."
+        elif reported["resultAvailable"]:
             try:
-                result: R = told["result"]
-                return self._codec.result.load(result_text(told)) if self._codec else result
+                result: R = reported["result"]
+                return self._codec.result.load(result_text(reported)) if self._codec else result
             except ValueError:
-                told["reason"] = "The stored result does not fit the action's result type."
-        raise error_for(RemoteCommand(told, self._codec))
+                reported["reason"] = "The stored result does not fit the action's result type."
+        raise error_for(RemoteCommand(reported, self._codec))
 
     async def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> Command:
         """Accept the command durably, without waiting for it to run."""

@@ -1,4 +1,4 @@
-"""A command as the server told it."""
+"""A command as the server reported it."""
 
 from __future__ import annotations
 
@@ -14,49 +14,51 @@ from semel.core.terms import Terms
 
 
 class RemoteCommand(Command):
-    __slots__ = ("_told",)
+    __slots__ = ("_reported",)
 
-    def __init__(self, told: dict[str, Any], codec: Codec | None = None) -> None:
-        super().__init__(_record_of(told), codec, told["action"], told["replayed"])
-        self._told = told
+    def __init__(self, reported: dict[str, Any], codec: Codec | None = None) -> None:
+        super().__init__(_record_of(reported), codec, reported["action"], reported["replayed"])
+        self._reported = reported
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteCommand, (self._told,)
+        return RemoteCommand, (self._reported,)
 
     @property
     def token(self) -> str:
-        return str(self._told["token"])
+        return str(self._reported["token"])
 
 
 def _seconds(moment: str) -> float:
     return datetime.fromisoformat(moment).timestamp()
 
 
-def result_text(told: dict[str, Any]) -> str:
+def result_text(reported: dict[str, Any]) -> str:
     """The result as the ledger stores it."""
-    text, details = json.dumps(told["result"]), told.get("resultDetails")
-    if not told["resultAvailable"]:
+    text, details = json.dumps(reported["result"]), reported.get("resultDetails")
+    if not reported["resultAvailable"]:
         return text + LOST
     return text if details is None else joined(text, details, "the result")
 
 
-def _record_of(told: dict[str, Any]) -> Record:
+def _record_of(reported: dict[str, Any]) -> Record:
     story = [
         Line(_seconds(line["at"]), line["event"], line["attempt"], line["actor"], line["text"])
-        for line in told["history"]
+        for line in reported["history"]
     ]
     alike = "id app action key actor lane parent state version reason code"
     record = Record(
-        **{name: told[name] for name in alike.split()},
-        created_at=_seconds(told["createdAt"]),
-        changed_at=story[-1].at if story else _seconds(told["createdAt"]),
-        finished_at=told["finishedAt"] and _seconds(told["finishedAt"]),
-        args=None if told["args"] is None else json.dumps(told["args"]),
-        result=result_text(told) if told["resultAvailable"] or told["result"] is not None else None,
-        conflict=told["conflict"],
+        **{name: reported[name] for name in alike.split()},
+        created_at=_seconds(reported["createdAt"]),
+        changed_at=story[-1].at if story else _seconds(reported["createdAt"]),
+        finished_at=reported["finishedAt"] and _seconds(reported["finishedAt"]),
+        args=None if reported["args"] is None else json.dumps(reported["args"]),
+        result=result_text(reported)
+        if reported["resultAvailable"] or reported["result"] is not None
+        else None,
+        conflict=reported["conflict"],
         passed=None,
-        terms_text=Terms(workflow=told["workflow"]).text,
+        terms_text=Terms(workflow=reported["workflow"]).text,
         story=story,
     )
-    record.facts.notes = told["notes"]
+    record.facts.notes = reported["notes"]
     return record

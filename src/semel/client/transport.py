@@ -26,7 +26,7 @@ except ModuleNotFoundError:
 
 T = TypeVar("T")
 
-_ANSWER_SECONDS = 45.0  # beyond any wait that was asked for; the server gives up on its store first
+_ANSWER_SECONDS = 45.0  # on top of any wait; longer than the server waits for its store
 _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 4.0  # below the server's own limit, so that it is we who close idle connections
 _MOST_CONNECTIONS = 512
@@ -41,7 +41,7 @@ _ERRORS: dict[str, type[errors.Error]] = {
 
 
 class _Connections:
-    """They live on a loop of their own, and so serve any caller's loop or thread."""
+    """The connection pool. It has an event loop of its own, so any loop or thread can use it."""
 
     def __init__(self, owner: Transport) -> None:
         self.process = os.getpid()
@@ -57,7 +57,7 @@ class _Connections:
     def _close(self) -> None:
         # A forked child must leave its parent's sockets alone.
         if self.process == os.getpid():
-            if running_loop() is not self.side.loop:  # as when the collector runs on that thread
+            if running_loop() is not self.side.loop:  # garbage collection may run on that thread
                 block_on(self.side.loop, self.session.close())
             self.side.stop()
 
@@ -67,7 +67,7 @@ class Transport:
         self.url = _checked_url(url)
         self._authorization = f"Bearer {token}"
         self._retry_for = retry_for
-        self._lock = threading.RLock()  # the collector may end an abandoned call at any point
+        self._lock = threading.RLock()  # garbage collection may end an abandoned call at any point
         self._connections: _Connections | None = None
 
     @contextlib.contextmanager
@@ -112,7 +112,7 @@ class Transport:
     ) -> Any:
         """The answer's JSON. With a body it is a POST, which must carry its own key.
 
-        `accepted` says that it asks after work that the server is known to have taken.
+        Pass `accepted` if the request is about a command that the server has accepted.
         """
         sent = {"Authorization": self._authorization, **(headers or {})}
         if body is not None:

@@ -1,4 +1,4 @@
-"""What a model is told. Models retry errors, so an outcome that is still open is never one."""
+"""The tools' answers. Models retry errors, so an outcome that is still open is not an error."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def _advice(record: Record) -> str:
 
 
 def outcome(tool: str, record: Record, *, replayed: bool | None = None) -> CallToolResult:
-    """`replayed` is None when the status was asked for, and then no outcome is an error."""
+    """`replayed` is None for the status tool, which reports even a failure without an error."""
     known = {"replayed": replayed, "reason": record.shown_reason, "code": record.code}
     answer = {
         "state": record.state,

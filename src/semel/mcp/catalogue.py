@@ -70,7 +70,7 @@ def _tool(name: str, action: Definition, key: str) -> Tool:
         annotations=ToolAnnotations(
             read_only_hint=False,
             destructive_hint=risk != "notify",  # false promises that it only adds
-            idempotent_hint=True,  # of equal arguments, and the key is one of them
+            idempotent_hint=True,  # true for equal arguments, as the key is one of them
             open_world_hint=True,
         ),
         _meta={"semel/risk": risk, "semel/approval": terms.approval},

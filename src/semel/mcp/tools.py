@@ -56,7 +56,7 @@ class Tools:
         )
 
     async def stop_waiting(self, seconds: float) -> None:
-        """At the end of a shutdown: calls that still wait are told how their commands stand."""
+        """At the end of a shutdown, answer each waiting call with its command's state."""
         for wait in self._waits:
             if not wait.expired():
                 wait.reschedule(0)

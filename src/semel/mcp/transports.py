@@ -31,7 +31,7 @@ from semel.web.listening import Uvicorn
 log = logging.getLogger("semel")
 
 PATH = "/mcp"
-MESSAGE_CHARS = 64 * 1024 * 1024  # over stdio; a shorter one can still be told of its fault
+MESSAGE_CHARS = 64 * 1024 * 1024  # over stdio; a message within it always gets an answer
 _ACTOR = "semel.actor"
 
 
@@ -41,7 +41,7 @@ class Wire(NamedTuple):
 
 
 def take_standard_streams() -> Wire:
-    """For the protocol alone. From now on the app reads nothing, and prints to standard error."""
+    """Reserve them for the protocol. The app then reads nothing, and prints to standard error."""
     wire = Wire(
         os.fdopen(os.dup(0), encoding="utf-8", errors="replace", closefd=False),
         os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8", newline="\n"),

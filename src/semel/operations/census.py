@@ -1,4 +1,4 @@
-"""Findings about the commands in the ledger: those that nothing will move without a person."""
+"""Findings about the commands in the ledger: those that wait for a person."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ OLD_DOUBT_SECONDS = 3_600.0
 
 
 class Census:
-    """Of one app if its code is given, and otherwise of the whole ledger."""
+    """Covers one app if its code is given, and otherwise of the whole ledger."""
 
     def __init__(self, code: Registry | None, old_doubt_seconds: float) -> None:
         self._code = code

@@ -28,9 +28,9 @@ async def examine(
     code: Registry | None = None,
     old_doubt_seconds: float = OLD_DOUBT_SECONDS,
 ) -> Diagnosis:
-    """Unless `deep`, only what readiness rests on, at a cost that does not grow with the ledger.
+    """Without `deep`, check only what readiness needs, which costs the same on any ledger.
 
-    `code` is the app to hold against the ledger, where that is not the engine's own.
+    `code` is the app to compare with the ledger, where that is not the engine's own.
     """
     database = engine.ledger.database
     durability, schema = await asyncio.gather(

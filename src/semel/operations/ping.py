@@ -19,7 +19,7 @@ _TERMS = Terms(window=FOR_EVER_SECONDS)
 
 
 async def round_trips(engine: Engine, app: str | None, most_seconds: float) -> list[Finding]:
-    """To this app, or to each that has a live worker."""
+    """Ping this app, or else each app that has a live worker."""
     serving = {worker.app for worker in await workers.roster(engine) if worker.serves(PING_ACTION)}
     if apps := sorted(name for name in serving if app in (None, name)):
         return [await _round_trip(engine, name, most_seconds) for name in apps]

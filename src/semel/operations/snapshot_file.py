@@ -1,4 +1,4 @@
-"""The snapshot's form: a header, a line for each row, and an end that vouches for them all.
+"""The snapshot's form: a header, a line for each row, and a last line with their checksum.
 
 The checksum is of the values, not of their spelling, so an editor's line endings do no harm.
 """

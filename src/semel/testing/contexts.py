@@ -53,7 +53,7 @@ def context(
 
 
 class _LoneAttempt(Attempt):
-    """Keeps the rules that an attempt sets its handler, and writes nothing."""
+    """Enforces the same rules on a handler as a real attempt does, but writes nothing."""
 
     def __init__(
         self, action: Definition, registry: Registry, record: Record, stop_requested: bool

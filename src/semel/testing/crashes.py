@@ -64,7 +64,7 @@ async def crash_test(
     """
     __tracebackhide__ = True
     test = _CrashTest(action, {} if args is None else args, effects, reset, deps, key, lost_reply)
-    with _hushed():
+    with _without_logging():
         report = await test.run()
     if test.mistakes:
         raise AssertionError("\n".join(test.explain(report)))
@@ -103,7 +103,7 @@ async def _caught(test: Awaitable[CrashReport]) -> CrashReport | AssertionError:
 
 
 @contextlib.contextmanager
-def _hushed() -> Iterator[None]:
+def _without_logging() -> Iterator[None]:
     """Each run would warn of a new ledger and of the very fault that was put in."""
 
     def drop(record: logging.LogRecord) -> bool:

@@ -90,7 +90,7 @@ class Faults:
         raise self._raised
 
     def clear_away(self) -> None:
-        """Drop now what the struck frames held, such as a coroutine that was yet to be awaited."""
+        """Release what the interrupted frames held, such as a coroutine that was never awaited."""
         if self._raised is not None:
             traceback.clear_frames(self._raised.__traceback__)
 
@@ -187,7 +187,7 @@ class _Watch:
                 self._faults.throw(error)
 
     def _errors(self, site: CallSite, with_clients: bool) -> Sequence[LostReply]:
-        if site.is_connector:  # it sorts its own failures, and lets none of its library's out
+        if site.is_connector:  # it classifies its library's errors, and raises none of them
             return [Unsettled("no reply came")]
         if self._faults.errors is not None:
             return self._faults.errors

@@ -1,4 +1,4 @@
-"""The machine as a test sees it: the date stands still, and chance always falls the same way."""
+"""The machine as a test sees it: the clock stands still, and random numbers are repeatable."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ serving: ContextVar[Context | None] = ContextVar("semel_serving", default=None)
 
 
 def mark_as_serving(ctx: Context) -> Iterator[None]:
-    """An `around`, by which a handler's wait for a command is told from the test's own."""
+    """Wraps every handler, so that its waits for commands can be told from the test's own."""
     former = serving.set(ctx)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Holds what the ledger says against what the target saw, and names the likeliest mistake."""
+"""Compares what the ledger says with what the target saw, and names the likeliest mistake."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ def _why_repeated(command: Command, acted: list[Attempt]) -> str:
 
 
 def _of_whole(run: Outcome, normal: Outcome) -> Iterator[Finding]:
-    """What no one attempt answers for. After a child has failed, another path is fair."""
+    """Findings about the run as a whole. After a child has failed, its effects may differ."""
     root, usual = run.commands[0], normal.commands[0]
     if _setbacks(run) != _setbacks(normal):
         return
@@ -150,7 +150,7 @@ def _setbacks(run: Outcome) -> set[tuple[str, str]]:
 
 
 def _without_hooks(run: Outcome) -> Effects:
-    """Less what hooks did and started, as a doubt fires hooks that a run with no fault does not."""
+    """Leave out the effects of hooks: a doubt fires hooks that a run with no fault does not."""
     own = {run.commands[0].id}
     for command in run.commands:
         if command.parent in own:
@@ -172,5 +172,5 @@ def story(run: Outcome) -> Iterator[str]:
         yield f"{command.action} {command.key!r}: {command.state}{reason}"
         for attempt in () if record_of(command).terms.workflow else command.attempts:
             seen = spoken(run.by_attempt.get((command.id, attempt.number), Counter()))
-            told = attempt.outcome + (f" ({attempt.reason})" if attempt.reason else "")
-            yield f"  attempt {attempt.number}: the target saw {seen}; the ledger says {told}"
+            recorded = attempt.outcome + (f" ({attempt.reason})" if attempt.reason else "")
+            yield f"  attempt {attempt.number}: the target saw {seen}; the ledger says {recorded}"

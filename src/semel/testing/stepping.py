@@ -1,4 +1,4 @@
-"""Moves a still clock from one due moment to the next, with the worker at rest before each move."""
+"""Moves a test's clock from one due moment to the next, each time once the worker is idle."""
 
 from __future__ import annotations
 

@@ -101,7 +101,7 @@ class Tracer:
                 self._listener.after_call(site)
 
     def _on_built_in(self, frame: FrameType, event: str, arg: Any) -> None:
-        """A driver written in C, or a list that stands in for the target."""
+        """A call of C code may be the effect: a driver, or a list that stands in for the target."""
         # Not in a helper, which may be the fake in the middle of its own work.
         if frame.f_code is self._code and event in ("c_call", "c_return"):
             can_be_skipped = getattr(arg, "__name__", "") not in _LEAVING

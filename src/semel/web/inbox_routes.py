@@ -28,7 +28,7 @@ HELD_BYTES = 256 * 1024 * 1024
 _READ_SECONDS = 60.0
 
 
-class _Turned(Exception):
+class _Refusal(Exception):
     def __init__(self, status: int, kind: str, detail: str) -> None:
         headers = {"Retry-After": "1"} if status == 503 else {}
         self.response = Response(
@@ -53,10 +53,10 @@ class _Bodies:
                         self._held += len(chunk)
                         _require_within(size, most)
                         if self._held > HELD_BYTES:
-                            raise _Turned(503, "busy", "too many large bodies are being read")
+                            raise _Refusal(503, "busy", "too many large bodies are being read")
                         chunks.append(chunk)
             except (TimeoutError, ClientDisconnect):
-                raise _Turned(408, "body-incomplete", "the body did not arrive in time") from None
+                raise _Refusal(408, "body-incomplete", "the body did not arrive in time") from None
             chunks = [b"".join(chunks)]
             yield chunks[0]
         finally:
@@ -65,30 +65,30 @@ class _Bodies:
 
 def _require_within(size: int, most: int) -> None:
     if size > most:
-        raise _Turned(413, "too-large", f"the body is over the limit of {most:,} bytes")
+        raise _Refusal(413, "too-large", f"the body is over the limit of {most:,} bytes")
 
 
-def _turned(error: errors.Error) -> _Turned:
+def _refusal_for(error: errors.Error) -> _Refusal:
     if isinstance(error, Unverified):
-        return _Turned(401, "bad-signature", str(error))
+        return _Refusal(401, "bad-signature", str(error))
     if isinstance(error, errors.NotFound):
-        return _Turned(404, "not-found", str(error))
+        return _Refusal(404, "not-found", str(error))
     if isinstance(error, errors.InvalidInput):
-        return _Turned(400, "invalid-input", str(error))
+        return _Refusal(400, "invalid-input", str(error))
     if isinstance(error, OnStandby | hearing.NoPeers):
-        return _Turned(503, "standby", str(error))
+        return _Refusal(503, "standby", str(error))
     # The error names the ledger's place, which is no business of a provider's.
-    return _Turned(503, "unavailable", "nothing can be stored now; send it again")
+    return _Refusal(503, "unavailable", "nothing can be stored now; send it again")
 
 
 def _answering(endpoint: Endpoint) -> Endpoint:
     async def answer(request: Request) -> Response:
         try:
             return await endpoint(request)
-        except _Turned as turned:
-            return turned.response
+        except _Refusal as refusal:
+            return refusal.response
         except errors.Error as error:
-            return _turned(error).response
+            return _refusal_for(error).response
 
     return answer
 

@@ -57,7 +57,7 @@ class Uvicorn(uvicorn.Server):
         self.listening.set()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """By now every request has been answered or aborted."""
+        """Close at once: `HttpServer.drain` has already answered or aborted every request."""
         for server in self.servers:
             server.close()
         for connection in list(self.server_state.connections):

@@ -52,7 +52,7 @@ class KeyTemplate:
 
 
 class Layout:
-    """Which cell serves what, under one header."""
+    """Which column supplies each argument and each part of the key, for one header."""
 
     def __init__(self, names: Sequence[str], key: KeyTemplate, arguments: Arguments) -> None:
         self._names, self._key, self._arguments = names, key, arguments
@@ -119,7 +119,7 @@ class Layout:
 
     def _about(self, entry: FileRow, index: int, why: str) -> str:
         cell = entry.cells[index]
-        # A secret may have slipped into the next column, so an action with any shows no value.
+        # A secret may be in the wrong column, so no cell is quoted if the action has secrets.
         shown = "" if self._arguments.has_secrets or cell in ("", None) else f" ({cell!r:.60})"
         return f", column {self._names[index]}{shown}: {why}"
 

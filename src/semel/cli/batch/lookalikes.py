@@ -16,7 +16,7 @@ DIFFERENCE = "only by Unicode normal form or an invisible character"
 
 
 def as_seen(key: str) -> str:
-    """For comparing only. A command's key is always the one that was written."""
+    """The key as a person sees it. It is only compared: a command keeps the key as written."""
     if key.isascii():
         return key
     return unicodedata.normalize("NFKC", _INVISIBLE.sub("", key)).strip()

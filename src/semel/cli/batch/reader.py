@@ -29,7 +29,7 @@ class FileRow(NamedTuple):
     cells: Sequence[Any] = ()
     separator: str | None = None  # None in JSON Lines, whose values have types of their own
     fault: str | None = None
-    above_header: bool = False  # a title, unless its cells would do for a row
+    above_header: bool = False  # such a line is a title, unless it is also a valid row
 
 
 class NoHeader(InvalidInput):
@@ -78,7 +78,7 @@ def _find_header(top: list[str], needed: Collection[str], skipped: int) -> tuple
     csv.field_size_limit(LINE_CHARS)
     misses = []
     for index, text in enumerate(top):
-        # The commonest first: `id;;` split at commas is also a column that is loosely `id`.
+        # Try the line's commonest separator first: split at commas, `id;;` would match `id` too.
         for separator in sorted(_SEPARATORS, key=text.count, reverse=True):
             with contextlib.suppress(csv.Error):
                 names = next(csv.reader(top[index:], delimiter=separator, skipinitialspace=True))
@@ -118,7 +118,7 @@ class _Header:
         self._loose = [loosely(name) for name in self._names[: self._width]]
 
     def entry(self, line: int, row: list[str]) -> FileRow | None:
-        """None for an empty row, and for the header that files joined end to end repeat."""
+        """None for an empty row, and for a repeated header, as when files have been joined."""
         cells, width, separator = [cell.strip() for cell in row], self._width, self._separator
         if not any(cells) or tuple(cells) == self._names:
             return None

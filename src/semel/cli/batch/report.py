@@ -30,13 +30,13 @@ _ROWS_SHOWN = 10
 
 
 def inert(text: str) -> str:
-    """A cell that no spreadsheet takes for a formula."""
+    """Escape a cell, so that no spreadsheet takes it for a formula."""
     text = plain(text)
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
 
 def require_writable(path: Path, precious: list[Path]) -> None:
-    """Before anything runs, and without touching the file."""
+    """Check `--out` before anything runs, and without touching the file."""
     if any(path.resolve() == other.resolve() for other in precious):
         raise InvalidInput(f"--out {path} would overwrite a file that this run reads")
     if path.exists() and not path.is_file():

@@ -21,9 +21,11 @@ _MOST_WAITING = 1_000
 
 
 class Runner:
-    """Ten rows are under way at first and after each unknown outcome, and each answer adds one.
+    """Runs the rows, and starts slowly in case the target is down.
 
-    So a target that is down from the start is tried with ten rows, whatever the concurrency.
+    At first at most ten rows are under way. Each definite outcome allows one more, up to the
+    concurrency, and an unknown outcome takes the limit back down. So a target that is down from
+    the start leaves only ten rows in doubt.
     """
 
     def __init__(
@@ -34,12 +36,10 @@ class Runner:
         advance: Callable[[int], object],
     ) -> None:
         self.why_stopped: str | None = None
-        self._foreground, self._action, self._actor, self._advance = (
-            foreground,
-            action,
-            actor,
-            advance,
-        )
+        self._foreground = foreground
+        self._action = action
+        self._actor = actor
+        self._advance = advance
         self._unknowns = 0  # in a row
         self._answers = 0  # since the last unknown outcome
         self._active: set[int] = set()  # the lines under way, less those that wait in doubt
@@ -59,10 +59,9 @@ class Runner:
 
     async def _feed(self, spool: Spool, most_new: int) -> None:
         foreground, action = self._foreground, self._action
-        stored = foreground.engine.stored_name(action.name)
-        async for batch in statuses(
-            foreground.engine, foreground.engine.registry.name, action, spool
-        ):
+        engine = foreground.engine
+        stored = engine.stored_name(action.name)
+        async for batch in statuses(engine, engine.registry.name, action, spool):
             for row_status in batch:
                 record = row_status.record
                 if record is not None and (row_status.differing or record.state in FINISHED):

@@ -23,7 +23,7 @@ _LAYOUTS_KEPT = 256
 
 
 def validate(path: Path, key: KeyTemplate, arguments: Arguments, spool: Spool) -> list[str]:
-    """Fill the spool, and return the columns that serve nothing."""
+    """Fill the spool, and return the columns that were not used."""
     required = [name for name, parameter in arguments.parameters.items() if parameter.required]
     check = _Check(key, arguments, spool)
     try:

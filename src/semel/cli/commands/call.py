@@ -7,7 +7,12 @@ import click
 from semel.app import App, binding_of
 from semel.cli import exit_status, options
 from semel.cli.arguments import Arguments
-from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
+from semel.cli.exiting import (
+    app_prints_to_stderr,
+    exit_after,
+    nothing_accepted_yet,
+    printing_results,
+)
 from semel.cli.foreground import foreground_worker
 from semel.cli.loading import load_app
 from semel.cli.logs import log_options
@@ -45,22 +50,22 @@ def command(
     as_json: bool,
 ) -> None:
     """Run one command and print its result. The same key gives the same answer."""
-    with nothing_accepted_yet(), prints_aside(as_json):
+    with nothing_accepted_yet(), app_prints_to_stderr(as_json):
         app = load_app(spec)
         action = binding_of(app).registry.require(name)
         request = Request(action, key, actor=actor)
         args = Arguments(action).from_words(options.assignments(words))
 
-    async def call_and_tell() -> int:
-        with prints_aside(as_json):
+    async def call_and_print() -> int:
+        with app_prints_to_stderr(as_json):
             answer = await _call(app, url, wait, request, args)
-        with telling_results():
-            return _tell(answer, url, as_json)
+        with printing_results():
+            return _print_answer(answer, url, as_json)
 
-    exit_after(call_and_tell())
+    exit_after(call_and_print())
 
 
-def _tell(answer: views.Command, url: str | None, as_json: bool) -> int:
+def _print_answer(answer: views.Command, url: str | None, as_json: bool) -> int:
     shown = views.as_json(answer)
     if as_json:
         print_json(shown)

@@ -49,7 +49,7 @@ async def _consult(
 ) -> Diagnosis:
     findings: list[Finding] = []
     try:
-        # Not opened as the app: code that is not deployed yet must not declare its hooks.
+        # Opening the app would declare its hooks to the ledger, and it may not be deployed yet.
         async with existing_ledger(url) as engine:
             report = await examine(engine, code=code, old_doubt_seconds=old_doubt_seconds)
             findings += report.findings

@@ -152,9 +152,9 @@ def _add_control(control: Control, help: str) -> click.Command:
     @options.actor_option
     @_in_the_ledger
     def apply(run: str, app: str, url: str, as_json: bool, **how: Any) -> None:
-        told = with_plans(app, url, lambda plans: plans.control(run, control, **how))
+        summary = with_plans(app, url, lambda plans: plans.control(run, control, **how))
         if as_json:
-            print_json(told)
+            print_json(summary)
         else:
             say(f"Recorded. `semel plan show {run}` says how the run stands.")
 

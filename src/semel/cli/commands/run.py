@@ -21,7 +21,12 @@ from semel.cli.batch.spool import Spool
 from semel.cli.batch.survey import Survey, hasten_doubts, survey
 from semel.cli.batch.twins import refuse_twins
 from semel.cli.batch.validation import validate
-from semel.cli.exiting import exit_after, nothing_accepted_yet, prints_aside, telling_results
+from semel.cli.exiting import (
+    app_prints_to_stderr,
+    exit_after,
+    nothing_accepted_yet,
+    printing_results,
+)
 from semel.cli.foreground import foreground_worker
 from semel.cli.loading import file_of, load_app
 from semel.cli.logs import log_options
@@ -71,7 +76,7 @@ def command(spec: str, name: str, url: str | None, **given: Any) -> None:
     checked_name(choices.actor, "--actor")
     with contextlib.ExitStack() as stack:
         with nothing_accepted_yet():
-            with prints_aside(choices.as_json):
+            with app_prints_to_stderr(choices.as_json):
                 app = load_app(spec)
             action, url = binding_of(app).registry.require(name), binding_of(app).chosen_url(url)
             if choices.out is not None:
@@ -95,7 +100,8 @@ def _prepare(app: App, action: Definition, url: str, spool: Spool, choices: _Cho
     count = new + found.unfinished
     asks = count > 0 and not (choices.yes or choices.dry_run) and sys.stdin.isatty()
     if found.conflicting and not (choices.skip_conflicts or asks):
-        # Often --key is last month's. Its new rows would run now, and again under the right one.
+        # Conflicts often mean that --key is still last month's. The new rows would then run now,
+        # and a second time once the key is corrected.
         raise InvalidInput(
             f"{counted(found.conflicting, 'row')} in conflict with the ledger; nothing was "
             "accepted. Correct the file or --key, or pass --skip-conflicts to run the other rows"
@@ -140,13 +146,13 @@ async def _run(
 ) -> int:
     if found.unfinished:
         await hasten_doubts(url, app.name, action, spool)
-    with prints_aside(choices.as_json):
+    with app_prints_to_stderr(choices.as_json):
         async with foreground_worker(app, url, choices.wait) as job:
             with progress_bar(spool.count) as advance:
                 runner = Runner(job, action, choices.actor, advance)
                 await job.do(runner.run(spool, choices.limit))
     report = RunReport(action, job.began_at)
-    with telling_results():
+    with printing_results():
         await report.gather(url, app.name, spool, choices.out, choices.as_json)
         for line in filter(None, (runner.why_stopped, *report.lines())):
             say(line, err=choices.as_json)

@@ -1,4 +1,4 @@
-"""What a route depends on: a token or a login with a role, and the engine that it then reaches."""
+"""FastAPI dependencies that check a token or a login for a role, and give a route the engine."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 MOST_REQUESTS = 4_096
 PROBES = ("/healthz", "/readyz")
-# Where the app is mounted, nobody calls `close`, and the engine has to be looked at.
+# Where the API is mounted nobody calls `close`, so the engine is polled for its shutdown.
 _LOOK_SECONDS = 1.0
 _ABORT_SECONDS = 0.25
 

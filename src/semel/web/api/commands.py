@@ -23,7 +23,7 @@ from semel.web.api.keys import key_of
 router = APIRouter(tags=["commands"])
 
 PAGE_COMMANDS = 1_000
-# Most commands finish within this, and are spared the cost of a wait that shutdown can end.
+# Most commands finish within this. Only the others pay for a wait that shutdown can interrupt.
 _FIRST_WAIT_SECONDS = 0.25
 
 

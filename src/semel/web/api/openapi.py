@@ -39,7 +39,7 @@ def _content(schema: Json, media_type: str = "application/json") -> Json:
 
 
 def takes(model: type[BaseModel]) -> Json:
-    """For a route that reads its own body, as FastAPI would read it before checking the token."""
+    """Describe the body of a route that reads it itself. FastAPI would, before any token check."""
     return {"requestBody": {"required": True, **_content(model.model_json_schema())}}
 
 

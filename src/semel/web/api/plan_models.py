@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
 from semel.core.rule import State
 from semel.plans.model import Schedule
@@ -147,7 +147,7 @@ class Reconciling(ResponseBody):
 
 
 class Option(ResponseBody):
-    value: str | int
+    value: SkipValidation[str | int]  # validation would turn true into 1
     label: str
 
 

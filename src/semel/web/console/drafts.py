@@ -63,7 +63,7 @@ def put(node: Any, path: Path, value: Any) -> None:
 
 
 def rearrange(draft: Json, move: Move, at: tuple[int, ...]) -> tuple[int, ...]:
-    """`at` is a phase, or a step in one. Returns where the author's attention now belongs."""
+    """`at` is a phase, or a step in one. Returns the place to put the focus on."""
     phases = draft.setdefault("phases", [])
     if move == "add-phase":
         taken = [phase.get("name") for phase in phases]

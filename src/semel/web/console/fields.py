@@ -45,14 +45,14 @@ def read(reading: Reading, text: str) -> Any:
 
 
 def _written(value: Any) -> str:
-    """So that `read("value", ...)` gives it back."""
+    """The text from which `read("value", ...)` gives the value back."""
     if value is ABSENT:
         return ""
     return value if isinstance(value, str) and read("value", value) == value else as_json(value)
 
 
 def plain(path: Path, label: str, value: Any, reading: Reading = "text", **more: Any) -> Field:
-    """A value that the field could not hold as it is, it shows as JSON."""
+    """A value that does not fit the field is shown as JSON."""
     text = "\n".join(map(str, value)) if isinstance(value, list) and reading == "lines" else value
     if not (isinstance(text, str) and read(reading, text) == value):
         text, reading = _written(value), reading if value is ABSENT else "value"

@@ -6,7 +6,7 @@ import { on, post, root, sentence, toast } from "./server.js";
 const AT_ONCE = 4;
 const dialog = document.getElementById("ask");
 const asTicked = new WeakMap();
-let asking;
+let openDecision;
 
 function newActionId() {
   const bytes = crypto.getRandomValues(new Uint8Array(16));
@@ -25,7 +25,7 @@ function open(ask, offers) {
     const line = Object.assign(document.createElement("li"), { textContent: offer.subject });
     return { ...offer, line, actionId: newActionId(), status: "unsent" };
   });
-  asking = { targets, done, busy: false };
+  openDecision = { targets, done, busy: false };
   part("form").reset();
   part("h2").textContent = targets.length > 1 ? `${title} (${targets.length})` : title;
   part(".subjects").replaceChildren(...targets.map((target) => target.line));
@@ -80,7 +80,7 @@ async function send(target, members) {
 }
 
 async function confirm() {
-  const mine = asking;
+  const mine = openDecision;
   if (mine.busy) return;
   let members;
   try {
@@ -163,11 +163,11 @@ if (dialog) {
     for (const box of boxes) if (box.checked !== all.checked) tick(box, all.checked);
     countTicks();
   });
-  on("click", "#ask [data-close]", () => asking.busy || dialog.close());
+  on("click", "#ask [data-close]", () => openDecision.busy || dialog.close());
   // The rest of the double click, or of the held key, that opened the dialog must not confirm it.
   on("click", "#ask [type=submit]", (_, event) => event.detail > 1 && event.preventDefault());
   on("keydown", "#ask", (_, event) => event.repeat && event.key === "Enter" && event.preventDefault());
-  dialog.addEventListener("cancel", (event) => asking.busy && event.preventDefault());
+  dialog.addEventListener("cancel", (event) => openDecision.busy && event.preventDefault());
   on("submit", "#ask form", (_, event) => {
     event.preventDefault();
     if (dialog.open) confirm();
