@@ -15,6 +15,7 @@ from pydantic import AfterValidator, Field, SecretStr
 import semel
 from semel.access import tokens
 from semel.mcp import catalogue, tools, transports
+from semel.runtime.action import definition_of
 from semel.web import listening
 from tests.mcp.support import agent_at, call, status
 from tests.support.waiting import reaches
@@ -233,4 +234,4 @@ async def test_only_a_callers_token_gets_in(bank):
 def test_two_tools_cannot_share_a_name(names):
     app = semel.App("bank")
     with pytest.raises(semel.InvalidInput, match="would both be the tool"):
-        catalogue.offers([app.action(name=name)(lambda ctx: None) for name in names])
+        catalogue.offers([definition_of(app.action(name=name)(lambda ctx: None)) for name in names])
