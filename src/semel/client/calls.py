@@ -27,6 +27,14 @@ _LATE_SECONDS = 2.0
 _PAUSE_SECONDS = 0.05
 
 
+def untyped_body(members: dict[str, Any], what: str) -> str:
+    from semel.core.values.sending import require_stable
+
+    text = untyped_payload(members, what).text
+    require_stable(members, what, [])
+    return text
+
+
 def command_path(name_or_id: str) -> str:
     return f"/api/commands/{quote(name_or_id, safe='')}"
 
@@ -69,7 +77,7 @@ class RemoteCall(Generic[P, R]):
         if self._codec is None:
             if args:
                 raise errors.InvalidInput(f"give the arguments of {self._action} by name")
-            return untyped_payload(kwargs, f"arguments of {self._action}").text
+            return untyped_body(kwargs, f"arguments of {self._action}")
         return self._codec.request_body(self._codec.bind(args, kwargs))
 
     async def _post(self, body: str, wait: float | None) -> Any:

@@ -11,12 +11,11 @@ from typing import Any, ParamSpec, Self, TypeVar, overload
 from urllib.parse import quote
 
 from semel.access import tokens
-from semel.client.calls import RemoteCall, command_path, follow
+from semel.client.calls import RemoteCall, command_path, follow, untyped_body
 from semel.client.remote import RemoteCommand
 from semel.client.transport import Transport
 from semel.core import limits
 from semel.core.answers import StillRunning, error_for
-from semel.core.codec import untyped_payload
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, NotFound
@@ -174,7 +173,7 @@ class Client:
 
     async def _control(self, action: str, id: str, version: int | None, **more: Any) -> Command:
         named = {"action": action, "command": id, "actionId": str(uuid.uuid4())}
-        body = untyped_payload({**named, "stateVersion": version, **more}, action).text
+        body = untyped_body({**named, "stateVersion": version, **more}, action)
         await self._transport.ask("/api/runner", body=body)
         return RemoteCommand(await self._read(id))
 
@@ -183,7 +182,7 @@ class Client:
     async def report(self, token: str, verdict: Verdict, *, note: str | None = None) -> Command:
         """Say what became of the command whose `ctx.token` this is. The first report counts."""
         path = f"/api/outcomes/{quote(limits.checked_name(token, 'the token'), safe='')}"
-        body = untyped_payload({**_outcome(verdict), "note": note}, "the report").text
+        body = untyped_body({**_outcome(verdict), "note": note}, "the report")
         answer = await self._transport.ask(path, body=body)
         return RemoteCommand(await self._read(answer["command"]))
 
