@@ -382,7 +382,7 @@ class Sync:
 
 
 def binding_of(app: App) -> Binding:
-    return app._binding
+    return app._binding  # noqa: SLF001
 
 
 def _name_of(action: Action[..., Any] | str) -> str:

@@ -28,7 +28,7 @@ _PAUSE_SECONDS = 0.05
 
 
 def untyped_body(members: dict[str, Any], what: str) -> str:
-    from semel.core.values.sending import require_stable
+    from semel.core.sending import require_stable
 
     text = untyped_payload(members, what).text
     require_stable(members, what, [])

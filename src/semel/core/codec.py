@@ -11,7 +11,6 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
 from semel.core.errors import InvalidInput
-from semel.core.explaining import explain as explain
 from semel.core.payload import Payload
 from semel.core.record import LOST, Record
 

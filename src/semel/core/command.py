@@ -201,7 +201,7 @@ class Command:
 
 
 def record_of(command: Command) -> Record:
-    return command._record
+    return command._record  # noqa: SLF001
 
 
 def _story(record: Record) -> list[Line]:

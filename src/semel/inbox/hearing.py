@@ -16,8 +16,8 @@ from pydantic.alias_generators import to_camel
 
 from semel import kernel
 from semel.core import reports
-from semel.core.codec import explain
 from semel.core.errors import InvalidInput, Unavailable
+from semel.core.explaining import explain
 from semel.core.intake import Draft
 from semel.core.limits import checked_name
 from semel.core.payload import Payload

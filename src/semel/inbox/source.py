@@ -92,9 +92,9 @@ class Poller(Source, ABC):
 
 
 def topic_function(source: Source) -> Topic | None:
-    return source._topic
+    return source._topic  # noqa: SLF001
 
 
 def authenticate(source: Webhook, headers: Headers, body: bytes) -> Handshake | bool:
     """The answer to an unsigned handshake, or else whether one of the secrets signed it."""
-    return source._authenticate(headers, body)
+    return source._authenticate(headers, body)  # noqa: SLF001

@@ -85,7 +85,7 @@ class Request:
 
 
 def _is_deferred(request: Request) -> bool:
-    return request._deferred
+    return request._deferred  # noqa: SLF001
 
 
 def _refusal(reason: str, status: int) -> Frame:

@@ -12,7 +12,7 @@ from prometheus_client import Metric, registry
 from semel.app import binding_of
 from semel.core.errors import InvalidInput
 from semel.core.rule import FINISHED
-from semel.observe.meter import SECONDS, Meter, Reading, Series
+from semel.operations.meter import SECONDS, Meter, Reading, Series
 from semel.runtime.engine import Engine
 
 if TYPE_CHECKING:

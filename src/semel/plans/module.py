@@ -141,7 +141,7 @@ class Module:
 
 
 def module_state(module: Module) -> ModuleState:
-    return module._state
+    return module._state  # noqa: SLF001
 
 
 def include(door: Door, given: Module | str) -> Module:

@@ -172,4 +172,4 @@ async def publishing_job(
     async def ready() -> Engine:
         return engine
 
-    return await Plans(engine.registry, ready)._publishing(text, "plan", destructive, by)
+    return await Plans(engine.registry, ready)._publishing(text, "plan", destructive, by)  # noqa: SLF001

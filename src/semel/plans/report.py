@@ -43,11 +43,11 @@ class DryRunReport:
 
 def checked_plan(report: DryRunReport) -> Plan | None:
     """The plan with its budgets filled in, or None if the report has problems."""
-    return report._plan
+    return report._plan  # noqa: SLF001
 
 
 def place(report: DryRunReport, line: int) -> str:
-    return f"{report._file}:{line}"
+    return f"{report._file}:{line}"  # noqa: SLF001
 
 
 def problem_lines(report: DryRunReport) -> list[str]:

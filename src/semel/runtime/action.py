@@ -152,11 +152,11 @@ class Declarer(Protocol):
 
 
 def definition_of(action: Action[..., Any]) -> Definition:
-    return action._definition
+    return action._definition  # noqa: SLF001
 
 
 def binding_of_action(action: Action[..., Any]) -> Binding:
-    return action._binding
+    return action._binding  # noqa: SLF001
 
 
 class Call(Generic[P, R]):

@@ -52,7 +52,7 @@ class ContextState:
 
 
 def context_state(ctx: Context) -> ContextState:
-    return ctx._state
+    return ctx._state  # noqa: SLF001
 
 
 class Context:

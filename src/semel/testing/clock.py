@@ -55,7 +55,7 @@ class Clock:
 def stepper_of(clock: Clock) -> Stepper:
     if serving.get() is not None:
         raise InvalidInput("advance waits for handlers, so a handler cannot call it; use jump")
-    if (stepper := clock._stepper) is None:
+    if (stepper := clock._stepper) is None:  # noqa: SLF001
         raise InvalidInput(
             "the app is not at work: advance is for the sandbox's block or the test function"
         )
@@ -64,4 +64,4 @@ def stepper_of(clock: Clock) -> Stepper:
 
 def set_stepper(clock: Clock, stepper: Stepper | None) -> None:
     """A clock has a stepper while the sandbox's worker runs."""
-    clock._stepper = stepper
+    clock._stepper = stepper  # noqa: SLF001

@@ -121,7 +121,7 @@ def halves_of(
     Callable[[], contextlib.AbstractAsyncContextManager[Engine]],
 ]:
     """The switch of ledgers, and the worker. The pytest plugin enters them at different times."""
-    return box._diverted(), box._working
+    return box._diverted(), box._working  # noqa: SLF001
 
 
 @contextlib.contextmanager

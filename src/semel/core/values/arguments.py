@@ -57,10 +57,10 @@ class Arguments(correcting.Parameters):
         fitting: dict[str, Any] = {}
         for name in stored.keys() & self.annotations.keys():
             with contextlib.suppress(ValueError):
-                reader = self.only(name)._readers[way]
+                reader = self.only(name).readers[way]
                 fitting |= reader.validate_json(json.dumps({name: stored[name]}))
         rest = {name: held for name, held in stored.items() if name not in fitting}
-        values = fitting | self.without(fitting)._from_json(json.dumps(rest))
+        values = fitting | self.without(fitting).from_json(json.dumps(rest))
         return {name: values[name] for name in self.annotations if name in values}
 
     def load_each(self, text: str) -> dict[str, Any]:
@@ -132,7 +132,7 @@ class Arguments(correcting.Parameters):
         for shape, held, less in (self, value, True), (self, value, False), (untyped, given, True):
             with contextlib.suppress(Exception):  # a validator may raise anything
                 text = shape.dump(held, exclude_unset=less)[0]
-                received = self._from_json(text)
+                received = self.from_json(text)
                 patch = patches.Difference(self._classes, lambda *_: False).between(received, value)
                 patches.require_harmless(received, patch)
                 return json.loads(text)[name], patches.without_fixed_offsets(patch)

@@ -77,7 +77,7 @@ class Shape:
         validator: Any = self.adapter.validator
         if not self.is_untyped:
             validator = schemas.validator(schemas.for_input(schema), self._config)
-        self._from_python, self._from_json = validator.validate_python, validator.validate_json
+        self._from_python, self.from_json = validator.validate_python, validator.validate_json
         # Pydantic writes bytes by the outermost configuration, and gives a TypedDict none there.
         self._serializer = SchemaSerializer(cast(Any, schema), cast(Any, CONFIG))
         self._to_json = self._serializer.to_json
@@ -90,7 +90,7 @@ class Shape:
 
     def validate_json(self, text: str | bytes, raw: Any) -> Any:
         """`raw` is the same text, parsed."""
-        return self._without_booleans(raw, self._from_json(text))
+        return self._without_booleans(raw, self.from_json(text))
 
     def _without_booleans(self, raw: Any, value: Any) -> Any:
         if self.outline.has_numbers:
@@ -122,7 +122,7 @@ class Shape:
             elif type(raw) is bool or not self._is_flat:
                 self._without_booleans(raw, value)
             encoded = self._to_json(value, by_alias=True, round_trip=True, warnings=False)
-            text, back = checked_text(encoded, self.what), self._from_json(encoded)
+            text, back = checked_text(encoded, self.what), self.from_json(encoded)
             if self._is_plain or (forgiving and _MASK not in encoded):
                 return Payload(text), back
             if not forgiving and back == value and is_json(value):
@@ -142,7 +142,7 @@ class Shape:
 
     def _fits(self, raw: Any) -> bool:
         try:
-            return same(self._readers[_BARE].validate_python(raw, strict=True), raw)
+            return same(self.readers[_BARE].validate_python(raw, strict=True), raw)
         except ValueError:
             return False
 
@@ -173,7 +173,7 @@ class Shape:
 
     def _reads_secrets(self, encoded: bytes, value: Any) -> bool:
         with contextlib.suppress(ValueError):
-            read = self._readers[_LENIENT].validate_json(encoded)
+            read = self.readers[_LENIENT].validate_json(encoded)
             return _secret_bytes(read) == _secret_bytes(value)
         return True
 
@@ -181,7 +181,7 @@ class Shape:
         """A valid value. If `forgiving`, a loose annotation may give it back as plain JSON."""
         text, secrets = self.dump(value)
         if self.is_untyped:
-            back = self._from_json(text)
+            back = self.from_json(text)
             if forgiving or self._is_plain or same(back, value):
                 return Payload(text, secrets), back
         elif self._is_usual and not secrets and same(back := self._read_plainly(text), value):
@@ -201,7 +201,7 @@ class Shape:
 
     def _read_plainly(self, text: str) -> Any:
         try:
-            return self._from_json(text)
+            return self.from_json(text)
         except ValueError:  # a field was given a value of another type after it was validated
             return NotImplemented
 
@@ -214,7 +214,7 @@ class Shape:
             raise Unkeepable("would not come back from JSON unchanged; give it an exact type")
 
         fault: InvalidInput | None = None
-        for way, reader in enumerate(self._readers):
+        for way, reader in enumerate(self.readers):
             difference = patches.Difference(self._classes, forgives)
             try:
                 read = reader.validate_json(text)
@@ -235,15 +235,15 @@ class Shape:
     # Reading what was stored.
 
     @cached_property
-    def _readers(self) -> list[Any]:
+    def readers(self) -> list[Any]:
         bare, lenient = (schemas.for_reading(self._schema, lenient) for lenient in (False, True))
         readers = (schemas.validator(schema, self._config) for schema in (bare, lenient))
-        return [*readers, self._from_json.__self__]
+        return [*readers, self.from_json.__self__]
 
     def load(self, text: str) -> Any:
         """Raises `ValueError` if it does not fit the annotation, or was not kept."""
         if "\n" not in text:
-            return self._load_older(text) if self.runs_code else self._from_json(text)
+            return self._load_older(text) if self.runs_code else self.from_json(text)
         text, rest = split(text)
         if "lost" in rest:
             raise ValueError("it could not be stored whole")
@@ -257,13 +257,13 @@ class Shape:
 
     def _read(self, text: str, way: int) -> Any:
         try:
-            return self._readers[way].validate_json(text)
+            return self.readers[way].validate_json(text)
         except ValueError:
             return self._read_after_a_deploy(text, way)
 
     def _read_after_a_deploy(self, text: str, way: int) -> Any:
         """The annotation has changed, and its validators may know the old form."""
-        return self._from_json(text)
+        return self.from_json(text)
 
     def _corrected(self, text: str | None, given: Any) -> Any:
         """What a person gave in a process without the app's code, validated at last."""
@@ -273,14 +273,14 @@ class Shape:
     def _load_older(self, text: str) -> Any:
         """Format 4 has no second line. Only the validators can rebuild what its JSON lacks."""
         try:
-            value = self._from_json(text)
+            value = self.from_json(text)
         except ValueError:
             if self._named:
                 raise
-            return self._readers[_BARE].validate_json(text)
+            return self.readers[_BARE].validate_json(text)
         with contextlib.suppress(ValueError):
             if not _agrees(json.loads(self.dump(value)[0]), json.loads(text)):
-                return _unconverted(value, self._readers[_BARE].validate_json(text))
+                return _unconverted(value, self.readers[_BARE].validate_json(text))
         return value
 
     def refuse_masks(self, payload: Payload) -> None:

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from semel.observe.meter import Meter
+from semel.operations.meter import Meter
 from semel.runtime.binding import Binding
 from semel.web.api.access import Viewer
 

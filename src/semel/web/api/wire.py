@@ -14,8 +14,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from semel.core import limits
-from semel.core.codec import explain
 from semel.core.errors import InvalidInput
+from semel.core.explaining import explain
 from semel.core.spelling import no_such
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -27,7 +27,7 @@ class BorrowedSqlite(SqliteDialect, BorrowedTx):
     def would_autocommit(self) -> bool:
         connection = self._connection
         # Python 3.12's `autocommit` overrides `isolation_level`. aiosqlite does not pass it on.
-        inner = connection if self.blocking else connection._conn
+        inner = connection if self.blocking else connection._conn  # noqa: SLF001
         always = getattr(inner, "autocommit", None) is True or connection.isolation_level is None
         return always and not connection.in_transaction
 
