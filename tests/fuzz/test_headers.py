@@ -13,7 +13,7 @@ from semel import InvalidInput
 from semel.connectors.response import Response, retry_after
 from semel.core.limits import checked_name
 from semel.inbox import GitHub, Slack, StandardWebhooks, Stripe, TelegramWebhook, signing
-from semel.inbox.intake import Unverified, _opened
+from semel.inbox.intake import Unverified, _verified
 from semel.inbox.message import as_arguments
 from semel.inbox.source import Handshake
 from semel.web.api.keys import key_of
@@ -132,16 +132,16 @@ PROVIDERS = [GitHub, Stripe, Slack, StandardWebhooks, TelegramWebhook]
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_no_damage_to_a_signature_makes_it_fit_another_body(fuzz, provider):
     source, body = provider(SECRET), json.dumps(EVENT).encode()
-    assert _opened(source, signed(provider, body), body).body == body
+    assert _verified(source, signed(provider, body), body).body == body
     for _ in fuzz.rounds(800):
         headers = signed(provider, body)
         name = fuzz.choice(list(headers))
         headers[name] = fuzz.damaged_header(headers[name])
         with contextlib.suppress(Unverified):
-            assert _opened(source, headers, body).body == body
+            assert _verified(source, headers, body).body == body
         if SECRET not in headers.values():  # Telegram's covers no body
             with pytest.raises(Unverified):
-                _opened(source, headers, body + b" ")
+                _verified(source, headers, body + b" ")
 
 
 def test_a_damaged_challenge_is_refused_or_answered_in_a_header(fuzz):
@@ -149,7 +149,7 @@ def test_a_damaged_challenge_is_refused_or_answered_in_a_header(fuzz):
     for _ in fuzz.rounds(500):
         headers = {"webhook-challenge": fuzz.damaged_header("c2hhbGxlbmdl")}
         with contextlib.suppress(Unverified, InvalidInput):
-            for value in _opened(source, headers, b"").headers.values():
+            for value in _verified(source, headers, b"").headers.values():
                 assert value.isascii() and value.isprintable()
 
 
@@ -160,7 +160,7 @@ def test_a_signed_body_of_any_shape_is_refused_or_can_be_stored(fuzz, provider):
         body = json.dumps(fuzz.reshaped(EVENT)).encode()
         body = fuzz.damaged(body) if fuzz.random() < 0.3 else body
         with contextlib.suppress(InvalidInput):
-            found = _opened(source, signed(provider, body), body)
+            found = _verified(source, signed(provider, body), body)
             if not isinstance(found, Handshake):
                 assert as_arguments(found, "apart", None).text.encode()
 
