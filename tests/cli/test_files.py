@@ -24,7 +24,7 @@ def read(tmp_path):
     def read(content, action=shop.pay, key="k/{employee_id}"):
         path = tmp_path / "rows"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        spool, arguments = Spool(io.BytesIO()), Arguments(action)
+        spool, arguments = Spool(io.BytesIO()), Arguments(action._definition)
         read.unused = validation.validate(path, KeyTemplate(key, arguments), arguments, spool)
         return [(r.key, json.loads(r.args.text)) for batch in spool.batches() for r in batch]
 

@@ -96,9 +96,9 @@ async def test_a_flood_of_unknown_names_is_not_looked_at_one_by_one(app, served,
     names = {f"n{number}": 0 for number in range(250_000)}
     async with served(app) as api:
         shape, sizes = echo.action._definition.codec.arguments, []
-        validate = shape._from_json
+        validate = shape.from_json
         monkeypatch.setattr(
-            shape, "_from_json", lambda text: sizes.append(len(text)) or validate(text)
+            shape, "from_json", lambda text: sizes.append(len(text)) or validate(text)
         )
         answer = await api.submit("echo", "k", names)
         assert answer.status_code == 400 and "n0" in answer.text and max(sizes) < 1_000
