@@ -16,6 +16,7 @@ from typing import (
     overload,
 )
 
+from semel.access.extension import AccessExtension
 from semel.core import limits
 from semel.core.answers import StillRunning, error_for
 from semel.core.command import Command
@@ -51,6 +52,7 @@ _SHORTEST_LEASE_SECONDS = 0.1
 # Importing any part of semel imports this module, so tools that load no app get these too.
 add_extension(PlansExtension())
 add_extension(InboxExtension())
+add_extension(AccessExtension())
 
 
 async def _ping(ctx: Context) -> str:

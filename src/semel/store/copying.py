@@ -9,12 +9,13 @@ from semel.core.errors import InvalidInput
 from semel.core.limits import storable
 from semel.store import layout
 from semel.store.database import Batch, Row, Tx
+from semel.store.extensions import EXTENSIONS
 from semel.store.layout import Table
 
 COMMANDS = "semel_commands"
 HISTORY = "semel_history"
 # These describe one database and its processes, not what has run.
-_LEFT_BEHIND = ("semel_meta", "semel_workers", "semel_marks", "semel_logins")
+_LEFT_BEHIND = ("semel_meta", "semel_workers", "semel_marks")
 # A row may hold megabytes.
 _PAGE_ROWS = 100
 
@@ -28,7 +29,8 @@ class SnapshotRow(NamedTuple):
 
 async def carried(tx: Tx) -> dict[str, Table]:
     """The tables that a snapshot holds: commands, then their history, then the rest."""
-    names = [name for name in layout.declared("TABLE") if name not in _LEFT_BEHIND]
+    local = [*_LEFT_BEHIND, *(name for each in EXTENSIONS for name in each.local_tables)]
+    names = [name for name in layout.declared("TABLE") if name not in local]
     tables = {name: await layout.table(tx, name) for name in names}
     del tables[COMMANDS].columns["seq"]  # a snapshot lists the commands in this order
     return tables

@@ -42,6 +42,8 @@ class Extension(Generic[Part]):
     needs_a_person: Mapping[str, str] = {}
     # Beginnings of the names of actions whose doubts are among those, and so are not listed twice.
     shows_doubts_of: tuple[str, ...] = ()
+    # Tables that describe this one installation, and so are left out of a snapshot.
+    local_tables: tuple[str, ...] = ()
 
     async def load_policy(self, tx: Tx) -> Part | None:
         """Read what every writer must know. It is cached until `mark_policy_changed` is called."""
