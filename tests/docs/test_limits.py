@@ -49,7 +49,7 @@ SOURCES = {
     "Bodies that one server is reading": "web.inbox_routes:HELD_BYTES",
     "An inbox's name": "?",
     "A machine's peers": "inbox.standby:MOST_PEERS",
-    "A batch of markers": "inbox.sending:BATCH_MARKERS inbox.hearing:BATCH_BYTES",
+    "A batch of markers": "inbox.sending:BATCH_MARKERS inbox.receiving:BATCH_BYTES",
     "A plan's file": "plans.source:SOURCE_BYTES plans.source:DEEPEST",
     "The same, with aliases written out": "plans.source:MOST_VALUES plans.source:MOST_CHARACTERS",
     "A plan's phases and steps": "plans.model:MOST_PHASES plans.model:MOST_STEPS",

@@ -3,7 +3,7 @@ import logging
 
 import semel
 from semel.core.decisions import Signature
-from semel.inbox import hearing, sending, standby
+from semel.inbox import receiving, sending, standby
 from tests.inbox.machines import machines
 from tests.inbox.support import deliver
 from tests.support.waiting import eventually, reaches
@@ -85,7 +85,7 @@ async def test_a_peer_that_was_down_is_logged_once_and_catches_up_in_batches(
     caplog.set_level(logging.INFO, "semel")
     monkeypatch.setattr(sending, "BATCH_MARKERS", 25)
     monkeypatch.setattr(sending, "_LONGEST_PAUSE_SECONDS", 0.05)
-    sizes, receive = [], hearing.receive
+    sizes, receive = [], receiving.receive
 
     async def counting(engine, headers, body):
         sizes.append(len(json.loads(body)["markers"]))
@@ -94,7 +94,7 @@ async def test_a_peer_that_was_down_is_logged_once_and_catches_up_in_batches(
     async def has_tried_thrice():
         return len((await a.app.list(action="semel.marker", limit=1))[0].attempts) >= 3
 
-    monkeypatch.setattr(hearing, "receive", counting)
+    monkeypatch.setattr(receiving, "receive", counting)
     for number in range(30):
         await deliver(a.client, f"m{number}", words=["hi"], topic="t")
     await reaches(a.app, BILLING, "m29", "succeeded")

@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from semel.app import binding_of
 from semel.core import errors
-from semel.inbox import hearing, sending
+from semel.inbox import receiving, sending
 from semel.inbox.door import webhook_inbox
 from semel.inbox.intake import OnStandby, Unverified, ready
 from semel.inbox.source import Handshake
@@ -75,7 +75,7 @@ def _refusal_for(error: errors.Error) -> _Refusal:
         return _Refusal(404, "not-found", str(error))
     if isinstance(error, errors.InvalidInput):
         return _Refusal(400, "invalid-input", str(error))
-    if isinstance(error, OnStandby | hearing.NoPeers):
+    if isinstance(error, OnStandby | receiving.NoPeers):
         return _Refusal(503, "standby", str(error))
     # The error names the ledger's place, which is no business of a provider's.
     return _Refusal(503, "unavailable", "nothing can be stored now; send it again")
@@ -105,9 +105,11 @@ def routes(app: App) -> list[Route]:
         return JSONResponse({"replayed": not answer})
 
     async def markers(request: Request) -> Response:
-        async with bodies.read(request, hearing.BATCH_BYTES) as body:
+        async with bodies.read(request, receiving.BATCH_BYTES) as body:
             engine = await ready(binding_of(app))
-            return JSONResponse(await hearing.receive(engine, dict(request.headers.items()), body))
+            return JSONResponse(
+                await receiving.receive(engine, dict(request.headers.items()), body)
+            )
 
     return [
         Route("/inbox/{name}", _answering(webhook), methods=["POST"], name="inbox"),

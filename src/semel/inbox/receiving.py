@@ -179,12 +179,9 @@ def _settle(record: Record, marker: Marker, peer: str, engine: Engine, now: floa
         *record.facts.door.get(markers.RECEIVED, []),
         [peer, marker.state],
     ]
+    text, result = _description(marker, peer), _no_result(engine, record)
     # The peer's doubt counts as done here: if both machines could clear it, both could retry.
-    text, failed, result = (
-        _description(marker, peer),
-        marker.is_dead_letter,
-        _no_result(engine, record),
-    )
+    failed = marker.is_dead_letter
     reports.settle_elsewhere(record, text, f"peer:{peer}", now, failed=failed, result=result)
 
 
