@@ -81,6 +81,34 @@ async def test_a_caller_that_is_cancelled_leaves_a_doubt(app, vouchers):
     await reaches(app, "voucher.spend", "A", "in_doubt")
 
 
+@pytest.mark.parametrize("when", ["before the answer", "with the answer"])
+async def test_a_caller_that_is_cancelled_as_it_begins_leaves_the_key_free(
+    app, vouchers, monkeypatch, when
+):
+    worker, calls = app._binding.engine.worker, []
+    admit = worker.admit
+
+    async def credit(ctx, cents):
+        calls.append(cents)
+        return "credited"
+
+    def cancelling(*args):
+        if when == "before the answer":
+            caller.cancel()
+        else:
+            asyncio.get_running_loop().call_soon(caller.cancel)
+        return admit(*args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "admit", cancelling)
+        caller = asyncio.create_task(vouchers.spend("A", credit))
+        with pytest.raises(asyncio.CancelledError):
+            await caller
+    assert all(attempt.reported for attempt in worker.running)
+    await reaches(app, "voucher.spend", "A", "pending")
+    assert ((await vouchers.spend("A", credit)).state, calls) == ("succeeded", [2500])
+
+
 def work_for(engine, **options):
     action = kernel.Definition("here", lambda ctx: None, kernel.declare("here", options))
     request = kernel.Request(action, "k")

@@ -124,12 +124,15 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
     return begun
 
 
-def _write_begin(
-    executor: Executor, work: Work, op: Accept | Change
-) -> asyncio.Future[Attempt | Record]:
+async def _write_begin(executor: Executor, work: Work, op: Accept | Change) -> Attempt | Record:
     caller: asyncio.Future[Attempt | Record] = asyncio.get_running_loop().create_future()
+    attempt: Attempt | None = None
+
+    def hand_back(begun: Attempt) -> None:
+        executor.report(begun, work.not_started("Its caller gave up before it started."))
 
     def written(op: Any) -> None:
+        nonlocal attempt
         if op.error is not None or op.record is None:
             settle(caller, None, op.error or Unavailable("the key was pruned as it was repeated"))
         elif not _was_begun(op.record, work.draft.id):
@@ -137,13 +140,19 @@ def _write_begin(
         else:
             attempt = executor.admit(work.action, op.record, work.draft.id, op.tried_at)
             if caller.done():
-                executor.report(attempt, work.not_started("Its caller gave up before it started."))
+                hand_back(attempt)
             else:
                 caller.set_result(attempt)
 
     op.overdue = functools.partial(settle, caller, None)
     executor.ledger.submit(op, written)
-    return caller
+    try:
+        return await caller
+    except asyncio.CancelledError:
+        # The task may be cancelled after the answer was set, and before it has woken to take it.
+        if attempt is not None and not attempt.reported:
+            hand_back(attempt)
+        raise
 
 
 def end(executor: Executor, attempt: Attempt, news: AttemptResult) -> asyncio.Future[Record]:
