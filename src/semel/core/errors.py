@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 
 class Error(Exception):
@@ -50,3 +52,12 @@ def missing_extra(feature: str, extra: str) -> InvalidInput:
 
 def no_such_command(command: str) -> NotFound:
     return NotFound(f"there is no command with the id {command!r:.80}")
+
+
+if not TYPE_CHECKING:  # or mypy would accept any name from this module
+
+    def __getattr__(name):
+        """Errors that an older release pickled, as a task queue does, name this module."""
+        if name in ("Cancelled", "Failed", "InDoubt", "ResultUnavailable", "StillRunning"):
+            return getattr(importlib.import_module("semel.core.answers"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

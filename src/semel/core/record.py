@@ -85,6 +85,10 @@ class Facts:
                 for name, kept in self.digests.items()
             }
 
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """A `Command` may have been pickled by an older release, with fewer or other fields."""
+        Facts.__init__(self, **{_FIELD_OF.get(name, name): v for name, v in state[1].items()})
+
     def text(self) -> str | None:
         stated = {
             name: value
@@ -157,6 +161,10 @@ class Record:
     known_outcome: bool | None = None  # of an attempt that ended in this transaction
     _facts: Facts | None = None
     _damage: str | None = None
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """Fields that an older release's pickle lacks get their defaults."""
+        Record.__init__(self, **state[1])
 
     @property
     def facts(self) -> Facts:
