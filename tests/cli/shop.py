@@ -106,7 +106,7 @@ async def typed(
 
 
 @contextlib.asynccontextmanager
-async def service(engine):
+async def service():
     record("started", "service")
     yield
 

@@ -30,6 +30,7 @@ EXAMPLES = {
     "siege.yaml": "uo/test_siege.py",
     "siege_rehearsal.py": "uo/test_siege.py",
     "telegram_bot.py": "inbox/test_bot.py",
+    "voucher_door.py": "conformance/test_example_door.py",
 }
 
 

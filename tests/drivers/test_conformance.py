@@ -234,9 +234,9 @@ async def test_no_write_is_stamped_before_a_time_that_was_called_settled(databas
     assert time.time() - 3_600 < settled <= await database.write(lambda tx: tx.now())
 
 
-async def test_autocommit_commits_each_statement(database):
-    if not database.has_autocommit:
-        pytest.skip("this driver has no autocommit here")
+async def test_autocommit_commits_each_statement(connect, postgres_url):
+    database = await connect(postgres_url)
+    assert database.has_autocommit
 
     async def work(tx):
         written = "INSERT INTO things VALUES (1, 'a', NULL) RETURNING n"

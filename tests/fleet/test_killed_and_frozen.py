@@ -40,8 +40,9 @@ async def test_a_kill_leaves_at_most_its_slots_in_doubt_and_repeats_nothing(flee
 
 async def test_with_a_check_kills_lose_nothing_either(fleet):
     keys = payouts(400)
-    await kill_three_workers_under_load(fleet, keys, trust=0.1)
-    async with fleet.app(trust=0.1) as app:
+    # A check whose worker is killed is asked again after the action's timeout.
+    await kill_three_workers_under_load(fleet, keys, trust=0.1, timeout=20)
+    async with fleet.app(trust=0.1, timeout=20) as app:
         commands = await all_succeeded(app, keys)
     assert fleet.bank.effects() == dict.fromkeys(keys, 1)
     assert not any(command.conflict for command in commands)

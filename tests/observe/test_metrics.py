@@ -11,7 +11,8 @@ from ruamel.yaml import YAML
 
 import semel
 from semel.access import tokens
-from semel.observe import Collector, meter
+from semel.observe import Collector
+from semel.operations import meter
 from semel.web import create_api
 from tests.support.waiting import reaches
 

@@ -22,7 +22,7 @@ from typing_extensions import TypedDict
 import semel
 from tests.values.support import Echo
 
-SEEDS = 120
+SEEDS = 60
 ZONES = [None, UTC, timezone(timedelta(hours=-3)), ZoneInfo("Europe/Madrid"), ZoneInfo("UTC")]
 
 

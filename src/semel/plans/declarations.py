@@ -86,13 +86,21 @@ class Declarations:
 
     def event_shape(self, name: str) -> Shape:
         if name not in self._event_shapes:
-            hint = dict[str, Any] if self.events[name] is None else self.events[name]
-            self._event_shapes[name] = shape_of(hint, f"the payload of {name}")
+            self._event_shapes[name] = shape_of(self._event_type(name), f"the payload of {name}")
         return self._event_shapes[name]
+
+    def event_schema(self, name: str, **options: Any) -> dict[str, Any]:
+        """Of the type as it was declared. `event_shape` may wrap it, which hides its fields."""
+        from semel.core.values.shape import Shape
+
+        return Shape(self._event_type(name), None, f"the payload of {name}").json_schema(**options)
+
+    def _event_type(self, name: str) -> Any:
+        return dict[str, Any] if self.events[name] is None else self.events[name]
 
     def event_fields(self, name: str) -> list[str] | None:
         """None unless its type names them all."""
-        schema = self.event_shape(name).json_schema(mode="serialization")
+        schema = self.event_schema(name, mode="serialization")
         is_open = "properties" not in schema or schema.get("additionalProperties")
         return None if is_open else list(schema["properties"])
 

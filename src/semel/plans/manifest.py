@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from pydantic import PydanticUserError
 
-from semel.core.values.shape import Shape
 from semel.kernel import Definition, Registry
 from semel.plans.declarations import RECONCILE_PREFIX, REVERT_PREFIX, declarations_of
 
 
-def _schema(shape: Shape) -> Any:
+def _schema(describe: Callable[[], Any]) -> Any:
     """Drop what pydantic derives from names and docstrings, as a change there breaks no plan."""
 
     def bare(node: Any) -> Any:
@@ -25,7 +25,7 @@ def _schema(shape: Shape) -> Any:
         return {name: bare(inner) for name, inner in node.items() if name not in wording}
 
     try:
-        return bare(shape.json_schema())
+        return bare(describe())
     except PydanticUserError:
         return {}
 
@@ -49,8 +49,8 @@ def _action(registry: Registry, action: Definition) -> dict[str, Any]:
         "concurrency": declared.concurrency,
         "rate": declared.rate and f"{declared.rate.starts}/{declared.rate.per_seconds:g}s",
         "renamedFrom": action.renamed_from,
-        "arguments": _schema(action.codec.arguments),
-        "result": _schema(action.codec.result),
+        "arguments": _schema(action.codec.arguments.json_schema),
+        "result": _schema(action.codec.result.json_schema),
     }
 
 
@@ -62,7 +62,7 @@ def manifest(registry: Registry) -> dict[str, Any]:
         "actions": {name: _action(registry, action) for name, action in registry.public().items()},
         "budgets": {name: {"default": default} for name, default in declared.budgets.items()},
         "options": {name: {} for name in declared.sources},
-        "events": {name: _schema(declared.event_shape(name)) for name in declared.events},
+        "events": {name: _schema(partial(declared.event_schema, name)) for name in declared.events},
     }
 
 

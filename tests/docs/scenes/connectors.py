@@ -30,6 +30,8 @@ async def play(page):
             return web.Response(status=500)
         if request.path == "/done":
             return web.Response(status=303)
+        if request.path == "/closed":
+            return web.Response(status=503)
         return web.json_response({"id": "tr_1", "ok": False, "error": "no funds"})
 
     page.give(Telegram=Telegram, Smtp=Smtp, Mcp=Mcp, Proxy=Proxy, Order=Order, Receipt=Receipt)
@@ -49,6 +51,8 @@ async def play(page):
             assert (await http.post(context(page.payout), "/done")).status == 303
             with raises(semel.Refused):
                 await http.post(context(page.payout), "/other")
+            with raises(semel.Retry):
+                await http.post(context(page.payout), "/closed")
 
         page.give(ctx=context(page.payout), token="123:stand-in", chat_id=7)
         await page.run("Telegram(")
