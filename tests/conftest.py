@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 import semel
-from tests.support.servers import PgBouncer, Postgres
+from tests.support.servers import PgBouncer, Postgres, memory_with_room
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,7 +28,8 @@ def _no_settings_from_outside(monkeypatch):
 @pytest.fixture(scope="session")
 def postgres():
     """Shared, so never stop it: a test that does makes its own `Postgres()`."""
-    with Postgres() as server:
+    # Making and dropping tables on a disk would take longer than most tests do.
+    with Postgres(under=memory_with_room(), max_wal_size="'256MB'") as server:
         yield server
 
 

@@ -1,7 +1,6 @@
 """Files as people save them give the clean file's rows, or an error that names place and cause."""
 
 import io
-import json
 
 import pytest
 
@@ -10,6 +9,7 @@ from semel.cli.arguments import Arguments
 from semel.cli.batch import reader, validation
 from semel.cli.batch.layout import KeyTemplate
 from semel.cli.batch.spool import Spool
+from semel.core.payload import plain
 from tests.cli import shop
 
 CLEAN = [
@@ -26,7 +26,7 @@ def read(tmp_path):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         spool, arguments = Spool(io.BytesIO()), Arguments(action._definition)
         read.unused = validation.validate(path, KeyTemplate(key, arguments), arguments, spool)
-        return [(r.key, json.loads(r.args.text)) for batch in spool.batches() for r in batch]
+        return [(r.key, plain(r.args.text)) for batch in spool.batches() for r in batch]
 
     return read
 

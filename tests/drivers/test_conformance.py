@@ -237,6 +237,7 @@ async def test_no_write_is_stamped_before_a_time_that_was_called_settled(databas
 async def test_autocommit_commits_each_statement(connect, postgres_url):
     database = await connect(postgres_url)
     assert database.has_autocommit
+    await database.write(lambda tx: tx.define(THINGS))
 
     async def work(tx):
         written = "INSERT INTO things VALUES (1, 'a', NULL) RETURNING n"

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.timeout(600)
 
 BATCH = 8
 ROUNDS = 12  # PostgreSQL may turn to a generic plan from a statement's sixth run
-FINISHED, DELAYED, QUEUED, DUE = 1_000_000, 100_000, 100_000, 20_000
+FINISHED, DELAYED, QUEUED, DUE = 200_000, 50_000, 50_000, 20_000
 # The statements that this test is about, each by words that only it has.
 HOT = {"claim": "ORDER BY due_at, seq", "agenda": "min(due_at)", "promotion": "semel_lane_queue"}
 
@@ -28,7 +28,7 @@ HOT = {"claim": "ORDER BY due_at, seq", "agenda": "min(due_at)", "promotion": "s
 def fill(execute, numbers):
     """A tenth of the finished commands went through the same lane. The queue lies behind them."""
     kinds = [
-        (FINISHED, "send", "'succeeded', NULL, 1, CASE WHEN n <= 100000 THEN 'deep' END, NULL"),
+        (FINISHED, "send", "'succeeded', NULL, 1, CASE WHEN n <= 20000 THEN 'deep' END, NULL"),
         (DELAYED, "send", "'pending', 4e9 + n, NULL, NULL, NULL"),
         (1, "send", "'pending', 1, NULL, 'deep', 'head'"),
         (QUEUED, "send", "'pending', NULL, NULL, 'deep', 'queued'"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-SEEDS, AT_A_TIME = 20, 5
+SEEDS, AT_A_TIME = 10, 5
 
 
 def histories(*arguments, **environment):

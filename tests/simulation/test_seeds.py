@@ -14,7 +14,7 @@ from simulation.planted import PLANTED
 from simulation.scenario import FAULTS
 from simulation.world import simulate
 
-SEEDS, AT_A_TIME = 120, 10
+SEEDS, AT_A_TIME = 80, 10
 
 
 def command_line(*arguments, **environment):

@@ -44,8 +44,14 @@ def wait_until_listening(port, process, seconds=60):
 _AS_USER = {"user": "postgres", "group": "postgres"} if os.getuid() == 0 else {}
 
 
-def _own_folder(prefix):
-    folder = Path(tempfile.mkdtemp(prefix=prefix))
+def memory_with_room():
+    """A folder that is held in memory, or None where the machine has no large one."""
+    folder = Path("/dev/shm")
+    return folder if folder.is_dir() and shutil.disk_usage(folder).free > 4 * 2**30 else None
+
+
+def _own_folder(prefix, parent=None):
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     if _AS_USER:
         shutil.chown(folder, **_AS_USER)
     return folder
@@ -58,14 +64,15 @@ def _database_name():
 class Postgres:
     """A whole cluster with default durability. Use it as a context manager."""
 
-    def __init__(self, **settings):
+    def __init__(self, *, under=None, **settings):
+        self._under = under
         self._programs = Path(require_program("initdb")).resolve().parent
         self._settings = {"max_connections": 300, "unix_socket_directories": "''", **settings}
         self._emptied = []
         self.port = free_port()
 
     def __enter__(self):
-        self.folder = _own_folder("semel-pg-")
+        self.folder = _own_folder("semel-pg-", self._under)
         self._make_data()
         settings = {"port": self.port, "listen_addresses": "'127.0.0.1'", **self._settings}
         with (self.folder / "data/postgresql.conf").open("a") as file:
