@@ -170,7 +170,7 @@ class Host:
 
     def new_id(self) -> str:
         """32 hex characters. They begin with the time, so that indexes grow at one end."""
-        return f"{time.time_ns() // 1_000_000:012x}{_chance.getrandbits(80):020x}"
+        return (time.time_ns() // 1_000_000 << 80 | _chance.getrandbits(80)).to_bytes(16).hex()
 
     def process_name(self) -> str:
         return f"{socket.gethostname()[:60]}-{os.getpid()}"

@@ -115,7 +115,11 @@ class Codec:
             raise InvalidInput(
                 f"{self._action} takes {len(self._positional)} by position, not {len(args)}"
             )
-        named = dict(zip(self._positional, args, strict=False))
+        named = {}
+        for position, value in enumerate(args):  # quicker than `dict(zip())` for so few
+            named[self._positional[position]] = value
+        if not kwargs:
+            return named
         if twice := named.keys() & kwargs.keys():
             raise InvalidInput(f"{self._action} was given {', '.join(sorted(twice))} twice")
         return named | kwargs
@@ -143,7 +147,8 @@ class Codec:
 
     def encode_result(self, value: Any) -> Payload:
         """What the handler or its check returned."""
-        return self.result.accept_returned(value)
+        shape = self.result
+        return shape.accept_returned(value) if shape.runs_code else shape.accept(value, True)[0]
 
     def encode_given_result(self, value: Any) -> Payload:
         """What a person or a remote backend says that the result is."""

@@ -35,15 +35,11 @@ class Draft:
     differs_from: Callable[[Record], object] | None = None  # whether it has other arguments
 
     @property
-    def is_plain(self) -> bool:
-        """Whether accepting it can have no consequence for any other row."""
-        return self.lane is None and self.parent is None and not self.terms.approval
-
-    @property
     def is_bare(self) -> bool:
-        """Whether it is plain, due at once, and has no facts to store."""
+        """Whether it concerns no other row, is due at once, and has no facts to store."""
+        alone = self.lane is None and self.parent is None and not self.terms.approval
         timed = self.delay or self.not_before is not None or self.start_within is not None
-        return not (timed or self.args.secrets or self.door) and self.is_plain
+        return alone and not (timed or self.args.secrets or self.door)
 
     def was_corrected_in(self, record: Record) -> bool:
         """Whether a workflow passes what it always did, and a person has corrected that since."""

@@ -87,7 +87,8 @@ async def accept(
     if record is None:
         assert parent is not None
         parent.refused(draft)
-    require_same_arguments(action, draft, record)
+    if record.id != draft.id:
+        require_same_arguments(action, draft, record)
     return record
 
 

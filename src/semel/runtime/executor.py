@@ -139,7 +139,10 @@ class Executor:
         except BaseException as error:
             self._conclude_task(attempt, None, error, True, workflow)
         else:
-            self._conclude_task(attempt, value, None, True, workflow)
+            if workflow is None:
+                self.conclude(attempt, value, None)
+            else:
+                self._conclude_task(attempt, value, None, True, workflow)
 
     def _conclude_call(self, attempt: Attempt, call: Invocation, workflow: Pass | None) -> None:
         if call.thread is None:

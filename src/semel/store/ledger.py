@@ -131,7 +131,8 @@ class Ledger:
     def submit(
         self, op: AnOp, done: Callable[[AnOp], object], permit: WritePermit | None = None
     ) -> None:
-        self.pass_gate(permit)
+        if not self._gate_open:
+            self.pass_gate(permit)
         if isinstance(op, Claim):
             op.marks = self.marks
         by_loop = self._autocommit
