@@ -20,7 +20,7 @@ class Table(NamedTuple):
 def declared(kind: str) -> tuple[str, ...]:
     """The names of every TABLE or INDEX, in the order in which they are made."""
     names: list[str] = []
-    for file in schema.migrations().values():
+    for _, file in schema.migrations():
         script = file.read_text(encoding="utf-8")
         for verb, name in re.findall(rf"^(CREATE|DROP) (?:UNIQUE )?{kind} (\w+)", script, re.M):
             (names.append if verb == "CREATE" else names.remove)(name)

@@ -21,9 +21,10 @@ class Meta(NamedTuple):
 
 
 @cache
-def migrations() -> dict[int, Path]:
+def migrations() -> list[tuple[int, Path]]:
+    """Each file with the format that it belongs to, in the order in which they are applied."""
     files = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
-    return {int(file.name.partition("_")[0]): file for file in files}
+    return [(int(file.name.partition("_")[0]), file) for file in files]
 
 
 def current_format() -> int:
@@ -58,7 +59,7 @@ async def migrate(tx: Tx, new_ledger_id: str, is_dead: Callable[[str], bool]) ->
         return meta
     if meta is not None:  # first, so that a refusal keeps no worker waiting
         await _require_no_older_worker(tx, meta, is_dead)
-    for number, file in migrations().items():
+    for number, file in migrations():
         if meta is None or number > meta.format:
             for statement in _statements(file.read_text(encoding="utf-8")):
                 await tx.define(statement)
