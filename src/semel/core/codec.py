@@ -115,11 +115,7 @@ class Codec:
             raise InvalidInput(
                 f"{self._action} takes {len(self._positional)} by position, not {len(args)}"
             )
-        named = {}
-        for position, value in enumerate(args):  # quicker than `dict(zip())` for so few
-            named[self._positional[position]] = value
-        if not kwargs:
-            return named
+        named = dict(zip(self._positional, args, strict=False))
         if twice := named.keys() & kwargs.keys():
             raise InvalidInput(f"{self._action} was given {', '.join(sorted(twice))} twice")
         return named | kwargs
@@ -147,8 +143,7 @@ class Codec:
 
     def encode_result(self, value: Any) -> Payload:
         """What the handler or its check returned."""
-        shape = self.result
-        return shape.accept_returned(value) if shape.runs_code else shape.accept(value, True)[0]
+        return self.result.accept_returned(value)
 
     def encode_given_result(self, value: Any) -> Payload:
         """What a person or a remote backend says that the result is."""

@@ -87,8 +87,7 @@ async def accept(
     if record is None:
         assert parent is not None
         parent.refused(draft)
-    if record.id != draft.id:
-        require_same_arguments(action, draft, record)
+    require_same_arguments(action, draft, record)
     return record
 
 

@@ -139,10 +139,7 @@ class Executor:
         except BaseException as error:
             self._conclude_task(attempt, None, error, True, workflow)
         else:
-            if workflow is None:
-                self.conclude(attempt, value, None)
-            else:
-                self._conclude_task(attempt, value, None, True, workflow)
+            self._conclude_task(attempt, value, None, True, workflow)
 
     def _conclude_call(self, attempt: Attempt, call: Invocation, workflow: Pass | None) -> None:
         if call.thread is None:

@@ -131,8 +131,7 @@ class Ledger:
     def submit(
         self, op: AnOp, done: Callable[[AnOp], object], permit: WritePermit | None = None
     ) -> None:
-        if not self._gate_open:
-            self.pass_gate(permit)
+        self.pass_gate(permit)
         if isinstance(op, Claim):
             op.marks = self.marks
         by_loop = self._autocommit

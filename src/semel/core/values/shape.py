@@ -116,8 +116,8 @@ class Shape:
                 return self.store(self._without_booleans(raw, value), raw, forgiving=forgiving)
             # What follows is the path of nearly every call, so it does no more than it must.
             if self._is_flat and self._named:
-                for name in raw:
-                    if type(raw[name]) is bool and type(value[name]) is not bool:
+                for name, given in raw.items():
+                    if type(given) is bool and type(value[name]) is not bool:
                         self._without_booleans(raw, value)
             elif type(raw) is bool or not self._is_flat:
                 self._without_booleans(raw, value)
