@@ -32,7 +32,10 @@ class Files:
     def require_unchanged(self, *, held: bool) -> None:
         """`held`: a connection is in a transaction, so the files that are there are its own."""
         for name in () if self.lost else self._names:
-            found, opened = _identity(name), self._opened.get(name)
+            # In this order: another thread may make the file and remember it between the two reads,
+            # and a file that was not there yet would then look deleted.
+            opened = self._opened.get(name)
+            found = _identity(name)
             if opened is None and found is not None and held:
                 self._opened[name] = found
             elif opened not in (None, found):
