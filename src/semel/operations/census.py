@@ -16,7 +16,7 @@ OLD_DOUBT_SECONDS = 3_600.0
 
 
 class Census:
-    """Covers one app if its code is given, and otherwise of the whole ledger."""
+    """Covers one app if its code is given, and otherwise the whole ledger."""
 
     def __init__(self, code: Registry | None, old_doubt_seconds: float) -> None:
         self._code = code

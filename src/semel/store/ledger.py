@@ -111,7 +111,7 @@ class Ledger:
     # The write gate. It closes when the process begins to leave, and new work is then refused.
 
     def take_permit(self) -> WritePermit:
-        assert self._permit is None, "the permit capability is issued once"
+        assert self._permit is None, "a ledger has one permit"
         self._permit = WritePermit()
         return self._permit
 
