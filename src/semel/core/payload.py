@@ -134,7 +134,7 @@ def digests(text: str) -> dict[str, str]:
     """A fingerprint of each argument, by which a repeat is compared once they are pruned."""
     found = {name: digest(value) for name, value in plain(text).items()}
     if by_value := split(text)[1].get("digests"):
-        found[_BY_VALUE] = json.dumps(by_value, separators=(",", ":"))
+        found[_BY_VALUE] = _compact(by_value)
     return found
 
 

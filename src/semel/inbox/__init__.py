@@ -1,7 +1,8 @@
 """Messages from providers that deliver at least once, each handled once."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
+
+from semel import extras
 
 if TYPE_CHECKING:
     from semel.inbox.jetstream import JetStream
@@ -25,17 +26,18 @@ __all__ = [
     "Webhook",
 ]
 
-
-_PUBLIC_MODULES = ("message", "source", "webhooks", "telegram", "jetstream")
+_HOMES = {
+    "JetStream": ("jetstream",),
+    "Message": ("message",),
+    **dict.fromkeys(("Handshake", "Poller", "Source", "Webhook"), ("source",)),
+    **dict.fromkeys(("TelegramPolling", "TelegramWebhook"), ("telegram",)),
+    **dict.fromkeys(("GitHub", "Slack", "StandardWebhooks", "Stripe"), ("webhooks",)),
+}
 
 
 def __getattr__(name: str) -> Any:
     # `import semel` loads this package for its tables, and must not pay for the sources as well.
-    if name in __all__:
-        for module in _PUBLIC_MODULES:
-            if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
-                return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return extras.load(__name__, name, _HOMES)
 
 
 def __dir__() -> list[str]:
