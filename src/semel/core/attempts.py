@@ -76,6 +76,11 @@ def is_current(record: Record, attempt_id: str) -> bool:
     return record.attempt_id == attempt_id and record.state == State.RUNNING
 
 
+def was_begun(record: Record, attempt_id: str) -> bool:
+    """Whether this attempt is on record, even if it has been given up since."""
+    return record.attempt_id == attempt_id or attempt_id in record.facts.unreported
+
+
 def enter(record: Record, attempt_id: str, now: float) -> bool:
     """Pass `ctx.irreversible()`, after which the attempt can no longer be assumed harmless."""
     in_time = record.deadline is None or now < record.deadline

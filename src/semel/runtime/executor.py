@@ -94,7 +94,8 @@ class Executor:
         self.accepting = True
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        return self.loop.create_task(work, context=self._context.copy())
+        # Without a name, asyncio spends a hundredth of a command's time on formatting one.
+        return self.loop.create_task(work, name="semel", context=self._context.copy())
 
     # Running an attempt.
 
@@ -188,8 +189,7 @@ class Executor:
 
     def _write_outcome(self, attempt: Attempt, op: Finish | Change) -> None:
         attempt.reported = True
-        if attempt.caller is not None:
-            op.overdue = functools.partial(settle, attempt.caller, None)
+        op.caller = attempt.caller
         try:
             self.ledger.submit(op, functools.partial(self._written, attempt), self.permit)
         except ShuttingDown as error:

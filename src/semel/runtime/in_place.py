@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
@@ -109,7 +108,9 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
 
     def begin_again(record: Record, now: float) -> None:
         paused = (record.app, record.action) in executor.ledger.policy.paused
-        if not (paused or _was_begun(record, draft.id)) and work.may_begin_again(record, now):
+        if not (paused or attempts.was_begun(record, draft.id)) and work.may_begin_again(
+            record, now
+        ):
             decisions.retry_for_repeat(record, draft.args, now)
             attempts.begin(record, draft.id, lease.id, draft.terms, now)
 
@@ -135,7 +136,7 @@ async def _write_begin(executor: Executor, work: Work, op: Accept | Change) -> A
         nonlocal attempt
         if op.error is not None or op.record is None:
             settle(caller, None, op.error or Unavailable("the key was pruned as it was repeated"))
-        elif not _was_begun(op.record, work.draft.id):
+        elif not attempts.was_begun(op.record, work.draft.id):
             settle(caller, op.record)
         else:
             attempt = executor.admit(work.action, op.record, work.draft.id, op.tried_at)
@@ -144,7 +145,7 @@ async def _write_begin(executor: Executor, work: Work, op: Accept | Change) -> A
             else:
                 caller.set_result(attempt)
 
-    op.overdue = functools.partial(settle, caller, None)
+    op.caller = caller
     executor.ledger.submit(op, written)
     try:
         return await caller
@@ -169,10 +170,6 @@ def _conclude(
     attempt.caller = outcome = asyncio.get_running_loop().create_future()
     executor.conclude(attempt, value, error)
     return outcome
-
-
-def _was_begun(record: Record, attempt_id: str) -> bool:
-    return record.attempt_id == attempt_id or attempt_id in record.facts.unreported
 
 
 def _not_started() -> Unavailable:

@@ -6,6 +6,7 @@ import asyncio
 import functools
 from typing import Any
 
+from semel.core.attempts import was_begun
 from semel.core.errors import Error
 from semel.core.intake import Draft
 from semel.core.limits import WORKFLOWS_IN_MEMORY
@@ -82,27 +83,33 @@ class Worker(Executor):
         self, action: Definition, draft: Draft, values: dict[str, Any], *, until_done: bool
     ) -> asyncio.Future[Any]:
         """One write for both, in a reserved slot. Cancelling the future stops nothing."""
-        caller: asyncio.Future[Any] = self.loop.create_future()
-
-        def accepted(op: Accept) -> None:
-            record = op.record
-            if op.error or record is None or not was_begun_by(record, draft.id):
-                self.unreserve(action, 1)
-                settle(caller, record, op.error)
-            elif until_done:
-                self.start(action, record, values, draft.id, op.tried_at, caller)
-            else:
-                self.start(action, record, values, draft.id, op.tried_at)
-                settle(caller, record)
-
         op = Accept(draft, self.lease.id)
-        op.overdue = functools.partial(settle, caller, None)
+        op.caller = caller = self.loop.create_future()
+        accepted = functools.partial(self._accepted, action, values, caller, until_done)
         try:
             self.ledger.submit(op, accepted)
         except Error:
             self.unreserve(action, 1)
             raise
         return caller
+
+    def _accepted(
+        self,
+        action: Definition,
+        values: dict[str, Any],
+        caller: asyncio.Future[Any],
+        until_done: bool,
+        op: Accept,
+    ) -> None:
+        record, attempt_id = op.record, op.draft.id
+        if op.error or record is None or not was_begun_by(record, attempt_id):
+            self.unreserve(action, 1)
+            settle(caller, record, op.error)
+        elif until_done:
+            self.start(action, record, values, attempt_id, op.tried_at, caller)
+        else:
+            self.start(action, record, values, attempt_id, op.tried_at)
+            settle(caller, record)
 
     def start(
         self,
@@ -138,6 +145,4 @@ class Worker(Executor):
 
 
 def was_begun_by(record: Record, attempt_id: str) -> bool:
-    return record.id == attempt_id and (
-        record.attempt_id == attempt_id or attempt_id in record.facts.unreported
-    )
+    return record.id == attempt_id and was_begun(record, attempt_id)

@@ -22,8 +22,8 @@ class Op:
     size = 0  # roughly, in bytes
     persistent = False  # never given up while the ledger is open
     unsure = False  # an earlier try may have been committed
-    # Told once, if a persistent op is still unanswered when another would have been given up.
-    overdue: Callable[[Exception], object] | None = None
+    # It gets an error if a persistent op is still unanswered when another would have been given up.
+    caller: asyncio.Future[Any] | None = None
     give_up_at: float
     tried_at: float  # by the monotonic clock, just before the database's clock was read
     loop: asyncio.AbstractEventLoop

@@ -13,14 +13,14 @@ import contextlib
 import contextvars
 import logging
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from semel.core.errors import ShuttingDown, Unavailable
 from semel.core.limits import QUEUED_WRITES
 from semel.host import Host
-from semel.loops import Wakeup, post, run_inline, running_loop
+from semel.loops import Wakeup, post, run_inline, running_loop, settle
 from semel.store.database import Blocked, StoreDown
 from semel.store.ops import Op
 
@@ -208,9 +208,9 @@ class Writer:
                 deliver([op], unavailable(self._label, cause))
             else:
                 kept.append(op)
-                if op.overdue is not None:
-                    post(op.loop, op.overdue, unavailable(self._label, cause))
-                    op.overdue = None
+                if op.caller is not None:
+                    post(op.loop, settle, op.caller, None, unavailable(self._label, cause))
+                    op.caller = None
         return kept
 
     def _abandon_queue(self) -> None:
@@ -244,9 +244,10 @@ def take(queue: deque[Op], most: int = BATCH_OPS) -> list[Op]:
     batch: list[Op] = []
     size = 0
     with contextlib.suppress(IndexError):  # at closing, another thread may empty the queue
-        while queue and len(batch) < most and size < _BATCH_BYTES:
+        for _ in range(min(len(queue), most)):
             batch.append(op := queue.popleft())
-            size += op.size
+            if (size := size + op.size) >= _BATCH_BYTES:
+                break
     return batch
 
 
@@ -258,10 +259,10 @@ def unavailable(label: str, cause: Exception) -> Unavailable:
 
 
 def deliver(ops: Sequence[Op], error: Exception | None) -> None:
-    by_loop: dict[asyncio.AbstractEventLoop, list[Op]] = {}
+    by_loop: dict[asyncio.AbstractEventLoop, list[Op]] = defaultdict(list)
     for op in ops:
         op.error = error
-        by_loop.setdefault(op.loop, []).append(op)
+        by_loop[op.loop].append(op)
     for loop, group in by_loop.items():
         if loop is running_loop():
             loop.call_soon(_call_back, group, context=contextvars.Context())
