@@ -29,7 +29,7 @@ from semel.kernel import add_extension
 from semel.plans.door import Door
 from semel.plans.extension import PlansExtension
 from semel.plans.module import Module, include
-from semel.runtime import bulk, deciding, hooks, reading, waiting
+from semel.runtime import bulk, deciding, hooks, reading, undoing, waiting
 from semel.runtime.action import Action, AsyncHandler, Declarer, SyncHandler, declared_name
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
 from semel.runtime.context import Context
@@ -78,6 +78,7 @@ class App:
             raise InvalidInput(f"lease must be at least {_SHORTEST_LEASE_SECONDS} s, not {lease!r}")
         enter = None if lifespan is None else as_context_manager(lifespan, "lifespan")
         self._registry = Registry(self.name)
+        self._registry.undoing = undoing.undoing_workflow()
         self._binding = Binding(
             self._registry,
             url,
@@ -290,10 +291,13 @@ class App:
         actor: str | None = None,
         note: str | None = None,
         version: int | None = None,
+        retry: bool = False,
     ) -> Command:
-        """Say what became of a command in doubt."""
+        """Say what became of a command in doubt. With `retry`, a "no" lets it try again."""
         engine, by = await self._binding.ready(), deciding.signature(actor, note, version)
-        return await deciding.decide(engine, lambda s: deciding.resolve(s, engine, id, verdict, by))
+        return await deciding.decide(
+            engine, lambda s: deciding.resolve(s, engine, id, verdict, by, then_retry=retry)
+        )
 
     async def retry(
         self,
@@ -335,6 +339,18 @@ class App:
         engine, by = await self._binding.ready(), deciding.signature(actor, note, version)
         return await deciding.decide(engine, lambda s: deciding.approve(s, engine, id, by))
 
+    async def undo(
+        self,
+        id: str,
+        *,
+        actor: str | None = None,
+        note: str | None = None,
+        version: int | None = None,
+    ) -> Command:
+        """Undo a finished command or workflow. Returns the workflow that does so, to wait for."""
+        engine, by = await self._binding.ready(), deciding.signature(actor, note, version)
+        return await deciding.decide(engine, lambda s: deciding.undo(s, engine, id, by))
+
     async def pause(
         self, action: Action[..., Any] | str, *, actor: str | None = None, note: str | None = None
     ) -> None:
@@ -366,6 +382,7 @@ class Sync:
         self.retry = self._blocking(app.retry)
         self.cancel = self._blocking(app.cancel)
         self.approve = self._blocking(app.approve)
+        self.undo = self._blocking(app.undo)
         self.pause = self._blocking(app.pause)
         self.resume = self._blocking(app.resume)
         self.emit = self._blocking(app.emit)

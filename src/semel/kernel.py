@@ -47,6 +47,7 @@ from semel.runtime.registry import Registry
 from semel.runtime.request import Request
 from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
+from semel.store import undoing
 from semel.store.batch import apply as apply_ops
 from semel.store.conditions import BY_STATE
 from semel.store.database import Batch, Tx
@@ -105,6 +106,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "lock_for_decision",
     "retry",
     "signature",
+    "undoing",
     # Reading the kernel's tables.
     "BY_STATE",
     "WorkerInfo",

@@ -16,7 +16,8 @@ class CommandError(Error):
         self.command = command
         what = type(self).__doc__
         if record_of(command).terms.workflow and isinstance(self, Failed | Cancelled):
-            what = f"The workflow ended as {command.state}; what its children did stands."
+            fate = "is being undone" if record_of(command).facts.undoing else "stands"
+            what = f"The workflow ended as {command.state}; what its children did {fate}."
         summary = f"{command.action} {command.key!r}: {what}"
         super().__init__(message or (f"{summary} {command.reason}" if command.reason else summary))
 

@@ -125,6 +125,8 @@ def report(record: Record, attempt_id: str, news: AttemptResult, now: float) -> 
     number = record.attempt if on_time else facts.unreported.pop(attempt_id, None)
     if number is None:
         return
+    if facts.undoing and record.terms.workflow and news.outcome is Outcome.HAPPENED:
+        news = AttemptResult(Outcome.NOTHING, "It returned after undoing had begun.")
     latest = record.attempt_id == attempt_id
     if latest:
         record.live = 0

@@ -159,6 +159,11 @@ class Command:
         return self._record.parent
 
     @property
+    def undo(self) -> str | None:
+        """The id of the command that undoes it, once there is one."""
+        return self._record.facts.undo
+
+    @property
     def notes(self) -> dict[str, Any]:
         return dict(self._record.facts.notes)
 

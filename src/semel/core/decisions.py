@@ -28,7 +28,7 @@ class Signature:
 def require_version(record: Record, by: Signature) -> None:
     if by.version is not None and by.version != record.version:
         raise Stale(
-            f"{_named(record)} is at version {record.version} ({record.state}), "
+            f"{named(record)} is at version {record.version} ({record.state}), "
             f"not {by.version}; look at it again"
         )
 
@@ -56,7 +56,7 @@ def supply_result(record: Record, result: Payload, by: Signature, now: float) ->
 def resolve_absent(record: Record, by: Signature, now: float) -> None:
     _require_doubt(record)
     if record.state == State.RUNNING:
-        raise NotAllowed(f"{_named(record)} has an attempt under way; wait for it to end")
+        raise NotAllowed(f"{named(record)} has an attempt under way; wait for it to end")
     record.reason = by.says("Resolved as not happened")
     record.facts.stop = record.facts.stop or Stop.RESOLVED.value
     record.facts.forced = False
@@ -77,12 +77,14 @@ def _acknowledges_conflict(record: Record, by: Signature, now: float) -> bool:
 
 def _require_doubt(record: Record) -> None:
     if record.state in FINISHED or not record.facts.doubts:
-        raise NotAllowed(f"{_named(record)} is {record.state}, with no attempt in doubt to resolve")
+        raise NotAllowed(f"{named(record)} is {record.state}, with no attempt in doubt to resolve")
 
 
 def why_not_retryable(record: Record) -> str | None:
     if record.state in (State.SUCCEEDED, State.RUNNING):
         return f"is {record.state}"
+    if record.facts.undoing:
+        return "is covered by an undoing that has begun"
     if record.facts.stop == Stop.CANCELLED:
         return "was cancelled, which is final"
     return None
@@ -134,7 +136,7 @@ def retry_for_repeat(record: Record, args: Payload, now: float) -> None:
 
 
 def _require_retryable(record: Record, force: bool, args: Payload | None, by: Signature) -> None:
-    name = _named(record)
+    name = named(record)
     if obstacle := why_not_retryable(record):
         raise NotAllowed(f"{name} {obstacle}, so it cannot be retried")
     if args is not None and (record.facts.doubts or record.live):
@@ -155,7 +157,7 @@ def call_off(record: Record, stop: Stop, by: Signature, now: float) -> None:
     if facts.stop in (Stop.CANCELLED, stop) and record.state != State.SUCCEEDED:
         return
     if record.state in (State.SUCCEEDED, State.FAILED):
-        raise NotAllowed(f"{_named(record)} has already {record.state}, so it cannot be cancelled")
+        raise NotAllowed(f"{named(record)} has already {record.state}, so it cannot be cancelled")
     facts.stop, facts.forced = stop.value, False
     text = by.says(stop.value.capitalize())
     if not facts.doubts:
@@ -176,7 +178,7 @@ def make_final(record: Record, why: str, by: Signature, now: float) -> None:
 
 def approve(record: Record, by: Signature, now: float) -> None:
     if record.state != State.HELD:
-        raise NotAllowed(f"{_named(record)} is {record.state}, not held for approval")
+        raise NotAllowed(f"{named(record)} is {record.state}, not held for approval")
     record.facts.approved = True
     record.log(now, "approved", by.says("Approved"), actor=by.actor)
     conclude(record, now)
@@ -185,14 +187,14 @@ def approve(record: Record, by: Signature, now: float) -> None:
 def dismiss(record: Record, by: Signature, now: float) -> None:
     """A failed command asks for no more attention. It stays failed, and can still be retried."""
     if record.state != State.FAILED:
-        raise NotAllowed(f"{_named(record)} is {record.state}, so there is no failure to dismiss")
+        raise NotAllowed(f"{named(record)} is {record.state}, so there is no failure to dismiss")
     if not record.facts.dismissed:
         record.facts.dismissed = True
         record.log(now, "dismissed", by.says("Dismissed"), actor=by.actor)
         record.version, record.changed_at = record.version + 1, now
 
 
-def _named(record: Record) -> str:
+def named(record: Record) -> str:
     return f"{record.action} {record.key!r}"
 
 
@@ -216,5 +218,5 @@ def move_past(child: Record, workflow: Record, now: float) -> None:
     """Had the child succeeded, the workflow might have gone another way, so both must not act."""
     if child.state != State.SUCCEEDED and not child.facts.moved_past:
         child.facts.moved_past, child.facts.retry_when_asked = True, False
-        child.log(now, "passed", f"The workflow {_named(workflow)} went on without it.")
+        child.log(now, "passed", f"The workflow {named(workflow)} went on without it.")
         child.version, child.changed_at = child.version + 1, now

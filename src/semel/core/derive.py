@@ -62,7 +62,7 @@ def schedule(record: Record, now: float) -> None:
     """Set the columns by which workers find the command. They carry no meaning of their own."""
     facts = record.facts
     if record.lane is not None:
-        occupies = record.live or not record.settled
+        occupies = record.live or not record.settled or facts.keeps_lane
         record.lane_role = (record.lane_role or "queued") if occupies else None
     if record.state != State.PENDING:
         facts.parked = False

@@ -8,6 +8,8 @@ from semel.core.limits import NAME_CHARS
 
 HOOK_PREFIX = "hook:"
 PING_ACTION = "semel.ping"
+UNDO_PREFIX = "semel.undo:"  # and an action's name make the name of its undo
+UNDO_ACTION = "semel.undo"  # the workflow that runs undos
 
 
 def token(app: str, action: str, key: str, generation: int) -> str:

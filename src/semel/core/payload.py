@@ -105,6 +105,21 @@ def without_secrets(message: str, record: Record) -> str:
     return scrubbed(message, record.args, record.facts.secret_args)
 
 
+def secrets_of(record: Record) -> list[Any]:
+    """Every secret among its arguments and in its result."""
+    whole: list[JsonPath] = [[]] if record.terms.secret_result else []
+    stored = (
+        (record.args, record.facts.secret_args),
+        (record.result, whole or record.facts.secret_results),
+    )
+    return [
+        secret
+        for text, paths in stored
+        if text is not None
+        for secret in (*values_at(text, paths), *split(text)[1].get("secrets", ()))
+    ]
+
+
 def _spellings(value: Any) -> Iterator[str]:
     secret = str(value)
     yield from (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1])

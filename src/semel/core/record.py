@@ -76,6 +76,13 @@ class Facts:
     outer_lanes: list[str] = field(default_factory=list)  # lanes that its ancestors hold
     restored: bool = False  # its children, or else its next retry, may have run and been forgotten
     dismissed: bool = False  # it failed, and a person has chosen to leave it so
+    undoing: str | None = None  # the `semel.undo` workflow that covers it, which makes it final
+    undo: str | None = None  # the command that undoes it
+    behind: str | None = None  # of an undo: the one that goes before it
+    keeps_lane: bool = False  # it has finished, but holds its lane until it is undone
+    people: int = 0  # how many named people must approve it; 0 if anyone may
+    approvers: list[str] = field(default_factory=list)  # who has approved its present arguments
+    correctors: list[str] = field(default_factory=list)  # who has corrected them, and so may not
     door: dict[str, Any] = field(default_factory=dict)  # kept for the door it came by
 
     def __post_init__(self) -> None:
@@ -159,6 +166,7 @@ class Record:
     story: list[Line] | None = None  # the stored history, when it has been read
     new_lines: list[Line] | None = None
     known_outcome: bool | None = None  # of an attempt that ended in this transaction
+    held_anew: bool = False  # it was corrected in this transaction, and needs another approval
     _facts: Facts | None = None
     _damage: str | None = None
 

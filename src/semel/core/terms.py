@@ -22,6 +22,8 @@ class Terms:
     prepares: bool = False
     workflow: bool = False
     approval: bool = False
+    people: int = 0  # how many named people an approval takes; 0 if anyone's will do
+    undo: bool = False  # an action has an undo; a workflow undoes its steps unless it succeeds
     ignore_doubt: bool = False
     pause_after: int = 0
     secret_result: bool = False  # masked whole, at no cost to the write that stores it

@@ -18,12 +18,12 @@ from typing import (
 
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
-from semel.core.errors import Unavailable
+from semel.core.errors import InvalidInput, Unavailable
 from semel.core.limits import checked_name
-from semel.runtime import calls, hooks
+from semel.runtime import calls, hooks, undoing
 from semel.runtime.binding import Binding
 from semel.runtime.context import Context
-from semel.runtime.declaration import RevertOptions, refuse_unknown
+from semel.runtime.declaration import ActionOptions, RevertOptions, refuse_unknown
 from semel.runtime.definition import Check, Definition
 from semel.runtime.request import Request
 from semel.runtime.services import ServiceKey
@@ -105,10 +105,27 @@ class Action(Generic[P, R]):
         trust = None if trust is None else seconds(trust, f"{self.name}: trust_absence_after")
 
         def register(function: F) -> F:
-            self._definition.set_check(Check(function, trust))
+            self._definition.set_check(Check(self._as_declared(function), trust))
             return function
 
         return register if function is None else register(function)
+
+    def _as_declared(self, check: Callable[..., Any]) -> Callable[..., Any]:
+        return check
+
+    @overload
+    def undo(self, function: Callable[[Context, Command], Any], /) -> Action[..., Any]: ...
+    @overload
+    def undo(
+        self, /, **options: Unpack[ActionOptions]
+    ) -> Callable[[Callable[[Context, Command], Any]], Action[..., Any]]: ...
+    def undo(self, function: Any = None, /, **options: Any) -> Any:
+        """Declare `(ctx, command)`, an action of its own that takes this one's effect back."""
+        if function is None:
+            return lambda function: self.undo(function, **options)
+        registry = self._binding.registry
+        undo = undoing.declare_undo(registry, self._definition, function, options)
+        return _Undo(self._binding, undo)
 
     @overload
     def revert(self, function: F, /) -> F: ...
@@ -131,6 +148,30 @@ class Action(Generic[P, R]):
     def on(self, *states: str, name: str | None = None) -> Callable[[F], F]:
         """Declare a hook `(ctx, command)`, run when a command of this action enters a state."""
         return hooks.declarer(self._binding, self.name, states, name)
+
+
+class _Undo(Action[..., Any]):
+    """Its functions take the command to undo, and only an undoing accepts its commands."""
+
+    @property
+    def handler(self) -> Callable[..., Any]:
+        return self._definition.handler.__wrapped__  # type: ignore[attr-defined,no-any-return]
+
+    @handler.setter
+    def handler(self, function: Callable[..., Any]) -> None:
+        self._definition.handler = undoing.given_its_command(function, self.name)
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(
+            f"{self.name} is an undo: order it with `await app.undo(id)`, "
+            "or call its `.handler(ctx, command)` for the plain function"
+        )
+
+    def once(self, key: str, **options: Any) -> NoReturn:
+        raise InvalidInput(f"{self.name} is an undo: order it with `await app.undo(id)`")
+
+    def _as_declared(self, check: Callable[..., Any]) -> Callable[..., Any]:
+        return undoing.given_its_command(check, f"the check of {self.name}")
 
 
 def declared_name(handler: object, options: Mapping[str, Any], decorator: str) -> str:

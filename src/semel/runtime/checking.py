@@ -43,6 +43,7 @@ class _Question(Context):
 
     def __init__(self, worker: Worker, record: Record, inquiry: Inquiry, timeout: float) -> None:
         super().__init__(record, worker.deps, worker.host.monotonic() + timeout, worker.host, None)
+        self._state.checked_by = worker.app
         self._generation = inquiry.generation
         self.token_was_read = False
 

@@ -17,6 +17,7 @@ from semel.core.payload import masked
 from semel.core.record import Record
 from semel.host import Host
 from semel.loops import block_on
+from semel.runtime.app_ledger import AppLedger
 from semel.runtime.attempt import Attempt
 from semel.runtime.services import ServiceKey
 
@@ -39,6 +40,7 @@ class ContextState:
     ends_at: float | None  # by the monotonic clock, as this machine's own may be wrong
     host: Host
     attempt: Attempt | None  # None in a check
+    checked_by: AppLedger | None = None  # set in a check
     notes: dict[str, Any] | None = None
     child_names: set[str] | None = None
 

@@ -16,7 +16,7 @@ from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import corrections, reading, recovery
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.workflow import gives_result
-from semel.store import family, marks, policy, workers
+from semel.store import family, marks, policy, repairs, undoing, workers
 from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 from semel.store.ledger import Job
@@ -62,13 +62,25 @@ async def _require_no_lost_commits(session: Session, engine: AppLedger) -> None:
 
 
 async def resolve(
-    session: Session, engine: AppLedger, command: str, verdict: Verdict, by: Signature
+    session: Session,
+    engine: AppLedger,
+    command: str,
+    verdict: Verdict,
+    by: Signature,
+    *,
+    then_retry: bool = False,
 ) -> Record:
     if not isinstance(verdict, Happened | DidNotHappen):
         raise InvalidInput("resolve takes semel.Happened(result) or semel.DidNotHappen()")
+    if not isinstance(then_retry, bool):
+        raise InvalidInput(f"retry must be true or false, not {then_retry!r:.80}")
+    if then_retry and isinstance(verdict, Happened):
+        raise InvalidInput("a command that happened cannot be retried, so leave out retry")
     record = await lock_for_decision(session, engine, command, by)
     if isinstance(verdict, DidNotHappen):
         decisions.resolve_absent(record, by, session.now)
+        if then_retry:  # nothing is written in between, so no workflow or hook sees a failure
+            await retry(session, engine, command, Signature(by.actor, by.note))
         return record
     result, why = None, None
     try:
@@ -121,6 +133,7 @@ async def cancel(
     for extension in EXTENSIONS:
         extension.check_cancel(record)
     stop = Stop.CANCELLED if final else Stop.STOPPED
+    await undoing.step_out_of_line(session, record)
     decisions.call_off(record, stop, by, session.now)
     await family.call_off_descendants(session, record, stop, Signature(by.actor, by.note))
     return record
@@ -130,6 +143,11 @@ async def approve(session: Session, engine: AppLedger, command: str, by: Signatu
     record = await lock_for_decision(session, engine, command, by)
     decisions.approve(record, by, session.now)
     return record
+
+
+async def undo(session: Session, engine: AppLedger, command: str, by: Signature) -> Record:
+    record = await lock_for_decision(session, engine, command, by)
+    return await repairs.order_undo(session, record, Signature(by.actor, by.note))
 
 
 async def pause(engine: AppLedger, app: str, action: str, by: Signature) -> bool:

@@ -11,6 +11,7 @@ from semel.core.durations import Duration, Rate, backoff_seconds, seconds
 from semel.core.errors import InvalidInput
 from semel.core.spelling import suggestion
 from semel.core.terms import FOR_EVER_SECONDS, Terms
+from semel.runtime.approval import Approval, checked_approval
 
 Exceptions = type[Exception] | Iterable[type[Exception]]
 Backoff = Duration | Callable[[int], Duration]
@@ -22,19 +23,23 @@ class CommonOptions(TypedDict, total=False):
     max_attempts: int
     backoff: Backoff
     refuse_on: Exceptions
-    approval: bool
+    approval: bool | Approval
     concurrency: int | None
     rate: str | None
     renamed_from: str | None
 
 
-class WorkflowOptions(CommonOptions, total=False):
+class _NamedOptions(CommonOptions, total=False):
     name: str | None
     risk: Literal["notify", "change", "destructive"]
     cost: Cost
 
 
-class ActionOptions(WorkflowOptions, total=False):
+class WorkflowOptions(_NamedOptions, total=False):
+    undo: bool
+
+
+class ActionOptions(_NamedOptions, total=False):
     idempotent: bool | Duration
     timeout: Duration
     retry_on: Exceptions
@@ -63,6 +68,7 @@ class Declaration:
     rate: Rate | None = None
     risk: str = "change"
     cost: Cost | None = None
+    approve_when: Callable[..., object] | None = None
 
     def wait_after(self, spent: int, chance: float) -> float:
         if callable(self.backoff):
@@ -86,13 +92,18 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
         raise InvalidInput(f"{action}: cost must map budgets to amounts, or be a function")
     timeout = seconds(options.get("timeout", 30), f"{action}: timeout", positive=True)
     backoff, rate = options.get("backoff", 1.0), options.get("rate")
+    approval, undo = checked_approval(action, options.get("approval")), options.get("undo", False)
+    if not isinstance(undo, bool):
+        raise InvalidInput(f"{action}: undo must be True or False, not {undo!r:.80}")
     terms = Terms(
         timeout=timeout,
         max_attempts=count("max_attempts", limits.ATTEMPTS) or 5,
         window=_window(action, options.get("idempotent", False)),
         prepares=bool(options.get("prepares")),
         workflow=workflow,
-        approval=bool(options.get("approval")),
+        approval=bool(approval),
+        people=approval.people if isinstance(approval, Approval) else 0,
+        undo=undo,
         ignore_doubt=options.get("doubt") == "ignore",
         pause_after=count("pause_after", limits.ATTEMPTS) or 0,
     )
@@ -105,6 +116,7 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
         None if rate is None else durations.rate(rate, f"{action}: rate"),
         risk,
         cost,
+        approve_when=approval.when if isinstance(approval, Approval) else None,
     )
 
 

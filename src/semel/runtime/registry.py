@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
 from semel.core.errors import InvalidInput, NotFound
-from semel.core.identity import HOOK_PREFIX
+from semel.core.identity import HOOK_PREFIX, UNDO_ACTION, UNDO_PREFIX
 from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.core.spelling import suggestion
@@ -15,6 +15,7 @@ from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around
 from semel.runtime.services import Services
 from semel.store.extensions import EXTENSIONS
+from semel.store.policy import UNDO
 
 if TYPE_CHECKING:
     from semel.runtime.spans import Spans
@@ -23,9 +24,13 @@ if TYPE_CHECKING:
 Background = Callable[[], AbstractAsyncContextManager[object]]
 
 
+# The actions whose commands follow from those of others, and that no caller asks for.
+FOLLOW_UPS = (HOOK_PREFIX, UNDO_ACTION)
+
+
 def is_built_in(action: str) -> bool:
     """Whether this is the name of one of semel's own actions, which users cannot take."""
-    return action.startswith((HOOK_PREFIX, "semel.")) or any(
+    return action.startswith((*FOLLOW_UPS, "semel.")) or any(
         action.startswith(extension.action_prefixes) for extension in EXTENSIONS
     )
 
@@ -42,6 +47,7 @@ class Registry:
         self.spans: Spans | None = None  # looked for whenever the app is opened or first used
         self.on_child: list[Callable[[Record, Definition, Draft], object]] = []  # with its workflow
         self.services = Services()
+        self.undoing: Definition | None = None  # is added with the first undo
         # Keys by stored action name. If set, a worker begins only these commands and hooks, and
         # runs nothing in the background: it is there for one caller's work, as under `semel run`.
         self.asked_for: dict[str, set[str]] | None = None
@@ -55,12 +61,17 @@ class Registry:
                     f"the app {self.name!r} already uses the name {clash.pop()!r}; "
                     "give one of the two another"
                 )
-        self.actions = {**self.actions, action.name: action}  # other threads may be reading it
+        added = {action.name: action}
+        if self.undoing is not None and action.name.startswith(UNDO_PREFIX):
+            added[UNDO_ACTION] = self.undoing
+        if action.terms.workflow and action.terms.undo:
+            self.subscriptions.append((UNDO_PREFIX + action.name, action.name, UNDO))
+        self.actions = {**self.actions, **added}  # other threads may be reading it
         self.revision += 1
 
     def keys_to_begin(self, stored_name: str) -> list[str] | None:
         """None if a worker may begin any command of this action."""
-        if self.asked_for is None or stored_name.startswith(HOOK_PREFIX):
+        if self.asked_for is None or stored_name.startswith(FOLLOW_UPS):
             return None
         return list(self.asked_for.get(stored_name, ()))
 

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from semel.core.errors import InvalidInput
-from semel.core.identity import HOOK_PREFIX
+from semel.core.identity import HOOK_PREFIX, UNDO_PREFIX
 from semel.store import schema, workers
 from semel.store.database import Batch, StoreDown, Tx
 from semel.store.extensions import EXTENSIONS, Extension, Part
 
 EVERY_ACTION = "*"
+# In place of a state, in the subscription by which every process knows that an action has an undo.
+UNDO = "undo"
 
 
 class Subscription(NamedTuple):
@@ -81,8 +83,9 @@ async def load(tx: Tx, version: int) -> Policy:
     for app, name, stored in await tx.rows(
         "SELECT app, name, stored FROM semel_aliases ORDER BY made_at"
     ):
-        policy.aliases[app, name] = stored
-        policy.latest_names[app, stored] = name
+        for prefix in ("", UNDO_PREFIX):  # an undo is renamed with its action
+            policy.aliases[app, prefix + name] = prefix + stored
+            policy.latest_names[app, prefix + stored] = prefix + name
     return policy
 
 

@@ -1,7 +1,8 @@
 """One write transaction's view of the ledger: load, change in memory, and flush.
 
 Flushing writes whatever differs from what was loaded, and then everything that follows from it:
-hooks, doors' callbacks, parked workflows, lanes and pauses. No caller has to remember those.
+undoing, hooks, doors' callbacks, parked workflows, lanes and pauses. No caller has to remember
+those.
 """
 
 from __future__ import annotations
@@ -18,10 +19,10 @@ from semel.core.errors import NotAllowed, no_such_command
 from semel.core.intake import Draft, new_record
 from semel.core.limits import storable
 from semel.core.payload import Payload
-from semel.core.record import TRACE, Line, Record
+from semel.core.record import TRACE, WRITTEN_COLUMNS, Line, Record
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.host import Host
-from semel.store import lanes, rows, throttle
+from semel.store import lanes, rows, throttle, undoing
 from semel.store.database import Blocked, Tx
 from semel.store.policy import Policy
 from semel.store.policy import current as current_policy
@@ -29,6 +30,7 @@ from semel.store.policy import current as current_policy
 log = logging.getLogger("semel")
 
 HOOK_TERMS = Terms(window=FOR_EVER_SECONDS, max_attempts=10)
+_LANE_ROLE = WRITTEN_COLUMNS.index("lane_role")
 
 
 @dataclass(slots=True)
@@ -61,6 +63,7 @@ class Session:
         self._hooks: list[Record] = []
         self._watched: dict[str, Record] = {}  # changed state, and doors have yet to be told
         self._waiters: set[str] = set()
+        self._for_undoing: list[tuple[Record, bool]] = []  # each with whether it headed its lane
         self._outcomes: list[tuple[Record, bool]] = []
 
     async def load(self, ids: Iterable[str]) -> dict[str, Record]:
@@ -139,6 +142,9 @@ class Session:
     async def flush(self) -> None:
         while True:
             await self._write_changes()
+            if self._for_undoing:
+                await self._follow_with_undoing()
+                continue
             while self._watched:
                 watched, self._watched = list(self._watched.values()), {}
                 for extension, part in self.policy.watchers:
@@ -180,12 +186,19 @@ class Session:
             record.new_lines, loaded.implied_lines = None, []
             if (record.state, record.result) != (loaded.state, loaded.result):
                 self._wake_waiters(record)
+            if undoing.follows_from(self.policy, record, loaded.state):
+                self._for_undoing.append((record, loaded.row[_LANE_ROLE] == "head"))
             self._note_change(record, loaded.state)
             loaded.row, loaded.state, loaded.result = record.row(), record.state, record.result
             changed.append(loaded.row)
         if changed:
             await rows.update_locked(self.tx, changed)
             await rows.append_history(self.tx, history)
+
+    async def _follow_with_undoing(self) -> None:
+        changed, self._for_undoing = self._for_undoing, []
+        for record, headed in sorted(changed, key=lambda pair: pair[0].seq):  # parents first
+            await undoing.follow(self, record, headed_its_lane=headed)
 
     def _wake_waiters(self, record: Record) -> None:
         if record.facts.waiters and (record.settled or record.state == "in_doubt"):
@@ -200,7 +213,8 @@ class Session:
         if record.known_outcome is not None and record.terms.pause_after:
             self._outcomes.append((record, record.known_outcome))
         record.known_outcome = None
-        if record.state != former_state:
+        held_anew, record.held_anew = record.held_anew and record.state == "held", False
+        if record.state != former_state or held_anew:
             if self.policy.watchers and record.facts.door:
                 self._watched[record.id] = record
             for hook in self.policy.hooks(record.app, record.action, record.state):

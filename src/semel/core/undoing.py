@@ -1,0 +1,86 @@
+"""What undoing does to the records of a workflow, of its steps and of their undos."""
+
+from collections.abc import Iterable
+
+from semel.core.decisions import Signature, call_off, named
+from semel.core.derive import schedule
+from semel.core.identity import UNDO_ACTION, UNDO_PREFIX
+from semel.core.payload import plain
+from semel.core.record import Record
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, WAITING, State, Stop
+
+
+def is_part_of_undoing(record: Record) -> bool:
+    return record.action == UNDO_ACTION or record.action.startswith(UNDO_PREFIX)
+
+
+def subject_of(record: Record) -> str | None:
+    """The id of the command that an undo, or a whole undoing, is about."""
+    subject: str | None = plain(record.args or "{}").get("command")
+    return subject
+
+
+def has_come_to_nothing(workflow: Record) -> bool:
+    """Whether it has failed or is cancelled. One that is only stopped will be asked for again."""
+    cancelled = workflow.facts.stop == Stop.CANCELLED and workflow.state != State.SUCCEEDED
+    return cancelled or workflow.state == State.FAILED
+
+
+def has_landed_late(record: Record, former_state: str | None) -> bool:
+    """Whether it has just succeeded, after its workflow was free to take it that it had not."""
+    ignored = former_state == State.IN_DOUBT and record.terms.ignore_doubt
+    return record.state == State.SUCCEEDED and (former_state in DID_NOT_HAPPEN or ignored)
+
+
+def include(member: Record, undoing: str, by: Signature, now: float) -> None:
+    """From here on it starts nothing, and whatever it did is for that undoing to undo."""
+    if member.facts.undoing is None:
+        member.facts.undoing = undoing
+        if member.state not in FINISHED:
+            call_off(member, Stop.CANCELLED, by, now)
+        member.log(now, "undoing", by.says("Undoing began"), actor=by.actor)
+        member.version, member.changed_at = member.version + 1, now
+
+
+def keep_lane(workflow: Record) -> None:
+    """The next in its lane must not find this one's effects half undone."""
+    workflow.facts.keeps_lane, workflow.lane_role = True, "head"
+
+
+def release_lane(workflow: Record, now: float) -> None:
+    if workflow.facts.keeps_lane:
+        workflow.facts.keeps_lane = False
+        workflow.log(now, "released", "Undoing has ended, so its lane moves on.")
+        schedule(workflow, now)
+
+
+def assign(record: Record, undo: Record, now: float) -> None:
+    """A command gets one undo, ever."""
+    if record.facts.undo is None:
+        record.facts.undo = undo.id
+        record.log(now, "undo", f"Its undo is the command {undo.id}.")
+        record.version, record.changed_at = record.version + 1, now
+
+
+def queue_behind(undo: Record, newer: Record, now: float) -> None:
+    """Park it until the other has finished or is in doubt."""
+    undo.facts.parked, undo.facts.behind = True, newer.id
+    undo.reason = f"Waiting for {named(newer)}, which undoes a newer effect."
+    schedule(undo, now)
+    if undo.id not in newer.facts.waiters:
+        newer.facts.waiters.append(undo.id)
+
+
+def still_busy(records: Iterable[Record], *, doubts: bool = True) -> list[Record]:
+    """Those of which it cannot be said yet whether they happened."""
+    return [r for r in records if not r.settled and (doubts or r.state != State.IN_DOUBT)]
+
+
+def is_under_way(undo: Record) -> bool:
+    return undo.state in WAITING or undo.state == State.RUNNING
+
+
+def progress(undos: Iterable[Record]) -> tuple[list[Record], list[Record]]:
+    """The undos that are under way, and those that are stuck: failed, cancelled or in doubt."""
+    left = [undo for undo in undos if undo.state != State.SUCCEEDED]
+    return [u for u in left if is_under_way(u)], [u for u in left if not is_under_way(u)]

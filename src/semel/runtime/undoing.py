@@ -1,0 +1,170 @@
+"""Declaring an undo, and the passes of the workflow that runs undos. See `store/undoing.py`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from semel.core import attempts, parking
+from semel.core.attempts import AttemptResult, Outcome
+from semel.core.command import Command
+from semel.core.decisions import Signature, named
+from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
+from semel.core.identity import UNDO_ACTION, UNDO_PREFIX
+from semel.core.limits import checked_name
+from semel.core.record import Record
+from semel.core.rule import State, Stop
+from semel.core.signals import Refused, Retry
+from semel.loops import block_on
+from semel.runtime import reading
+from semel.runtime.app_ledger import AppLedger
+from semel.runtime.context import Context, context_state
+from semel.runtime.declaration import ActionOptions, Declaration, declare, refuse_unknown
+from semel.runtime.definition import Definition
+from semel.runtime.invoke import is_async, require_ctx_and
+from semel.runtime.registry import Registry
+from semel.store import family, undoing
+from semel.store.policy import UNDO
+from semel.store.session import Session
+
+# An undo's name follows its action's, its doubt always matters, and no plan or budget counts it.
+_NOT_FOR_AN_UNDO = ("name", "renamed_from", "doubt", "risk", "cost")
+_MOST_NAMED = 5
+
+
+def declare_undo(
+    registry: Registry, action: Definition, function: Callable[..., Any], options: Mapping[str, Any]
+) -> Definition:
+    what = f"the undo of {action.name}"
+    if action.terms.workflow:
+        raise InvalidInput(
+            f"{action.name} is a workflow, which has no effect of its own to undo; "
+            "declare undos for its steps, and give it undo=True"
+        )
+    if action.name.startswith(UNDO_PREFIX) or action.terms.undo:
+        cause = "has an undo already" if action.terms.undo else "is an undo, and cannot be undone"
+        raise InvalidInput(f"{action.name} {cause}")
+    refuse_unknown(what, options, ActionOptions)
+    if unfit := [option for option in _NOT_FOR_AN_UNDO if option in options]:
+        raise TypeError(f"{what}: an undo has no option {unfit[0]!r}")
+    name = checked_name(UNDO_PREFIX + action.name, f"the name of {what}")
+    undo = Definition(name, given_its_command(function, what), declare(what, options))
+    registry.add(undo)
+    registry.subscriptions.append((name, action.name, UNDO))
+    for each in (action, registry.actions[action.name]):  # an app has a copy of a module's
+        each.terms = replace(each.terms, undo=True)
+    return undo
+
+
+def given_its_command(function: Callable[..., Any], what: str) -> Callable[..., Any]:
+    """An undo's stored argument is a command's id. Its handler and check get the command."""
+    if not callable(function):
+        raise InvalidInput(f"{what} must be a function, not {function!r:.80}")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidInput(f"{what} must return, not yield")
+    require_ctx_and("command", function, what)
+
+    async def run(ctx: Context, command: str) -> Any:
+        return await function(ctx, await _command_to_undo(ctx, command))
+
+    def run_sync(ctx: Context, command: str) -> Any:
+        loop = _app_of(ctx).ledger.loop
+        return function(ctx, block_on(loop, _command_to_undo(ctx, command)))
+
+    handler: Any = run if is_async(function) else run_sync
+    # The result has the function's own type, whose names are looked up where it was written.
+    own = inspect.signature(handler)
+    handler.__signature__ = own.replace(
+        parameters=[own.parameters["ctx"], own.parameters["command"].replace(annotation=str)],
+        return_annotation=inspect.signature(function).return_annotation,
+    )
+    handler.__wrapped__, handler.__doc__ = function, function.__doc__
+    return handler  # type: ignore[no-any-return]
+
+
+def _app_of(ctx: Context) -> AppLedger:
+    state = context_state(ctx)
+    app = state.attempt.app if state.attempt else state.checked_by
+    assert app is not None
+    return app
+
+
+async def _command_to_undo(ctx: Context, command: str) -> Command:
+    """Whatever is raised here says that the undo did nothing, as its function was not called."""
+    app = _app_of(ctx)
+    try:
+        record = await reading.record_by_id(app, command)
+    except (Unavailable, ShuttingDown) as outage:
+        raise Retry(str(outage), after=1) from None
+    if record is None or record.facts.undo != context_state(ctx).record.id:
+        raise Refused("It is not the undo of a command in this ledger; use app.undo.")
+    if record.args is None:
+        raise Refused(f"{named(record)} was pruned, so what it did is no longer known.")
+    action = app.action_of(record)
+    assert action is not None  # its undo was declared on it
+    # `Command` would fall back on masked JSON, and the undo would act on other values.
+    try:
+        action.codec.arguments.load(record.args)
+    except ValueError:
+        raise Refused(f"The arguments of {named(record)} no longer fit its parameters.") from None
+    try:
+        action.codec.result.load(record.result or "")
+    except ValueError:
+        raise Refused(
+            f"{named(record)} has no result of its type. Give it one with "
+            f"`semel resolve {record.id} --happened --result ...`, and retry this."
+        ) from None
+    return app.view(record)
+
+
+async def _one_pass(ctx: Context, command: str) -> int:
+    """Undoes a command and its steps, newest first, and returns how many it undid."""
+    attempt = context_state(ctx).own_attempt("undo")
+
+    async def job(session: Session) -> int | None:
+        walk = await session.get(attempt.record.id)
+        if not attempts.is_current(walk, attempt.id) or walk.facts.stop:
+            return None
+        return await _advance(session, walk, attempt.id, await session.get(command))
+
+    undone = await attempt.ledger.transact(job, repeatable=True)
+    if undone is None:
+        raise Retry(after=0)  # only ends the handler: the job has parked the workflow or failed it
+    return undone
+
+
+async def _advance(session: Session, walk: Record, attempt_id: str, root: Record) -> int | None:
+    def wait_for(records: list[Record], why: str) -> None:
+        parking.park_until(walk, attempt_id, records, None, why, session.now)
+
+    if root.facts.undoing is None:
+        raise Refused("Nothing has ordered this; use app.undo.")
+    covered = await undoing.covered_by(session, root)
+    if busy := undoing.still_busy(covered):
+        step = next((record for record in busy if not record.terms.workflow), busy[0])
+        state = step.state.replace("_", " ")
+        return wait_for([step], f"Undoing waits for {named(step)}, which is {state}.")
+    earlier = await undoing.undos_of(session, covered)
+    for undo in earlier:
+        if undo.parent == walk.id and undo.facts.retry_when_asked and undo.state == State.FAILED:
+            await family.retry(session, undo, Signature(note="its undoing was retried"))
+    if not undoing.progress(earlier)[0]:  # a nested workflow may be undoing its newer steps
+        await undoing.accept_undos(session, walk, covered)
+    undos = await undoing.undos_of(session, covered)
+    under_way, stuck = undoing.progress(undos)
+    if under_way:
+        return wait_for(under_way[-1:], f"Undoing {named(root)}, newest effect first.")
+    if doubted := [undo for undo in stuck if undo.state == State.IN_DOUBT]:
+        return wait_for(doubted, f"Waiting for {named(doubted[0])}, which is in doubt.")
+    if stuck:
+        listed = ", ".join(f"{named(undo)} ({undo.state})" for undo in stuck[:_MOST_NAMED])
+        reason = f"{len(stuck):,} of {len(undos):,} effects could not be undone: {listed}."
+        failure = AttemptResult(Outcome.NOTHING, reason, stop=Stop.REFUSED)
+        return attempts.report(walk, attempt_id, failure, session.now)
+    return len(undos)
+
+
+def undoing_workflow() -> Definition:
+    return Definition(UNDO_ACTION, _one_pass, Declaration(undoing.UNDOING_TERMS))
