@@ -6,6 +6,7 @@ import builtins
 import contextlib
 from collections.abc import Callable, Coroutine, Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -19,6 +20,7 @@ from typing import (
 from semel.access.extension import AccessExtension
 from semel.core import limits
 from semel.core.answers import StillRunning, error_for
+from semel.core.budgets import Every, Over
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput
@@ -33,6 +35,7 @@ from semel.runtime import bulk, deciding, hooks, reading, undoing, waiting
 from semel.runtime.action import Action, AsyncHandler, Declarer, SyncHandler, declared_name
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
 from semel.runtime.context import Context
+from semel.runtime.costs import declare_budget
 from semel.runtime.declaration import ActionOptions, CommonOptions, WorkflowOptions, declare
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around, as_context_manager
@@ -157,9 +160,22 @@ class App:
 
     # Plans and modules.
 
-    def budget(self, name: str, *, default: float = 0) -> None:
-        """Declare a dimension of cost, and the cap of a run whose plan states none."""
-        self._plans.budget(name, default)
+    def budget(
+        self,
+        name: str,
+        *,
+        cap: float | Decimal | None = None,
+        every: Every | None = None,
+        timezone: str | None = None,
+        per: str | None = None,
+        over: Over | None = None,
+        default: float = 0,
+    ) -> None:
+        """Declare something that actions cost, and the `cap` on all their commands together.
+
+        `default` is the cap of a plan's run, where the plan states none.
+        """
+        self._registry.add_budget(declare_budget(name, cap, every, timezone, per, over, default))
 
     def options(self, name: str) -> Callable[[F], F]:
         """Declare a function that lists the values of `semel.Options(name)`."""

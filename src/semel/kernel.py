@@ -30,6 +30,7 @@ from semel.runtime.app_ledger import AppLedger
 from semel.runtime.attempt import Attempt
 from semel.runtime.binding import BINDING, Binding
 from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
+from semel.runtime.costs import arguments_of, cost_of, declare_budget
 from semel.runtime.deciding import cancel, decide, lock_for_decision, retry, signature
 from semel.runtime.declaration import ActionOptions, Declaration, declare
 from semel.runtime.definition import Definition
@@ -47,7 +48,7 @@ from semel.runtime.registry import Registry
 from semel.runtime.request import Request
 from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
-from semel.store import undoing
+from semel.store import spending, undoing
 from semel.store.batch import apply as apply_ops
 from semel.store.conditions import BY_STATE
 from semel.store.database import Batch, Tx
@@ -115,6 +116,11 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "full_view",
     "read_workers",
     "select_commands",
+    # Budgets. `core/budgets.py` makes the scoped caps that a door puts on its drafts.
+    "arguments_of",
+    "cost_of",
+    "declare_budget",
+    "spending",
     # 2. Running a callable here, once.
     "Executor",
     "in_place",

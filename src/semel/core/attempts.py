@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from semel.core import charges
 from semel.core.derive import conclude, review, schedule
 from semel.core.durations import backoff_seconds
 from semel.core.limits import cut_reason
@@ -199,6 +200,7 @@ def _hear_happened(
     record: Record, number: int, news: AttemptResult, now: float, *, on_time: bool
 ) -> None:
     facts, terms = record.facts, record.terms
+    charges.keep(record, number)
     if number in facts.doubts:
         facts.doubts.remove(number)
     may_repeat = facts.confirmed or terms.window or terms.workflow

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from semel.core import charges
 from semel.core.attempts import flag_if_ruled_out, keep_result
 from semel.core.derive import conclude
 from semel.core.durations import backoff_seconds
@@ -68,6 +69,7 @@ def confirm(
     if record.state == State.RUNNING and record.attempt_id:
         facts.unreported[record.attempt_id] = record.attempt
     facts.confirmed = True
+    charges.keep(record, (facts.doubts or facts.cleared or [record.attempt])[-1])
     keep_result(record, result, why)
     number = facts.doubts[-1] if facts.doubts else record.attempt or None
     record.log(now, "happened", text, attempt=number, actor=actor)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from semel.core import budgets
 from semel.core.attempts import flag_if_ruled_out, keep_result
 from semel.core.checks import clear_doubts, confirm
 from semel.core.derive import conclude
@@ -116,6 +117,7 @@ def retry(
         facts.approved, facts.notes = False, {}  # both were about the old arguments
     facts.forced = force and bool(facts.doubts)
     facts.refunded = record.attempt
+    budgets.forget_decision(record)
     if not keep_times:
         facts.start_by = facts.not_before = None
     facts.stop = facts.culprit = None
@@ -179,7 +181,10 @@ def make_final(record: Record, why: str, by: Signature, now: float) -> None:
 def approve(record: Record, by: Signature, now: float) -> None:
     if record.state != State.HELD:
         raise NotAllowed(f"{named(record)} is {record.state}, not held for approval")
-    record.facts.approved = True
+    if record.facts.over_budget == "hold":
+        budgets.allow_overspend(record)
+    else:
+        record.facts.approved = True
     record.log(now, "approved", by.says("Approved"), actor=by.actor)
     conclude(record, now)
 

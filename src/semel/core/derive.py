@@ -28,7 +28,8 @@ def evidence_of(record: Record, now: float) -> Evidence:
         attempts_remain=record.spent < record.terms.max_attempts,
         inside_window=last_start is not None and max(now, facts.not_before or now) < last_start,
         forced=facts.forced,
-        awaits_approval=facts.needs_approval and not facts.approved,
+        awaits_approval=(facts.needs_approval and not facts.approved)
+        or facts.over_budget == "hold",
     )
 
 

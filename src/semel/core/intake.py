@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from semel.core import attempts
+from semel.core import attempts, budgets
+from semel.core.budgets import Price
+from semel.core.costs import Cap
 from semel.core.derive import conclude, schedule
+from semel.core.identity import UNDO_ACTION
 from semel.core.payload import Payload
 from semel.core.record import Facts, Record
 from semel.core.terms import Terms
@@ -33,13 +36,17 @@ class Draft:
     refusal: str | None = None  # set by the store, if a door did not let the parent have it
     moved_past: Sequence[str] = ()  # what the pass was told did not succeed, before it asked
     differs_from: Callable[[Record], object] | None = None  # whether it has other arguments
+    price: Price | None = None  # if its action declares a cost
+    caps: dict[str, Cap] | None = None  # scoped caps for it and its descendants
+    child_caps: dict[str, Cap] | None = None  # for its descendants only
 
     @property
     def is_bare(self) -> bool:
         """Whether it concerns no other row, is due at once, and has no facts to store."""
         alone = self.lane is None and self.parent is None and not self.terms.approval
         timed = self.delay or self.not_before is not None or self.start_within is not None
-        return alone and not (timed or self.args.secrets or self.door)
+        capped = self.caps or self.child_caps or (self.price and self.price.costs)
+        return alone and not (timed or capped or self.args.secrets or self.door)
 
     def was_corrected_in(self, record: Record) -> bool:
         """Whether a workflow passes what it always did, and a person has corrected that since."""
@@ -95,6 +102,12 @@ def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) 
         facts.timed_from_acceptance = True
     if parent is not None:
         facts.outer_lanes = [*parent.facts.outer_lanes, *([parent.lane] if parent.lane else [])]
+    facts.caps, facts.child_caps = draft.caps, draft.child_caps
+    # What a workflow may spend does not limit what it may take back.
+    if parent is not None and not draft.action.startswith(UNDO_ACTION):
+        facts.caps = draft.caps or budgets.caps_of_children(parent)
+    if draft.price is not None:
+        budgets.set_price(record, draft.price)
     facts.needs_approval = draft.terms.approval
     schedule(record, now)
     if parent is not None and parent.facts.restored:

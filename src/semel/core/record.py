@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from semel.core import identity
+from semel.core.costs import Cap, Charge, Cost
 from semel.core.limits import cut_reason
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State
 from semel.core.stored import read_fields
@@ -83,6 +84,14 @@ class Facts:
     people: int = 0  # how many named people must approve it; 0 if anyone may
     approvers: list[str] = field(default_factory=list)  # who has approved its present arguments
     correctors: list[str] = field(default_factory=list)  # who has corrected them, and so may not
+    # Budgets. `core/costs.py` describes the first four.
+    caps: dict[str, Cap] | None = None  # the scoped caps that bind it, by budget
+    child_caps: dict[str, Cap] | None = None  # those that bind only its descendants
+    costs: list[Cost] | None = None
+    charges: list[Charge] | None = None
+    over_budget: str | None = None  # "wait" or "hold", while a cap keeps it from starting
+    short_of: str | None = None  # the budget of that cap
+    may_overspend: dict[str, str] | None = None  # the costs that a person has let pass their caps
     door: dict[str, Any] = field(default_factory=dict)  # kept for the door it came by
 
     def __post_init__(self) -> None:

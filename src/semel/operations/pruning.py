@@ -7,7 +7,7 @@ import asyncio
 from semel.core.errors import NotFound
 from semel.operations.findings import some_of
 from semel.runtime.engine import Engine
-from semel.store import health
+from semel.store import budget_upkeep, health
 from semel.store.pruning import Pruned as Pruned
 from semel.store.pruning import prune_batch
 from semel.store.session import Session
@@ -74,4 +74,8 @@ async def _in_batches(
     while total.resume_after is not None:
         total.add(await ledger.transact(next_batch, repeatable=True))
         await asyncio.sleep(_GAP_SECONDS if ledger.database.has_one_writer else 0)
+    while action is None and await ledger.transact(
+        lambda session: budget_upkeep.forget_old_periods(session.tx, app, before), repeatable=True
+    ):
+        await asyncio.sleep(_GAP_SECONDS)
     return total

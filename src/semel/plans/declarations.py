@@ -61,7 +61,6 @@ class Gone:
 class Declarations:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
-        self.budgets: dict[str, float] = {}
         self.sources: dict[str, Callable[[], Any]] = {}
         self.events: dict[str, Any] = {}  # the payload's type, or None for any object
         self.modules: dict[str, str] = {}  # the API version that each was written for
@@ -69,7 +68,7 @@ class Declarations:
         registry.services[DECLARATIONS] = self
 
     def tables(self) -> dict[str, dict[str, Any]]:
-        return {"budget": self.budgets, "option source": self.sources, "event type": self.events}
+        return {"option source": self.sources, "event type": self.events}
 
     def _add(self, kind: str, name: str, value: Any) -> None:
         table = self.tables()[kind]
@@ -77,8 +76,10 @@ class Declarations:
             raise InvalidInput(f"the {kind} {name!r} is already declared")
         table[name] = value
 
-    def budget(self, name: str, default: float) -> None:
-        self._add("budget", name, checked_amount(default, f"the default of the budget {name!r}"))
+    @property
+    def budgets(self) -> dict[str, float]:
+        """The cap of a run whose plan states none, by budget."""
+        return {name: budget.default for name, budget in self.registry.budgets.items()}
 
     def event(self, name: str, payload: Any) -> None:
         checked_name(f"{EVENT_PREFIX}{name}", "the event type's name")

@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any, ParamSpec, TypeVar, Unpack, cast, overload
 
+from semel.core.budgets import Every, Over
 from semel.core.command import Command
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
@@ -25,6 +27,7 @@ from semel.kernel import (
     as_context_manager,
     current_pass,
     declare,
+    declare_budget,
     declared_name,
     describe,
 )
@@ -111,8 +114,20 @@ class Module:
         self._state.registry.add(definition)
         return Action(cast(Binding, self._state.binding), definition)
 
-    def budget(self, name: str, *, default: float = 0) -> None:
-        self._state.declared.budget(self._qualified(name), default)
+    def budget(
+        self,
+        name: str,
+        *,
+        cap: float | Decimal | None = None,
+        every: Every | None = None,
+        timezone: str | None = None,
+        per: str | None = None,
+        over: Over | None = None,
+        default: float = 0,
+    ) -> None:
+        """As `app.budget`."""
+        budget = declare_budget(self._qualified(name), cap, every, timezone, per, over, default)
+        self._state.registry.add_budget(budget)
 
     def options(self, name: str) -> Callable[[F], F]:
         return self._state.declared.options(self._qualified(name))
@@ -154,6 +169,8 @@ def include(door: Door, given: Module | str) -> Module:
     registry, own = door.registry, state.registry
     for action in map(copy.copy, own.actions.values()):
         registry.add(action)
+    for budget in own.budgets.values():
+        registry.add_budget(budget)
     registry.subscriptions += own.subscriptions
     registry.background += own.background
     for kind, table in state.declared.tables().items():
@@ -176,6 +193,7 @@ def _require_compatible(door: Door, module: Module) -> None:
     def names(declared: Declarations) -> set[tuple[str, str]]:
         actions = declared.registry.actions.values()
         found = {("action", n) for a in actions for n in (a.name, a.renamed_from) if n}
+        found |= {("budget", name) for name in declared.registry.budgets}
         return found | {(kind, n) for kind, table in declared.tables().items() for n in table}
 
     app = door.registry.name

@@ -67,10 +67,10 @@ class AppLedger:
             self.by_stored_name = {self.stored_name(name): actions[name] for name in actions}
             if self.ledger.gate_is_open:
                 await signatures.publish(self.ledger, self.registry)
+            await self._declared_anew()
             self.revision = revision
-            self._declared_anew()
 
-    def _declared_anew(self) -> None:
+    async def _declared_anew(self) -> None:
         """A worker tells the others which actions it serves."""
 
     def _renames(self) -> dict[str, str]:

@@ -9,6 +9,7 @@ from collections.abc import Container
 from semel.core.errors import Error
 from semel.loops import call_on, settle
 from semel.runtime.checking import Checker
+from semel.runtime.costs import pricing
 from semel.runtime.definition import Definition
 from semel.runtime.worker import Worker
 from semel.store import claiming
@@ -177,7 +178,8 @@ class Dispatcher:
                 decode = action.codec.arguments.load
                 limits = declared.concurrency, declared.rate
                 keys = self._worker.registry.keys_to_begin(name)
-                wants.append(Want(name, share, action.terms, decode, *limits, keys))
+                price = pricing(self._worker.registry, action)
+                wants.append(Want(name, share, action.terms, decode, *limits, keys, price))
         return wants
 
     async def _claim(
@@ -204,6 +206,8 @@ class Dispatcher:
             op.error = error
             start_all(op)
         await answered
+        if op.turned_away:
+            worker.wakeup.set()
         for name, count in begun.items():
             # While a rate or our own checks hold an attempt back, it keeps its turn.
             if count or not (op.throttled.get(name) or self.checker.under_way[name]):

@@ -10,6 +10,7 @@ from typing import Any
 from semel.core.command import Command
 from semel.core.record import Record
 from semel.host import Host
+from semel.runtime import controls
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.dispatch import Dispatcher
 from semel.runtime.observing import spans_if_wanted
@@ -53,8 +54,10 @@ class Engine(AppLedger):
     def is_checking(self) -> bool:
         return self._dispatcher is not None and self._dispatcher.checker.is_busy
 
-    def _declared_anew(self) -> None:
+    async def _declared_anew(self) -> None:
         if self.worker is not None:
+            if self.ledger.gate_is_open:
+                await controls.publish(self.ledger, self.registry)
             self.worker.lease.beat_soon()
 
     async def start_working(self, concurrency: int, lease_seconds: float, deps: Any) -> None:
@@ -69,6 +72,7 @@ class Engine(AppLedger):
             await workers.forget_departed(session.tx, session.now)
 
         await self.ledger.transact(tidy, repeatable=True)
+        await controls.publish(self.ledger, self.registry)
         await worker.begin_work(lambda: self.on_drain())
         self._dispatcher = Dispatcher(worker)
         self._dispatcher.start()

@@ -15,18 +15,21 @@ from typing import Any
 
 from semel.core import attempts, decisions
 from semel.core.attempts import AttemptResult, Outcome
-from semel.core.errors import ShuttingDown, Unavailable
+from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.core.rule import State
 from semel.loops import block_on, settle
 from semel.runtime.attempt import Attempt, Interrupted
 from semel.runtime.context import Context
+from semel.runtime.costs import price_of, pricing
 from semel.runtime.definition import Definition
 from semel.runtime.executor import Executor
 from semel.runtime.observing import at_work_on
 from semel.runtime.request import require_same_arguments
+from semel.store import claiming
 from semel.store.ops import Accept, Change
+from semel.store.session import Session
 
 
 class Work:
@@ -104,20 +107,25 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
     """The right to call the callable once, which `end` hands back; or the command as it stands."""
     if not executor.accepting:
         raise ShuttingDown
-    draft, lease = work.draft, executor.lease
+    draft, lease, registry = work.draft, executor.lease, executor.registry
+    if price := pricing(registry, work.action):
+        draft.price = price_of(registry.budgets, work.action, draft.args.text, draft.args.secrets)
 
-    def begin_again(record: Record, now: float) -> None:
-        paused = (record.app, record.action) in executor.ledger.policy.paused
-        if not (paused or attempts.was_begun(record, draft.id)) and work.may_begin_again(
-            record, now
-        ):
-            decisions.retry_for_repeat(record, draft.args, now)
-            attempts.begin(record, draft.id, lease.id, draft.terms, now)
+    async def begin_again(session: Session, record: Record) -> None:
+        if (record.app, record.action) in session.policy.paused:
+            return
+        if not attempts.was_begun(record, draft.id) and work.may_begin_again(record, session.now):
+            decisions.retry_for_repeat(record, draft.args, session.now)
+            await claiming.begin(session, record, draft.id, lease.id, draft.terms, price)
 
     begun = await _write_begin(executor, work, Accept(draft, lease.id))
-    if isinstance(begun, Record) and work.may_begin_again(begun, executor.host.time()):
-        # Only we can know that the callable was not called, so we must learn if this was written.
-        begun = await _write_begin(executor, work, Change(begun.id, begin_again, persistent=True))
+    if isinstance(begun, Record):
+        # The ledger's clock may be ahead of ours.
+        if work.may_begin_again(begun, max(executor.host.time(), begun.changed_at)):
+            # Only we can know that the callable was not called, so we must learn what is written.
+            change = Change(begun.id, lambda record, now: None, persistent=True)
+            change.then = begin_again
+            begun = await _write_begin(executor, work, change)
     if isinstance(begun, Attempt) and (why := begun.why_not_start()):
         executor.report(begun, work.not_started(why))
         lease.beat_soon()
@@ -134,7 +142,9 @@ async def _write_begin(executor: Executor, work: Work, op: Accept | Change) -> A
 
     def written(op: Any) -> None:
         nonlocal attempt
-        if op.error is not None or op.record is None:
+        if op.error is None and op.record is None and work.draft.refusal:
+            settle(caller, None, InvalidInput(work.draft.refusal))
+        elif op.error is not None or op.record is None:
             settle(caller, None, op.error or Unavailable("the key was pruned as it was repeated"))
         elif not attempts.was_begun(op.record, work.draft.id):
             settle(caller, op.record)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
+from semel.core.budgets import Budget
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.identity import HOOK_PREFIX, UNDO_ACTION, UNDO_PREFIX
 from semel.core.intake import Draft
@@ -39,6 +40,7 @@ class Registry:
     def __init__(self, name: str) -> None:
         self.name = name
         self.actions: dict[str, Definition] = {}
+        self.budgets: dict[str, Budget] = {}
         self.subscriptions: list[tuple[str, str, str]] = []  # hook, action or "*", state
         self.arounds: list[Around] = []
         self.background: list[Background] = []
@@ -67,6 +69,12 @@ class Registry:
         if action.terms.workflow and action.terms.undo:
             self.subscriptions.append((UNDO_PREFIX + action.name, action.name, UNDO))
         self.actions = {**self.actions, **added}  # other threads may be reading it
+        self.revision += 1
+
+    def add_budget(self, budget: Budget) -> None:
+        if budget.name in self.budgets:
+            raise InvalidInput(f"the budget {budget.name!r} is already declared")
+        self.budgets = {**self.budgets, budget.name: budget}
         self.revision += 1
 
     def keys_to_begin(self, stored_name: str) -> list[str] | None:

@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from semel.core import errors
+from semel.core.costs import Cap
 from semel.core.durations import Duration, seconds
 from semel.core.intake import Draft
 from semel.core.limits import checked_name
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.runtime.app_ledger import AppLedger
+from semel.runtime.costs import price_of
 from semel.runtime.definition import Definition
 
 # `datetime.max` itself would round to a year that cannot be shown.
@@ -27,6 +29,7 @@ class Request:
     start_within: float | None = None
     wait: float | None = None
     door: dict[str, Any] | None = None
+    caps: dict[str, Cap] | None = None
 
     def __init__(
         self,
@@ -75,6 +78,9 @@ class Request:
             self.start_within,
             door=self.door,
         )
+        if self.action.declared.cost is not None or self.caps:
+            draft.caps = self.caps
+            draft.price = price_of(app.registry.budgets, self.action, args.text, args.secrets)
         for listener in app.registry.on_draft:
             listener(draft)
         if app.registry.spans is not None:

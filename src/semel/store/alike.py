@@ -22,7 +22,12 @@ def are_alike(drafts: Sequence[Draft]) -> bool:
     first = drafts[0]
     if first.parent or first.terms.approval:
         return False
-    return all(d.args.secrets == first.args.secrets and d.door == first.door for d in drafts)
+    costs = first.price and first.price.costs
+    return all(
+        (d.args.secrets, d.door, d.price and d.price.costs)
+        == (first.args.secrets, first.door, costs)
+        for d in drafts
+    )
 
 
 async def accept_if_all_new(session: Session, drafts: Sequence[Draft], at_once: int) -> bool:

@@ -24,7 +24,7 @@ def takes(op: Op, policy: Policy) -> bool:
     if type(op) is Claim:
         want = op.wants[0]
         limited = want.concurrency or want.rate or want.terms.approval or want.keys is not None
-        return op.expects_few and len(op.wants) == 1 and not limited
+        return op.expects_few and len(op.wants) == 1 and not (limited or want.price)
     if type(op) is Accept:
         return op.draft.is_bare and op.only_if is None
     return type(op) is Finish and is_plain_success(policy, op)

@@ -6,7 +6,7 @@ else is loaded into the `Session`, changed by a transition of `core`, and writte
 
 from collections.abc import Sequence
 
-from semel.core import attempts
+from semel.core import attempts, budgets
 from semel.core.intake import new_record
 from semel.core.record import Record
 from semel.store import claiming, family, fast_statements, rows
@@ -32,6 +32,8 @@ async def apply(session: Session, ops: Sequence[Op], last_batch: LastBatch | Non
             op.found = [found[other] for other in op.others if other in found]
             if op.record is not None:
                 op.answer = op.apply(op.record, session.now)
+                if op.then is not None:
+                    await op.then(session, op.record)
     if accepts := [op for op in ops if type(op) is Accept]:
         await session.flush()  # an outcome above may have paused an action
         look_first = last_batch is not None and last_batch.mostly_repeats
@@ -87,6 +89,7 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
     parents = await session.load({op.draft.parent for op in ops if op.draft.parent})
     # By whether they are begun too, or under None if their records must be written whole.
     groups: dict[bool | None, list[tuple[Accept, Record]]] = {}
+    charged: list[Record] = []
     for op in ops:
         if op.only_if is not None and not op.only_if(session.policy):
             op.record = None
@@ -108,10 +111,16 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
                 continue
         record = new_record(draft, now, parent)
         begun = False
-        if op.worker and record.due_at == now and (draft.app, draft.action) not in paused:
+        if draft.price is not None and record.facts.costs:  # only a claim reserves them
+            charged += [record] if budgets.is_charged_at_once(record) else []
+        elif op.worker and record.due_at == now and (draft.app, draft.action) not in paused:
             if begun := draft.start_within is None:
                 attempts.begin_first(record, draft.id, op.worker, draft.terms, now)
         groups.setdefault(begun if draft.is_bare else None, []).append((op, record))
+    if charged and (refused := await session.spending.accept(charged, all_or_none=False)):
+        for op, record in groups[None]:
+            op.record, op.draft.refusal = None, refused.get(record.id)
+        groups[None] = [(op, record) for op, record in groups[None] if not op.draft.refusal]
     for kind, group in groups.items():
         records = [record for _, record in group]
         if kind is None:

@@ -1,12 +1,15 @@
 """Finding due work and beginning it. Every read here is in proportion to what it takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from semel.core import attempts, derive
+from semel.core import attempts, budgets, derive
+from semel.core.budgets import Price
+from semel.core.errors import InvalidInput
 from semel.core.explaining import explain
 from semel.core.payload import without_secrets
 from semel.core.record import Record
+from semel.core.terms import Terms
 from semel.store import fast_statements, rows
 from semel.store.database import Batch, Tx
 from semel.store.ops import Claim, Want
@@ -55,7 +58,7 @@ async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
 
 
 async def claim(session: Session, op: Claim) -> None:
-    op.begun, op.undecodable, op.throttled = [], [], {}
+    op.begun, op.undecodable, op.throttled, op.turned_away = [], [], {}, 0
     if op.maybe_begun:
         # Locking the rows waits out a commit that is still in flight, so this answer is final.
         found = await session.load([record.id for record, _ in op.maybe_begun])
@@ -97,9 +100,11 @@ async def _claim_action(session: Session, op: Claim, want: Want, most: int) -> i
         values = _decoded(session, op, want, record)
         if values is None:
             continue
-        if record.id in session.written or not fast_statements.is_plain_begin(record, want.terms):
+        is_plain = want.price is None and fast_statements.is_plain_begin(record, want.terms)
+        if record.id in session.written or not is_plain:
             record = session.adopt(record)
-            if not attempts.begin(record, op.attempt_id, op.worker, want.terms, now):
+            if not await begin(session, record, op.attempt_id, op.worker, want.terms, want.price):
+                op.turned_away += 1
                 continue
         else:
             attempts.begin_first(record, op.attempt_id, op.worker, want.terms, now)
@@ -108,6 +113,34 @@ async def _claim_action(session: Session, op: Claim, want: Want, most: int) -> i
     if plain:
         await fast_statements.begin_locked(session.tx, plain, op, want.terms, now)
     return len(op.begun) - before
+
+
+async def begin(
+    session: Session,
+    record: Record,
+    attempt_id: str,
+    worker: str,
+    terms: Terms,
+    price: Callable[[Record], Price] | None,
+) -> bool:
+    """Begin an attempt of a locked command, if its budgets have room and the rule allows one.
+
+    Its cost is worked out anew, as its arguments or the code may have changed since its acceptance.
+    """
+    if price is not None:
+        try:
+            budgets.set_price(record, price(record))
+        except InvalidInput as error:
+            budgets.refuse(record, f"Not started: {error}", budgets.INVALID_COST, session.now)
+            return False
+    elif record.facts.costs:
+        record.facts.costs = None
+    if record.facts.costs and not await session.spending.affords(record):
+        return False
+    begun = attempts.begin(record, attempt_id, worker, terms, session.now)
+    if begun and record.facts.costs:
+        session.spending.reserve(record)
+    return begun
 
 
 def _decoded(session: Session, op: Claim, want: Want, record: Record) -> dict[str, Any] | None:

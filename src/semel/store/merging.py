@@ -14,7 +14,7 @@ from semel.core import attempts
 from semel.core.command import moment, shown_args, shown_result
 from semel.core.errors import InvalidInput
 from semel.core.record import Record
-from semel.store import copying, policy, restoring, rows
+from semel.store import budget_upkeep, copying, policy, restoring, rows
 from semel.store.copying import COMMANDS, HISTORY, SnapshotRow
 from semel.store.database import Batch, Row
 from semel.store.layout import Table
@@ -82,9 +82,10 @@ def _require_readable(entry: SnapshotRow) -> None:
         if entry.table == COMMANDS:
             record = Record(**entry.row)
             shown_args(record), shown_result(record), dict(record.facts.notes)
+            budget_upkeep.require_readable(record)
             if record.unreadable:
                 raise ValueError
-    except (ValueError, TypeError, LookupError, OverflowError, OSError, RecursionError):
+    except (ValueError, TypeError, LookupError, ArithmeticError, OSError, RecursionError):
         raise InvalidInput(f"{entry.place}: a time or a JSON column cannot be read") from None
 
 
@@ -98,6 +99,7 @@ class _Merger:
         self._session = session
         self._tx = session.tx
         self._tables = tables
+        self._spending = budget_upkeep.Import(session)
         self._live: list[str] = []
         self._lanes: set[tuple[str, str]] = set()
         self._policy_changed = False
@@ -118,6 +120,8 @@ class _Merger:
             await self._take_commands([Record(**row) for row in named])
         elif table.name == HISTORY:
             await self._take_history(values)
+        elif table.name == budget_upkeep.SPENDING:
+            await self._spending.take_totals(values, batch[0].place)
         else:
             added = await copying.insert_if_absent(self._tx, table, values)
             self._policy_changed |= added > 0
@@ -137,6 +141,9 @@ class _Merger:
         if await rows.insert_if_key_is_free(tx, [record.row() for record in new]) != len(new):
             stored = {r.id for r in await rows.by_ids(tx, [r.id for r in new])}
             raise _two_histories(next((r for r in new if r.id not in stored), new[0]))
+        taken = {record.id for record in (*new, *newer)}
+        for record in records:
+            self._spending.take_command(held.get(record.id), record, is_taken=record.id in taken)
         for record in (*new, *newer):
             if record.facts.parked:
                 self._parked.add(record.id)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
 from semel.core.attempts import AttemptResult
+from semel.core.budgets import Price
 from semel.core.durations import Rate
 from semel.core.intake import Draft
 from semel.core.record import Record
@@ -71,6 +72,7 @@ class Change(Op):
 
     record: Record | None = None  # None if there is no such command
     answer: Any = None
+    then: Callable[[Any, Record], Awaitable[object]] | None = None  # next, with the `Session`
 
     def __init__(
         self,
@@ -95,6 +97,7 @@ class Want(NamedTuple):
     concurrency: int | None = None
     rate: Rate | None = None
     keys: list[str] | None = None  # only these
+    price: Callable[[Record], Price] | None = None  # if the action declares a cost
 
 
 class Claim(Op):
@@ -111,6 +114,7 @@ class Claim(Op):
         self.begun: list[tuple[Record, dict[str, Any]]] = []
         self.maybe_begun: list[tuple[Record, dict[str, Any]]] = []
         self.undecodable: list[Record] = []
+        self.turned_away = 0  # by budgets. More may be due behind them.
         self.throttled: dict[str, float | None] = {}  # by action: seconds to wait, if known
 
     def may_have_committed(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from semel.core.budgets import scope_of
 from semel.core.pruning import drop_payloads
 from semel.core.record import Record, column_values
 from semel.core.rule import FINISHED, State, Stop
@@ -149,4 +150,5 @@ async def delete_locked(tx: Tx, commands: list[str]) -> None:
         await extension.on_prune(tx, commands, forget=True)
     await tx.run("DELETE FROM semel_commands /*by semel_by_id*/ WHERE id IN (?*)", commands)
     await tx.run("DELETE FROM semel_shared_steps WHERE command IN (?*)", commands)
+    await tx.run("DELETE FROM semel_spending WHERE scope IN (?*)", list(map(scope_of, commands)))
     await tx.run("DELETE FROM semel_history WHERE command IN (?*)", commands)

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from semel.core import attempts
+from semel.core import attempts, budgets
 from semel.core.derive import head_its_lane
-from semel.core.errors import NotAllowed, no_such_command
+from semel.core.errors import InvalidInput, NotAllowed, no_such_command
 from semel.core.intake import Draft, new_record
 from semel.core.limits import storable
 from semel.core.payload import Payload
@@ -26,6 +26,7 @@ from semel.store import lanes, rows, throttle, undoing
 from semel.store.database import Blocked, Tx
 from semel.store.policy import Policy
 from semel.store.policy import current as current_policy
+from semel.store.spending import Spending
 
 log = logging.getLogger("semel")
 
@@ -49,6 +50,7 @@ class _Loaded:
 class Session:
     # When this transaction was begun, by the monotonic clock. `Ledger` sets it in those it opens.
     tried_at: float
+    _spending: Spending | None = None
 
     def __init__(self, tx: Tx, now: float, policy: Policy, host: Host) -> None:
         self.tx = tx
@@ -65,6 +67,12 @@ class Session:
         self._waiters: set[str] = set()
         self._for_undoing: list[tuple[Record, bool]] = []  # each with whether it headed its lane
         self._outcomes: list[tuple[Record, bool]] = []
+
+    @property
+    def spending(self) -> Spending:
+        if self._spending is None:
+            self._spending = Spending(self.tx, self.now)
+        return self._spending
 
     async def load(self, ids: Iterable[str]) -> dict[str, Record]:
         """Lock these commands. Those that do not exist, or cannot be read, are left out."""
@@ -109,11 +117,16 @@ class Session:
         return self._loaded[record.id].record
 
     async def accept(self, drafts: Sequence[Draft]) -> list[Record]:
-        """The command under each draft's key. It is new if it has the draft's id."""
+        """The command under each draft's key. It is new if it has the draft's id.
+
+        Raises `InvalidInput`, with nothing written, if a cap does not let one of them be accepted.
+        """
         parents = await self.load({draft.parent for draft in drafts if draft.parent})
-        return await self.insert(
-            [new_record(d, self.now, parents.get(d.parent or "")) for d in drafts]
-        )
+        records = [new_record(d, self.now, parents.get(d.parent or "")) for d in drafts]
+        if charged := [record for record in records if budgets.is_charged_at_once(record)]:
+            for refusal in (await self.spending.accept(charged, all_or_none=True)).values():
+                raise InvalidInput(refusal)
+        return await self.insert(records)
 
     async def insert(self, records: Sequence[Record]) -> list[Record]:
         """Insert each record whose key is free; for any other, return the one that has the key."""
@@ -152,6 +165,10 @@ class Session:
             if self._hooks:
                 hooks, self._hooks = self._hooks, []
                 await self.insert(hooks)
+            if self._spending is not None and (with_room := await self._spending.flush()):
+                for record in await self.adopt_all(await rows.lock_unless_held(self.tx, with_room)):
+                    budgets.wake(record, self.now)
+                continue
             if self._outcomes:
                 outcomes, self._outcomes = self._outcomes, []
                 if await throttle.count_outcomes(self.tx, outcomes, self.now):
@@ -180,6 +197,8 @@ class Session:
             record = loaded.record
             if not record.new_lines and record.row() == loaded.row:
                 continue
+            if record.facts.costs or record.facts.charges or record.facts.short_of:
+                self.spending.settle(record)
             lines = loaded.implied_lines + (record.new_lines or [])
             history += _numbered(record, record.lines, lines)
             record.lines += len(lines)

@@ -150,7 +150,9 @@ async def _move_page(tx: Tx, page: list[int], step: float) -> None:
 def _move_facts(facts: dict[str, Any], step: float, *, begun: bool, workflow: bool) -> None:
     back = min(step, 0.0)
     relative = facts.get("timed_from_acceptance", False)
-    if relative and not begun:
+    if facts.get("over_budget"):  # it waits for the date on which a cap renews
+        wait = 0.0
+    elif relative and not begun:
         wait = step
     elif begun:  # a backoff, or a door's wait for a date, which looks at the clock on waking
         wait = back if workflow else step
