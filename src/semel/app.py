@@ -114,11 +114,11 @@ class App:
     @overload
     def workflow(self, handler: AsyncHandler[P, R], /) -> Action[P, R]: ...
     @overload
-    def workflow(
-        self, /, **options: Unpack[WorkflowOptions]
-    ) -> Callable[[AsyncHandler[P, R]], Action[P, R]]: ...
+    def workflow(self, handler: SyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def workflow(self, /, **options: Unpack[WorkflowOptions]) -> Declarer: ...
     def workflow(self, handler: Any = None, /, **options: Any) -> Any:
-        """Declare an async function that has no effect of its own, and runs children."""
+        """Declare a function that has no effect of its own, and runs children."""
         if handler is None:
             return lambda function: self._declare(function, options, workflow=True)
         return self._declare(handler, options, workflow=True)

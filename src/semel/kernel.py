@@ -32,7 +32,7 @@ from semel.runtime.binding import BINDING, Binding
 from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
 from semel.runtime.costs import arguments_of, cost_of, declare_budget
 from semel.runtime.deciding import cancel, decide, lock_for_decision, retry, signature
-from semel.runtime.declaration import ActionOptions, Declaration, declare
+from semel.runtime.declaration import ActionOptions, Declaration, WorkflowOptions, declare
 from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
 from semel.runtime.executor import Executor
@@ -48,7 +48,7 @@ from semel.runtime.registry import Registry
 from semel.runtime.request import Request
 from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
-from semel.store import spending, undoing
+from semel.store import journal, signals, spending, undoing
 from semel.store.batch import apply as apply_ops
 from semel.store.conditions import BY_STATE
 from semel.store.database import Batch, Tx
@@ -77,6 +77,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "Invocation",
     "Registry",
     "SyncHandler",
+    "WorkflowOptions",
     "as_context_manager",
     "declare",
     "declared_name",
@@ -104,8 +105,10 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "decide",
     "forget_commands",
     "forget_departed_workers",
+    "journal",
     "lock_for_decision",
     "retry",
+    "signals",
     "signature",
     "undoing",
     # Reading the kernel's tables.

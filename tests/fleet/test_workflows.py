@@ -337,13 +337,11 @@ async def test_children_may_be_submitted_in_bulk(app, post):
     assert sorted(post.sent) == ["a", "b", "c"]
 
 
-def test_a_workflow_is_async_and_has_no_options_about_effects():
+def test_a_workflow_has_no_options_about_effects():
     app = semel.App("shop")
 
     async def flow(ctx) -> None: ...
 
-    with pytest.raises(semel.InvalidInput, match="async"):
-        app.workflow(name="plain")(lambda ctx: None)
     with pytest.raises(TypeError, match="timeout"):
         app.workflow(timeout=5)(flow)
     with pytest.raises(semel.InvalidInput, match="never in doubt"):

@@ -5,11 +5,11 @@ from enum import Enum, auto
 from typing import Any
 
 from semel.core import charges
-from semel.core.derive import conclude, review, schedule
+from semel.core.derive import conclude, review, schedule, set_aside
 from semel.core.durations import backoff_seconds
 from semel.core.limits import cut_reason
 from semel.core.payload import Payload
-from semel.core.record import Record
+from semel.core.record import DIVERGED, Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, Evidence, State, Stop, state_of
 from semel.core.terms import Terms
 
@@ -55,6 +55,10 @@ def begin_first(record: Record, attempt_id: str, worker: str, terms: Terms, now:
 def begin(record: Record, attempt_id: str, worker: str, terms: Terms, now: float) -> bool:
     """Begin an attempt, if the rule still allows one under the action's current terms."""
     facts = record.facts
+    if terms.workflow and facts.accepted_version > terms.version:
+        cause = f"it was accepted under {facts.accepted_version}, and the code has {terms.version}."
+        set_aside(record, cause, now, "its version")
+        return False
     record.terms_text = terms.text
     if terms.approval and not facts.needs_approval:
         facts.needs_approval = True
@@ -80,6 +84,11 @@ def is_current(record: Record, attempt_id: str) -> bool:
 def was_begun(record: Record, attempt_id: str) -> bool:
     """Whether this attempt is on record, even if it has been given up since."""
     return record.attempt_id == attempt_id or attempt_id in record.facts.unreported
+
+
+def may_go_on(workflow: Record | None, attempt_id: str) -> bool:
+    """Whether this pass may still start children and be given answers."""
+    return workflow is not None and is_current(workflow, attempt_id) and not workflow.facts.stop
 
 
 def enter(record: Record, attempt_id: str, now: float) -> bool:
@@ -156,7 +165,7 @@ def _end(record: Record, news: AttemptResult, now: float) -> None:
     if news.refund:
         facts.refunded += 1
     else:
-        facts.forced = False
+        facts.forced, facts.wait_ends = False, {}
         record.known_outcome = news.outcome is not Outcome.UNKNOWN
     if news.outcome is Outcome.UNKNOWN:
         _doubt(record, record.terms)
@@ -304,9 +313,12 @@ def still_alive(record: Record, attempt_id: str, now: float) -> None:
 
 
 def wake(workflow: Record, now: float) -> None:
-    if workflow.facts.parked:
-        workflow.facts.parked = False
-        workflow.facts.not_before = workflow.reason = None
+    facts = workflow.facts
+    if facts.parked or facts.sleeping:
+        facts.parked = facts.sleeping = False
+        facts.not_before = workflow.due_at = None
+        if workflow.code != DIVERGED:  # which stands until a pass shows otherwise
+            workflow.reason = None
         conclude(workflow, now)
 
 

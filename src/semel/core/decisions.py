@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from semel.core import budgets
+from semel.core import budgets, parking
 from semel.core.attempts import flag_if_ruled_out, keep_result
 from semel.core.checks import clear_doubts, confirm
 from semel.core.derive import conclude
@@ -122,7 +122,9 @@ def retry(
         facts.start_by = facts.not_before = None
     facts.stop = facts.culprit = None
     facts.marks_children = facts.moved_past = facts.retry_when_asked = False
-    facts.parked = facts.dismissed = False
+    if force:
+        parking.go_on_without_unasked(record)
+    facts.parked = facts.sleeping = facts.dismissed = False
     record.reason = record.code = record.due_at = None
     what = "Forced" if facts.forced else "Retried with corrected arguments" if args else "Retried"
     record.log(now, "retried", by.says(what), actor=by.actor)

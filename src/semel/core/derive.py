@@ -66,7 +66,8 @@ def schedule(record: Record, now: float) -> None:
         occupies = record.live or not record.settled or facts.keeps_lane
         record.lane_role = (record.lane_role or "queued") if occupies else None
     if record.state != State.PENDING:
-        facts.parked = False
+        facts.parked = facts.sleeping = False
+        facts.signals, facts.unasked = [], []
     startable = not (record.live or facts.parked or record.lane_role == "queued")
     if record.state == State.PENDING and startable:
         record.due_at = facts.not_before or record.due_at or now
@@ -85,9 +86,9 @@ def head_its_lane(record: Record, now: float) -> None:
     schedule(record, now)
 
 
-def set_aside(record: Record, cause: str, now: float) -> bool:
-    """This worker's code cannot take its arguments, but another's may. Returns if it is news."""
-    reason = cut_reason(f"{SET_ASIDE} its arguments: {cause}")
+def set_aside(record: Record, cause: str, now: float, part: str = "its arguments") -> bool:
+    """This worker's code cannot take this part of it, but another's may. Returns if it is news."""
+    reason = cut_reason(f"{SET_ASIDE} {part}: {cause}")
     if is_news := record.reason != reason:
         record.reason = reason
         conclude(record, now)

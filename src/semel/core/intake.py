@@ -46,7 +46,8 @@ class Draft:
         alone = self.lane is None and self.parent is None and not self.terms.approval
         timed = self.delay or self.not_before is not None or self.start_within is not None
         capped = self.caps or self.child_caps or (self.price and self.price.costs)
-        return alone and not (timed or capped or self.args.secrets or self.door)
+        has_facts = self.args.secrets or self.door or self.terms.version != 1
+        return alone and not (timed or capped or has_facts)
 
     def was_corrected_in(self, record: Record) -> bool:
         """Whether a workflow passes what it always did, and a person has corrected that since."""
@@ -108,6 +109,9 @@ def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) 
         facts.caps = draft.caps or budgets.caps_of_children(parent)
     if draft.price is not None:
         budgets.set_price(record, draft.price)
+    if draft.terms.version != 1:
+        facts.accepted_version = draft.terms.version
+        record.new_lines = record.implied_story()  # so that `attempts.begin` sees it
     facts.needs_approval = draft.terms.approval
     schedule(record, now)
     if parent is not None and parent.facts.restored:

@@ -16,6 +16,11 @@ APPROVERS = 100
 ATTEMPTS = 1_000_000
 CONCURRENCY = 10_000
 WORKFLOWS_IN_MEMORY = 1_000
+WORKFLOW_VERSION = 1_000_000
+ANSWERS_FOR_A_WORKFLOW = 100_000  # its sleeps, receives and remembered values together
+SIGNALS_FOR_A_WORKFLOW = 100_000
+# Pruning spares a signal for this long, in case its workflow is still to come.
+EARLY_SIGNAL_SECONDS = 30 * 86_400.0
 # Long enough not to spin, short enough for a newer worker to take it soon in a rolling update.
 SET_ASIDE_SECONDS = 5.0
 DURATION_SECONDS = 100 * 365 * 86_400.0

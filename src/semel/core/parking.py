@@ -1,34 +1,52 @@
 """Taking a waiting workflow off its worker, and putting it back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from semel.core.attempts import AttemptResult, Outcome, is_current, report
+from semel.core.attempts import AttemptResult, Outcome, is_current, report, wake
 from semel.core.derive import conclude
-from semel.core.record import Record
+from semel.core.record import DIVERGED, Record
 from semel.core.rule import State
 
 
-def park(
-    workflow: Record,
-    attempt_id: str,
-    children: list[Record],
-    why: str,
-    now: float,
-    without_result: Mapping[str, int] | None = None,
-) -> None:
-    """Take a workflow off its worker until one of these children is settled.
+@dataclass(slots=True)
+class Parking:
+    """Everything that a pass was waiting for when it ended. The first to come wakes it."""
 
-    `without_result` has the version of each child that is settled, but has yet to get a result.
-    """
+    why: str
+    children: list[str] = field(default_factory=list)
+    # The version of each of them that is settled, but has yet to get a result.
+    without_result: dict[str, int] = field(default_factory=dict)
+    signals: list[str] = field(default_factory=list)
+    version: int | None = None  # of the workflow, when the pass last found none of those signals
+    # Each timer's end, and the seconds that were left. The clock may have been stepped since.
+    timers: list[tuple[float, float]] = field(default_factory=list)
+    waits: dict[str, float] = field(default_factory=dict)  # the seconds left of each `wait=`
+    unasked: list[str] = field(default_factory=list)  # the children for which it diverged
+
+
+def park(
+    workflow: Record, attempt_id: str, children: list[Record], parking: Parking, now: float
+) -> None:
+    """`children` are those of `parking.children` that still exist."""
+    why = parking.why
     if not is_current(workflow, attempt_id):
         report(workflow, attempt_id, AttemptResult(Outcome.NOTHING, why, refund=True), now)
         return
-    unchanged = without_result or {}
-    answered = any(c.settled and c.version != unchanged.get(c.id) for c in children)
-    if children and not answered:
-        park_until(workflow, attempt_id, children, None, why, now)
-    else:
+    workflow.facts.wait_ends |= {name: now + left for name, left in parking.waits.items()}
+    unchanged = parking.without_result
+    if (
+        len(children) < len(parking.children)
+        or any(child.settled and child.version != unchanged.get(child.id) for child in children)
+        or parking.version not in (None, workflow.version)
+    ):
         park_until(workflow, attempt_id, (), 0.0, why, now)
+        return
+    lengths = [max(0.0, min(ends_at - now, left)) for ends_at, left in parking.timers]
+    seconds = min([*lengths, *parking.waits.values()], default=None)
+    park_until(workflow, attempt_id, children, seconds, why, now, signals=parking.signals)
+    if parking.unasked and workflow.state == State.PENDING:
+        workflow.code, workflow.facts.unasked = DIVERGED, parking.unasked
 
 
 def park_until(
@@ -38,9 +56,12 @@ def park_until(
     seconds: float | None,
     why: str,
     now: float,
+    *,
+    signals: Sequence[str] = (),
 ) -> None:
-    """End a pass. The next comes after `seconds`; or without them, once a child wakes it."""
-    workflow.facts.parked = seconds is None
+    """End a pass. The next comes after `seconds`, or once a child or such a signal wakes it."""
+    facts = workflow.facts
+    facts.parked, facts.sleeping, facts.signals = seconds is None, bool(seconds), list(signals)
     news = AttemptResult(Outcome.NOTHING, why, delay=seconds or 0.0, refund=True)
     report(workflow, attempt_id, news, now)
     for child in children:
@@ -49,8 +70,43 @@ def park_until(
 
 
 def wake_early(workflow: Record, now: float) -> None:
-    """As `attempts.wake`, but also if it is only waiting for its time."""
+    """As `attempts.wake`, but also if it is only waiting to be retried."""
     if workflow.state == State.PENDING:
-        workflow.facts.parked = False
+        workflow.facts.parked = workflow.facts.sleeping = False
         workflow.facts.not_before = workflow.due_at = workflow.reason = None
         conclude(workflow, now)
+
+
+def signalled(workflow: Record, name: str, signal: str, actor: str | None, now: float) -> None:
+    """The version rises, which a pass that is under way takes as its cue to look again."""
+    workflow.log(
+        now, "signalled", f"The signal {name!r} came, with the id {signal!r}.", actor=actor
+    )
+    workflow.version, workflow.changed_at = workflow.version + 1, now
+    if name in workflow.facts.signals:
+        wake(workflow, now)
+
+
+def timed_out(workflow: Record, name: str, passed_over: Sequence[str], now: float) -> None:
+    text = " ".join([f"No signal {name!r} was received in time.", *passed_over[-1:]])
+    workflow.log(now, "timed_out", text)
+    workflow.version, workflow.changed_at = workflow.version + 1, now
+
+
+def divergence(action: str, new_key: str, unasked: Sequence[Record]) -> str:
+    more = f" and {len(unasked) - 1:,} more" if len(unasked) > 1 else ""
+    return (
+        f"Diverged: it would start {action} {new_key!r}, but has not asked for "
+        f"{unasked[0].key!r}{more} of an earlier pass. If the step was renamed, deploy "
+        "ctx.child_key(new, was=old). To start it all the same, retry the workflow with force."
+    )
+
+
+def is_diverged(workflow: Record) -> bool:
+    return workflow.state == State.PENDING and workflow.code == DIVERGED
+
+
+def go_on_without_unasked(workflow: Record) -> None:
+    """A person orders a diverged workflow to start the new child all the same."""
+    if is_diverged(workflow):
+        workflow.facts.left_behind += workflow.facts.unasked

@@ -19,6 +19,7 @@ JsonPath = list[str | int]
 LOST = '\n{"lost":true}'  # ends a result of which only a part could be stored
 TRACE = "trace"  # in `Facts.door`: the W3C trace context of the call that submitted it
 SET_ASIDE = "A worker cannot decode"  # begins the reason of a command that waits for other code
+DIVERGED = "diverged"  # the `code` of a pending workflow whose children no longer fit its function
 # The keys of `Facts.door` that say which door a command came by. See `Extension.origin_key`.
 ORIGIN_KEYS: list[str] = []
 _WHOLE_DIGEST = re.compile("[0-9a-f]{32}")
@@ -64,7 +65,13 @@ class Facts:
     digests: dict[str, str] | None = None  # of each argument, once pruning has dropped them
     any_args: bool = False  # settled elsewhere, so every repeat matches
     silent: bool = False  # fires no hooks
-    parked: bool = False  # a workflow that waits for a child, off any worker
+    parked: bool = False  # a workflow that waits, off any worker, with no time at which to go on
+    sleeping: bool = False  # the same, but it goes on at `not_before` unless it is woken sooner
+    signals: list[str] = field(default_factory=list)  # the names of those that would wake it
+    wait_ends: dict[str, float] = field(default_factory=dict)  # of each `wait=` it was parked in
+    accepted_version: int = 1  # `Terms.version` when it was accepted
+    unasked: list[str] = field(default_factory=list)  # the children for which it has diverged
+    left_behind: list[str] = field(default_factory=list)  # those that a person told it to ignore
     waiters: list[str] = field(default_factory=list)  # workflows parked on this command
     culprit: str | None = None  # the child whose error failed this workflow
     # Its passes mark what they move past, so its culprit need not be judged by the times.

@@ -21,6 +21,7 @@ class Terms:
     window: float = 0.0  # how long the target remembers a token; 0 if it does not deduplicate
     prepares: bool = False
     workflow: bool = False
+    version: int = 1  # of a workflow's code
     approval: bool = False
     people: int = 0  # how many named people an approval takes; 0 if anyone's will do
     undo: bool = False  # an action has an undo; a workflow undoes its steps unless it succeeds

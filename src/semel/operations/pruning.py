@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 
 from semel.core.errors import NotFound
+from semel.core.limits import EARLY_SIGNAL_SECONDS
 from semel.operations.findings import some_of
 from semel.runtime.engine import Engine
-from semel.store import budget_upkeep, health
+from semel.store import budget_upkeep, health, signals
 from semel.store.pruning import Pruned as Pruned
 from semel.store.pruning import prune_batch
 from semel.store.session import Session
@@ -74,8 +75,23 @@ async def _in_batches(
     while total.resume_after is not None:
         total.add(await ledger.transact(next_batch, repeatable=True))
         await asyncio.sleep(_GAP_SECONDS if ledger.database.has_one_writer else 0)
+    await _forget_unwanted_signals(engine, older_than_seconds, app, action)
     while action is None and await ledger.transact(
         lambda session: budget_upkeep.forget_old_periods(session.tx, app, before), repeatable=True
     ):
         await asyncio.sleep(_GAP_SECONDS)
     return total
+
+
+async def _forget_unwanted_signals(
+    engine: Engine, older_than_seconds: float, app: str | None, action: str | None
+) -> None:
+    age = max(older_than_seconds, EARLY_SIGNAL_SECONDS)
+    after: tuple[str, ...] | None = signals.BEFORE_ALL
+
+    async def next_batch(session: Session) -> tuple[str, ...] | None:
+        assert after is not None
+        return await signals.forget_unwanted(session.tx, session.now - age, app, action, after)
+
+    while (after := await engine.ledger.transact(next_batch, repeatable=True)) is not None:
+        await asyncio.sleep(_GAP_SECONDS)

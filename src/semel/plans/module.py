@@ -24,6 +24,7 @@ from semel.kernel import (
     Definition,
     Registry,
     SyncHandler,
+    WorkflowOptions,
     as_context_manager,
     current_pass,
     declare,
@@ -107,10 +108,25 @@ class Module:
             return lambda function: self._declare(function, options)
         return self._declare(handler, options)
 
-    def _declare(self, handler: Callable[..., Any], options: Mapping[str, Any]) -> Action[..., Any]:
-        name = self._qualified(declared_name(handler, options, "module.action"))
+    @overload
+    def workflow(self, handler: AsyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def workflow(self, handler: SyncHandler[P, R], /) -> Action[P, R]: ...
+    @overload
+    def workflow(self, /, **options: Unpack[WorkflowOptions]) -> Declarer: ...
+    def workflow(self, handler: Any = None, /, **options: Any) -> Any:
+        """As `app.workflow`."""
+        if handler is None:
+            return lambda function: self._declare(function, options, workflow=True)
+        return self._declare(handler, options, workflow=True)
+
+    def _declare(
+        self, handler: Callable[..., Any], options: Mapping[str, Any], *, workflow: bool = False
+    ) -> Action[..., Any]:
+        decorator = "module.workflow" if workflow else "module.action"
+        name = self._qualified(declared_name(handler, options, decorator))
         former = options.get("renamed_from") and self._qualified(options["renamed_from"])
-        definition = Definition(name, handler, declare(name, options), former)
+        definition = Definition(name, handler, declare(name, options, workflow=workflow), former)
         self._state.registry.add(definition)
         return Action(cast(Binding, self._state.binding), definition)
 

@@ -20,7 +20,7 @@ from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.limits import checked_name
-from semel.runtime import calls, hooks, undoing
+from semel.runtime import calls, hooks, signalling, undoing
 from semel.runtime.binding import Binding
 from semel.runtime.context import Context
 from semel.runtime.declaration import ActionOptions, RevertOptions, refuse_unknown
@@ -94,6 +94,42 @@ class Action(Generic[P, R]):
             tx=tx,
         )
         return Call(self._binding, request)
+
+    async def signal(
+        self,
+        key: str,
+        name: str,
+        value: Any = None,
+        *,
+        id: str | None = None,
+        actor: str | None = None,
+        tx: object = None,
+    ) -> bool:
+        """Send a value to `ctx.receive(name)` in the workflow under this key, now or once it asks.
+
+        Returns False if a signal with this name and `id` was sent to it before.
+        """
+        sending = self._sending(key, name, value, id, actor)
+        return await signalling.send(self._binding.current(), sending, tx)
+
+    def signal_sync(
+        self,
+        key: str,
+        name: str,
+        value: Any = None,
+        *,
+        id: str | None = None,
+        actor: str | None = None,
+        tx: object = None,
+    ) -> bool:
+        sending = self._sending(key, name, value, id, actor)
+        return signalling.send_sync(self._binding.current(), sending, tx)
+
+    def _sending(
+        self, key: str, name: str, value: Any, id: str | None, actor: str | None
+    ) -> signalling.Sending:
+        signalling.require_workflow(self._definition)
+        return signalling.Sending(self.name, key, name, value, id, actor)
 
     @overload
     def check(self, function: F, /) -> F: ...

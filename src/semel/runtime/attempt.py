@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from semel.core import attempts
 from semel.core.durations import backoff_seconds
@@ -29,6 +29,12 @@ class Interrupted(BaseException):
     """Ends a handler at a point where it is safe to. It is no `Exception`: do not catch it."""
 
 
+class WorkflowPass(Protocol):
+    def interrupt(self) -> None: ...
+
+    def will_park(self) -> bool: ...
+
+
 class Attempt:
     stop_reason: str | None = None
     overdue = False
@@ -43,6 +49,7 @@ class Attempt:
     cancels = 0  # how often that task has been cancelled for this attempt's sake
     caller: asyncio.Future[Record] | None = None  # is told once the outcome is on disk
     span: Span | None = None
+    workflow: WorkflowPass | None = None  # set while a workflow's function runs
     _entering = False
 
     def __init__(
@@ -114,6 +121,8 @@ class Attempt:
     def interrupt(self, *, even_in_its_effect: bool = False) -> None:
         if self.task is not None and (even_in_its_effect or self.harmless_so_far):
             call_on(self.task.get_loop(), self._cancel_task)
+        elif self.workflow is not None:
+            self.workflow.interrupt()
 
     def _cancel_task(self) -> None:
         if self.task is not None:

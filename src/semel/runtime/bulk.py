@@ -13,13 +13,13 @@ from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.intake import Draft, new_record
 from semel.core.limits import BULK_COMMANDS
 from semel.core.record import Record
-from semel.loops import running_loop, shielded
+from semel.loops import on_loop, running_loop, shielded
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
 from semel.runtime.request import Request, require_same_arguments
 from semel.runtime.worker import Worker, was_begun_by
-from semel.runtime.workflow import end_any_pass, pass_in
+from semel.runtime.workflow import Pass, end_any_pass, pass_in
 from semel.store import alike, batch, rows
 from semel.store.database import Tx
 from semel.store.ops import Accept
@@ -53,9 +53,19 @@ def drafts_of(
 
 async def submit_all(engine: Engine, action: Definition, drafts: list[Draft]) -> list[Command]:
     """All or none: one key in conflict refuses the lot."""
-    if parent := pass_in(engine.ledger):
-        for draft in drafts:
-            parent.adopt(action, draft, awaited=False)
+    parent = pass_in(engine.ledger)
+    if parent is None:
+        return await _submit_all(engine, action, drafts, None)
+    if parent.loop is not running_loop():
+        return await on_loop(parent.loop, submit_all(engine, action, drafts))
+    await parent.adopt(action, drafts, awaited=False)
+    with parent.at_work():
+        return await _submit_all(engine, action, drafts, parent)
+
+
+async def _submit_all(
+    engine: Engine, action: Definition, drafts: list[Draft], parent: Pass | None
+) -> list[Command]:
     worker = engine.worker
     try:
         if len(drafts) > _ROWS_A_STATEMENT and alike.are_alike(drafts):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from semel.core import errors
@@ -19,7 +20,7 @@ from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
 from semel.runtime.request import Request, require_same_arguments
 from semel.runtime.waiting import loop_for_waiting, until_answered
-from semel.runtime.workflow import pass_in
+from semel.runtime.workflow import Pass, pass_in
 from semel.store.ops import Accept
 
 
@@ -42,6 +43,8 @@ async def submit(engine: Engine, request: Request, args: Payload, traced: bool =
         from semel.runtime import outbox
 
         return await outbox.submit(engine, request, args)
+    if (parent := pass_in(engine.ledger)) and parent.loop is not running_loop():
+        return await on_loop(parent.loop, submit(engine, request, args, traced))
     await engine.make_ready()
     draft = request.draft(engine, args)
     record = await accept(engine, request.action, draft)
@@ -50,6 +53,8 @@ async def submit(engine: Engine, request: Request, args: Payload, traced: bool =
 
 def submit_sync(engine: Engine, request: Request, args: Payload) -> Command:
     if request.tx is None:
+        if parent := pass_in(engine.ledger):
+            return parent.block_on(submit(engine, request, args), "submit_sync")
         return block_on(engine.ledger.loop, submit(engine, request, args))
     from semel.runtime import outbox
 
@@ -75,19 +80,53 @@ async def accept(
     is free. It is then returned after that attempt, unless `until_done` is false.
     """
     if parent := pass_in(engine.ledger):
-        await parent.let_other_branches_fail()
-        parent.adopt(action, draft, awaited=values is not None)
-        until_done = until_done and not action.terms.workflow
+        return await _accept_child(engine, parent, action, draft, values, until_done)
+    record = await _store(engine, action, draft, values, until_done)
+    assert record is not None
+    require_same_arguments(action, draft, record)
+    return record
+
+
+def _store(
+    engine: Engine,
+    action: Definition,
+    draft: Draft,
+    values: dict[str, Any] | None,
+    until_done: bool,
+) -> Awaitable[Record | None]:
     worker = engine.worker
-    record: Record | None
     if values is not None and worker and draft.lane is None and worker.reserve_for_caller(action):
-        record = await worker.accept_and_begin(action, draft, values, until_done=until_done)
-    else:
-        record = (await engine.ledger.perform(Accept(draft))).record
+        return worker.accept_and_begin(action, draft, values, until_done=until_done)
+    return _store_only(engine, draft)
+
+
+async def _store_only(engine: Engine, draft: Draft) -> Record | None:
+    return (await engine.ledger.perform(Accept(draft))).record
+
+
+async def _accept_child(
+    engine: Engine,
+    parent: Pass,
+    action: Definition,
+    draft: Draft,
+    values: dict[str, Any] | None,
+    until_done: bool,
+) -> Record:
+    record = await parent.adopt(action, [draft], awaited=values is not None)
     if record is None:
-        assert parent is not None
+        until_done = until_done and not action.terms.workflow
+        with parent.at_work():
+            storing = _store(engine, action, draft, values, until_done)
+            runs_here = until_done and asyncio.isfuture(storing) and parent.is_in_a_branch()
+            if not runs_here:
+                record = await storing
+        if runs_here:
+            record = await parent.wait_for_attempt(draft, storing)
+    if record is None:
         parent.refused(draft)
     require_same_arguments(action, draft, record)
+    if values is not None and record.id != draft.id and record.finished_at is not None:
+        await parent.in_turn(record.finished_at)
     return record
 
 
@@ -131,4 +170,6 @@ async def run_until_answered(
 
 
 def run_sync(engine: Engine, request: Request, args: Payload, values: dict[str, Any]) -> Any:
+    if parent := pass_in(engine.ledger):
+        return parent.block_on(run(engine, request, args, values), "run_sync")
     return block_on(loop_for_waiting(engine, "run_sync"), run(engine, request, args, values))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from types import TracebackType
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, overload
 
 from semel.core import identity
 from semel.core.codec import untyped_payload
 from semel.core.command import moment
+from semel.core.durations import Duration
 from semel.core.errors import InvalidInput
 from semel.core.limits import NOTES_BYTES, checked_name
 from semel.core.payload import masked
@@ -18,8 +20,13 @@ from semel.core.record import Record
 from semel.host import Host
 from semel.loops import block_on
 from semel.runtime.app_ledger import AppLedger
-from semel.runtime.attempt import Attempt
+from semel.runtime.attempt import Attempt, Interrupted
+from semel.runtime.journal import Journal
 from semel.runtime.services import ServiceKey
+from semel.runtime.workflow import Pass
+
+T = TypeVar("T")
+Timeout = Duration | datetime | None
 
 
 class ResourceTracker(Protocol):
@@ -43,6 +50,7 @@ class ContextState:
     checked_by: AppLedger | None = None  # set in a check
     notes: dict[str, Any] | None = None
     child_names: set[str] | None = None
+    journal: Journal | None = None
 
     def seconds_left(self) -> float | None:
         return None if self.ends_at is None else self.ends_at - self.host.monotonic()
@@ -51,6 +59,20 @@ class ContextState:
         if self.attempt is None:
             raise InvalidInput(f"ctx.{method} is for handlers; a check only asks")
         return self.attempt
+
+    def own_pass(self, method: str) -> Pass:
+        if self.attempt is None or not self.record.terms.workflow:
+            raise InvalidInput(
+                f"ctx.{method} is for workflows, and {self.record.action} is not one"
+            )
+        if not isinstance(self.attempt.workflow, Pass):
+            raise Interrupted  # the pass is over, and has left this task or thread behind
+        return self.attempt.workflow
+
+    def own_journal(self, method: str) -> Journal:
+        calling = self.own_pass(method)
+        self.journal = self.journal or Journal(calling)
+        return self.journal
 
 
 def context_state(ctx: Context) -> ContextState:
@@ -138,9 +160,24 @@ class Context:
         """The block, `with` or `async with`, in which a `prepares` action has its effect."""
         return Irreversible(self._state.own_attempt("irreversible"))
 
-    def child_key(self, name: str) -> str:
-        """The key of this workflow's child of that name: the same in every pass."""
-        name = checked_name(name, "a child's name")
+    @property
+    def version(self) -> int:
+        """The `version` that the workflow was declared with when this command was accepted."""
+        return self._state.record.facts.accepted_version
+
+    def child_key(self, name: str, *, was: str | None = None) -> str:
+        """The key of this workflow's child of that name: the same in every pass.
+
+        A workflow that already has a child under the former name, `was`, keeps that child.
+        """
+        key = self._own_key(checked_name(name, "a child's name"))
+        if was is None:
+            return key
+        former = self._own_key(checked_name(was, "a child's former name"))
+        calling = self._state.attempt and self._state.attempt.workflow
+        return calling.renamed(former, key) if isinstance(calling, Pass) else key
+
+    def _own_key(self, name: str) -> str:
         self._state.child_names = self._state.child_names or set()
         if name in self._state.child_names:
             raise InvalidInput(
@@ -148,6 +185,54 @@ class Context:
             )
         self._state.child_names.add(name)
         return identity.child_key(self._state.record.action, self._state.record.key, name)
+
+    async def sleep(self, name: str, time: Duration | datetime) -> None:
+        """In a workflow: wait for this long, counted from the first pass, or until this moment."""
+        await self._state.own_journal("sleep").sleep(name, time)
+
+    def sleep_sync(self, name: str, time: Duration | datetime) -> None:
+        self._state.own_pass("sleep_sync").block_on(self.sleep(name, time), "ctx.sleep_sync")
+
+    @overload
+    async def receive(self, name: str, type: type[T]) -> T: ...
+    @overload
+    async def receive(self, name: str, type: type[T], *, timeout: Timeout) -> T | None: ...
+    @overload
+    async def receive(self, name: str, type: Any = Any, *, timeout: Timeout = None) -> Any: ...
+    async def receive(self, name: str, type: Any = Any, *, timeout: Timeout = None) -> Any:
+        """In a workflow: the value of the next signal of this name, or None after the timeout."""
+        return await self._state.own_journal("receive").receive(name, type, timeout)
+
+    @overload
+    def receive_sync(self, name: str, type: type[T]) -> T: ...
+    @overload
+    def receive_sync(self, name: str, type: type[T], *, timeout: Timeout) -> T | None: ...
+    @overload
+    def receive_sync(self, name: str, type: Any = Any, *, timeout: Timeout = None) -> Any: ...
+    def receive_sync(self, name: str, type: Any = Any, *, timeout: Timeout = None) -> Any:
+        calling = self._state.own_pass("receive_sync")
+        return calling.block_on(self.receive(name, type, timeout=timeout), "ctx.receive_sync")
+
+    @overload
+    async def remember(self, name: str, function: Callable[[], Awaitable[T]]) -> T: ...
+    @overload
+    async def remember(self, name: str, function: Callable[[], T]) -> T: ...
+    async def remember(self, name: str, function: Callable[[], Any]) -> Any:
+        """In a workflow: what a function with no effect returned when a pass first came here."""
+        return await self._state.own_journal("remember").remember(name, _callable(function))
+
+    def remember_sync(self, name: str, function: Callable[[], T]) -> T:
+        journal = self._state.own_journal("remember_sync")
+        value: T = journal.remember_sync(name, _callable(function))
+        return value
+
+
+def _callable(function: Callable[[], T]) -> Callable[[], T]:
+    if not callable(function):
+        raise InvalidInput(
+            f"ctx.remember takes a function, as in `lambda: ...`, not {type(function).__name__}"
+        )
+    return function
 
 
 class Irreversible:

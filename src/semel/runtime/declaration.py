@@ -37,6 +37,7 @@ class _NamedOptions(CommonOptions, total=False):
 
 class WorkflowOptions(_NamedOptions, total=False):
     undo: bool
+    version: int
 
 
 class ActionOptions(_NamedOptions, total=False):
@@ -101,6 +102,7 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
         window=_window(action, options.get("idempotent", False)),
         prepares=bool(options.get("prepares")),
         workflow=workflow,
+        version=count("version", limits.WORKFLOW_VERSION) or 1,
         approval=bool(approval),
         people=approval.people if isinstance(approval, Approval) else 0,
         undo=undo,

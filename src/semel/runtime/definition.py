@@ -38,8 +38,6 @@ class Definition:
         self.codec = Codec(name, handler)
         self.is_async = is_async(handler)
         self.check: Check | None = None
-        if self.terms.workflow and not self.is_async:
-            raise InvalidInput(f"{name}: a workflow must be an async function")
 
     def set_check(self, check: Check) -> None:
         if self.terms.workflow or self.check is not None:

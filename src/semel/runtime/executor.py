@@ -127,9 +127,15 @@ class Executor:
             return
         action, arounds, workflow = attempt.action, self.registry.arounds, None
         if action.terms.workflow:
-            current_pass.set(workflow := Pass(attempt, self.is_crowded))
+            current_pass.set(workflow := Pass(attempt, self))
         if action.is_async:
             attempt.task = self.running[attempt]
+        if workflow is not None and attempt.record.attempt > 1:
+            try:
+                await workflow.read_ahead()
+            except BaseException as error:
+                self._conclude_task(attempt, None, error, True, workflow)
+                return
         if not action.is_async or arounds:
             call = Invocation(action.handler, ctx, values, attempt.record)
             await call.run(self.host, arounds, threaded=not action.is_async)

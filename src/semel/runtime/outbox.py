@@ -1,9 +1,9 @@
-"""`tx=`: accepting a command in the caller's own transaction, to stand or fall with it."""
+"""`tx=`: storing a command or a signal in the caller's transaction, to stand or fall with it."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
 from semel.core.command import Command
@@ -25,50 +25,61 @@ T = TypeVar("T")
 
 
 async def submit(engine: AppLedger, request: Request, args: Payload) -> Command:
-    return await _Submission(engine, request, args, may_wait=True).run()
+    return await _submit(Outbox(engine, request.tx, may_wait=True), request, args)
 
 
 def submit_sync(engine: AppLedger, request: Request, args: Payload) -> Command:
     # On the caller's thread, as its connection may be tied to it.
-    return run_inline(_Submission(engine, request, args, may_wait=False).run())
+    return run_inline(_submit(Outbox(engine, request.tx, may_wait=False), request, args))
 
 
-class _Submission:
-    def __init__(
-        self, engine: AppLedger, request: Request, args: Payload, *, may_wait: bool
-    ) -> None:
-        self._request = request
-        self._args = args
+async def _submit(outbox: Outbox, request: Request, args: Payload) -> Command:
+    engine, action, record = outbox.engine, request.action, None
+    async with outbox.session() as session:
+        stored = session.policy.stored_name(engine.registry.name, action.name)
+        draft = request.draft(engine, args, stored)
+        if outbox.may_miss_commits:
+            lookup = reading.record_by_key(engine, action.name, request.key)
+            record = await outbox.on_our_side(lookup)
+        assert isinstance(session.tx, BorrowedTx)
+        record = record or await _accept(session.tx, session, draft)
+    require_same_arguments(action, draft, record)
+    return Command(record, action.codec, action.name, record.id != draft.id)
+
+
+class Outbox:
+    """A caller's transaction, made ready for our writes."""
+
+    # Its snapshot is fixed, so a key must be looked up on our own connection first.
+    may_miss_commits = False
+
+    def __init__(self, engine: AppLedger, given: object, *, may_wait: bool) -> None:
+        self.engine = engine
+        self._given = given
         self._may_wait = may_wait
-        self._engine = engine
-        self._ledger = self._engine.ledger
+        self._ledger = engine.ledger
 
-    async def run(self) -> Command:
+    @contextlib.asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
         if current_pass.get() is not None:
             raise InvalidInput(
                 "tx= cannot be used in a workflow, which runs again from the top and would repeat "
                 "the transaction; move the transaction into an action"
             )
         self._ledger.pass_gate()
-        database, host = self._ledger.database, self._engine.host
-        async with borrow(self._request.tx, database, host, may_wait=self._may_wait) as tx:
+        database, host = self._ledger.database, self.engine.host
+        async with borrow(self._given, database, host, may_wait=self._may_wait) as tx:
             if database.has_one_writer:
-                draft, record = await self._on_their_connection_alone(tx)
+                now, known = await self._on_their_connection_alone(tx)
             else:
-                draft, record = await self._on_both_connections(tx)
-        action = self._request.action
-        require_same_arguments(action, draft, record)
-        return Command(record, action.codec, action.name, record.id != draft.id)
+                now, known = await self._on_both_connections(tx)
+            if known.aliases:
+                self.engine.require_distinct_names(known)
+            yield Session(tx, now, known, host)
 
-    def _draft(self, known: policy.Policy) -> Draft:
-        if known.aliases:
-            self._engine.require_distinct_names(known)
-        stored = known.stored_name(self._engine.registry.name, self._request.action.name)
-        return self._request.draft(self._engine, self._args, stored)
-
-    async def _on_their_connection_alone(self, tx: BorrowedTx) -> tuple[Draft, Record]:
+    async def _on_their_connection_alone(self, tx: BorrowedTx) -> tuple[float, policy.Policy]:
         """Our own connection is never used: it would wait for the lock that the caller holds."""
-        engine, host = self._engine, self._engine.host
+        engine, host = self.engine, self.engine.host
         await self._prepare(tx)
         meta = await schema.read_meta(tx)
         if meta is None or meta.format < schema.current_format():
@@ -81,34 +92,28 @@ class _Submission:
             async with tx.all_or_nothing():
                 await engine.declare(Session(tx, await tx.now(), known, host))
             known = await policy.current(tx)
-        draft = self._draft(known)
-        return draft, await _accept(tx, Session(tx, await tx.now(), known, host), draft)
+        return await tx.now(), known
 
-    async def _on_both_connections(self, tx: BorrowedTx) -> tuple[Draft, Record]:
-        """A fixed snapshot may miss a rename, a hook or the key itself, so then we look afresh."""
-        engine, ledger, request = self._engine, self._ledger, self._request
+    async def _on_both_connections(self, tx: BorrowedTx) -> tuple[float, policy.Policy]:
+        """A fixed snapshot may miss a rename or a hook, so then we look afresh."""
+        engine, ledger = self.engine, self._ledger
         if engine.revision != engine.registry.revision:
-            await self._on_our_side(engine.make_ready())
+            await self.on_our_side(engine.make_ready())
         await self._prepare(tx)
         now, version = await tx.stamp()
-        known = ledger.policy
+        known, self.may_miss_commits = ledger.policy, tx.has_fixed_snapshot
         if tx.has_fixed_snapshot or version != known.version:
-            known = await self._on_our_side(ledger.refresh_policy())
-        draft = self._draft(known)
-        record = None
-        if tx.has_fixed_snapshot:
-            lookup = reading.record_by_key(engine, request.action.name, request.key)
-            record = await self._on_our_side(lookup)
-        return draft, record or await _accept(tx, Session(tx, now, known, engine.host), draft)
+            known = await self.on_our_side(ledger.refresh_policy())
+        return now, known
 
     async def _prepare(self, tx: BorrowedTx) -> None:
         async def read(work: Work[T]) -> T:
-            return await self._on_our_side(self._ledger.read(work, quick=True))
+            return await self.on_our_side(self._ledger.read(work, quick=True))
 
         await self._ledger.database.require_reached_by(tx, read)
         await tx.prepare_to_write()
 
-    async def _on_our_side(self, work: Coroutine[Any, Any, T]) -> T:
+    async def on_our_side(self, work: Coroutine[Any, Any, T]) -> T:
         return await work if self._may_wait else block_on(self._ledger.loop, work)
 
 

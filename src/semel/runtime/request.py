@@ -21,6 +21,12 @@ from semel.runtime.definition import Definition
 _LAST_MOMENT = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
+def timestamp(date: datetime, what: str) -> float:
+    if date.utcoffset() is None:
+        raise errors.InvalidInput(f"{what} is a datetime with no time zone; give it one")
+    return min(date.timestamp(), _LAST_MOMENT)
+
+
 class Request:
     """The options of `once`, checked."""
 
@@ -49,9 +55,7 @@ class Request:
         self.lane = None if lane is None else checked_name(lane, "lane")
         self.actor = None if actor is None else checked_name(actor, "actor")
         if isinstance(delay, datetime):
-            if delay.utcoffset() is None:
-                raise errors.InvalidInput("delay is a datetime with no time zone; give it one")
-            self.not_before = min(delay.timestamp(), _LAST_MOMENT)
+            self.not_before = timestamp(delay, "delay")
         elif delay is not None:
             self.delay = seconds(delay, "delay")
         if start_within is not None:

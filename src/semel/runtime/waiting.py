@@ -44,12 +44,14 @@ async def until_answered(
     engine: Engine, record: Record, wait: float | None, parent: Pass | None = None
 ) -> Record:
     """The command once it is answered, or as it stands when `wait` is over."""
-    latest = [record]
+    latest, limit = [record], None
+    if parent is not None and wait is not None:
+        _, wait = limit = parent.limit_of(record, wait)
     try:
         with engine.host.waiting_for(record.id, wait):
             async with asyncio.timeout(wait):
                 if parent is not None:
-                    latest[0] = await parent.wait_for(record, may_park=wait is None)
+                    latest[0] = await parent.wait_for(record, limit)
                 await _follow(engine, latest)
     except TimeoutError:
         fresh = await reading.record_by_id(engine, record.id) or latest[0]

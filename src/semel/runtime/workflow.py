@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol, TypeVar
 
 from semel.core import parking
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.intake import Draft
+from semel.core.parking import Parking
 from semel.core.record import Record
 from semel.core.rule import State
-from semel.loops import post
+from semel.loops import block_on, call_on, running_loop
 from semel.runtime.attempt import Attempt, Interrupted
 from semel.runtime.definition import Definition
+from semel.runtime.earlier import EarlierChildren, ReplayOrder, can_be_replayed
+from semel.runtime.idling import IDLE_SECONDS, TURNS_TO_UNWIND, Idling, Wait
+from semel.store import journal, rows
+from semel.store.database import Tx
+from semel.store.journal import Ask, Kept, Question, Send
 from semel.store.ledger import Ledger
 from semel.store.ops import Change
 
-# A pass that has only waited for this long leaves memory, and runs again when a child settles.
-_IDLE_SECONDS = 60.0
-_LOOK_SECONDS = 1.0
-# An exception takes two or three turns of the event loop to come out through each `gather`.
-_TURNS_TO_UNWIND = 16
+T = TypeVar("T")
 
 current_pass: ContextVar[Pass | None] = ContextVar("semel_pass", default=None)
 
@@ -49,109 +52,302 @@ def gives_result(action: Definition, record: Record) -> bool:
     return True
 
 
+class Places(Protocol):
+    """A worker's room for passes in memory."""
+
+    def is_crowded(self) -> bool: ...
+
+
 class Pass:
-    def __init__(self, attempt: Attempt, is_crowded: Callable[[], bool]) -> None:
+    def __init__(self, attempt: Attempt, places: Places) -> None:
         self.attempt = attempt
-        self._is_crowded = is_crowded
-        self.parked_on: list[str] = []
-        self.parked_because = ""
-        self.without_result: dict[str, int] = {}  # the versions of such children, by id
+        self.loop = asyncio.get_running_loop()
+        self.parked: Parking | None = None
+        self.earlier, self.kept = EarlierChildren(attempt.record), Kept({}, {})
+        self.replays = ReplayOrder()
+        self.idling = Idling(
+            attempt.host, self._should_yield, self._park, has_branches=attempt.action.is_async
+        )
+        self._places = places
         # Children that it was told did not succeed, since it last asked for one; and which task.
         self._told: dict[str, asyncio.Task[Any] | None] = {}
         self._over = False
-        self._task, self._loop = asyncio.current_task(), asyncio.get_running_loop()
-        self._awaited: Counter[str] = Counter()
-        self._active_at = attempt.host.monotonic()
+        self._began_at = attempt.host.monotonic()
+        self._limited_waits: Counter[str] = Counter()
+        self._suspected: Counter[str] = Counter()  # the actions of new children that are held back
+        self._asked_again = asyncio.Event()
+        attempt.workflow = self
+
+    async def read_ahead(self) -> None:
+        """Read what earlier passes did, so that replaying it costs no write for each step."""
+        workflow = self.attempt.record
+        # Doors' own workflows keep their place themselves, and do not ask for old children again.
+        replays = not workflow.action.startswith("semel.")
+
+        async def read(tx: Tx) -> tuple[list[Record], Kept]:
+            children = await rows.children_in_brief(tx, workflow.id, journal.READ_AHEAD_CHARS)
+            return children, await journal.read_ahead(tx, workflow.id)
+
+        if replays:
+            children, self.kept = await self.attempt.ledger.read(read, quick=True)
+            self.earlier = EarlierChildren(workflow, children)
+
+    async def in_turn(self, at: float, position: int = 0) -> None:
+        """Before the workflow's code is given what an earlier pass may have had at this time."""
+        if (self.kept.answers or self.kept.timers) and self.is_in_a_branch():
+            with self.at_work():
+                await self.replays.turn(at, position)
+
+    def seconds_since_begin(self) -> float:
+        return self.attempt.host.monotonic() - self._began_at
+
+    def block_on(self, work: Coroutine[Any, Any, T], method: str) -> T:
+        """For the `_sync` forms, which a plain `def` workflow calls from its thread."""
+        if running_loop() is self.loop:
+            work.close()
+            raise InvalidInput(
+                f"{method} would block the event loop that runs the commands; await the async form"
+            )
+        try:
+            return block_on(self.loop, work)
+        except Unavailable as outage:
+            end_any_pass(outage)
+            raise
+
+    def is_in_a_branch(self) -> bool:
+        return self.attempt.action.is_async and asyncio.current_task() is not self.idling.main_task
+
+    # Ending.
+
+    @property
+    def is_ending(self) -> bool:
+        return self._over or self.parked is not None or self.attempt.stop_requested
 
     def end(self) -> bool:
         """Whether it was parked. If so, whatever the handler went on to do does not count."""
         self._over = True
-        return bool(self.parked_on)
+        self.idling.stop()
+        self._cancel_waits()
+        self.attempt.workflow = None
+        return self.parked is not None
 
     def parking(self) -> Change:
         """The write that ends a parked pass."""
+        parked, attempt = self.parked, self.attempt
+        assert parked is not None
 
         def park(record: Record, now: float) -> None:
-            why = self.parked_because
-            parking.park(record, self.attempt.id, op.found, why, now, self.without_result)
+            parking.park(record, attempt.id, op.found, parked, now)
 
-        op = Change(self.attempt.record.id, park, others=self.parked_on, persistent=True)
+        op = Change(attempt.record.id, park, others=parked.children, persistent=True)
         return op
+
+    def _park(self, parked: Parking) -> None:
+        if not self.is_ending:
+            self.parked = parked
+        self.attempt.interrupt()
+
+    def interrupt(self) -> None:
+        """From any thread. A plain `def` workflow can be stopped only where it waits."""
+        call_on(self.loop, self._cancel_waits)
+
+    def will_park(self) -> bool:
+        return self.idling.will_park
+
+    def _cancel_waits(self) -> None:
+        for task in list(self.idling.waits.values()):
+            if task is not None and task is not self.idling.main_task:
+                task.cancel()
+
+    def _should_yield(self, wait: Wait, idle: float) -> bool:
+        if wait.limit is not None:
+            is_workflow = wait.child is not None and wait.child.terms.workflow
+            return is_workflow and self._places.is_crowded()
+        return idle >= IDLE_SECONDS or self._places.is_crowded()
+
+    @contextlib.contextmanager
+    def at_work(self) -> Iterator[None]:
+        """Around each call that will go on by itself, so that the pass is not parked under it."""
+        if self.is_ending:
+            raise Interrupted
+        self.idling.begin_work()
+        try:
+            yield
+        except Unavailable as outage:
+            end_any_pass(outage)
+            raise
+        finally:
+            self.idling.end_work()
+
+    async def _hold(self, wait: Wait, until: Callable[[], Awaitable[Any]]) -> Any:
+        if self.is_ending:
+            raise Interrupted
+        try:
+            with self.idling.waiting(wait):
+                return await until()
+        except Unavailable as outage:
+            end_any_pass(outage)
+            raise
+        except asyncio.CancelledError:
+            if self.is_ending and not self.attempt.action.is_async:
+                raise Interrupted from None  # in a thread, a cancellation is a plain `Exception`
+            raise
+
+    # Children.
 
     def hear_of(self, child: Record) -> None:
         """The workflow's code is about to be shown this child."""
         if child.settled and child.state != State.SUCCEEDED and not child.facts.moved_past:
             self._told[child.id] = asyncio.current_task()
 
-    async def let_other_branches_fail(self) -> None:
-        """If another branch's failure is about to end the pass, this one has not moved past it."""
-        if any(task is not asyncio.current_task() for task in self._told.values()):
-            for _ in range(_TURNS_TO_UNWIND):
-                await asyncio.sleep(0)
+    def renamed(self, former: str, key: str) -> str:
+        return former if self.earlier.has_key(former) and not self.earlier.has_key(key) else key
 
-    def adopt(self, action: Definition, child: Draft, *, awaited: bool) -> None:
+    async def adopt(
+        self, action: Definition, children: Sequence[Draft], *, awaited: bool
+    ) -> Record | None:
+        """Make these its children. Returns the first, if it need not be asked of the ledger."""
         parent = self.attempt.record
-        if self._over or self.parked_on or self.attempt.stop_requested:
+        with self.at_work():
+            # If another branch's failure is about to end the pass, this one has not moved past it.
+            if self._told and any(t is not asyncio.current_task() for t in self._told.values()):
+                for _ in range(TURNS_TO_UNWIND):
+                    await asyncio.sleep(0)
+            known = [self.earlier.ask_for(child) for child in children]
+            if self._suspected:
+                self._asked_again.set()
+        new = [child for child, earlier in zip(children, known, strict=True) if earlier is None]
+        if new and (self._suspected or self.earlier.any_unasked(new[0].action)):
+            await self._hold_back(new)
+        if self.is_ending:
             raise Interrupted
-        if awaited and child.lane and child.lane in (parent.lane, *parent.facts.outer_lanes):
-            raise InvalidInput(
-                f"{child.action} would wait for ever in the lane {child.lane!r}, "
-                "which this workflow or one above it holds"
-            )
+        for child in children:
+            if awaited and child.lane and child.lane in (parent.lane, *parent.facts.outer_lanes):
+                raise InvalidInput(
+                    f"{child.action} would wait for ever in the lane {child.lane!r}, "
+                    "which this workflow or one above it holds"
+                )
+            self._make_own(action, child)
+        first = known[0] if children and not children[0].moved_past else None
+        return first if first is not None and can_be_replayed(first) else None
+
+    def _make_own(self, action: Definition, child: Draft) -> None:
+        parent = self.attempt.record
         child.parent, child.parent_attempt = parent.id, self.attempt.id
         child.actor = child.actor or parent.actor
         child.moved_past, self._told = list(self._told), {}
         child.differs_from = lambda record: action.codec.differing(record, child.args)
         for listener in self.attempt.app.registry.on_child:
             listener(parent, action, child)
-        self._active_at = self.attempt.host.monotonic()
+
+    async def _hold_back(self, children: Sequence[Draft]) -> None:
+        """A new child may be an earlier one under another name, and would then act twice.
+
+        It waits until the other branches have asked for all the earlier children of its action.
+        If they never do, the pass has diverged and is parked.
+        """
+        action = children[0].action
+        self._suspected[action] += 1
+        try:
+            with self.at_work():
+                keys = [(child.app, child.action, child.key) for child in children]
+                taken = await self.attempt.ledger.read(lambda tx: rows.taken_keys(tx, keys))
+            new = next((child for child in children if child.key not in taken), None)
+            while new is not None and any(map(self.earlier.any_unasked, self._suspected)):
+                self._asked_again.clear()
+                wait = Wait("Waiting for another branch.")
+                if self.earlier.any_unasked(action):
+                    wait.diverges = lambda: self._divergence(new)
+                await self._hold(wait, self._asked_again.wait)
+        finally:
+            self._suspected -= Counter([action])
+            self._asked_again.set()
+
+    def _divergence(self, new: Draft) -> tuple[str, list[str]]:
+        unasked = self.earlier.unasked(new.action)
+        name = self.attempt.ledger.policy.shown_name(new.app, new.action)
+        return parking.divergence(name, new.key, unasked), [child.id for child in unasked]
 
     def refused(self, child: Draft) -> NoReturn:
         """The store did not accept this child."""
         if child.refusal:
             raise InvalidInput(child.refusal)
+        self._stopped()
+
+    def _stopped(self) -> NoReturn:
         self.attempt.request_stop("It was stopped, or has been resumed elsewhere.")
         raise Interrupted
 
-    async def wait_for(self, child: Record, *, may_park: bool) -> Record:
-        """The child, once it is settled. If it needs a person, this pass ends instead."""
-        self._awaited[child.id] += 1
-        try:
-            while not child.settled:
-                if child.state == State.IN_DOUBT:
-                    self._park(child, "is in doubt")
-                if may_park and self._is_better_parked(child):
-                    self._park(child, f"is {child.state}")
-                try:
-                    async with asyncio.timeout(_LOOK_SECONDS):
-                        child = await self.attempt.ledger.changed(child.id, child.version)
-                except TimeoutError:
-                    continue
-            if child.lines and child.facts.confirmed and child.args is not None:
-                action = self.attempt.app.action_of(child)
-                if action is not None and not gives_result(action, child):
-                    self.without_result[child.id] = child.version
-                    self._park(child, "happened, but has no result: resolve it again with one")
-            self._active_at = self.attempt.host.monotonic()
-            return child
-        finally:
-            self._awaited -= Counter([child.id])
+    def limit_of(self, child: Record, seconds: float) -> tuple[str, float]:
+        """The name of a `wait=`, and how much of it the time spent parked has left."""
+        self._limited_waits[child.id] += 1
+        name, record = f"{child.id}/{self._limited_waits[child.id]}", self.attempt.record
+        if (ends_at := record.facts.wait_ends.get(name)) is not None:
+            left = ends_at - (record.began_at or 0.0) - self.seconds_since_begin()
+            seconds = max(0.0, min(seconds, left))
+        return name, seconds
 
-    def _is_better_parked(self, child: Record) -> bool:
-        idle = self.attempt.host.monotonic() - self._active_at
-        if idle >= (_LOOK_SECONDS if self._is_crowded() else _IDLE_SECONDS):
-            return True
-        delay = (child.facts.not_before or 0.0) - child.changed_at
-        far_off = child.state == State.HELD or child.facts.parked or delay >= _IDLE_SECONDS
-        # In another task it is one branch of several, and the others may have more to do.
-        return far_off and asyncio.current_task() is self._task
+    async def wait_for(self, child: Record, limit: tuple[str, float] | None = None) -> Record:
+        """The child, once it is settled. If that will take long, this pass ends instead."""
+        ledger = self.attempt.ledger
+        if limit is not None:
+            limit = (limit[0], self.attempt.host.monotonic() + limit[1])
+        while wait := self._wait_on(child, limit):
+            child = await self._hold(wait, lambda c=child: ledger.changed(c.id, c.version))  # type: ignore[misc]
+        self.idling.stir()
+        return child
 
-    def _park(self, child: Record, why: str) -> NoReturn:
-        if not self.parked_on and not self._over:
-            self.parked_on = list(self._awaited)
-            self.parked_because = f"Waiting for {child.action} {child.key!r}, which {why}."
-            if child.facts.parked and child.reason:
-                self.parked_because = child.reason
-            if asyncio.current_task() is not self._task:
-                post(self._loop, self.attempt.interrupt)
-        raise Interrupted
+    async def wait_for_attempt(self, child: Draft, ended: Awaitable[T]) -> T:
+        """A branch waits for a child that this worker runs. That keeps no other from parking."""
+        record: T = await self._hold(Wait(begun_here=child), lambda: ended)
+        self.idling.stir()
+        return record
+
+    def _wait_on(self, child: Record, limit: tuple[str, float] | None) -> Wait | None:
+        wait = Wait(child=child, limit=limit)
+        if child.state == State.IN_DOUBT and not child.settled:
+            wait.need_a_person("is in doubt")
+        elif not child.settled:
+            delay = (child.facts.not_before or 0.0) - child.changed_at
+            far_off = child.state == State.HELD or child.facts.parked or delay >= IDLE_SECONDS
+            if far_off and limit is None:
+                on_its_own_child = child.facts.parked and not child.facts.signals
+                wait.why = (on_its_own_child and child.reason) or wait.told()
+        elif self._lacks_result(child):
+            wait.lacks_result = True
+            wait.need_a_person("happened, but has no result: resolve it again with one")
+        else:
+            return None
+        return wait
+
+    def _lacks_result(self, child: Record) -> bool:
+        if not (child.lines and child.facts.confirmed and child.args is not None):
+            return False
+        action = self.attempt.app.action_of(child)
+        return action is not None and not gives_result(action, child)
+
+    # Sleeps, signals and remembered values.
+
+    async def before_making_a_value(self) -> None:
+        """The function of a `ctx.remember` is about to be called."""
+
+    async def send(self, op: Send) -> None:
+        with self.at_work():
+            await self.attempt.ledger.perform(op)
+
+    async def ask(self, question: Question) -> tuple[float, int]:
+        """The ledger's time, and the workflow's version."""
+        op = await self.attempt.ledger.perform(
+            Ask(self.attempt.record.id, self.attempt.id, question)
+        )
+        if op.version is None:
+            self._stopped()
+        return op.now, op.version
+
+    async def wait_for_signal(self, wait: Wait) -> None:
+        """Until the workflow's row changes, as it does for each signal. A sleep waits for none."""
+        ledger, workflow, version = self.attempt.ledger, self.attempt.record.id, wait.version
+        if wait.signal is None or version is None:
+            await self._hold(wait, self.loop.create_future)
+        else:
+            await self._hold(wait, lambda: ledger.changed(workflow, version))

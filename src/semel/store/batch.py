@@ -12,7 +12,7 @@ from semel.core.record import Record
 from semel.store import claiming, family, fast_statements, rows
 from semel.store.extensions import EXTENSIONS
 from semel.store.fast_statements import is_plain_success
-from semel.store.ops import Accept, Change, Claim, Finish, Op
+from semel.store.ops import Accept, Change, Claim, Finish, Grouped, Op
 from semel.store.session import Session
 
 
@@ -34,6 +34,9 @@ async def apply(session: Session, ops: Sequence[Op], last_batch: LastBatch | Non
                 op.answer = op.apply(op.record, session.now)
                 if op.then is not None:
                     await op.then(session, op.record)
+    if grouped := [op for op in ops if isinstance(op, Grouped)]:
+        for kind in dict.fromkeys(type(op) for op in grouped):
+            await kind.apply(session, [op for op in grouped if type(op) is kind])
     if accepts := [op for op in ops if type(op) is Accept]:
         await session.flush()  # an outcome above may have paused an action
         look_first = last_batch is not None and last_batch.mostly_repeats
@@ -96,7 +99,7 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
             continue
         draft = op.draft
         parent = parents.get(draft.parent) if draft.parent else None
-        if draft.parent_attempt is not None and not _may_have_children(
+        if draft.parent_attempt is not None and not attempts.may_go_on(
             parent, draft.parent_attempt
         ):
             op.record = (await session.load([draft.id])).get(draft.id) if op.unsure else None
@@ -131,10 +134,6 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
             op.record = holder
             if op.draft.parent_attempt is not None and holder.id != op.draft.id:
                 op.record = await family.ask_again(session, op.draft, holder)
-
-
-def _may_have_children(parent: Record | None, attempt_id: str) -> bool:
-    return parent is not None and attempts.is_current(parent, attempt_id) and not parent.facts.stop
 
 
 async def _insert_bare(session: Session, records: list[Record], *, begun: bool) -> list[Record]:

@@ -10,7 +10,7 @@ from semel.core.explaining import explain
 from semel.core.payload import without_secrets
 from semel.core.record import Record
 from semel.core.terms import Terms
-from semel.store import fast_statements, rows
+from semel.store import fast_statements, rows, signals
 from semel.store.database import Batch, Tx
 from semel.store.ops import Claim, Want
 from semel.store.session import Session
@@ -34,7 +34,7 @@ _AGENDA = (
     "  WHERE c.app = ? AND c.review_at IS NOT NULL),"
     " (SELECT 1 FROM semel_actions AS a"
     "  WHERE a.app = ? AND a.action = batch.action AND a.paused_at IS NOT NULL),"
-    " {now} FROM batch"
+    f" {{now}}, ({signals.OLDEST_UNDELIVERED}) FROM batch"
 )
 
 
@@ -48,12 +48,13 @@ class Agenda(NamedTuple):
 
 async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
     sql, names = _AGENDA.format(now=tx.clock_sql), [(name,) for name in actions]
-    found = await tx.rows(sql, app, app, app, app, batch=Batch("action text", names))
+    found = await tx.rows(sql, app, app, app, app, app, batch=Batch("action text", names))
     now = (found and found[0][5]) or await tx.now()
+    review_at = None if not found else found[0][3] if found[0][6] is None else now
     return Agenda(
         {row[0]: row[1] - now for row in found if row[1] is not None and not row[4]},
         {row[0]: row[2] - now for row in found if row[2] is not None},
-        found[0][3] - now if found and found[0][3] is not None else None,
+        None if review_at is None else review_at - now,
     )
 
 
@@ -162,6 +163,7 @@ async def review_due(session: Session, app: str) -> None:
     )
     for record in await session.adopt_all(found):
         derive.review(record, session.now)
+    await signals.deliver_due(session, app)
 
 
 async def anything_running(tx: Tx, app: str) -> bool:

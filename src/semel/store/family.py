@@ -16,7 +16,7 @@ from semel.core.intake import Draft
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
-from semel.store import rows
+from semel.store import journal, rows
 from semel.store.database import Blocked
 from semel.store.extensions import EXTENSIONS
 from semel.store.session import Session
@@ -65,6 +65,8 @@ async def retry(
     if record.facts.restored and not record.terms.workflow:
         record.facts.restored = False
         attempts.doubt_after_restore(record, session.now, None)
+    if args is not None and record.terms.workflow:
+        await journal.reset_timers(session.tx, record.id)
     if record.generation != generation:
         for extension in EXTENSIONS:
             await extension.on_new_token(session.tx, record)

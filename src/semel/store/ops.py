@@ -89,6 +89,14 @@ class Change(Op):
         self.persistent = persistent
 
 
+class Grouped(Op):
+    """An op with tables of its own. All of one class that share a commit are applied together."""
+
+    @classmethod
+    async def apply(cls, session: Any, ops: Sequence[Any]) -> None:
+        raise NotImplementedError
+
+
 class Want(NamedTuple):
     action: str
     most: int

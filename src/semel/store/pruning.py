@@ -9,7 +9,7 @@ from semel.core.budgets import scope_of
 from semel.core.pruning import drop_payloads
 from semel.core.record import Record, column_values
 from semel.core.rule import FINISHED, State, Stop
-from semel.store import rows
+from semel.store import journal, rows
 from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 
@@ -81,6 +81,8 @@ async def prune_batch(
         done.commands += len(records)
         done.payload_bytes += sum(len(f"{r.args or ''}{r.result or ''}".encode()) for r in records)
         done.saved_bytes += _size(records)
+        workflows = [record for record in records if record.terms.workflow]
+        await journal.forget(tx, [w for w in workflows if forget_keys or not _can_run_again(w)])
         if records and forget_keys:
             await delete_locked(tx, [record.id for record in records])
         elif records:

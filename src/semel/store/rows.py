@@ -27,6 +27,10 @@ def _typed(names: Iterable[str]) -> str:
 
 COLUMNS = ", ".join(f"c.{name}" for name in (*WRITTEN_COLUMNS, "seq"))
 SELECT = f"SELECT {COLUMNS} FROM semel_commands AS c"
+_IN_BRIEF = ", ".join(
+    f"CASE WHEN length({name}) <= ? THEN {name} END" if name in ("args", "result") else name
+    for name in (*WRITTEN_COLUMNS, "seq")
+)
 _ALL_TYPED = _typed(WRITTEN_COLUMNS)
 _INSERT = (
     f"INSERT INTO semel_commands ({', '.join(WRITTEN_COLUMNS)}) SELECT * FROM batch WHERE true"
@@ -69,6 +73,25 @@ async def by_keys(tx: Tx, identities: Sequence[Identity]) -> dict[Identity, Reco
         batch=Batch("app text, action text, key text", identities),
     )
     return {(row[1], row[2], row[3]): Record(*row) for row in found}
+
+
+async def taken_keys(tx: Tx, identities: Sequence[Identity]) -> set[str]:
+    found = await tx.rows(
+        "SELECT c.key FROM batch CROSS JOIN semel_commands AS c /*by semel_by_key*/"
+        " WHERE c.key = batch.key AND c.action || '' = batch.action AND c.app || '' = batch.app",
+        batch=Batch("app text, action text, key text", identities),
+    )
+    return {row[0] for row in found}
+
+
+async def children_in_brief(tx: Tx, workflow: str, most_chars: int) -> list[Record]:
+    """Arguments and results that are longer than this are left out."""
+    found = await tx.rows(
+        f"SELECT {_IN_BRIEF} FROM semel_commands AS c /*by semel_by_parent*/"
+        " WHERE parent = ? ORDER BY seq",
+        *(most_chars, most_chars, workflow),
+    )
+    return [Record(*row) for row in found]
 
 
 async def past_versions(tx: Tx, seen: Mapping[str, int]) -> dict[str, Record | None]:

@@ -130,6 +130,8 @@ class Stepper:
             return True
         if is_writing(self.engine):
             return True
+        if any(a.workflow is not None and a.workflow.will_park() for a in worker.running):
+            return True
         waiting = {wait.attempt for wait in waits}
         return not all(attempt in waiting or _is_hung(attempt) for attempt in worker.running)
 

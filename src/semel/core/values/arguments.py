@@ -110,7 +110,7 @@ class Arguments(correcting.Parameters):
     def _hinted(self, values: Any, patch: Any) -> Any:
         try:
             patches.require_harmless(values, patch)
-            return patches.applied(values, patch, self._classes)
+            return patches.applied(values, patch, self.classes)
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, OSError):
             raise InvalidInput(f"{self.what}: {HINTS} does not fit the arguments") from None
 
@@ -133,7 +133,7 @@ class Arguments(correcting.Parameters):
             with contextlib.suppress(Exception):  # a validator may raise anything
                 text = shape.dump(held, exclude_unset=less)[0]
                 received = self.from_json(text)
-                patch = patches.Difference(self._classes, lambda *_: False).between(received, value)
+                patch = patches.Difference(self.classes, lambda *_: False).between(received, value)
                 patches.require_harmless(received, patch)
                 return json.loads(text)[name], patches.without_fixed_offsets(patch)
         cause = "the server would validate it into another value; pass what it is made from"

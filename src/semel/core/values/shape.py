@@ -64,7 +64,7 @@ class Shape:
         kinds = {node["type"] for node in every[self._named :]}
         self.outline = outline.of(schema)
         self.runs_code = any(map(schemas.runs_code, every))
-        self._classes = Classes(n["cls"] for n in every if n["type"] in (*schemas.CLASSES, "enum"))
+        self.classes = Classes(n["cls"] for n in every if n["type"] in (*schemas.CLASSES, "enum"))
         self._has_sets = not kinds.isdisjoint(("set", "frozenset"))
         ordinary = not any("serialization" in n or n.get("serialization_exclude") for n in every)
         # JSON writes a key that is None as text.
@@ -135,12 +135,12 @@ class Shape:
 
     def accept_returned(self, value: Any) -> Payload:
         """What a handler returns with its annotated type is no input, so no validator alters it."""
-        if not (self.runs_code and self._fits(value)):
+        if not (self.runs_code and self.fits(value)):
             return self.accept(value, True)[0]
         with self.refusing():
             return self.store(value, forgiving=True)[0]
 
-    def _fits(self, raw: Any) -> bool:
+    def fits(self, raw: Any) -> bool:
         try:
             return same(self.readers[_BARE].validate_python(raw, strict=True), raw)
         except ValueError:
@@ -215,7 +215,7 @@ class Shape:
 
         fault: InvalidInput | None = None
         for way, reader in enumerate(self.readers):
-            difference = patches.Difference(self._classes, forgives)
+            difference = patches.Difference(self.classes, forgives)
             try:
                 read = reader.validate_json(text)
                 patch = difference.between(read, value)
@@ -225,7 +225,7 @@ class Shape:
                 fault = fault or InvalidInput(f"{self.what}: {explain(error)}")
             else:
                 rest = {name: held for name, held in (("way", way), ("patch", patch)) if held}
-                yield rest, patches.applied(read, patch, self._classes), difference.reveals
+                yield rest, patches.applied(read, patch, self.classes), difference.reveals
         if fault is not None:
             raise fault
 
@@ -251,7 +251,7 @@ class Shape:
             return self._corrected(*rest["correction"])
         read = self._read(text, rest.get("way", _BARE))
         try:
-            return patches.applied(read, rest["patch"], self._classes) if "patch" in rest else read
+            return patches.applied(read, rest["patch"], self.classes) if "patch" in rest else read
         except (LookupError, TypeError) as error:  # such as a time zone that this machine lacks
             raise Unkeepable(f"it cannot be rebuilt here ({type(error).__name__})") from None
 

@@ -65,7 +65,14 @@ async def _follow(tx: Tx, reading: Reading) -> None:
     if abs(step) >= _SMALLEST_STEP_SECONDS:
         log.warning("the clock was stepped by %+.1f s; running timers keep their length", step)
         await _move_commands(tx, step)
+        await _move_waits(tx, step)
         await _move_workers_and_rates(tx, step)
+
+
+async def _move_waits(tx: Tx, step: float) -> None:
+    await tx.run("UPDATE semel_timers SET ends_at = ends_at + ? WHERE relative = 1", step)
+    if step < 0:  # so that a signal that came in time still has
+        await tx.run("UPDATE semel_signals SET sent_at = sent_at + ? WHERE value IS NOT NULL", step)
 
 
 async def _move_workers_and_rates(tx: Tx, step: float) -> None:
@@ -154,7 +161,7 @@ def _move_facts(facts: dict[str, Any], step: float, *, begun: bool, workflow: bo
         wait = 0.0
     elif relative and not begun:
         wait = step
-    elif begun:  # a backoff, or a door's wait for a date, which looks at the clock on waking
+    elif begun:  # a backoff, or a workflow's sleep, which looks at its timer on waking
         wait = back if workflow else step
     else:
         wait = 0.0
@@ -166,6 +173,8 @@ def _move_facts(facts: dict[str, Any], step: float, *, begun: bool, workflow: bo
         "not_before": wait,
         "start_by": step if relative else 0.0,
     }
+    for name in facts.get("wait_ends", ()):
+        facts["wait_ends"][name] += step
     for name, seconds in steps.items():
         if facts.get(name):
             facts[name] += seconds
