@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import random
 import statistics
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 CALLERS = 64
 BATCH = 100
+STEPS = 10  # of a workflow
 WARM_UP_SECONDS = 0.2
 POLL_SECONDS = 0.01  # for the peers that poll
 
@@ -70,6 +72,28 @@ def per_second_in_threads(call: Call, numbers: Numbers, seconds: float) -> float
     closes_at = opens_at + seconds
     with ThreadPoolExecutor(CALLERS) as threads:
         return max(1, sum(threads.map(caller, range(CALLERS)))) / seconds
+
+
+def counted_in_threads(
+    call: Call, numbers: Numbers, seconds: float, count: Callable[[], int]
+) -> float:
+    """As `per_second_in_threads`, but the rate at which the calls raise a count."""
+
+    def caller() -> None:
+        while not closed.is_set():
+            _check(number := next(numbers), call(number))
+
+    closed = threading.Event()
+    with ThreadPoolExecutor(CALLERS) as threads:
+        callers = [threads.submit(caller) for _ in range(CALLERS)]
+        time.sleep(seconds / 2)
+        before, began = count(), time.perf_counter()
+        time.sleep(seconds)
+        rate = max(1, count() - before) / (time.perf_counter() - began)
+        closed.set()
+    for each in callers:
+        each.result()
+    return rate
 
 
 async def median_ms(call: AsyncCall, numbers: Numbers, seconds: float, pause: float = 0) -> float:

@@ -26,6 +26,23 @@ def bare(number: int) -> int:
     return number
 
 
+_steps_done = 0
+
+
+@DBOS.step()
+def counted_effect(number: int) -> int:
+    global _steps_done
+    _steps_done += 1
+    return number
+
+
+@DBOS.workflow(name="with_steps")
+def with_steps(number: int) -> int:
+    for _ in range(load.STEPS):
+        number = counted_effect(number)
+    return number
+
+
 @contextlib.contextmanager
 def _launched(url: str) -> Iterator[None]:
     if url.startswith("sqlite:"):
@@ -52,6 +69,19 @@ def direct(url: str, seconds: float, step: bool) -> Figures:
             "lone": load.median_ms_blocking(call, numbers, seconds / 4),
             "replays": load.per_second_in_threads(call, load.repeats(numbers), seconds / 2),
         }
+
+
+def workflows(url: str, seconds: float) -> Figures:
+    """Steps are counted, and not workflows, as few of those end within the time."""
+
+    def call(number: int) -> int:
+        with SetWorkflowID(load.key(number)):
+            return with_steps(number)
+
+    numbers = itertools.count()
+    with _launched(url):
+        load.median_ms_blocking(call, numbers, load.WARM_UP_SECONDS)
+        return {"steps": load.counted_in_threads(call, numbers, seconds, lambda: _steps_done)}
 
 
 @contextlib.contextmanager
