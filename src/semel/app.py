@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import (
     TYPE_CHECKING,
     Any,
+    Literal,
     ParamSpec,
     Self,
     TypeVar,
@@ -40,8 +41,10 @@ from semel.runtime.declaration import ActionOptions, CommonOptions, WorkflowOpti
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around, as_context_manager
 from semel.runtime.registry import Registry, is_built_in
+from semel.runtime.schedules import declared
 from semel.store.policy import EVERY_ACTION
 from semel.store.rows import Search
+from semel.store.schedules import SchedulesExtension
 
 if TYPE_CHECKING:
     from semel.inbox import Message, Source
@@ -53,6 +56,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SHORTEST_LEASE_SECONDS = 0.1
 
 # Importing any part of semel imports this module, so tools that load no app get these too.
+add_extension(SchedulesExtension())
 add_extension(PlansExtension())
 add_extension(InboxExtension())
 add_extension(AccessExtension())
@@ -157,6 +161,50 @@ class App:
         """Wrap every attempt and check in a function that takes `ctx` and yields once."""
         self._registry.arounds.append(Around(function))
         return function
+
+    # Schedules.
+
+    def schedule(
+        self,
+        action: Action[..., Any] | str,
+        cron: str,
+        *,
+        timezone: str = "UTC",
+        args: declared.Args = None,
+        name: str | None = None,
+        grace: Duration = "5m",
+        missed: Literal["skip", "run_once"] = "skip",
+        overlap: Literal["allow", "skip"] = "allow",
+    ) -> None:
+        """Submit a command at each time of `cron`. `args` may be a function of that time."""
+        if not isinstance(action, Action | str):
+            raise InvalidInput(f"schedule takes an action or a workflow, not {action!r:.80}")
+        declared.declare(
+            self._registry,
+            self._registry.require(_name_of(action)),
+            cron,
+            timezone=timezone,
+            args=args,
+            name=name,
+            grace=grace,
+            missed=missed,
+            overlap=overlap,
+        )
+
+    async def schedules(self) -> builtins.list[dict[str, Any]]:
+        """Each schedule in the ledger, with its next tick and those that started nothing."""
+        from semel.operations import schedules
+
+        return await schedules.listed(await self._binding.ready())
+
+    async def hold_schedule(
+        self, name: str, held: bool = True, *, actor: str | None = None, note: str | None = None
+    ) -> dict[str, Any]:
+        """Stop a schedule from firing, or let it fire again from now on."""
+        from semel.operations import schedules
+
+        engine, by = await self._binding.ready(), deciding.signature(actor, note, None)
+        return await schedules.hold(engine, name, held, by)
 
     # Plans and modules.
 
@@ -401,6 +449,8 @@ class Sync:
         self.undo = self._blocking(app.undo)
         self.pause = self._blocking(app.pause)
         self.resume = self._blocking(app.resume)
+        self.schedules = self._blocking(app.schedules)
+        self.hold_schedule = self._blocking(app.hold_schedule)
         self.emit = self._blocking(app.emit)
         self.reconcile = self._blocking(app.reconcile)
 

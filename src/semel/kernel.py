@@ -46,9 +46,10 @@ from semel.runtime.invoke import (
 from semel.runtime.reading import full_view
 from semel.runtime.registry import Registry
 from semel.runtime.request import Request
+from semel.runtime.schedules import cron, ticks
 from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
-from semel.store import journal, signals, spending, undoing
+from semel.store import journal, schedules, signals, spending, undoing
 from semel.store.batch import apply as apply_ops
 from semel.store.conditions import BY_STATE
 from semel.store.database import Batch, Tx
@@ -111,6 +112,10 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "signals",
     "signature",
     "undoing",
+    # Schedules.
+    "cron",
+    "schedules",
+    "ticks",
     # Reading the kernel's tables.
     "BY_STATE",
     "WorkerInfo",

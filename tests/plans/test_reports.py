@@ -65,7 +65,7 @@ async def test_the_openapi_document_describes_the_answers(shop):
         for status, answer in operation["responses"].items()
         if "plans" in operation.get("tags", ()) and status.startswith("2")
     ]
-    assert len(answers) == 14 and all(answers)
+    assert len(answers) == 16 and all(answers)
     main = phase(step("banner", text="a"), step("mail", text="on"), until=UNTIL_SOLD_OUT)
     run = await shop.start(main, schedule={"cron": "0 0 29 2 *"})
     await shop.until(run, says="Waiting")

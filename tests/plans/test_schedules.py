@@ -1,33 +1,15 @@
 import asyncio
 import contextlib
-import itertools
-from datetime import datetime
 
 import pytest
 from click.testing import CliRunner
 
 from semel.cli import main
-from semel.plans import cron
-from semel.plans.model import Schedule
 from tests.plans.support import UNTIL_SOLD_OUT, Shop, log_of, phase, plan, step
 from tests.support.waiting import eventually
 
 FRIDAYS = {"cron": "0 20 * * FRI"}
 MAIL = phase(step("mail", text="on"))
-
-
-@pytest.mark.parametrize("zone", ["Europe/London", "America/New_York", "Australia/Lord_Howe"])
-@pytest.mark.parametrize("expression", ["30 1 * * *", "15 2 * * *", "*/30 0-3 * * SUN"])
-def test_fire_times_strictly_increase_across_both_clock_changes(zone, expression):
-    schedule = Schedule(cron=expression, timezone=zone)
-    times = [datetime.fromisoformat("2031-01-01T00:00Z").timestamp()]
-    for _ in range(450):  # each from the last, as a tick finds the next
-        times.append(next(cron.fire_times(schedule, times[-1])))
-    gaps = [later - earlier for earlier, later in itertools.pairwise(times[1:])]
-    assert min(gaps) > 0 and times[-1] - times[0] > 365 * 86_400
-    if expression.endswith("* * *"):
-        assert min(gaps) >= 22 * 3_600 and max(gaps) <= 26 * 3_600
-        assert [cron.latest(schedule, times[1], t + 4_000) for t in times[1:]] == times[1:]
 
 
 async def published(url, clock, *phases, schedule=FRIDAYS, **more):
@@ -88,6 +70,19 @@ async def test_overlap(url, clock, overlap, count):
     await restart_at(shop, clock, "2020-01-03T20:00:02")
     runs, log = await restart_at(shop, clock, "2020-01-10T20:00:02")
     assert len(runs) == count and ("still under way" in log) == (overlap == "skip")
+
+
+async def test_a_hook_hears_of_a_skipped_tick_and_a_retry_runs_it(url, clock):
+    shop, heard = await published(url, clock, phase(*MAIL["steps"], until=UNTIL_SOLD_OUT)), []
+    shop.app.on("cancelled", name="alert")(lambda ctx, command: heard.append(command))
+    await restart_at(shop, clock, "2020-01-03T20:00:02")
+    await restart_at(shop, clock, "2020-01-10T20:00:02")
+    assert [command.code for command in heard] == ["overlap"] and shop.sent == ["on"]
+    async with shop.app:
+        await shop.app.retry(heard[0].id)
+        await shop.app.drain()
+        assert "Waiting" in (await shop.plans.run(heard[0].id))["reason"]
+    assert shop.sent == ["on", "on"]
 
 
 async def test_a_restore_holds_schedules_until_they_are_released(url, clock):

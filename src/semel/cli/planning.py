@@ -99,9 +99,14 @@ def print_resources(resources: Sequence[Json]) -> None:
     print_table(("Id", "Action", "Ref", "State", "Revert"), rows, whole=["Id"])
 
 
+def state_of(run: Json) -> str:
+    is_partial = run["state"] == "completed" and run["skippedSteps"]
+    return "partly completed" if is_partial else str(run["state"])
+
+
 def print_run(run: Json) -> None:
-    say(f"Run {run['id']} of {run['plan']} (version {run['planVersion']}) is {run['state']}.")
-    if run["reason"] and run["state"] != "completed":
+    say(f"Run {run['id']} of {run['plan']} (version {run['planVersion']}) is {state_of(run)}.")
+    if run["reason"] and state_of(run) != "completed":
         say(run["reason"])
     if run["endedAt"]:
         say(f"Teardown: {run['teardown']}.")

@@ -177,6 +177,18 @@ class Client:
         await self._transport.ask("/api/runner", body=body)
         return RemoteCommand(await self._read(id))
 
+    async def schedules(self) -> builtins.list[dict[str, Any]]:
+        """Each schedule, with its next tick and those that started nothing."""
+        return list((await self._transport.ask("/api/schedules"))["schedules"])
+
+    async def hold_schedule(
+        self, name: str, held: bool = True, *, note: str | None = None
+    ) -> dict[str, Any]:
+        """Stop a schedule from firing, or let it fire again from now on."""
+        path = f"/api/schedules/{quote(limits.checked_name(name, 'the name'), safe='')}"
+        body = untyped_body({"held": held, "note": note}, "the change")
+        return dict(await self._transport.ask(path, body=body))
+
     # For a remote backend, with a caller's token.
 
     async def report(self, token: str, verdict: Verdict, *, note: str | None = None) -> Command:
@@ -202,6 +214,8 @@ class SyncClient:
         self.retry = blocking(client.retry)
         self.cancel = blocking(client.cancel)
         self.approve = blocking(client.approve)
+        self.schedules = blocking(client.schedules)
+        self.hold_schedule = blocking(client.hold_schedule)
         self.report = blocking(client.report)
 
 

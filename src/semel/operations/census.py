@@ -8,6 +8,7 @@ from semel.core.durations import spoken
 from semel.operations.findings import Finding, Status, some_of
 from semel.plans.tables import plans
 from semel.runtime.registry import Registry, is_built_in
+from semel.runtime.schedules.declared import TICK_PREFIX
 from semel.store import health, policy, workers
 from semel.store.database import Tx
 from semel.store.health import Tally
@@ -27,7 +28,7 @@ class Census:
         fleet = await workers.read_all(tx, self._app)
         served = {(w.app, action) for w in fleet for action in w.actions if w.serves(action)}
         paused = (await policy.current(tx)).paused
-        pending = await health.pending(tx, self._app)
+        pending = _without_ticks(await health.pending(tx, self._app))
         unserved = [tally for tally in pending if tally[:2] not in served]
         of_plans = [tally for tally in unserved if tally.name == plans.PLAN_ACTION]
         due = await plans.apps_with_work_due(tx, await tx.now()) if of_plans else set()
@@ -67,7 +68,8 @@ class Census:
     async def actions(self, tx: Tx) -> list[Finding]:
         known = await self._actions_in_code(tx)
         apps = {app for app, _ in known}
-        lacking = [t for t in await health.every_action(tx, self._app) if t[:2] not in known]
+        in_ledger = _without_ticks(await health.every_action(tx, self._app))
+        lacking = [tally for tally in in_ledger if tally[:2] not in known]
         unfinished = {t[:2]: t for t in await health.unfinished(tx, self._app)}
         gone = [tally for tally in lacking if tally.app in apps]
         finished = [t for t in gone if t[:2] not in unfinished]
@@ -120,6 +122,11 @@ class Census:
                 "Look for a second effect at the target, then resolve each as happened.",
             ),
         ] or [Finding("doubts", "ok", f"No doubt is older than {age}, and there is no conflict.")]
+
+
+def _without_ticks(tallies: Iterable[Tally]) -> list[Tally]:
+    """The findings about schedules speak for them."""
+    return [tally for tally in tallies if not tally.name.startswith(TICK_PREFIX)]
 
 
 def _about(tallies: Iterable[Tally], what: tuple[str, Status, str], remedy: str) -> list[Finding]:

@@ -142,13 +142,12 @@ async def _on_plan(
     session: Session, engine: Engine, control: Control, action_id: str, by: Signature
 ) -> Controlled:
     plan = await catalogue.lock(session.tx, engine.scope, control.target)
-    _require_version(f"the plan {plan.name}", plan.version, by)
+    _require_version(f"the plan {plan.called}", plan.version, by)
     if control.action == "start":
         key, event = checked_name(action_id, "the key"), control.event
         run, _ = await catalogue.start_by_hand(session, engine.registry, plan, key, event, by)
         return Controlled(plan.version, run=run)
     held = control.action == "hold"
-    if plan.ticked_at is not None and plan.held == held:
+    if not await catalogue.hold(session, plan, held, by):
         raise errors.NotAllowed(f"its schedule is {'already' if held else 'not'} held")
-    await catalogue.hold(session, plan, held, by)
     return Controlled(plan.version)

@@ -6,7 +6,7 @@ import asyncio
 import logging
 
 from semel.core.errors import Error
-from semel.operations import foundations
+from semel.operations import foundations, schedules
 from semel.operations.census import OLD_DOUBT_SECONDS, Census
 from semel.operations.findings import Diagnosis, Finding
 from semel.runtime.engine import Engine
@@ -50,6 +50,7 @@ async def examine(
             "actions": census.actions,
             "lanes": census.lanes,
             "doubts": census.doubts,
+            "schedules": lambda tx: schedules.findings(tx, code.name if code else engine.scope),
         }
         for topic, question in questions.items():
             findings += await _ask(engine, topic, question, _CENSUS_SECONDS)

@@ -30,7 +30,9 @@ async def apply(
 ) -> RunRow:
     async with locked(session, engine.scope, run_id) as run:
         row, unversioned = run.row, Signature(by.actor, by.note)
-        if by.version not in (None, row.version):
+        # Whoever stops a run need not have seen its latest progress, only others' decisions.
+        oldest = max(run.steered, 1) if control in ("pause", "cancel") else row.version
+        if by.version is not None and not oldest <= by.version <= row.version:
             raise Stale(f"the run is at version {row.version}, not {by.version}; look at it again")
         if (control, row.state) == ("cancel", "cancelled"):
             return row
@@ -49,6 +51,7 @@ async def apply(
             await _retry(session, engine, run, step, unversioned, force)
         else:
             _set_paused(run, control == "pause", by)
+        run.steered = row.version + 1 if run.has_changed() else run.steered
         await wake(session, run_id)
     return row
 

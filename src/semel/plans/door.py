@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 from semel.core.command import Command
@@ -20,6 +21,7 @@ from semel.kernel import (
     Registry,
     ServiceKey,
     context_state,
+    ticks,
 )
 from semel.plans.allowance import ALLOWANCE
 from semel.plans.declarations import PLAN_DECLARATION, RECONCILE_PREFIX, Declarations
@@ -28,14 +30,18 @@ from semel.plans.tables import plans
 from semel.plans.tables.plans import PLAN_ACTION
 
 
-async def _handle(ctx: Context, part: str, of: str, at: float | None = None) -> str:
+async def _handle(
+    ctx: Context, of: str, part: str = "tick", at: float | None = None, plan: str | None = None
+) -> str:
     """A run of a plan, the teardown of a run, or one tick of a plan's schedule."""
     from semel.plans import running, schedules, teardown
 
     attempt = context_state(ctx).own_attempt("play")
     if at is not None:
         return await schedules.tick(attempt, of, at)
-    return await (running.one_pass if part == "run" else teardown.one_pass)(attempt, of)
+    if part == "run":
+        return await running.one_pass(attempt, of, plan)
+    return await teardown.one_pass(attempt, of)
 
 
 class Door(Declarations):
@@ -53,9 +59,10 @@ class Door(Declarations):
         engine = self.binding.current()
         await self.ask_to_reconcile(None)
         if await engine.ledger.read(lambda tx: plans.find(tx, self.registry.name), quick=True):
-            from semel.plans import running, schedules
+            from semel.plans import running
 
-            await schedules.arm_all(engine)
+            arm = partial(ticks.arm_all, app=self.registry.name, tick_action=PLAN_ACTION)
+            await engine.ledger.transact(arm, repeatable=True)
             await running.wake_runs_lacking_actions(engine)
         yield
 

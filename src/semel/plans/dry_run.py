@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import itertools
 import json
 import typing
@@ -15,8 +16,8 @@ from pydantic import BaseModel, ValidationError
 from semel.core.errors import Error, InvalidInput
 from semel.core.payload import values_at
 from semel.core.spelling import no_such
-from semel.kernel import Definition
-from semel.plans import costs, cron, model
+from semel.kernel import Definition, cron
+from semel.plans import costs, model
 from semel.plans.choices import Choice
 from semel.plans.declarations import REVERT_PREFIX, Declarations, Options
 from semel.plans.model import Phase, Plan, Schedule, Step, Trigger, Until
@@ -82,6 +83,13 @@ def _is_reference(written: Any) -> bool:
     if isinstance(written, dict | list):
         return all(map(_is_reference, written.values() if isinstance(written, dict) else written))
     return any(parts[0] != "run" for parts in references(written))
+
+
+def _uses(action: Definition, names: set[str]) -> bool:
+    """Whether its cost function is given any of these arguments."""
+    assert callable(action.declared.cost)
+    wanted = inspect.signature(action.declared.cost).parameters.values()
+    return any(p.name in names or (p.kind is p.VAR_KEYWORD and names) for p in wanted)
 
 
 class _Check:
@@ -215,7 +223,7 @@ class _Check:
             for source, value in _option_sources(hint, fixed.get(name)):
                 await self.option((*path, "args", name), source, value)
         cost = None
-        if values is not None or not callable(action.declared.cost):
+        if not callable(action.declared.cost) or (values is not None and not _uses(action, later)):
             cost = self.cost(path, action, values or {})
         undoable = REVERT_PREFIX + action.name in self.declared.registry.actions
         line = self.source.line_of(path)
@@ -224,7 +232,7 @@ class _Check:
     def arguments(
         self, path: Path, action: Definition, fixed: dict[str, Any], later: set[str]
     ) -> dict[str, Any] | None:
-        """What the handler would get, unless that is wrong or depends on the run."""
+        """What the handler would get, but for those that depend on the run. None if wrong."""
         codec = action.codec
         shape = codec.arguments.without(later)
         given = fixed | dict.fromkeys(sorted(later - codec.parameters.keys()))
@@ -239,7 +247,7 @@ class _Check:
                     text = f"{'.'.join(map(str, place))}: {fault['msg']}"
                 self.problem((*path, *place), f"{action.name}: {text}")
             return None
-        return None if later else dict(values)
+        return dict(values)
 
     def secrets(self, path: Path, action: Definition, args: dict[str, Any]) -> None:
         """A secret may come from a step or an event, but may not be written in the plan."""

@@ -21,7 +21,7 @@ from semel.core.values.repeats import Compared, exceptions
 from semel.kernel import Engine, Registry, Session
 from semel.plans.declarations import EVENT_PREFIX, declarations_of
 from semel.plans.model import stored_plan
-from semel.plans.run import locked, start_unattended, wake
+from semel.plans.run import draft, locked, start_unattended, under_way, wake
 from semel.plans.substitution import matches
 from semel.plans.tables import plans, runs
 
@@ -64,9 +64,9 @@ async def emit(engine: Engine, name: str, value: Any, key: str, backfill: bool) 
         # After a commit whose answer was lost, our own id is there and has acted already.
         if earlier := await session.load([own_id]):
             return earlier[own_id]
-        draft = Draft(own_id, app, EVENT_PREFIX + name, key, payload, _TERMS)
+        event = Draft(own_id, app, EVENT_PREFIX + name, key, payload, _TERMS)
         result = json.dumps({"backfill": bool(backfill)})
-        (holder,) = await session.insert([finished_record(draft, "emit", result, session.now)])
+        (holder,) = await session.insert([finished_record(event, "emit", result, session.now)])
         if holder.id == own_id and not backfill:
             await _start_runs(session, app, name, key, payload)
             await _advance_runs(session, app, name, key, payload)
@@ -82,9 +82,15 @@ async def _start_runs(session: Session, app: str, name: str, key: str, payload: 
     fields = plain(payload.text)
     for candidate in await plans.started_by(session.tx, app, name):
         plan = await plans.lock(session.tx, app, candidate)
-        trigger = None if plan is None else stored_plan(plan.definition).trigger
-        if plan and trigger and trigger.event == name and matches(fields, trigger.where):
-            await start_unattended(session, plan, name, key, f"by {name} {key!r}", payload)
+        if plan is None or plan.retired:
+            continue
+        shape, why = stored_plan(plan.definition), f"by {name} {key!r}"
+        if shape.trigger and shape.trigger.event == name and matches(fields, shape.trigger.where):
+            if shape.overlap == "skip" and (other := await under_way(session.tx, plan)):
+                line = f"Not started {why}: {other} is still under way, and overlap is skip."
+                await plans.write_log(session.tx, plan.subject, session.now, [line])
+            else:
+                await start_unattended(session, plan, draft(session, plan, name, key), why, payload)
 
 
 async def _advance_runs(session: Session, app: str, name: str, key: str, payload: Payload) -> None:

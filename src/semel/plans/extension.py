@@ -7,7 +7,7 @@ from types import MappingProxyType
 from semel.core.errors import NotAllowed
 from semel.core.intake import Draft
 from semel.core.record import Record
-from semel.kernel import Extension, Transaction, Tx
+from semel.kernel import Extension, Tx
 from semel.plans import allowance
 from semel.plans.declarations import REVERT_PREFIX
 from semel.plans.tables import plans, resources, runs
@@ -32,19 +32,8 @@ class PlansExtension(Extension[None]):
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
         await runs.prune(tx, commands, forget=forget)
 
-    async def on_restore(self, transaction: Transaction, actor: str) -> list[str]:
-        """Hold every schedule, as its ticks may have fired in the time that the ledger has lost."""
-        tx, held = transaction.tx, []
-        for seen in await plans.find(tx, None):
-            if seen.ticked_at is not None and (plan := await plans.lock(tx, seen.app, seen.name)):
-                held.append(plan.name)
-                if not plan.held:
-                    await plans.save(tx, plan._replace(held=1))
-                    line = f"Held by {actor}, as the ledger was restored."
-                    await plans.write_log(tx, plan.subject, transaction.now, [line])
-        if not held:
-            return []
-        return [f"Schedules held until `semel plan release NAME`: {', '.join(held)}."]
+    async def on_older_rows(self, tx: Tx) -> None:
+        await plans.hand_over_schedules(tx)
 
     def check_retry(self, record: Record, *, corrected: bool) -> None:
         if corrected and STEP in record.facts.door:

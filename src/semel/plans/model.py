@@ -80,6 +80,7 @@ class Schedule(Part):
 
 class Plan(Part):
     name: Name
+    renamed_from: Name | None = Field(None, exclude=True, description="The name that it had.")
     description: str = ""
     schedule: Schedule | None = None
     trigger: Trigger | None = None

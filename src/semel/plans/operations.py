@@ -50,9 +50,13 @@ class Plans:
     async def publish(
         self, text: str, *, file: str = "plan", destructive: bool = False, actor: str | None = None
     ) -> Json:
-        """Store a plan that passes as its next version. Publishing it again changes nothing."""
+        """Store a plan that passes as its next version. The same text again changes nothing."""
         job = await self._publishing(text, file, destructive, kernel.signature(actor, None, None))
-        return views.plan_summary(await (await self._ready()).ledger.transact(job, repeatable=True))
+
+        async def store(session: Session) -> Json:
+            return await views.plan_summary(session.tx, await job(session))
+
+        return await (await self._ready()).ledger.transact(store, repeatable=True)
 
     async def _publishing(
         self, text: str, file: str, destructive: bool, by: Signature
@@ -67,8 +71,15 @@ class Plans:
         return lambda session: catalogue.publish(session, self._registry.name, plan, text, by)
 
     async def list(self) -> builtins.list[Json]:
-        found = await (await self._ready()).ledger.read(lambda tx: plans.find(tx, self._app))
-        return [views.plan_summary(plan) for plan in found]
+        """By name, with those that are retired last."""
+
+        async def read(tx: Tx) -> builtins.list[Json]:
+            found = sorted(
+                await plans.find(tx, self._app), key=lambda p: (p.retired, p.app, p.called)
+            )
+            return [await views.plan_summary(tx, plan) for plan in found]
+
+        return await (await self._ready()).ledger.read(read)
 
     async def plan(self, name: str) -> Json:
         async def read(tx: Tx) -> Json:
@@ -83,6 +94,24 @@ class Plans:
         async def job(session: Session) -> None:
             plan = await catalogue.lock(session.tx, self._app, name)
             await catalogue.hold(session, plan, held, by)
+
+        await (await self._ready()).ledger.transact(job, repeatable=True)
+        return await self.plan(name)
+
+    async def rename(self, name: str, to: str, *, actor: str | None = None) -> Json:
+        """Its schedule, runs and used keys go with it."""
+        by, to = kernel.signature(actor, None, None), limits.checked_name(to, "the new name")
+        await (await self._ready()).ledger.transact(
+            lambda session: catalogue.rename(session, self._app, name, to, by), repeatable=True
+        )
+        return await self.plan(name)
+
+    async def retire(self, name: str, *, actor: str | None = None) -> Json:
+        """Let nothing start it, until it is published again. Runs under way go on."""
+        by = kernel.signature(actor, None, None)
+
+        async def job(session: Session) -> None:
+            await catalogue.retire(session, await catalogue.lock(session.tx, self._app, name), by)
 
         await (await self._ready()).ledger.transact(job, repeatable=True)
         return await self.plan(name)
@@ -107,8 +136,10 @@ class Plans:
         limits.checked_count(limit, "limit", PAGE_ROWS)
 
         async def read(tx: Tx) -> builtins.list[Json]:
-            app = self._app if plan is None else (await catalogue.find(tx, self._app, plan)).app
-            found = await runs.newest(tx, app, plan, after and limits.storable(after), limit)
+            named = (self._app, None) if plan is None else await catalogue.find(tx, self._app, plan)
+            found = await runs.newest(
+                tx, named[0], named[1], after and limits.storable(after), limit
+            )
             return [views.run_summary(row) for row in found]
 
         return await (await self._ready()).ledger.read(read)

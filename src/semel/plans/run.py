@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,7 +40,7 @@ class ReachedStep:
     command: str | None = None
     cost: dict[str, float] = field(default_factory=dict)
     risk: str = "change"
-    problem: str | None = None  # why it has no command
+    problem: str | None = None  # why it has no command, or was given up
     outcome: str | None = None  # succeeded or skipped, once the run has moved past it
 
     def is_charged(self, record: Record | None) -> bool:
@@ -50,15 +50,32 @@ class ReachedStep:
         return record.terms.workflow and record.attempt > 0
 
 
+def steps_in(row: RunRow) -> dict[str, ReachedStep]:
+    steps = json.loads(row.steps_text).get("steps", {})
+    return {name: ReachedStep(**entry) for name, entry in steps.items()}
+
+
+def skipped(entries: Mapping[str, ReachedStep]) -> list[str]:
+    return [name for name, entry in entries.items() if entry.outcome == "skipped"]
+
+
+def completion(entries: Mapping[str, ReachedStep]) -> str:
+    """The reason of a run that has come to its end."""
+    if not (names := skipped(entries)):
+        return "Completed."
+    causes = (f"{name} ({(entries[name].problem or 'skipped').rstrip('.')})" for name in names)
+    count = f"{len(names)} step{'s' * (len(names) > 1)}"
+    return cut_reason(f"Partly completed, without {count}: {'; '.join(causes)}.")
+
+
 class Run:
     def __init__(self, row: RunRow, plan: Plan) -> None:
         self.row = row
         self.plan = plan
         self.actor = ACTOR_PREFIX + row.id
         memory = json.loads(row.steps_text)
-        self.entries = {
-            name: ReachedStep(**entry) for name, entry in memory.get("steps", {}).items()
-        }
+        self.entries = steps_in(row)
+        self.steered: int = memory.get("steered", 0)  # its version after a person's last control
         # For `log_once`: the last occasion on which each subject was logged.
         self._logged: dict[str, str] = memory.get("told", {})
         # The events it has received, by phase, or under "" for the one that started the run.
@@ -101,10 +118,14 @@ class Run:
         row.awaits = row.awaits_where = row.until_at = row.lacking = None
         self.log(reason)
 
+    def has_changed(self) -> bool:
+        return bool(self._lines) or self.row != self._as_read
+
     async def save(self, session: Session) -> None:
         row = self.row
         steps = {name: vars(entry) for name, entry in self.entries.items()}
-        row.steps_text = json.dumps({"steps": steps, "told": self._logged})
+        memory = {"steps": steps, "told": self._logged}
+        row.steps_text = json.dumps(memory | ({"steered": self.steered} if self.steered else {}))
         row.events_text = json.dumps(self.events)
         if row != self._as_read:
             row.version += 1
@@ -140,18 +161,29 @@ async def accept_without_hooks(session: Session, draft: Draft) -> Record:
     return (await session.insert([record]))[0]
 
 
+def draft(session: Session, plan: Published, cause: str, key: str) -> Draft:
+    """A run's workflow, keyed by what caused it."""
+    run_id, key = session.host.new_id(), identity.child_key(plan.name, key, cause)
+    made = plan_command(session, plan.app, key, part="run", of=run_id, plan=plan.name)
+    made.id, made.actor = run_id, ACTOR_PREFIX + run_id
+    return made
+
+
 async def start(
-    session: Session, plan: Published, cause: str, key: str, why: str, event: Payload | None = None
-) -> tuple[str, bool]:
-    """The run under this key, and whether it is new. Its teardown is accepted along with it."""
-    run_id = session.host.new_id()
-    key = identity.child_key(plan.name, key, cause)
-    draft = plan_command(session, plan.app, key, part="run", of=run_id)
-    draft.id, draft.actor = run_id, ACTOR_PREFIX + run_id
-    if (holder := await accept_without_hooks(session, draft)).id != run_id:
-        return holder.id, False
+    session: Session, plan: Published, workflow: Draft, why: str, event: Payload | None = None
+) -> Record:
+    """The workflow under the draft's key. If that is new, its run begins."""
+    if (holder := await accept_without_hooks(session, workflow)).id == workflow.id:
+        await begin(session, plan, holder.id, why, event)
+    return holder
+
+
+async def begin(
+    session: Session, plan: Published, run_id: str, why: str, event: Payload | None = None
+) -> None:
+    """Write a run's row, and accept its teardown."""
     teardown = plan_command(session, plan.app, f"teardown/{run_id}", part="teardown", of=run_id)
-    teardown.actor = draft.actor
+    teardown.actor = ACTOR_PREFIX + run_id
     teardown.door = {
         NOT_CANCELLABLE: "it takes down what its run put up; cancel the run or one revert"
     }
@@ -159,22 +191,24 @@ async def start(
     row = RunRow(run_id, plan.app, plan.name, plan.version, session.now, teardown.id)
     row.events_text = json.dumps({"": event[:2]} if event else {})
     await runs.insert(session.tx, row)
-    line = f"Started {why}, with version {plan.version} of {plan.name}."
+    line = f"Started {why}, with version {plan.version} of {plan.called}."
     await plans.write_log(session.tx, run_id, session.now, [line])
-    return run_id, True
+
+
+async def under_way(tx: Tx, plan: Published) -> str | None:
+    other = await runs.one_under_way(tx, plan.app, plan.name)
+    return other and f"the run {other}"
 
 
 async def start_unattended(
-    session: Session, plan: Published, cause: str, key: str, why: str, event: Payload | None = None
-) -> None:
+    session: Session, plan: Published, workflow: Draft, why: str, event: Payload | None = None
+) -> Record:
     """Start a run for a tick or an event. The caller holds the plan's lock."""
-    other = await runs.one_under_way(session.tx, plan.app, plan.name)
-    if other is not None and stored_plan(plan.definition).overlap == "skip":
-        line = f"Not started {why}: the run {other} is still under way, and overlap is skip."
-    else:
-        run_id, is_new = await start(session, plan, cause, key, why, event)
-        line = f"{'Started' if is_new else 'Had already started'} the run {run_id} {why}."
+    holder = await start(session, plan, workflow, why, event)
+    verb = "Started" if holder.id == workflow.id else "Had already started"
+    line = f"{verb} the run {holder.id} {why}."
     await plans.write_log(session.tx, plan.subject, session.now, [line])
+    return holder
 
 
 @dataclass

@@ -10,21 +10,31 @@ from semel import kernel
 from semel.core import attempts, identity
 from semel.core.decisions import Signature
 from semel.core.durations import spoken
-from semel.core.errors import InvalidInput
+from semel.core.errors import InvalidInput, NotAllowed
 from semel.core.limits import cut_reason
 from semel.core.payload import Payload, is_lost, joined, masked, scrubbed, split, values_at
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.core.signals import Refused, Retry
-from semel.kernel import AppLedger, Attempt, Definition, Request, Session
-from semel.plans import costs, cron
+from semel.kernel import AppLedger, Attempt, Definition, Request, Session, cron
+from semel.plans import costs
 from semel.plans.allowance import ALLOWANCE
 from semel.plans.declarations import declarations_of
 from semel.plans.extension import STEP
 from semel.plans.model import ON_FAILURE_BY_RISK, Phase, Step
-from semel.plans.run import ReachedStep, Run, Wait, close, locked, stop_steps, wake
+from semel.plans.run import (
+    ReachedStep,
+    Run,
+    Wait,
+    begin,
+    close,
+    completion,
+    locked,
+    stop_steps,
+    wake,
+)
 from semel.plans.substitution import references, substituted, with_objects
-from semel.plans.tables import runs
+from semel.plans.tables import plans, runs
 
 # In a rolling deploy, another worker may have the action that this one lacks.
 _LACKING_SECONDS = 60.0
@@ -32,8 +42,10 @@ _LACKING_SECONDS = 60.0
 _Results = dict[str, tuple[str, Any]]  # by step: the text of its result, and where its secrets are
 
 
-async def one_pass(attempt: Attempt, run_id: str) -> str:
+async def one_pass(attempt: Attempt, run_id: str, name: str | None) -> str:
     async def job(session: Session) -> Run:
+        if name and not await runs.get(session.tx, run_id):
+            await _begin_late(session, attempt.record, name)
         async with locked(session, attempt.record.app, run_id) as run:
             # Lock the steps before their workflow, as a finishing step does, to avoid a deadlock.
             await session.load(
@@ -52,7 +64,16 @@ async def one_pass(attempt: Attempt, run_id: str) -> str:
         raise Retry(row.reason or "", after=0)  # ignored if the job has parked the workflow
     if row.state != "completed":
         raise Refused(row.reason or "", code=row.state)
-    return row.state
+    return "completed" if row.reason == completion({}) else row.reason or ""
+
+
+async def _begin_late(session: Session, workflow: Record, name: str) -> None:
+    """A skipped tick left only the workflow, and a person has retried it."""
+    plan = await plans.lock(session.tx, workflow.app, name)
+    if plan is None or plan.retired:
+        raise NotAllowed(f"the plan {name} is retired")
+    if not await runs.get(session.tx, workflow.id):
+        await begin(session, plan, workflow.id, "by a retry of a tick that was skipped")
 
 
 async def wake_runs_lacking_actions(engine: AppLedger) -> None:
@@ -99,7 +120,7 @@ class _Pass:
             if wait is not None:
                 return wait
             if row.phase + 1 == len(phases):
-                self.run.end("completed", "Completed.", self.now)
+                self.run.end("completed", completion(self.run.entries), self.now)
                 return None
             await self._enter(phases[row.phase + 1])
 
@@ -185,6 +206,8 @@ class _Pass:
             self.run.end("aborted", f"Aborted. {trouble}", self.now)
         elif policy == "skip":
             self.run.log(f"{trouble} The run goes on without it.")
+            if record is not None:
+                self.run.entries[name].problem = cut_reason(record.reason or "")
             await skip(self.session, self.engine, self.run, name, Signature(self.run.actor))
         else:
             self.row.state = "paused"
@@ -281,7 +304,7 @@ class _Pass:
         steps = {name: read(*result) for name, result in results.items()}
         events = {phase: read(*payload) for phase, payload in self.run.events.items()}
         scope = {
-            "run": {"id": self.row.id, "plan": self.row.plan},
+            "run": {"id": self.row.id, "plan": self.run.plan.name},
             "steps": steps,
             "phases": events,
         }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import json
 import math
 import warnings
 from collections.abc import Sequence
@@ -69,6 +71,8 @@ class Source:
         if root is None or root.id != "mapping":
             raise Unreadable(1, "a plan is a mapping, with a name and phases")
         self.data: dict[str, Any] = self._value(root, ())
+        # Where the value of each of the plan's own fields stands in the text.
+        self.spans = {key.value: (v.start_mark.index, v.end_mark.index) for key, v in root.value}
 
     def line_of(self, path: Sequence[str | int]) -> int:
         """The line of the value at this path, or of its nearest ancestor if the file lacks it."""
@@ -128,3 +132,14 @@ class Source:
                     raise Unreadable(line, "<< takes a mapping, or a list of them")
                 merged = other | merged
         return merged | own
+
+
+def renamed(text: str, name: str) -> str:
+    """The plan's text under another name, with its comments and layout if they can be kept."""
+    source = Source(text)
+    wanted, (start, end) = source.data | {"name": name}, source.spans.get("name", (0, 0))
+    for spelling in (name, json.dumps(name))[text[start] == '"' :]:
+        with contextlib.suppress(Unreadable):
+            if Source(edited := text[:start] + spelling + text[end:]).data == wanted:
+                return edited
+    return json.dumps(wanted, indent=2)  # the name is an anchor, or was merged in

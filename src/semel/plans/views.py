@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -11,10 +12,10 @@ from semel.core.command import moment
 from semel.core.payload import masked
 from semel.core.record import Record
 from semel.core.rule import State
-from semel.kernel import Tx
-from semel.plans import costs, cron, schedules
+from semel.kernel import Tx, cron, schedules, ticks
+from semel.plans import costs
 from semel.plans.model import Step, stored_plan
-from semel.plans.run import ReachedStep, Run
+from semel.plans.run import ReachedStep, Run, completion, skipped, steps_in
 from semel.plans.tables import plans, resources
 from semel.plans.tables.plans import Published
 from semel.plans.tables.resources import ResourceRow
@@ -27,19 +28,23 @@ def _when(seconds: float | None) -> str | None:
     return None if seconds is None else moment(seconds).isoformat()
 
 
-async def _log(tx: Tx, subject: str) -> list[Json]:
-    return [{"at": _when(at), "text": words} for at, words in await plans.read_log(tx, subject)]
+async def _log(tx: Tx, subject: str, more: Sequence[tuple[float, str]] = ()) -> list[Json]:
+    lines = heapq.merge(await plans.read_log(tx, subject), more, key=lambda line: line[0])
+    return [{"at": _when(at), "text": words} for at, words in lines]
 
 
-def plan_summary(published: Published) -> Json:
-    plan, coming = stored_plan(published.definition), schedules.next_fire_time(published)
+async def plan_summary(tx: Tx, published: Published) -> Json:
+    plan = stored_plan(published.definition)
+    schedule = await schedules.get(tx, published.app, published.schedule_name)
+    coming = ticks.next_fire_time(schedule) if schedule else None
     return {
         "name": plan.name,
         "app": published.app,
         "version": published.version,
         "description": plan.description,
         "schedule": plan.schedule and plan.schedule.model_dump(),
-        "held": bool(published.held),
+        "held": schedule is not None and schedule.state == schedules.HELD,
+        "retired": published.retired,
         "nextFireTime": coming and cron.spelled(coming),
         "trigger": published.starts_on,
     }
@@ -47,23 +52,27 @@ def plan_summary(published: Published) -> Json:
 
 async def plan_in_full(tx: Tx, published: Published) -> Json:
     definition, source = await plans.version(tx, *published[:3])
+    of_schedule = await schedules.read_log(tx, published.app, published.schedule_name)
     return {
-        **plan_summary(published),
+        **await plan_summary(tx, published),
         "definition": json.loads(definition),
         "source": source,
-        "log": await _log(tx, published.subject),
+        "log": await _log(tx, published.subject, [line[:2] for line in of_schedule]),
     }
 
 
 def run_summary(row: RunRow) -> Json:
+    entries = steps_in(row)
     return {
         "id": row.id,
         "app": row.app,
-        "plan": row.plan,
+        "plan": row.called,
         "planVersion": row.plan_version,
         "state": row.state,
         "stateVersion": row.version,
-        "reason": row.reason,
+        # Format 4 stored "Completed." whatever was skipped.
+        "reason": completion(entries) if row.state == "completed" else row.reason,
+        "skippedSteps": skipped(entries),
         "teardown": row.teardown,
         "startedAt": _when(row.started_at),
         "endedAt": _when(row.ended_at),

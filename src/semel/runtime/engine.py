@@ -15,6 +15,7 @@ from semel.runtime.app_ledger import AppLedger
 from semel.runtime.dispatch import Dispatcher
 from semel.runtime.observing import spans_if_wanted
 from semel.runtime.registry import Registry
+from semel.runtime.schedules.keeper import Keeper
 from semel.runtime.worker import Worker
 from semel.runtime.workflow import pass_in
 from semel.store import policy, workers
@@ -34,6 +35,7 @@ class Engine(AppLedger):
         # Called when an operator drains this worker. A face that owns the process replaces it.
         self.on_drain: Callable[[], object] = self._stop_working_soon
         self._dispatcher: Dispatcher | None = None
+        self._schedules: Keeper | None = None
         self._background = contextlib.AsyncExitStack()
         self._stopping: asyncio.Task[None] | None = None
         self._patience = PATIENCE_SECONDS
@@ -59,6 +61,18 @@ class Engine(AppLedger):
             if self.ledger.gate_is_open:
                 await controls.publish(self.ledger, self.registry)
             self.worker.lease.beat_soon()
+            if self._schedules is not None and self.worker.accepting:
+                await self._schedules.look_if_declared_anew()
+
+    async def _keep_schedules(self, worker: Worker) -> None:
+        self._schedules = keeper = Keeper(self, worker.lease.id)
+        await keeper.look()
+
+        async def look_again() -> None:
+            if worker.accepting:
+                await keeper.look_if_due()
+
+        worker.lease.chores.append(look_again)
 
     async def start_working(self, concurrency: int, lease_seconds: float, deps: Any) -> None:
         self.registry.spans = spans_if_wanted()  # the lifespan may have set a provider
@@ -82,6 +96,7 @@ class Engine(AppLedger):
             if self.has_news(self.ledger.policy):
                 await self.ledger.transact(self.declare, repeatable=True)
         if self.registry.asked_for is None:
+            await self._keep_schedules(worker)
             for background in (*self.registry.background, *self.registry.pollers):
                 await self._background.enter_async_context(background())
 

@@ -40,6 +40,7 @@ class Lease:
         self.on_drain: Callable[[], object] = lambda: None
         self.on_revival: Callable[[], object] = lambda: None
         self.after_beat: Callable[[], Awaitable[object]] | None = None
+        self.chores: list[Callable[[], Awaitable[object]]] = []  # each follows `after_beat`
         self._ledger = ledger
         self.permit = permit
         self._app = app
@@ -95,7 +96,8 @@ class Lease:
         while self.after_beat is not None:
             await self._beaten.wait()
             try:
-                await self.after_beat()
+                for chore in (self.after_beat, *self.chores):
+                    await chore()
             except Error as error:
                 log.debug("recovery is put off: %s", error)
             except Exception:

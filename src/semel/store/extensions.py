@@ -74,6 +74,9 @@ class Extension(Generic[Part]):
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
         """These commands are about to lose their payloads, or with `forget` their whole rows."""
 
+    async def on_older_rows(self, tx: Tx) -> None:
+        """A migration or an import may have brought rows of an older format. It may be repeated."""
+
     async def on_restore(self, transaction: Transaction, actor: str) -> list[str]:
         """The ledger may have lost commits. Returns what the operator should be told."""
         return []

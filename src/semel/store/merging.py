@@ -17,6 +17,7 @@ from semel.core.record import Record
 from semel.store import budget_upkeep, copying, policy, restoring, rows
 from semel.store.copying import COMMANDS, HISTORY, SnapshotRow
 from semel.store.database import Batch, Row
+from semel.store.extensions import EXTENSIONS
 from semel.store.layout import Table
 from semel.store.session import Session
 
@@ -211,6 +212,8 @@ class _Merger:
 
     async def finish(self, actor: str) -> None:
         session, tx = self._session, self._tx
+        for extension in EXTENSIONS:
+            await extension.on_older_rows(tx)
         if self._policy_changed:
             await policy.mark_changed(tx)
         session.policy = await policy.current(tx)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from semel.core.errors import InvalidInput
 from semel.store import rows
 from semel.store.database import FORMAT, Tx
+from semel.store.extensions import EXTENSIONS
 
 log = logging.getLogger("semel")
 
@@ -70,6 +71,8 @@ async def migrate(tx: Tx, new_ledger_id: str, is_dead: Callable[[str], bool]) ->
     else:
         await _require_no_older_worker(tx, meta, is_dead)  # one may have started meanwhile
         await rows.derive_columns(tx)
+        for extension in EXTENSIONS:
+            await extension.on_older_rows(tx)
     await tx.run("UPDATE semel_meta SET format = ?", FORMAT)
     return Meta(meta.ledger_id if meta else new_ledger_id, FORMAT)
 

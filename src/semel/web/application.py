@@ -23,6 +23,7 @@ from semel.web.api import (
     plans,
     probes,
     runner,
+    schedules,
 )
 from semel.web.api.access import Viewer
 from semel.web.api.admission import Admission
@@ -65,6 +66,7 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
     answer_with_problems(api)
     for routes in (commands, runner, controls, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)
+    api.include_router(schedules.router)
     api.include_router(metrics.router(binding_of(app)))
     api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens
     api.router.routes.extend(console.routes())

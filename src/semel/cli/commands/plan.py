@@ -101,7 +101,7 @@ def start(
         return
     say(run["id"])
     if run["replayed"]:
-        say(f"That key had started this run already. It is {run['state']}.", err=True)
+        say(f"That key had started this run already. It is {planning.state_of(run)}.", err=True)
 
 
 @command.command("list")
@@ -110,7 +110,9 @@ def list_(app: str, url: str, as_json: bool) -> None:
     """Show the published plans."""
     found = with_plans(app, url, lambda plans: plans.list())
     if not as_json:
-        found = [{**plan, "nextFireTime": "held"} if plan["held"] else plan for plan in found]
+        for plan in found:
+            stopped = "retired" if plan["retired"] else "held" if plan["held"] else None
+            plan["nextFireTime"] = stopped or plan["nextFireTime"]
     columns = {"name": "Plan", "app": "App", "version": "Version", "nextFireTime": "Next"}
     planning.print_rows(found, {**columns, "trigger": "Trigger"}, as_json)
 
@@ -123,6 +125,8 @@ def list_(app: str, url: str, as_json: bool) -> None:
 def runs(name: str | None, limit: int, after: str, app: str, url: str, as_json: bool) -> None:
     """Show runs, newest first."""
     found = with_plans(app, url, lambda plans: plans.runs(name, limit=limit, after=after))
+    if not as_json:
+        found = [{**run, "state": planning.state_of(run)} for run in found]
     columns = {"id": "Id", "plan": "Plan", "state": "State", "teardown": "Teardown"}
     planning.print_rows(found, {**columns, "startedAt": "Started", "reason": "Reason"}, as_json)
 
@@ -142,6 +146,29 @@ def show(run_or_plan: str, app: str, url: str, as_json: bool) -> None:
         for line in found["source"].splitlines():
             say(line)
         planning.print_log(found["log"])
+
+
+@command.command()
+@click.argument("name")
+@click.argument("new_name")
+@options.actor_option
+@options.app_option
+@options.url_option
+def rename(name: str, new_name: str, actor: str, app: str, url: str) -> None:
+    """Rename a plan. Its schedule, runs and used keys go with it."""
+    with_plans(app, url, lambda plans: plans.rename(name, new_name, actor=actor))
+    say(f"{name} is now {new_name}. Change the name in its file too.")
+
+
+@command.command()
+@click.argument("name")
+@options.actor_option
+@options.app_option
+@options.url_option
+def retire(name: str, actor: str, app: str, url: str) -> None:
+    """Let nothing start a plan, until it is published again."""
+    with_plans(app, url, lambda plans: plans.retire(name, actor=actor))
+    say(f"{name} is retired. Its runs under way go on.")
 
 
 def _add_control(control: Control, help: str) -> click.Command:

@@ -1,48 +1,70 @@
-"""Published plans, their schedules, their logs, and the last answers of option sources."""
+"""Published plans, their names, their logs, and the last answers of option sources."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from semel.core.limits import cut_reason
-from semel.kernel import BY_STATE, Batch, Tx
+from semel.kernel import BY_STATE, Batch, Tx, schedules
 
 LOG_LINES_READ = 5_000
 # Runs, teardowns and ticks share one action, since each action adds to every idle worker's poll.
 PLAN_ACTION = "semel.plan"
+SCHEDULE_PREFIX = "plan:"
 
 
 class Published(NamedTuple):
     app: str
-    name: str
+    name: str  # its first, under which its rows stay
     version: int
     starts_on: str | None
-    ticked_at: float | None
-    held: int
     definition: str
+    retired: bool = False
 
     @property
     def subject(self) -> str:
         return f"plan:{self.name}:{self.app}"
 
+    @property
+    def called(self) -> str:
+        """Its present name."""
+        return str(json.loads(self.definition)["name"])
 
-_SELECT = (
-    "SELECT p.app, p.name, p.version, p.starts_on, p.ticked_at, p.held, v.definition"
-    " FROM semel_plans AS p JOIN semel_plan_versions AS v"
-    " ON v.app = p.app AND v.name = p.name AND v.version = p.version"
-)
+    @property
+    def schedule_name(self) -> str:
+        return SCHEDULE_PREFIX + self.called
+
+    def schedule(self) -> schedules.Schedule | None:
+        plan = json.loads(self.definition)
+        if self.retired or not plan["schedule"]:
+            return None
+        starts = (self.app, self.schedule_name, PLAN_ACTION, json.dumps({"plan": plan["name"]}))
+        how = {**plan["schedule"], "overlap": plan["overlap"], "tick_action": PLAN_ACTION}
+        return schedules.Schedule(*starts, **how)
 
 
 async def find(tx: Tx, app: str | None, name: str | None = None) -> list[Published]:
-    where = "p.app = coalesce(?, p.app) AND p.name = coalesce(?, p.name)"
-    found = await tx.rows(f"{_SELECT} WHERE {where} ORDER BY p.app, p.name", app, name)
-    return [Published(*row) for row in found]
+    """A plan is found by any name that it has had."""
+    found = await tx.rows(
+        "SELECT p.app, p.name, p.version, p.starts_on, v.definition, r.name IS NOT NULL"
+        " FROM semel_plans AS p JOIN semel_plan_versions AS v"
+        " ON v.app = p.app AND v.name = p.name AND v.version = p.version"
+        " LEFT JOIN semel_retired_plans AS r ON r.app = p.app AND r.name = p.name"
+        " WHERE p.app = coalesce(?, p.app) AND p.name = coalesce("
+        "(SELECT stored FROM semel_plan_names AS n WHERE n.app = p.app AND n.name = ?), ?, p.name)"
+        " ORDER BY p.app, p.name",
+        *(app, name, name),
+    )
+    return [Published._make((*row[:-1], bool(row[-1]))) for row in found]
 
 
 async def lock(tx: Tx, app: str, name: str) -> Published | None:
-    await tx.lock([f"plan:{name}:{app}"])
-    return next(iter(await find(tx, app, name)), None)
+    for seen in await find(tx, app, name):
+        await tx.lock([seen.subject])
+        return (await find(tx, app, seen.name))[0]
+    return None
 
 
 async def started_by(tx: Tx, app: str, event: str) -> list[str]:
@@ -52,11 +74,32 @@ async def started_by(tx: Tx, app: str, event: str) -> list[str]:
 
 async def save(tx: Tx, plan: Published) -> None:
     await tx.run(
-        "INSERT INTO semel_plans VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (app, name) DO UPDATE"
-        " SET version = excluded.version, starts_on = excluded.starts_on,"
-        " ticked_at = excluded.ticked_at, held = excluded.held",
-        *plan[:-1],
+        "INSERT INTO semel_plans VALUES (?, ?, ?, ?, NULL, 0) ON CONFLICT (app, name) DO UPDATE"
+        " SET version = excluded.version, starts_on = excluded.starts_on, ticked_at = NULL",
+        *plan[:4],
     )
+    await tx.run("DELETE FROM semel_retired_plans WHERE app = ? AND name = ?", *plan[:2])
+    if plan.retired:
+        await tx.run("INSERT INTO semel_retired_plans VALUES (?, ?)", *plan[:2])
+
+
+async def add_name(tx: Tx, plan: Published) -> None:
+    await tx.run(
+        "INSERT INTO semel_plan_names VALUES (?, ?, ?, ?)"
+        " ON CONFLICT (app, name) DO UPDATE SET version = excluded.version",
+        *(plan.app, plan.called, plan.name, plan.version),
+    )
+
+
+async def hand_over_schedules(tx: Tx) -> None:
+    """Format 4 kept a plan's schedule in the plan's row. Its waiting tick still fits."""
+    sql = "SELECT app, name, ticked_at, held FROM semel_plans WHERE ticked_at IS NOT NULL"
+    for app, name, ticked_at, held in await tx.rows(sql):
+        for plan in await find(tx, app, name):
+            if schedule := plan.schedule():
+                schedule.ticked_at = ticked_at
+                schedule.state = schedules.HELD if held else schedules.ACTIVE
+                await schedules.insert_if_absent(tx, schedule)
 
 
 async def add_version(tx: Tx, plan: Published, source: str) -> None:

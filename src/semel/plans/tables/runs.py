@@ -12,7 +12,7 @@ from semel.plans.tables import resources
 
 @dataclass(slots=True)
 class RunRow:
-    """The columns of `semel_runs`, in order."""
+    """The columns of `semel_runs`, in order, and then its plan's present name."""
 
     id: str
     app: str
@@ -33,10 +33,15 @@ class RunRow:
     awaits_where: str | None = None
     steps_text: str = "{}"
     events_text: str = "{}"
+    called: str = ""
 
 
-_NAMES = [field.name for field in fields(RunRow)]
-_SELECT = f"SELECT {', '.join(_NAMES)} FROM semel_runs"
+_NAMES = [field.name for field in fields(RunRow)][:-1]
+_SELECT = (
+    f"SELECT {', '.join(_NAMES)}, coalesce((SELECT n.name FROM semel_plan_names AS n"
+    " WHERE n.app = semel_runs.app AND n.stored = plan ORDER BY n.version DESC LIMIT 1), plan)"
+    " FROM semel_runs"
+)
 _OPEN = "FROM semel_runs WHERE app = ? AND teardown <> 'done'"
 PAUSED = "FROM semel_runs /*by semel_runs_paused*/ WHERE state = 'paused' AND app = ?"
 
@@ -47,12 +52,13 @@ async def get(tx: Tx, run: str, *, lock: bool = False) -> RunRow | None:
 
 
 async def insert(tx: Tx, run: RunRow) -> None:
-    await tx.run(f"INSERT INTO semel_runs VALUES ({', '.join('?' * len(_NAMES))})", *astuple(run))
+    sql = f"INSERT INTO semel_runs VALUES ({', '.join('?' * len(_NAMES))})"
+    await tx.run(sql, *astuple(run)[:-1])
 
 
 async def update_locked(tx: Tx, run: RunRow) -> None:
     changes = ", ".join(f"{name} = ?" for name in _NAMES[1:])
-    await tx.run(f"UPDATE semel_runs SET {changes} WHERE id = ?", *astuple(run)[1:], run.id)
+    await tx.run(f"UPDATE semel_runs SET {changes} WHERE id = ?", *astuple(run)[1:-1], run.id)
 
 
 async def newest(

@@ -21,6 +21,7 @@ class PublishedPlan(ResponseBody):
     description: str
     schedule: Schedule | None
     held: bool
+    retired: bool
     next_fire_time: Timestamp | None
     trigger: str | None = Field(description="The event type that starts it.")
 
@@ -96,6 +97,7 @@ class Run(ResponseBody):
     state: Literal["running", "paused", "completed", "aborted", "cancelled"]
     state_version: int
     reason: str | None
+    skipped_steps: list[str] = Field(description="With any, `completed` is only partly so.")
     teardown: Literal["waiting", "stopping", "reverting", "stuck", "done"]
     started_at: Timestamp
     ended_at: Timestamp | None

@@ -49,6 +49,10 @@ class Hold(models.Body):
     held: bool
 
 
+class NewName(models.Body):
+    name: str
+
+
 class RunControl(models.Body):
     action: Control
     action_id: Annotated[str, models.Control.model_fields["action_id"]]
@@ -98,6 +102,23 @@ async def get_plan(access: Viewer, plans: AppPlans, name: str) -> Response:
 async def hold_schedule(access: Operator, plans: AppPlans, request: Request, name: str) -> Response:
     held = (await wire.read_model(request, Hold)).held
     plan = await plans.hold(name, held, actor=access.actor)
+    return wire.json_response(plan_models.PlanInFull(**plan))
+
+
+@router.put(
+    "/api/plans/{name}/name", response_model=plan_models.PlanInFull, openapi_extra=takes(NewName)
+)
+async def rename_plan(access: Operator, plans: AppPlans, request: Request, name: str) -> Response:
+    """Its schedule, runs and used keys go with it. Asking again changes nothing."""
+    to = (await wire.read_model(request, NewName)).name
+    plan = await plans.rename(name, to, actor=access.actor)
+    return wire.json_response(plan_models.PlanInFull(**plan))
+
+
+@router.delete("/api/plans/{name}", response_model=plan_models.PlanInFull)
+async def retire_plan(access: Operator, plans: AppPlans, name: str) -> Response:
+    """Let nothing start it, until it is published again. It and its runs can still be read."""
+    plan = await plans.retire(name, actor=access.actor)
     return wire.json_response(plan_models.PlanInFull(**plan))
 
 

@@ -100,6 +100,8 @@ def for_resource(resource: Json) -> list[Button]:
 
 
 def for_plan(plan: Json) -> list[Button]:
+    if plan["retired"]:
+        return []
     name, version = plan["name"], plan["version"]
     ask = "rehearse" if plan["trigger"] else "start"
     found = [_control("start", "Start a run", name, version, tone="primary", ask=ask)]

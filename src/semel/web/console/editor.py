@@ -10,6 +10,7 @@ from pydantic import BaseModel, Json
 from pydantic import Field as Limit
 
 from semel.core.errors import InvalidInput, missing_extra
+from semel.plans.model import Plan
 from semel.plans.report import DryRunReport, checked_plan
 from semel.plans.source import DEEPEST, Source, Unreadable
 from semel.web.api import wire
@@ -95,6 +96,7 @@ async def _editor(visit: Visit, asked: Edit) -> Page:
         "is_blank": draft == drafts.blank(),
         "problems": list(_placed(report, parsed, obstacle is None)),
         "publish": _publish_button(asked, report, source),
+        "stays": None if _is_the_same_plan(asked, checked_plan(report)) else asked.plan,
         "obstacle": obstacle if asked.show == "form" else None,
         "traits": traits(visit.engine.registry),
         "focus": focus,
@@ -104,11 +106,15 @@ async def _editor(visit: Visit, asked: Edit) -> Page:
     return Page(template, f"Edit {asked.plan}" if asked.plan else "New plan", facts, live=False)
 
 
+def _is_the_same_plan(asked: Edit, plan: Plan | None) -> bool:
+    return plan is None or (asked.plan is not None and asked.plan in (plan.name, plan.renamed_from))
+
+
 def _publish_button(asked: Edit, report: DryRunReport, source: str) -> buttons.Button | None:
     if (plan := checked_plan(report)) is None:
         return None
     # Under another name it is a new plan, and must not replace one that has that name already.
-    version = asked.version if plan.name == asked.plan else 0
+    version = asked.version if _is_the_same_plan(asked, plan) else 0
     return buttons.to_publish(plan.name, version, source, report.destructive)
 
 

@@ -1,0 +1,1 @@
+"""Schedules: `ticks` fires one, `declared` is `app.schedule`, and `keeper` follows deploys."""

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.plans.support import Clock
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
