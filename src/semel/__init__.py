@@ -18,6 +18,7 @@ from semel.core.signals import DidNotHappen, Happened, Refused, Retry, Unknown
 from semel.plans.declarations import Gone, Options, Resource
 from semel.plans.module import Module
 from semel.runtime.action import Action
+from semel.runtime.approval import Approval
 from semel.runtime.context import Context
 from semel.version import VERSION as __version__  # noqa: F401
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Action",
     "App",
+    "Approval",
     "Cancelled",
     "Command",
     "Context",

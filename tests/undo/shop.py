@@ -3,12 +3,27 @@
 import asyncio
 from collections import defaultdict
 
+import pytest
+
 import semel
 from tests.support.waiting import eventually
 
+CHARGE, RESERVE, SHIP = (f"checkout/7/{name}" for name in ("charge", "reserve", "ship"))
+DONE = ["reserve 7", "charge 7"]
+UNDONE = ["refund charge-7", "release reserve-7"]
+
+
+async def reason_of(app, id, words):
+    """Wait until the command's reason has these words."""
+
+    async def says_so():
+        return words in ((await app.command(id)).reason or "")
+
+    await eventually(says_so)
+
 
 class Shop:
-    def __init__(self, app, *, undo=True, refund=None, **workflow_options):
+    def __init__(self, app, *, undo=True, **workflow_options):
         self.app = app
         self.effects = []
         self.script = defaultdict(list)  # by effect: what its next calls do instead of working
@@ -18,7 +33,7 @@ class Shop:
         async def release(ctx, reserved: semel.Command) -> str:
             return await self.act("release", reserved.result)
 
-        @self.charge.undo(**refund or {})
+        @self.charge.undo
         async def refund_charge(ctx, charged: semel.Command) -> str:
             return await self.act("refund", charged.result)
 
@@ -46,6 +61,12 @@ class Shop:
         if instead == "lose the answer":
             raise ConnectionError("no answer")
         return f"{name}-{what}"
+
+    async def failed_checkout(self):
+        self.script["ship"] = [semel.Refused("no courier")]
+        with pytest.raises(semel.Failed, match="undoing what its children did") as failure:
+            await self.checkout.once("7").run("7")
+        return failure.value.command
 
     async def undone(self, command):
         """The workflow that undoes it, once that has finished."""

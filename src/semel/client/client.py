@@ -141,10 +141,17 @@ class Client:
     # Deciding, with an operator's token.
 
     async def resolve(
-        self, id: str, verdict: Verdict, *, note: str | None = None, version: int | None = None
+        self,
+        id: str,
+        verdict: Verdict,
+        *,
+        note: str | None = None,
+        version: int | None = None,
+        retry: bool = False,
     ) -> Command:
-        """Say what became of a command in doubt."""
-        return await self._control("resolve", id, version, note=note, **_outcome(verdict))
+        """Say what became of a command in doubt. With `retry`, a "no" lets it try again."""
+        more = _outcome(verdict) | ({"retry": retry} if retry else {})  # older servers lack it
+        return await self._control("resolve", id, version, note=note, **more)
 
     async def retry(
         self,
@@ -171,11 +178,17 @@ class Client:
         """Let a held command run."""
         return await self._control("approve", id, version, note=note)
 
+    async def undo(
+        self, id: str, *, note: str | None = None, version: int | None = None
+    ) -> Command:
+        """Undo a finished command or workflow. Returns the workflow that does so, to wait for."""
+        return await self._control("undo", id, version, note=note)
+
     async def _control(self, action: str, id: str, version: int | None, **more: Any) -> Command:
         named = {"action": action, "command": id, "actionId": str(uuid.uuid4())}
         body = untyped_body({**named, "stateVersion": version, **more}, action)
-        await self._transport.ask("/api/runner", body=body)
-        return RemoteCommand(await self._read(id))
+        answer = await self._transport.ask("/api/runner", body=body)
+        return RemoteCommand(await self._read(answer["command"]))
 
     async def schedules(self) -> builtins.list[dict[str, Any]]:
         """Each schedule, with its next tick and those that started nothing."""
@@ -216,6 +229,7 @@ class SyncClient:
         self.approve = blocking(client.approve)
         self.schedules = blocking(client.schedules)
         self.hold_schedule = blocking(client.hold_schedule)
+        self.undo = blocking(client.undo)
         self.report = blocking(client.report)
 
 

@@ -60,5 +60,9 @@ def _record_of(reported: dict[str, Any]) -> Record:
         terms_text=Terms(workflow=reported["workflow"]).text,
         story=story,
     )
-    record.facts.notes = reported["notes"]
+    facts = record.facts
+    facts.notes, facts.undo = reported["notes"], reported.get("undo")
+    if approvals := reported.get("approvals"):
+        facts.needs_approval, facts.approved = True, not approvals["missing"]
+        facts.approvers, facts.people = approvals["by"], len(approvals["by"]) + approvals["missing"]
     return record

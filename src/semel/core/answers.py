@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from semel.core.command import Command, record_of
+from semel.core.command import Command, fate_of_steps, record_of
 from semel.core.errors import Error
 from semel.core.rule import State
 
@@ -16,8 +16,7 @@ class CommandError(Error):
         self.command = command
         what = type(self).__doc__
         if record_of(command).terms.workflow and isinstance(self, Failed | Cancelled):
-            fate = "is being undone" if record_of(command).facts.undoing else "stands"
-            what = f"The workflow ended as {command.state}; what its children did {fate}."
+            what = f"The workflow ended as {command.state}; {fate_of_steps(record_of(command))}."
         summary = f"{command.action} {command.key!r}: {what}"
         super().__init__(message or (f"{summary} {command.reason}" if command.reason else summary))
 

@@ -1,10 +1,11 @@
 """What workers do to a record. Each step is conditional, so repeating it changes nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from semel.core import charges
+from semel.core import approval, charges
 from semel.core.derive import conclude, review, schedule, set_aside
 from semel.core.durations import backoff_seconds
 from semel.core.limits import cut_reason
@@ -36,6 +37,9 @@ class AttemptResult:
     delay: float = 0.0
     refund: bool = False
     culprit: str | None = None
+    told: Sequence[
+        str
+    ] = ()  # what a pass was told did not succeed, since it last asked for a child
 
 
 def begin_first(record: Record, attempt_id: str, worker: str, terms: Terms, now: float) -> None:
@@ -52,16 +56,20 @@ def begin_first(record: Record, attempt_id: str, worker: str, terms: Terms, now:
     record.version += 1
 
 
-def begin(record: Record, attempt_id: str, worker: str, terms: Terms, now: float) -> bool:
-    """Begin an attempt, if the rule still allows one under the action's current terms."""
+def begin(
+    record: Record, attempt_id: str, worker: str, terms: Terms, now: float, exempt: bool = False
+) -> bool:
+    """Begin an attempt, if the rule still allows one under the action's current terms.
+
+    It is `exempt` if the `when` of the action's approval says no to its arguments.
+    """
     facts = record.facts
     if terms.workflow and facts.accepted_version > terms.version:
         cause = f"it was accepted under {facts.accepted_version}, and the code has {terms.version}."
         set_aside(record, cause, now, "its version")
         return False
     record.terms_text = terms.text
-    if terms.approval and not facts.needs_approval:
-        facts.needs_approval = True
+    if terms.approval and not exempt and approval.require(record, terms.people):
         conclude(record, now)
     if facts.doubts and record.spent >= terms.max_attempts:
         conclude(record, now)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, cast
 
+from semel.core.approval import Approvals, approvals_of
 from semel.core.codec import Codec
 from semel.core.payload import MASK, is_lost, masked
 from semel.core.record import Line, Record
@@ -164,6 +165,11 @@ class Command:
         return self._record.facts.undo
 
     @property
+    def approvals(self) -> Approvals | None:
+        """`by` whom it is approved and how many are `missing`. None if it needs no approval."""
+        return approvals_of(self._record)
+
+    @property
     def notes(self) -> dict[str, Any]:
         return dict(self._record.facts.notes)
 
@@ -209,6 +215,13 @@ def record_of(command: Command) -> Record:
     return command._record  # noqa: SLF001
 
 
+def fate_of_steps(workflow: Record) -> str:
+    """For a workflow that failed or was cancelled."""
+    if workflow.facts.undoing or workflow.facts.undo:
+        return "undoing what its children did has begun"
+    return "what its children did stands"
+
+
 def _story(record: Record) -> list[Line]:
     return record.story or ([] if record.lines else record.implied_story())
 
@@ -225,7 +238,7 @@ def shown_result(record: Record) -> Any:
 
 def as_json(command: Command) -> dict[str, Any]:
     """The form that every face prints: camelCase names, and secrets masked."""
-    record = record_of(command)
+    record, approvals = record_of(command), command.approvals
     return {
         "id": command.id,
         "app": record.app,
@@ -243,6 +256,8 @@ def as_json(command: Command) -> dict[str, Any]:
         "replayed": command.replayed,
         "lane": command.lane,
         "parent": command.parent,
+        "undo": command.undo,
+        "approvals": approvals and {"by": list(approvals.by), "missing": approvals.missing},
         "notes": command.notes,
         "conflict": command.conflict,
         "attempts": [

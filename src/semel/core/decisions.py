@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
-from semel.core import budgets, parking
+from semel.core import approval, budgets, parking
+from semel.core.approval import Demand
 from semel.core.attempts import flag_if_ruled_out, keep_result
+from semel.core.changes import describe_changes
 from semel.core.checks import clear_doubts, confirm
 from semel.core.derive import conclude
 from semel.core.errors import NotAllowed, Stale
@@ -85,7 +87,7 @@ def why_not_retryable(record: Record) -> str | None:
     if record.state in (State.SUCCEEDED, State.RUNNING):
         return f"is {record.state}"
     if record.facts.undoing:
-        return "is covered by an undoing that has begun"
+        return "is final, as undoing has begun"
     if record.facts.stop == Stop.CANCELLED:
         return "was cancelled, which is final"
     return None
@@ -99,9 +101,10 @@ def retry(
     now: float,
     *,
     keep_times: bool = False,
+    demand: Demand | None = None,
 ) -> None:
     facts = record.facts
-    _require_retryable(record, force, args, by)
+    require_retryable(record, force, args, by)
     # A 409 may mean that the target is still working on a request with this token.
     facts.token_doubted = facts.token_doubted or record.code == "409"
     refused_cleanly = facts.stop == Stop.REFUSED and not facts.token_doubted
@@ -109,12 +112,14 @@ def retry(
     if (args is not None or refused_cleanly) and not record.terms.workflow:
         record.generation += 1
         facts.token_since, facts.token_doubted = None, False
+    changes = None if args is None else describe_changes(record, args)
     if args is not None:
         if record.parent is not None and record.args is not None and facts.first_args is None:
             facts.first_args, facts.first_passed = digests(record.args), record.passed
         record.args, record.passed = args.text, args.passed
         facts.secret_args, facts.digests, facts.any_args = list(args.secrets), None, False
-        facts.approved, facts.notes = False, {}  # both were about the old arguments
+        facts.notes = {}  # they were about the old arguments
+        approval.ask_again(record, by.actor, demand or Demand())
     facts.forced = force and bool(facts.doubts)
     facts.refunded = record.attempt
     budgets.forget_decision(record)
@@ -122,11 +127,14 @@ def retry(
         facts.start_by = facts.not_before = None
     facts.stop = facts.culprit = None
     facts.marks_children = facts.moved_past = facts.retry_when_asked = False
+    facts.retried_with_step = False
     if force:
         parking.go_on_without_unasked(record)
     facts.parked = facts.sleeping = facts.dismissed = False
     record.reason = record.code = record.due_at = None
     what = "Forced" if facts.forced else "Retried with corrected arguments" if args else "Retried"
+    if changes:
+        record.log(now, "corrected", changes, actor=by.actor)
     record.log(now, "retried", by.says(what), actor=by.actor)
     conclude(record, now)
 
@@ -139,7 +147,7 @@ def retry_for_repeat(record: Record, args: Payload, now: float) -> None:
         retry(record, False, args if corrected else None, by, now)
 
 
-def _require_retryable(record: Record, force: bool, args: Payload | None, by: Signature) -> None:
+def require_retryable(record: Record, force: bool, args: Payload | None, by: Signature) -> None:
     name = named(record)
     if obstacle := why_not_retryable(record):
         raise NotAllowed(f"{name} {obstacle}, so it cannot be retried")
@@ -185,8 +193,10 @@ def approve(record: Record, by: Signature, now: float) -> None:
         raise NotAllowed(f"{named(record)} is {record.state}, not held for approval")
     if record.facts.over_budget == "hold":
         budgets.allow_overspend(record)
+    elif obstacle := approval.why_not_approve(record, by.actor):
+        raise NotAllowed(f"{named(record)} {obstacle}")
     else:
-        record.facts.approved = True
+        approval.add(record, by.actor)
     record.log(now, "approved", by.says("Approved"), actor=by.actor)
     conclude(record, now)
 

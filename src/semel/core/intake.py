@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from semel.core import attempts, budgets
+from semel.core import approval, attempts, budgets
 from semel.core.budgets import Price
 from semel.core.costs import Cap
 from semel.core.derive import conclude, schedule
@@ -33,6 +33,7 @@ class Draft:
     parent_attempt: str | None = None  # accepted only while this pass of the parent is current
     door: dict[str, Any] | None = None
     cost: dict[str, float] | None = None  # by budget, for a door that charges the parent
+    exempt: bool = False  # the `when` of its action's approval said no
     refusal: str | None = None  # set by the store, if a door did not let the parent have it
     moved_past: Sequence[str] = ()  # what the pass was told did not succeed, before it asked
     differs_from: Callable[[Record], object] | None = None  # whether it has other arguments
@@ -112,7 +113,10 @@ def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) 
     if draft.terms.version != 1:
         facts.accepted_version = draft.terms.version
         record.new_lines = record.implied_story()  # so that `attempts.begin` sees it
-    facts.needs_approval = draft.terms.approval
+    if parent is not None and (draft.terms.approval or draft.terms.workflow):
+        approval.add_requesters(record, (parent.actor, *parent.facts.requesters))
+    if draft.terms.approval and not draft.exempt:
+        approval.require(record, draft.terms.people)
     schedule(record, now)
     if parent is not None and parent.facts.restored:
         record.new_lines = record.implied_story()

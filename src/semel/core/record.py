@@ -84,13 +84,14 @@ class Facts:
     outer_lanes: list[str] = field(default_factory=list)  # lanes that its ancestors hold
     restored: bool = False  # its children, or else its next retry, may have run and been forgotten
     dismissed: bool = False  # it failed, and a person has chosen to leave it so
+    retried_with_step: bool = False  # its latest retry followed from that of a step
     undoing: str | None = None  # the `semel.undo` workflow that covers it, which makes it final
     undo: str | None = None  # the command that undoes it
     behind: str | None = None  # of an undo: the one that goes before it
     keeps_lane: bool = False  # it has finished, but holds its lane until it is undone
     people: int = 0  # how many named people must approve it; 0 if anyone may
     approvers: list[str] = field(default_factory=list)  # who has approved its present arguments
-    correctors: list[str] = field(default_factory=list)  # who has corrected them, and so may not
+    requesters: list[str] = field(default_factory=list)  # besides `actor`; they may not approve
     # Budgets. `core/costs.py` describes the first four.
     caps: dict[str, Cap] | None = None  # the scoped caps that bind it, by budget
     child_caps: dict[str, Cap] | None = None  # those that bind only its descendants

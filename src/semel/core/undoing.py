@@ -14,6 +14,10 @@ def is_part_of_undoing(record: Record) -> bool:
     return record.action == UNDO_ACTION or record.action.startswith(UNDO_PREFIX)
 
 
+def is_failed_undo(record: Record) -> bool:
+    return record.state == State.FAILED and record.action.startswith(UNDO_PREFIX)
+
+
 def subject_of(record: Record) -> str | None:
     """The id of the command that an undo, or a whole undoing, is about."""
     subject: str | None = plain(record.args or "{}").get("command")
@@ -34,8 +38,8 @@ def has_landed_late(record: Record, former_state: str | None) -> bool:
 
 def include(member: Record, undoing: str, by: Signature, now: float) -> None:
     """From here on it starts nothing, and whatever it did is for that undoing to undo."""
-    if member.facts.undoing is None:
-        member.facts.undoing = undoing
+    is_new, member.facts.undoing = member.facts.undoing is None, undoing
+    if is_new:
         if member.state not in FINISHED:
             call_off(member, Stop.CANCELLED, by, now)
         member.log(now, "undoing", by.says("Undoing began"), actor=by.actor)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from semel.core.command import Command
-from semel.core.decisions import Signature
+from semel.core.decisions import Signature, dismiss
 from semel.core.payload import plain
 from semel.core.record import Record
 from semel.core.signals import Verdict
+from semel.core.undoing import is_failed_undo
 from semel.inbox.tables import letters
 from semel.operations.keyed import Answer, KeyedControl, control_once
 from semel.runtime import deciding, signatures
@@ -41,6 +42,7 @@ class RetryWithText:
 @dataclass(frozen=True)
 class Resolve:
     verdict: Verdict
+    retry: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,15 @@ class Approve:
     """Let a held command run."""
 
 
+class Undo:
+    """Its answer is the workflow that does the undoing."""
+
+
 class Dismiss:
-    """Take a dead letter off the list of what waits for a person."""
+    """Take a dead letter or a failed undo off the list of what waits for a person."""
 
 
-Decision = Retry | RetryWithText | Resolve | Cancel | Approve | Dismiss
+Decision = Retry | RetryWithText | Resolve | Cancel | Approve | Undo | Dismiss
 
 
 class Decided(NamedTuple):
@@ -88,12 +94,18 @@ async def _apply(
         case RetryWithText(force):
             args = await _parsed(session, command, decision) or None
             return await deciding.retry(session, engine, command, by, force=force, args=args)
-        case Resolve(verdict):
-            return await deciding.resolve(session, engine, command, verdict, by)
+        case Resolve(verdict, retry):
+            return await deciding.resolve(session, engine, command, verdict, by, then_retry=retry)
         case Cancel(final):
             return await deciding.cancel(session, engine, command, by, final=final)
         case Approve():
             return await deciding.approve(session, engine, command, by)
+        case Undo():
+            return await deciding.undo(session, engine, command, by)
+        case Dismiss() if is_failed_undo(await session.get(command)):
+            record = await deciding.lock_for_decision(session, engine, command, by)
+            dismiss(record, by, session.now)
+            return record
         case Dismiss():
             return await letters.dismiss(session, engine, command, by)
 

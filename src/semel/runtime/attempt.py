@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from semel.core import attempts
@@ -49,6 +49,7 @@ class Attempt:
     cancels = 0  # how often that task has been cancelled for this attempt's sake
     caller: asyncio.Future[Record] | None = None  # is told once the outcome is on disk
     span: Span | None = None
+    told: Sequence[str] = ()  # see `AttemptResult.told`
     workflow: WorkflowPass | None = None  # set while a workflow's function runs
     _entering = False
 

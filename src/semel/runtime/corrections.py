@@ -10,6 +10,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from semel.core.approval import Demand
 from semel.core.codec import Codec, untyped_payload
 from semel.core.errors import InvalidInput
 from semel.core.explaining import explain
@@ -18,6 +19,7 @@ from semel.core.record import JsonPath, Record
 from semel.core.spelling import no_such
 from semel.runtime import signatures
 from semel.runtime.app_ledger import AppLedger
+from semel.store import relatives
 from semel.store.session import Session
 
 if TYPE_CHECKING:
@@ -57,6 +59,23 @@ async def corrected(
     secrets = outermost([*payload.secrets, *filter(None, former)])
     passed = None if record.passed is None else {*record.passed.split(","), *args} - {""}
     return Payload(payload.text, secrets, None if passed is None else ",".join(sorted(passed)))
+
+
+async def approval_needed(
+    session: Session, engine: AppLedger, record: Record, args: Payload
+) -> Demand:
+    """A workflow's `when` speaks of the workflow's arguments, so it cannot exempt a step's."""
+    people: list[int] = []
+    requesters: list[str | None] = []
+    for workflow in await relatives.workflows_above(session, record):
+        declared = engine.action_of(workflow)
+        terms = [workflow.terms, *([declared.terms] if declared else [])]
+        people += [each.people for each in terms if each.approval]
+        people += [workflow.facts.people] if workflow.facts.needs_approval else []
+        requesters += [workflow.actor, *workflow.facts.requesters]
+    action = engine.action_of(record)
+    exempt = action is not None and action.is_exempt(args.text)
+    return Demand(exempt, max(people, default=None), tuple(requesters))
 
 
 def _with_code(codec: Codec, record: Record, given: dict[str, Any]) -> Payload:

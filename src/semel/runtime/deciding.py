@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from semel.core import decisions
+from semel.core.approval import Demand
 from semel.core.command import Command
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound
@@ -16,7 +17,7 @@ from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import corrections, reading, recovery
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.workflow import gives_result
-from semel.store import family, marks, policy, repairs, undoing, workers
+from semel.store import family, marks, policy, relatives, repairs, undoing, workers
 from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 from semel.store.ledger import Job
@@ -118,10 +119,10 @@ async def retry(
 ) -> Record:
     record = await lock_for_decision(session, engine, command, by)
     corrected = None if args is None else await corrections.corrected(session, engine, record, args)
-    for extension in EXTENSIONS:
-        extension.check_retry(record, corrected=corrected is not None)
-    await family.require_free_ancestors(session, record)
-    await family.retry(session, record, by, force=force, args=corrected)
+    demand = Demand()
+    if corrected is not None:
+        demand = await corrections.approval_needed(session, engine, record, corrected)
+    await repairs.retry(session, record, by, force=force, args=corrected, demand=demand)
     return record
 
 
@@ -141,6 +142,13 @@ async def cancel(
 
 async def approve(session: Session, engine: AppLedger, command: str, by: Signature) -> Record:
     record = await lock_for_decision(session, engine, command, by)
+    if record.state != State.HELD:  # the person may mean a step of it that was corrected
+        for step in await relatives.steps_below(session, record):
+            if step.state == State.HELD:
+                raise NotAllowed(
+                    f"{decisions.named(record)} is {record.state}, not held for approval; its "
+                    f"step {decisions.named(step)} is, with the id {step.id}"
+                )
     decisions.approve(record, by, session.now)
     return record
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from semel.core.codec import Codec
 from semel.core.errors import InvalidInput
+from semel.runtime.approval import Condition
 from semel.runtime.declaration import Declaration
 from semel.runtime.invoke import is_async
 
@@ -38,6 +39,13 @@ class Definition:
         self.codec = Codec(name, handler)
         self.is_async = is_async(handler)
         self.check: Check | None = None
+        when = declared.approve_when
+        self.approve_when = None if when is None else Condition(name, when, self.codec.parameters)
+
+    def is_exempt(self, args: str) -> bool:
+        """Whether its approval has a `when` that says no to these stored arguments."""
+        when = self.approve_when
+        return when is not None and not when(self.codec.arguments.load(args))
 
     def set_check(self, check: Check) -> None:
         if self.terms.workflow or self.check is not None:

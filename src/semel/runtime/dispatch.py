@@ -179,7 +179,8 @@ class Dispatcher:
                 limits = declared.concurrency, declared.rate
                 keys = self._worker.registry.keys_to_begin(name)
                 price = pricing(self._worker.registry, action)
-                wants.append(Want(name, share, action.terms, decode, *limits, keys, price))
+                when = action.approve_when
+                wants.append(Want(name, share, action.terms, decode, *limits, keys, price, when))
         return wants
 
     async def _claim(

@@ -190,7 +190,7 @@ class Executor:
 
     def report(self, attempt: Attempt, news: AttemptResult) -> None:
         """The write is kept up until it is on disk, however long the caller is willing to wait."""
-        awaited = attempt.caller is not None
+        awaited, news.told = attempt.caller is not None, attempt.told
         self._write_outcome(attempt, Finish(attempt.record, attempt.id, news, awaited_here=awaited))
 
     def _write_outcome(self, attempt: Attempt, op: Finish | Change) -> None:

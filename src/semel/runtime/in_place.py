@@ -116,7 +116,9 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
             return
         if not attempts.was_begun(record, draft.id) and work.may_begin_again(record, session.now):
             decisions.retry_for_repeat(record, draft.args, session.now)
-            await claiming.begin(session, record, draft.id, lease.id, draft.terms, price)
+            await claiming.begin(
+                session, record, draft.id, lease.id, draft.terms, price, draft.exempt
+            )
 
     begun = await _write_begin(executor, work, Accept(draft, lease.id))
     if isinstance(begun, Record):

@@ -85,6 +85,8 @@ class Request:
         if self.action.declared.cost is not None or self.caps:
             draft.caps = self.caps
             draft.price = price_of(app.registry.budgets, self.action, args.text, args.secrets)
+        if self.action.approve_when is not None:
+            draft.exempt = self.action.is_exempt(args.text)
         for listener in app.registry.on_draft:
             listener(draft)
         if app.registry.spans is not None:

@@ -10,7 +10,7 @@ from typing import Any
 from semel.core import attempts, parking
 from semel.core.attempts import AttemptResult, Outcome
 from semel.core.command import Command
-from semel.core.decisions import Signature, named
+from semel.core.decisions import named
 from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX
 from semel.core.limits import checked_name
@@ -25,7 +25,7 @@ from semel.runtime.declaration import ActionOptions, Declaration, declare, refus
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import is_async, require_ctx_and
 from semel.runtime.registry import Registry
-from semel.store import family, undoing
+from semel.store import undoing
 from semel.store.policy import UNDO
 from semel.store.session import Session
 
@@ -50,7 +50,10 @@ def declare_undo(
     if unfit := [option for option in _NOT_FOR_AN_UNDO if option in options]:
         raise TypeError(f"{what}: an undo has no option {unfit[0]!r}")
     name = checked_name(UNDO_PREFIX + action.name, f"the name of {what}")
-    undo = Definition(name, given_its_command(function, what), declare(what, options))
+    declared = declare(what, options)
+    if declared.approve_when is not None:
+        raise InvalidInput(f"{what}: its approval takes no when, as an undo has no arguments")
+    undo = Definition(name, given_its_command(function, what), declared)
     registry.add(undo)
     registry.subscriptions.append((name, action.name, UNDO))
     for each in (action, registry.actions[action.name]):  # an app has a copy of a module's
@@ -147,9 +150,6 @@ async def _advance(session: Session, walk: Record, attempt_id: str, root: Record
         state = step.state.replace("_", " ")
         return wait_for([step], f"Undoing waits for {named(step)}, which is {state}.")
     earlier = await undoing.undos_of(session, covered)
-    for undo in earlier:
-        if undo.parent == walk.id and undo.facts.retry_when_asked and undo.state == State.FAILED:
-            await family.retry(session, undo, Signature(note="its undoing was retried"))
     if not undoing.progress(earlier)[0]:  # a nested workflow may be undoing its newer steps
         await undoing.accept_undos(session, walk, covered)
     undos = await undoing.undos_of(session, covered)

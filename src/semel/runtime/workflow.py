@@ -125,7 +125,7 @@ class Pass:
 
     def end(self) -> bool:
         """Whether it was parked. If so, whatever the handler went on to do does not count."""
-        self._over = True
+        self._over, self.attempt.told = True, list(self._told)
         self.idling.stop()
         self._cancel_waits()
         self.attempt.workflow = None

@@ -61,7 +61,8 @@ async def _finish(session: Session, ops: list[Finish]) -> None:
     found = await session.load([op.record.id for op in general])
     for op in general:
         if record := found.get(op.record.id):
-            attempts.report(record, op.attempt_id, op.news, now)
+            news = await family.end_pass(session, record, op) if op.news.told else op.news
+            attempts.report(record, op.attempt_id, news, now)
             session.written[record.id] = record
 
     def update_callers_records() -> None:
@@ -99,13 +100,13 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
             continue
         draft = op.draft
         parent = parents.get(draft.parent) if draft.parent else None
+        if parent is not None and draft.moved_past:
+            await family.mark_moved_past(session, parent, draft)
         if draft.parent_attempt is not None and not attempts.may_go_on(
             parent, draft.parent_attempt
         ):
             op.record = (await session.load([draft.id])).get(draft.id) if op.unsure else None
             continue
-        if parent is not None and draft.moved_past:
-            await family.mark_moved_past(session, parent, draft)
         if parent is not None and parent.facts.door:
             refusals = (each.on_accept_child(parent, draft) for each in EXTENSIONS)
             draft.refusal = next(filter(None, refusals), None)

@@ -104,7 +104,10 @@ async def _claim_action(session: Session, op: Claim, want: Want, most: int) -> i
         is_plain = want.price is None and fast_statements.is_plain_begin(record, want.terms)
         if record.id in session.written or not is_plain:
             record = session.adopt(record)
-            if not await begin(session, record, op.attempt_id, op.worker, want.terms, want.price):
+            exempt = want.approve_when is not None and not want.approve_when(values)
+            if not await begin(
+                session, record, op.attempt_id, op.worker, want.terms, want.price, exempt
+            ):
                 op.turned_away += 1
                 continue
         else:
@@ -123,6 +126,7 @@ async def begin(
     worker: str,
     terms: Terms,
     price: Callable[[Record], Price] | None,
+    exempt: bool = False,
 ) -> bool:
     """Begin an attempt of a locked command, if its budgets have room and the rule allows one.
 
@@ -138,7 +142,7 @@ async def begin(
         record.facts.costs = None
     if record.facts.costs and not await session.spending.affords(record):
         return False
-    begun = attempts.begin(record, attempt_id, worker, terms, session.now)
+    begun = attempts.begin(record, attempt_id, worker, terms, session.now, exempt)
     if begun and record.facts.costs:
         session.spending.reserve(record)
     return begun

@@ -8,46 +8,37 @@ retried when a pass asks for it again, with the arguments of that pass.
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
 
 from semel.core import attempts, decisions
+from semel.core.approval import Demand
+from semel.core.attempts import AttemptResult, Outcome
 from semel.core.decisions import Signature
 from semel.core.errors import NotAllowed
 from semel.core.intake import Draft
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
-from semel.store import journal, rows
+from semel.store import journal, relatives
 from semel.store.database import Blocked
 from semel.store.extensions import EXTENSIONS
+from semel.store.ops import Finish
 from semel.store.session import Session
 
-
-async def _children(session: Session, workflow: Record) -> list[Record]:
-    if not workflow.terms.workflow:
-        return []
-    return await session.adopt_all(await rows.lock_children(session.tx, workflow.id))
+_OUT_OF_DATE = AttemptResult(
+    Outcome.NOTHING, "A child changed after this pass was told of its failure.", refund=True
+)
 
 
 async def call_off_descendants(session: Session, root: Record, stop: Stop, by: Signature) -> None:
     """Also below a child that has finished, which may have submitted others without waiting."""
-    family = await _children(session, root)
+    family = await relatives.children(session, root)
     while family:
         child = family.pop()
         if child.state not in FINISHED:
             decisions.call_off(child, stop, by, session.now)
-        family += await _children(session, child)
-
-
-async def require_free_ancestors(session: Session, record: Record) -> None:
-    ancestor = record
-    while ancestor.parent and (found := await rows.by_ids(session.tx, [ancestor.parent])):
-        (ancestor,) = found
-        if ancestor.facts.stop == Stop.CANCELLED or ancestor.state == State.HELD:
-            why = "is held for approval" if ancestor.state == State.HELD else "was cancelled"
-            raise NotAllowed(
-                f"{record.action} {record.key!r} cannot be retried, because its workflow "
-                f"{ancestor.action} {ancestor.key!r} {why}"
-            )
+        family += await relatives.children(session, child)
 
 
 async def retry(
@@ -58,10 +49,11 @@ async def retry(
     force: bool = False,
     args: Payload | None = None,
     keep_times: bool = False,
+    demand: Demand | None = None,
 ) -> None:
     generation = record.generation
     culprit = record.facts.culprit if record.facts.marks_children else None
-    decisions.retry(record, force, args, by, session.now, keep_times=keep_times)
+    decisions.retry(record, force, args, by, session.now, keep_times=keep_times, demand=demand)
     if record.facts.restored and not record.terms.workflow:
         record.facts.restored = False
         attempts.doubt_after_restore(record, session.now, None)
@@ -71,7 +63,7 @@ async def retry(
         for extension in EXTENSIONS:
             await extension.on_new_token(session.tx, record)
     by = Signature(by.actor, by.note)
-    children = await _children(session, record)
+    children = await relatives.children(session, record)
     last_accepted = max((child.created_at for child in children), default=0.0)
     for child in children:
         if args is not None:
@@ -87,12 +79,16 @@ async def retry(
 
 async def mark_restored_below(session: Session, workflow: Record, actor: str | None) -> None:
     """A child that waits to be asked for looks finished, but a lost pass may have retried it."""
-    family = [child for child in await _children(session, workflow) if child.facts.retry_when_asked]
+    family = [
+        child
+        for child in await relatives.children(session, workflow)
+        if child.facts.retry_when_asked
+    ]
     while family:
         child = family.pop()
         if child.state in DID_NOT_HAPPEN:
             attempts.doubt_next_retry(child, session.now, actor)
-        family += await _children(session, child)
+        family += await relatives.children(session, child)
 
 
 def _may_run_again(child: Record) -> bool:
@@ -105,7 +101,7 @@ async def _suspend(session: Session, child: Record, by: Signature) -> None:
         decisions.call_off(child, Stop.STOPPED, by, session.now)
         decisions.retry_when_asked(child, by, session.now)
     if child.state != State.SUCCEEDED and not child.facts.moved_past:
-        for grandchild in await _children(session, child):
+        for grandchild in await relatives.children(session, child):
             await _suspend(session, grandchild, by)
 
 
@@ -119,23 +115,57 @@ async def _resume(session: Session, child: Record, by: Signature) -> None:
     elif child.facts.stop == Stop.STOPPED and child.state == State.RUNNING:
         decisions.lift_stop(child, by, session.now)
     if child.state in (State.SUCCEEDED, State.RUNNING):
-        for grandchild in await _children(session, child):
+        for grandchild in await relatives.children(session, child):
             await _resume(session, grandchild, by)
 
 
 async def mark_moved_past(session: Session, workflow: Record, draft: Draft) -> None:
-    for child in (await session.load(draft.moved_past)).values():
+    """A pass asks for a child after it was told of failures. If they no longer stand, it ends."""
+    attempt_id = draft.parent_attempt or ""
+    if attempts.may_go_on(workflow, attempt_id):
+        if (failures := await _if_still_failed(session, draft.moved_past)) is None:
+            attempts.report(workflow, attempt_id, _OUT_OF_DATE, session.now)
+        for child in failures or ():
+            decisions.move_past(child, workflow, session.now)
+
+
+async def end_pass(session: Session, workflow: Record, op: Finish) -> AttemptResult:
+    """What to record of a pass that was told of failures, and then asked for nothing more."""
+    news = op.news
+    if not attempts.is_current(workflow, op.attempt_id):
+        return news
+    if (failures := await _if_still_failed(session, news.told)) is None:
+        return _OUT_OF_DATE
+    if news.outcome is not Outcome.HAPPENED:  # it may have raised an error of its own instead
+        return news if news.refund else replace(news, culprit=news.culprit or news.told[-1])
+    for child in failures:
         decisions.move_past(child, workflow, session.now)
+    return news
 
 
-async def ask_again(session: Session, draft: Draft, holder: Record) -> Record:
-    """A pass has asked for a key that is taken. Returns the command as it then stands."""
+async def _if_still_failed(session: Session, ids: Sequence[str]) -> list[Record] | None:
+    """None if one was retried or has landed since the pass heard of it."""
+    children = list((await session.load(ids)).values())
+    return children if all(c.settled and c.state != State.SUCCEEDED for c in children) else None
+
+
+async def ask_again(session: Session, draft: Draft, holder: Record) -> Record | None:
+    """A pass has asked for a key that is taken. Returns the command as it then stands.
+
+    None, with the draft's `refusal` set, if another caller's command has been undone.
+    """
     shared = holder.parent != draft.parent
     if holder.unreadable or not (shared or holder.facts.retry_when_asked):
         return holder
     child = (await session.load([holder.id])).get(holder.id)
     if child is None:
         raise Blocked("a key was pruned just as it was repeated")
+    if shared and child.facts.undoing and child.state == State.SUCCEEDED:
+        draft.refusal = (
+            f"{decisions.named(child)} happened for another caller, and undoing it has begun; "
+            "its result no longer stands, so use a new key"
+        )
+        return None
     if shared:
         sql = "INSERT INTO semel_shared_steps VALUES (?, ?) ON CONFLICT DO NOTHING"
         await session.tx.run(sql, child.id, draft.parent)
@@ -152,10 +182,11 @@ async def _retry_as_asked(session: Session, draft: Draft, child: Record) -> None
         child.facts.stop == Stop.STOPPED,
     )
     if child.state in DID_NOT_HAPPEN:
+        workflow = await session.get(draft.parent or "")
+        args = draft.args if changed else None
+        demand = Demand(draft.exempt, requesters=tuple(workflow.facts.requesters))
         with contextlib.suppress(NotAllowed):
-            await retry(
-                session, child, by, args=draft.args if changed else None, keep_times=stopped
-            )
+            await retry(session, child, by, args=args, keep_times=stopped, demand=demand)
             if changed:
                 child.facts.first_args = None
     elif stopped and not changed and child.state != State.SUCCEEDED:

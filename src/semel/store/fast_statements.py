@@ -208,6 +208,7 @@ def is_plain_success(policy: Policy, op: Finish) -> bool:
         op.news.outcome is Outcome.HAPPENED
         and result is not None
         and op.news.reason is None
+        and not op.news.told
         and not (result.secrets or record.lines or record.lane or record.terms.pause_after)
         and not policy.hooks(record.app, record.action, "succeeded")
         and not (policy.watchers and record.facts.door)

@@ -106,6 +106,7 @@ class Want(NamedTuple):
     rate: Rate | None = None
     keys: list[str] | None = None  # only these
     price: Callable[[Record], Price] | None = None  # if the action declares a cost
+    approve_when: Callable[[dict[str, Any]], bool] | None = None
 
 
 class Claim(Op):

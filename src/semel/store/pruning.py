@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from semel.core.budgets import scope_of
+from semel.core.identity import UNDO_ACTION
 from semel.core.pruning import drop_payloads
 from semel.core.record import Record, column_values
 from semel.core.rule import FINISHED, State, Stop
-from semel.store import journal, rows
+from semel.store import journal, policy, relatives, rows, undoing
 from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 
@@ -77,6 +78,7 @@ async def prune_batch(
             *(ids[start : start + _ROWS_IN_MEMORY], finished_before, app),
         )
         records = [record for record in records if not record.unreadable]
+        records = await _not_needed_for_undoing(tx, records)
         records = await _not_needed_by_a_workflow(tx, records, forget_keys)
         done.commands += len(records)
         done.payload_bytes += sum(len(f"{r.args or ''}{r.result or ''}".encode()) for r in records)
@@ -112,16 +114,14 @@ async def forget_batch(tx: Tx, app: str, action: str, before: float, after: int)
 
 def _can_run_again(workflow: Record) -> bool:
     final = workflow.state == State.SUCCEEDED or workflow.facts.stop == Stop.CANCELLED
+    final = final or workflow.facts.undoing is not None
     return bool(workflow.live) or not (final and workflow.state in FINISHED)
 
 
 async def _not_needed_by_a_workflow(
     tx: Tx, records: list[Record], forget_keys: bool
 ) -> list[Record]:
-    askers = {record.id: {record.parent} if record.parent else set() for record in records}
-    shared = "SELECT command, workflow FROM semel_shared_steps WHERE command IN (?*)"
-    for command, workflow in await tx.rows(shared, list(askers)):
-        askers[command].add(workflow)
+    askers = await relatives.asker_ids(tx, records)
     wanted = set().union(*askers.values())
     workflows = await rows.by_ids(tx, wanted) if wanted else []
     replaying = {workflow.id for workflow in workflows if _can_run_again(workflow)}
@@ -134,6 +134,31 @@ async def _not_needed_by_a_workflow(
     return free
 
 
+async def _not_needed_for_undoing(tx: Tx, records: list[Record]) -> list[Record]:
+    """An undo is given its command, and finds it by way of the workflows above that."""
+    undos = {id for record in records for id in (record.facts.undoing, record.facts.undo) if id}
+    found = await rows.by_ids(tx, undos) if undos else []
+    unfinished = {undo.id for undo in found if _can_run_again(undo)}
+    needed = {r.id for r in records if {r.facts.undoing, r.facts.undo} & unfinished}
+    needed |= {r.id for r in records if r.action == UNDO_ACTION and _can_run_again(r)}
+    # By each workflow that has been reached, the records that are below it.
+    below, level = {record.id: {record.id} for record in records}, records
+    known: policy.Policy | None = None
+    while wanted := set().union(*(askers := await relatives.asker_ids(tx, level)).values()):
+        known = known or await policy.current(tx)
+        level, grown = await rows.by_ids(tx, wanted), set()
+        for step, workflows in askers.items():
+            for workflow in workflows:
+                if not below[step] <= below.setdefault(workflow, set()):
+                    below[workflow] |= below[step]
+                    grown.add(workflow)
+        level = [workflow for workflow in level if workflow.id in grown]
+        for workflow in level:
+            if _can_run_again(workflow) and undoing.declares_undo(known, workflow):
+                needed |= below[workflow.id] - {workflow.id}
+    return [record for record in records if record.id not in needed]
+
+
 async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
     for extension in EXTENSIONS:
         await extension.on_prune(tx, [record.id for record in records], forget=False)
@@ -143,7 +168,9 @@ async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
     await rows.update_locked(tx, [record.row() for record in records])
     if told := [record.id for record in records if record.lines]:
         await tx.run(
-            "UPDATE semel_history SET words = NULL WHERE command IN (?*) AND event = 'noted'", told
+            "UPDATE semel_history SET words = NULL"
+            " WHERE command IN (?*) AND event IN ('noted', 'corrected')",
+            told,
         )
 
 

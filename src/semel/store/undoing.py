@@ -107,10 +107,10 @@ async def begin(session: Accepting, root: Record, by: Signature) -> Record:
     if walk.state != State.PENDING or walk.attempt or root.facts.undoing == walk.id:
         return walk
     above = await relatives.workflows_above(session, root)
+    earlier = await session.load(filter(None, [root.facts.undoing]))
     undoing.include(root, walk.id, by, session.now)
     covered = await _include_steps(session, root, walk, by)
     # In the time that a restored ledger has lost, these undos may have run already.
-    earlier = await session.load({record.facts.undoing or "" for record in covered})
     walk.facts.restored = any(r.facts.restored for r in (*covered, *above, *earlier.values()))
     if root.terms.workflow:
         walk.facts.outer_lanes = [root.lane] if root.lane else []

@@ -10,9 +10,12 @@ from semel.core.limits import NAME_CHARS, REASON_CHARS
 from semel.core.rule import State
 from semel.operations.reports import Outcome
 
-ControlName = Literal["cancel-attempt", "cancel-task", "retry", "resolve", "approve", "dismiss"]
+ControlName = Literal[
+    "cancel-attempt", "cancel-task", "retry", "resolve", "approve", "dismiss", "undo"
+]
 WorkerState = Literal["active", "leaving", "left"]
-_ONLY_FOR = {"force": "retry", "args": "retry", "outcome": "resolve", "result": "resolve"}
+_ONLY_FOR = {"force": "retry", "args": "retry"}
+_ONLY_FOR |= {"outcome": "resolve", "result": "resolve", "retry": "resolve"}
 
 # These two leave a value spelled as the command line prints it: a time as it is, and 5 not as 5.0.
 Timestamp = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
@@ -65,6 +68,7 @@ class Control(_AboutACommand):
     force: bool = Field(False, description="For `retry`: allow an attempt despite a doubt.")
     args: dict[str, Any] | None = Field(None, description="For `retry`: corrected arguments.")
     outcome: Outcome | None = Field(None, description="For `resolve`, which needs it.")
+    retry: bool = Field(False, description="For `resolve` as `did-not-happen`: also try it again.")
 
     @model_validator(mode="after")
     def _fits_its_action(self) -> Self:
@@ -110,6 +114,11 @@ class HistoryLine(ResponseBody):
     text: str | None
 
 
+class Approvals(ResponseBody):
+    by: list[str] = Field(description="Who has approved its present arguments.")
+    missing: int = Field(description="How many more people must.")
+
+
 class Command(ResponseBody):
     id: str
     app: str
@@ -131,7 +140,9 @@ class Command(ResponseBody):
     replayed: bool
     lane: str | None
     parent: str | None
-    workflow: bool = Field(description="If so, what its children did stands however it ends.")
+    workflow: bool = Field(description="If so, its state says nothing of its children's effects.")
+    undo: str | None = Field(description="The id of the command that undoes it, if there is one.")
+    approvals: Approvals | None = Field(description="Null if it needs no approval.")
     notes: dict[str, Any]
     conflict: bool
     attempts: list[Attempt]

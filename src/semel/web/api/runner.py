@@ -21,7 +21,7 @@ router = APIRouter(tags=["controls"])
 
 
 def runner_state(record: Record) -> models.RunnerState:
-    needs_more = record.state == State.IN_DOUBT or record.args is None
+    needs_more = record.state == State.IN_DOUBT or record.args is None or record.facts.moved_past
     return models.RunnerState(
         command=record.id,
         state=State(record.state),
@@ -66,9 +66,12 @@ def _decision(control: models.Control) -> decisions.Decision:
         return decisions.Retry(control.force, control.args)
     if control.action == "resolve":
         happened = control.outcome == "happened"
-        return decisions.Resolve(Happened(control.result) if happened else DidNotHappen())
+        verdict = Happened(control.result) if happened else DidNotHappen()
+        return decisions.Resolve(verdict, control.retry)
     if control.action == "approve":
         return decisions.Approve()
+    if control.action == "undo":
+        return decisions.Undo()
     if control.action == "dismiss":
         return decisions.Dismiss()
     return decisions.Cancel(final=control.action == "cancel-task")
