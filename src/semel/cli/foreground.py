@@ -14,7 +14,6 @@ from typing import Any
 from semel.app import App, binding_of
 from semel.cli.stopping import Interrupts, interrupts, unless
 from semel.cli.working import working
-from semel.core.identity import HOOK_PREFIX
 from semel.core.limits import PAGE_ROWS
 from semel.core.payload import Payload
 from semel.core.record import Record
@@ -23,6 +22,7 @@ from semel.operations import actions, commands, ledgers
 from semel.runtime import calls
 from semel.runtime.definition import Check
 from semel.runtime.engine import Engine
+from semel.runtime.registry import FOLLOW_UPS
 from semel.runtime.request import Request
 
 _LOOK_SECONDS = 0.5
@@ -183,8 +183,8 @@ class ForegroundWorker:
         return is_checking and now < since + self._patience
 
     async def _finish_consequences(self) -> None:
-        """Wait for hooks, and for commands that handlers submitted without waiting for them."""
-        hooks = [name for name in self.engine.by_stored_name if name.startswith(HOOK_PREFIX)]
+        """Wait for hooks, undos, and commands that handlers submitted without waiting for them."""
+        hooks = [name for name in self.engine.by_stored_name if name.startswith(FOLLOW_UPS)]
         while True:
             for action, keys in list(self._asked_for.items()):
                 while some := list(keys)[:PAGE_ROWS]:

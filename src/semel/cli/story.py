@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from semel.cli.output import as_text
-from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json, record_of
+from semel.core.approval import spoken as spoken_approvals
+from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json, fate_of_steps, record_of
 from semel.core.decisions import why_not_retryable
 from semel.core.rule import DID_NOT_HAPPEN, State
+from semel.operations.attention import is_failed_undo
 from semel.operations.ledgers import ledger_file
 
 _STATES = {
@@ -20,6 +22,10 @@ _STATES = {
     State.CANCELLED: "was cancelled: its effect did not happen",
     State.IN_DOUBT: "is in doubt: its effect may or may not have happened",
 }
+_FIELDS = (
+    *("id", "app", "version", "token", "lane", "parent"),
+    *("undo", "approved", "code", "reason", "result"),
+)
 
 
 def when(moment: datetime) -> str:
@@ -28,9 +34,12 @@ def when(moment: datetime) -> str:
 
 def headline(command: Command) -> str:
     if record_of(command).terms.workflow and command.state in DID_NOT_HAPPEN:
-        ending = f"ended as {command.state}; what its children did stands"
+        ending = f"ended as {command.state}; {fate_of_steps(record_of(command))}"
         return f"{command.action} {command.key!r} {ending}."
-    return f"{command.action} {command.key!r} {_STATES[command.state]}."
+    said = f"{command.action} {command.key!r} {_STATES[command.state]}."
+    if command.state == State.HELD and (approvals := spoken_approvals(record_of(command))):
+        return f"{said} {approvals}"
+    return f"{said} Undoing it has begun." if command.undo else said
 
 
 def story(command: Command) -> Iterator[str]:
@@ -39,7 +48,8 @@ def story(command: Command) -> Iterator[str]:
     if command.conflict:
         yield "CONFLICT: later evidence contradicts a decision. It may have happened twice."
     yield ""
-    for name in ("id", "app", "version", "token", "lane", "parent", "code", "reason", "result"):
+    shown["approved"] = ", ".join(command.approvals.by) or None if command.approvals else None
+    for name in _FIELDS:
         if shown[name] is not None:
             yield f"  {name:<9} {as_text(shown[name])}"
     for name in ("args", "notes"):
@@ -76,6 +86,9 @@ def next_steps(command: Command, url: str | None) -> Iterator[str]:
         yield f"  semel resolve {target} --happened"
         yield "If it is not, and cannot still arrive:"
         yield f"  semel resolve {target} --did-not-happen"
+        if retryable and not record_of(command).facts.moved_past:
+            yield "The same, and it should still happen:"
+            yield f"  semel resolve {target} --did-not-happen --retry"
         if retryable:
             yield "To try again without knowing, at the risk of acting twice:"
             yield f"  semel retry {target} --force"
@@ -86,6 +99,12 @@ def next_steps(command: Command, url: str | None) -> Iterator[str]:
     elif command.conflict and command.state == State.SUCCEEDED:
         yield "Once you have put the target right, acknowledge the conflict:"
         yield f"  semel resolve {target} --happened"
+    elif command.state in DID_NOT_HAPPEN and retryable and record_of(command).facts.moved_past:
+        yield "Its workflow went on without it. To run it as well as what was done in its place:"
+        yield f"  semel retry {target} --force"
     elif command.state in DID_NOT_HAPPEN and retryable:
         yield "To try it again:"
         yield f"  semel retry {target}"
+        if is_failed_undo(record_of(command)) and not record_of(command).facts.dismissed:
+            yield "If you have taken the effect back by hand, or it is to stand:"
+            yield f"  semel dismiss {target}"

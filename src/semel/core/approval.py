@@ -30,6 +30,17 @@ def approvals_of(record: Record) -> Approvals | None:
     return Approvals(tuple(facts.approvers), missing)
 
 
+def spoken(record: Record) -> str:
+    """For one that is held until named people approve it; otherwise nothing."""
+    approvals = approvals_of(record)
+    if approvals is None or not (record.facts.people and approvals.missing):
+        return ""
+    people = "person" if approvals.missing == 1 else "people"
+    if approvals.by:
+        return f"Approved by {', '.join(approvals.by)}; {approvals.missing} more {people} must."
+    return f"{approvals.missing} {people} other than its requester must approve it."
+
+
 def require(record: Record, people: int) -> bool:
     """A demand is only ever raised. Returns whether it was."""
     facts = record.facts

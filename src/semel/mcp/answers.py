@@ -7,6 +7,7 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent
 
+from semel.core.approval import spoken as spoken_approvals
 from semel.core.command import shown_result
 from semel.core.payload import is_lost
 from semel.core.record import Record
@@ -48,6 +49,13 @@ SAME_KEY = "The work may have been accepted. Call again with the same key, never
 
 def _advice(record: Record) -> str:
     state = State(record.state)
+    if record.facts.undo:
+        return (
+            f"It ended as {state}, and undoing its effects has begun. Do not try again under a "
+            "new key unless the user asks for it. Tell the user."
+        )
+    if state == State.HELD and (approvals := spoken_approvals(record)):
+        return f"{_ADVICE[state]} {approvals}"
     if state in DID_NOT_HAPPEN and record.terms.workflow:
         return (
             f"The workflow ended as {state}, but the steps that it had done stand. Do not try "

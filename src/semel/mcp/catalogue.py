@@ -58,7 +58,8 @@ def _tool(name: str, action: Definition, key: str) -> Tool:
         "get the first call's outcome, and nothing happens twice. A new key does the work again.",
     ]
     if terms.approval:
-        paragraphs.append("Each call waits for a person's approval, which you cannot give.")
+        which = "Each call waits" if action.approve_when is None else "Some calls wait"
+        paragraphs.append(f"{which} for a person's approval, which you cannot give.")
     if risk == "destructive":
         paragraphs.append("This action is destructive.")
     return Tool(

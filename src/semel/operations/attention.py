@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from semel.core.record import Record
+from semel.core.undoing import is_failed_undo as is_failed_undo
 from semel.inbox.tables import letters
 from semel.inbox.tables.letters import is_dead_letter as is_dead_letter
 from semel.operations import actions
@@ -20,7 +21,17 @@ from semel.store.attention import BlockedLane
 from semel.store.database import Tx
 from semel.store.policy import Pause
 
-KINDS = ("doubts", "conflicts", "approvals", "letters", "runs", "actions", "lanes", "reverts")
+KINDS = (
+    "doubts",
+    "conflicts",
+    "approvals",
+    "undos",
+    "letters",
+    "runs",
+    "actions",
+    "lanes",
+    "reverts",
+)
 MOST_LANES = 100
 
 

@@ -121,6 +121,16 @@ class Census:
                 ("doubts", "warning", "Commands whose evidence contradicts a decision"),
                 "Look for a second effect at the target, then resolve each as happened.",
             ),
+            *_about(
+                await health.failed_undos(tx, self._app),
+                ("doubts", "warning", "Undos that failed, so that their effects still stand"),
+                "Remove the cause and `semel retry` each, or undo by hand and `semel dismiss`.",
+            ),
+            *_about(
+                await health.doubted_undos(tx, self._app),
+                ("doubts", "warning", "Undos in doubt, whose effects may still stand"),
+                "Ask the target what happened, then `semel resolve` each.",
+            ),
         ] or [Finding("doubts", "ok", f"No doubt is older than {age}, and there is no conflict.")]
 
 

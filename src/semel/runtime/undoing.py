@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from semel.core import attempts, parking
 from semel.core.attempts import AttemptResult, Outcome
@@ -122,15 +122,27 @@ async def _command_to_undo(ctx: Context, command: str) -> Command:
     return app.view(record)
 
 
+class _Wait(NamedTuple):
+    why: str
+    on: list[Record]
+
+
 async def _one_pass(ctx: Context, command: str) -> int:
     """Undoes a command and its steps, newest first, and returns how many it undid."""
     attempt = context_state(ctx).own_attempt("undo")
 
     async def job(session: Session) -> int | None:
         walk = await session.get(attempt.record.id)
-        if not attempts.is_current(walk, attempt.id) or walk.facts.stop:
+        if not attempts.may_go_on(walk, attempt.id):
             return None
-        return await _advance(session, walk, attempt.id, await session.get(command))
+        wait, undos = await _advance(session, walk, await session.get(command))
+        if wait is not None:
+            parking.park_until(walk, attempt.id, wait.on, None, wait.why, session.now)
+        elif stuck := undoing.progress(undos)[1]:  # here, so that no retry can come in between
+            attempts.report(walk, attempt.id, _failure(stuck, len(undos)), session.now)
+        else:
+            return len(undos)
+        return None
 
     undone = await attempt.ledger.transact(job, repeatable=True)
     if undone is None:
@@ -138,32 +150,33 @@ async def _one_pass(ctx: Context, command: str) -> int:
     return undone
 
 
-async def _advance(session: Session, walk: Record, attempt_id: str, root: Record) -> int | None:
-    def wait_for(records: list[Record], why: str) -> None:
-        parking.park_until(walk, attempt_id, records, None, why, session.now)
-
+async def _advance(
+    session: Session, walk: Record, root: Record
+) -> tuple[_Wait | None, list[Record]]:
+    """What to wait for, if anything, and the undos so far."""
     if root.facts.undoing is None:
         raise Refused("Nothing has ordered this; use app.undo.")
     covered = await undoing.covered_by(session, root)
     if busy := undoing.still_busy(covered):
         step = next((record for record in busy if not record.terms.workflow), busy[0])
-        state = step.state.replace("_", " ")
-        return wait_for([step], f"Undoing waits for {named(step)}, which is {state}.")
-    earlier = await undoing.undos_of(session, covered)
-    if not undoing.progress(earlier)[0]:  # a nested workflow may be undoing its newer steps
-        await undoing.accept_undos(session, walk, covered)
+        why = f"Undoing waits for {named(step)}, which is {step.state.replace('_', ' ')}."
+        return _Wait(why, [step]), []
     undos = await undoing.undos_of(session, covered)
+    if not undoing.progress(undos)[0]:  # a nested workflow may be undoing its newer steps
+        await undoing.accept_undos(session, walk, covered)
+        undos = await undoing.undos_of(session, covered)
     under_way, stuck = undoing.progress(undos)
     if under_way:
-        return wait_for(under_way[-1:], f"Undoing {named(root)}, newest effect first.")
+        return _Wait(f"Undoing {named(root)}, newest effect first.", under_way[-1:]), undos
     if doubted := [undo for undo in stuck if undo.state == State.IN_DOUBT]:
-        return wait_for(doubted, f"Waiting for {named(doubted[0])}, which is in doubt.")
-    if stuck:
-        listed = ", ".join(f"{named(undo)} ({undo.state})" for undo in stuck[:_MOST_NAMED])
-        reason = f"{len(stuck):,} of {len(undos):,} effects could not be undone: {listed}."
-        failure = AttemptResult(Outcome.NOTHING, reason, stop=Stop.REFUSED)
-        return attempts.report(walk, attempt_id, failure, session.now)
-    return len(undos)
+        return _Wait(f"Waiting for {named(doubted[0])}, which is in doubt.", doubted), undos
+    return None, undos
+
+
+def _failure(stuck: list[Record], of: int) -> AttemptResult:
+    listed = ", ".join(f"{named(undo)} ({undo.state})" for undo in stuck[:_MOST_NAMED])
+    reason = f"{len(stuck):,} of {of:,} effects could not be undone: {listed}."
+    return AttemptResult(Outcome.NOTHING, reason, stop=Stop.REFUSED)
 
 
 def undoing_workflow() -> Definition:

@@ -19,12 +19,19 @@ _INDEXED = (
     "/*by semel_attention*/"
     f" WHERE (state = 'held' OR state = 'in_doubt' AND {DOUBT_MATTERS}) AND app = ?"
 )
-COMMAND_KINDS = ("doubts", "conflicts", "approvals")
+COMMAND_KINDS = ("doubts", "conflicts", "approvals", "undos")
+# Likewise, of `semel_failed_undos`.
+FAILED_UNDOS = (
+    "/*by semel_failed_undos*/"
+    " WHERE state = 'failed' AND substr(action, 1, 11) = 'semel.undo:' AND dismissed = 0"
+)
 
 
 def _where(kind: str) -> str:
     if kind == "conflicts":
         return "/*by semel_conflicts*/ WHERE conflict = 1 AND app = ?"
+    if kind == "undos":
+        return f"{FAILED_UNDOS} AND app = ?"
     if kind == "approvals":
         return f"{_INDEXED} AND state = 'held'"
     hidden = [prefix for each in EXTENSIONS for prefix in each.shows_doubts_of]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from semel.core.identity import UNDO_PREFIX
+from semel.store.attention import FAILED_UNDOS
 from semel.store.conditions import BY_STATE, DOUBT_MATTERS
 from semel.store.database import Tx
 
@@ -63,6 +65,15 @@ async def doubts(tx: Tx, app: str | None, begun_before: float) -> list[Tally]:
 
 async def conflicts(tx: Tx, app: str | None) -> list[Tally]:
     return await _by_action(tx, "/*by semel_conflicts*/ WHERE conflict = 1", app)
+
+
+async def failed_undos(tx: Tx, app: str | None) -> list[Tally]:
+    return await _by_action(tx, FAILED_UNDOS, app)
+
+
+async def doubted_undos(tx: Tx, app: str | None) -> list[Tally]:
+    doubted = await _by_action(tx, f"{_UNSETTLED} AND state = 'in_doubt'", app)
+    return [tally for tally in doubted if tally.name.startswith(UNDO_PREFIX)]
 
 
 async def blocked_lanes(tx: Tx, app: str | None) -> list[Tally]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -141,22 +142,30 @@ async def _not_needed_for_undoing(tx: Tx, records: list[Record]) -> list[Record]
     unfinished = {undo.id for undo in found if _can_run_again(undo)}
     needed = {r.id for r in records if {r.facts.undoing, r.facts.undo} & unfinished}
     needed |= {r.id for r in records if r.action == UNDO_ACTION and _can_run_again(r)}
-    # By each workflow that has been reached, the records that are below it.
-    below, level = {record.id: {record.id} for record in records}, records
-    known: policy.Policy | None = None
-    while wanted := set().union(*(askers := await relatives.asker_ids(tx, level)).values()):
-        known = known or await policy.current(tx)
-        level, grown = await rows.by_ids(tx, wanted), set()
-        for step, workflows in askers.items():
-            for workflow in workflows:
-                if not below[step] <= below.setdefault(workflow, set()):
-                    below[workflow] |= below[step]
-                    grown.add(workflow)
-        level = [workflow for workflow in level if workflow.id in grown]
-        for workflow in level:
-            if _can_run_again(workflow) and undoing.declares_undo(known, workflow):
-                needed |= below[workflow.id] - {workflow.id}
+    needed |= await _below_a_workflow_that_may_undo(tx, records)
     return [record for record in records if record.id not in needed]
+
+
+async def _below_a_workflow_that_may_undo(tx: Tx, records: list[Record]) -> set[str]:
+    steps_of: defaultdict[str, set[str]] = defaultdict(set)
+    reached, seen, level = list(records), {record.id for record in records}, records
+    while level:
+        for step, askers in (await relatives.asker_ids(tx, level)).items():
+            for asker in askers:
+                steps_of[asker].add(step)
+        above = steps_of.keys() - seen
+        level = await rows.by_ids(tx, above) if above else []
+        reached, seen = reached + level, seen | above
+    workflows = [r for r in reached if r.id in steps_of and _can_run_again(r)]
+    if not workflows:
+        return set()
+    known, below = await policy.current(tx), set[str]()
+    unvisited = [workflow.id for workflow in workflows if undoing.declares_undo(known, workflow)]
+    while unvisited:
+        steps = steps_of[unvisited.pop()] - below
+        below |= steps
+        unvisited += steps
+    return below
 
 
 async def _drop_payloads(tx: Tx, records: list[Record]) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 
 from semel.core.command import Command, record_of
 from semel.core.errors import InvalidInput
+from semel.core.identity import UNDO_PREFIX
 from semel.core.limits import PAGE_ROWS
 from semel.core.rule import State
 from semel.loops import post
@@ -35,7 +36,6 @@ MOST_STEPS = 1_000
 _MOST_REPEATS = 6  # of an effect by one command; more would show nothing new
 # How long a check that cannot tell goes on being asked, once its "no" would be trusted.
 _CHECKING_SECONDS = 300.0
-_PERSON = deciding.signature("crash_test", None, None)
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Trial:
 
 
 def _is_ours(action: str) -> bool:
-    return action.startswith("semel.")
+    return action.startswith("semel.") and not action.startswith(UNDO_PREFIX)
 
 
 def _crash(stepper: Stepper, copy: Path) -> None:
@@ -152,10 +152,12 @@ async def _commands(engine: Engine) -> list[Command]:
 
 async def _let_through(engine: Engine, commands: list[Command]) -> bool:
     """Approve and resume, as an operator would. Says whether there was anything to do."""
-    held = [command.id for command in commands if command.state == State.HELD]
+    held = [command for command in commands if command.state == State.HELD]
     paused = await pauses(engine)
-    for id in held:
-        await decisions.decide(engine, id, decisions.Approve(), _PERSON)
+    for command in held:
+        earlier = len(command.approvals.by) if command.approvals else 0
+        person = deciding.signature(f"crash_test {earlier + 1}", None, None)
+        await decisions.decide(engine, command.id, decisions.Approve(), person)
     for action in paused:
         await deciding.resume(engine, engine.registry.name, action)
     return bool(held or paused)

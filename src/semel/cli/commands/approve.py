@@ -11,5 +11,5 @@ from semel.operations.decisions import Approve
 @click.command("approve")
 @decision_options
 def command(**common: Any) -> None:
-    """Let a held command run."""
+    """Approve a held command. It runs once it has all the approvals that it needs."""
     decide(Approve(), **common)

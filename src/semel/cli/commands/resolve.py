@@ -14,11 +14,17 @@ from semel.operations.decisions import Resolve
 @click.command("resolve")
 @click.option("--happened", is_flag=True, help="The effect is at the target.")
 @click.option("--did-not-happen", is_flag=True, help="It is not, and cannot still arrive.")
+@click.option("--retry", is_flag=True, help="With --did-not-happen: also let it try again.")
 @click.option("--result", metavar="TEXT", help="The result that callers get, as text.")
 @click.option("--result-json", metavar="JSON", help="The same, for a result of any other type.")
 @decision_options
 def command(
-    happened: bool, did_not_happen: bool, result: Any, result_json: str | None, **common: Any
+    happened: bool,
+    did_not_happen: bool,
+    retry: bool,
+    result: Any,
+    result_json: str | None,
+    **common: Any,
 ) -> None:
     """Say what became of a command in doubt."""
     if happened == did_not_happen:
@@ -28,4 +34,4 @@ def command(
     if result_json is not None:
         result = parsed_json(result_json, "--result-json")
     verdict: Verdict = Happened(result) if happened else DidNotHappen()
-    decide(Resolve(verdict), **common)
+    decide(Resolve(verdict, retry), **common)

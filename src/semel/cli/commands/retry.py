@@ -11,10 +11,11 @@ from semel.core.errors import InvalidInput
 from semel.operations.decisions import RetryWithText
 
 _WRITTEN_AS_TEXT = ("str", "bytes", "decimal")
+_FORCE_HELP = "Though in doubt (needs --version), or though its workflow went on without it."
 
 
 @click.command("retry")
-@click.option("--force", is_flag=True, help="Though in doubt: it may act twice. Needs --version.")
+@click.option("--force", is_flag=True, help=_FORCE_HELP)
 @click.option("--set", "words", metavar="NAME=VALUE", multiple=True, help="Correct an argument.")
 @decision_options
 def command(force: bool, words: tuple[str, ...], **common: Any) -> None:

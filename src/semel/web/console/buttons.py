@@ -12,7 +12,7 @@ from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
 from semel.operations import actions, workers
 from semel.operations.actions import Pause
-from semel.operations.attention import is_dead_letter
+from semel.operations.attention import is_dead_letter, is_failed_undo
 from semel.operations.runs import drives_a_plan
 from semel.operations.workers import WorkerInfo
 from semel.runtime.engine import Engine
@@ -60,7 +60,7 @@ def for_command(engine: Engine, record: Record) -> list[Button]:
         offer("reject", "Reject", "cancel-task", "danger")
     elif state == State.SUCCEEDED and record.conflict:
         offer("acknowledge", "Acknowledge", "resolve", outcome="happened")
-    elif state in FINISHED and retryable:
+    elif state in FINISHED and retryable and not facts.moved_past:
         offer("retry", "Retry", "retry", "primary")
         if record.action in engine.registry.public() and "step" not in facts.door:
             offer("correct", "Correct and retry", "retry")
@@ -69,7 +69,7 @@ def for_command(engine: Engine, record: Record) -> list[Button]:
             offer("stop", "Stop", "cancel-attempt")
         if facts.stop != Stop.CANCELLED:
             offer("cancel", "Cancel", "cancel-task", "danger")
-    if is_dead_letter(record) and not facts.dismissed:
+    if (is_dead_letter(record) or is_failed_undo(record)) and not facts.dismissed:
         offer("dismiss", "Dismiss", "dismiss")
     return found
 

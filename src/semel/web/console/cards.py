@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from semel.core.command import shown_args
+from semel.core.approval import spoken as spoken_approvals
+from semel.core.command import fate_of_steps, shown_args
 from semel.core.record import Record
-from semel.core.rule import State
+from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.web.console import buttons, wording
 from semel.web.console.rendering import Visit
 
@@ -48,7 +49,13 @@ def _known(visit: Visit, record: Record) -> str:
     if record.state == State.IN_DOUBT:
         return _doubt(visit, record)
     if record.terms.workflow and record.state in (State.FAILED, State.CANCELLED):
-        return "It did not finish. What its children did stands."
+        return f"It did not finish. {fate_of_steps(record).capitalize()}."
+    if record.state == State.HELD and (approvals := spoken_approvals(record)):
+        return approvals
+    if record.state == State.SUCCEEDED and record.facts.undo:
+        return "Its effect happened, and undoing it has begun."
+    if record.state in DID_NOT_HAPPEN and record.facts.moved_past:
+        return "Its effect did not happen, and its workflow went on without it."
     if record.state == State.PENDING:
         return _wait(visit, record)
     return _MEANINGS[record.state]

@@ -23,7 +23,7 @@ _TONES = {
     "conflict": "failed",
     "began": "running",
     "entered": "running",
-    **dict.fromkeys(("approved", "resolved", "retried", "dismissed"), "held"),
+    **dict.fromkeys(("approved", "resolved", "retried", "corrected", "dismissed"), "held"),
 }
 
 
