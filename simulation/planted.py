@@ -232,11 +232,9 @@ def child_of_stopped_workflow(right, parent, attempt_id):
     return parent is not None
 
 
-@fault("store.throttle:Allowance.room", "concurrency")
-async def concurrency_not_counted(right, allowance, tx, wanted, **options):
-    most = allowance._concurrency
-    with pretending(allowance, _concurrency=None):
-        return await right(allowance, tx, min(wanted, most or wanted), **options)
+@fault("store.allowance:places_taken", "concurrency")
+async def concurrency_not_counted(right, *args, **options):
+    return []
 
 
 # The runtime.

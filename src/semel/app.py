@@ -25,6 +25,7 @@ from semel.core.budgets import Every, Over
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput
+from semel.core.flow import Limit
 from semel.core.identity import PING_ACTION
 from semel.core.signals import Verdict
 from semel.inbox.extension import InboxExtension
@@ -40,6 +41,7 @@ from semel.runtime.costs import declare_budget
 from semel.runtime.declaration import ActionOptions, CommonOptions, WorkflowOptions, declare
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around, as_context_manager
+from semel.runtime.limiting import declare_limit
 from semel.runtime.registry import Registry, is_built_in
 from semel.runtime.schedules import declared
 from semel.store.policy import EVERY_ACTION
@@ -206,7 +208,19 @@ class App:
         engine, by = await self._binding.ready(), deciding.signature(actor, note, None)
         return await schedules.hold(engine, name, held, by)
 
-    # Plans and modules.
+    def limit(
+        self,
+        name: str,
+        *,
+        rate: str | None = None,
+        concurrency: int | None = None,
+        per: str | None = None,
+    ) -> Limit:
+        """Declare a limit that all actions share which list it in `limits`, on every machine.
+
+        With `per`, there is one for each value of that argument.
+        """
+        return self._registry.add_limit(declare_limit(name, rate, concurrency, per))
 
     def budget(
         self,
@@ -224,6 +238,8 @@ class App:
         `default` is the cap of a plan's run, where the plan states none.
         """
         self._registry.add_budget(declare_budget(name, cap, every, timezone, per, over, default))
+
+    # Plans and modules.
 
     def options(self, name: str) -> Callable[[F], F]:
         """Declare a function that lists the values of `semel.Options(name)`."""
@@ -291,11 +307,13 @@ class App:
         delay: Duration | datetime | None = None,
         start_within: Duration | None = None,
         actor: str | None = None,
+        priority: int | None = None,
     ) -> builtins.list[Command]:
         """Accept `(key, arguments)` pairs in one transaction: all of them, or none."""
         engine = await self._binding.ready()
         definition = self._registry.require(_name_of(action))
         options = {"lane": lane, "delay": delay, "start_within": start_within, "actor": actor}
+        options["priority"] = priority
         spans = self._registry.spans
         with (
             spans.calling("submit_many", self.name, definition.name)

@@ -43,6 +43,7 @@ from semel.runtime.invoke import (
     is_async,
     require_ctx_and,
 )
+from semel.runtime.limiting import declare_limit
 from semel.runtime.reading import full_view
 from semel.runtime.registry import Registry
 from semel.runtime.request import Request
@@ -128,6 +129,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "arguments_of",
     "cost_of",
     "declare_budget",
+    "declare_limit",
     "spending",
     # 2. Running a callable here, once.
     "Executor",

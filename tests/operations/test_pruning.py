@@ -5,7 +5,7 @@ import pytest
 
 import semel
 from semel.operations.doctor import examine
-from semel.store import claiming, pruning, rows
+from semel.store import due, pruning, rows
 from semel.store.drivers.postgres import health
 from semel.store.drivers.postgres.dialect import postgres_statement
 from tests.operations.shop import contents, shop_at, sql
@@ -113,11 +113,13 @@ async def test_a_typo_is_refused(cli, sqlite_url, option, message):
 
 
 def pages_read_by_a_claim(url):
-    statement, _ = postgres_statement(f"{rows.SELECT} {claiming.DUE}", (), None)
+    statement, _ = postgres_statement(f"{rows.SELECT} {due.DUE}", (), None)
     with psycopg.connect(url, cursor_factory=psycopg.RawCursor) as connection:
         connection.execute("SET enable_seqscan = off; SET enable_bitmapscan = off")
         explain = f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}"
-        plan = connection.execute(explain, ("shop", "pay", 1e12, 64)).fetchone()[0][0]["Plan"]
+        plan = connection.execute(explain, ("shop", "pay", "", 0, 1e12, 64)).fetchone()[0][0][
+            "Plan"
+        ]
     return plan["Shared Hit Blocks"] + plan["Shared Read Blocks"]
 
 

@@ -155,6 +155,10 @@ class Command:
         return self._record.lane
 
     @property
+    def priority(self) -> int:
+        return self._record.priority
+
+    @property
     def parent(self) -> str | None:
         """The id of the workflow that accepted it."""
         return self._record.parent

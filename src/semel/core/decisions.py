@@ -116,7 +116,7 @@ def retry(
     if args is not None:
         if record.parent is not None and record.args is not None and facts.first_args is None:
             facts.first_args, facts.first_passed = digests(record.args), record.passed
-        record.args, record.passed = args.text, args.passed
+        record.args, record.passed, record.limit_key = args.text, args.passed, None
         facts.secret_args, facts.digests, facts.any_args = list(args.secrets), None, False
         facts.notes = {}  # they were about the old arguments
         approval.ask_again(record, by.actor, demand or Demand())

@@ -68,6 +68,7 @@ def schedule(record: Record, now: float) -> None:
     if record.state != State.PENDING:
         facts.parked = facts.sleeping = False
         facts.signals, facts.unasked = [], []
+    record.queue = ""
     startable = not (record.live or facts.parked or record.lane_role == "queued")
     if record.state == State.PENDING and startable:
         record.due_at = facts.not_before or record.due_at or now

@@ -40,6 +40,8 @@ class Draft:
     price: Price | None = None  # if its action declares a cost
     caps: dict[str, Cap] | None = None  # scoped caps for it and its descendants
     child_caps: dict[str, Cap] | None = None  # for its descendants only
+    priority: int | None = None  # None for that of its parent, or else 0
+    limit_key: str | None = None
 
     @property
     def is_bare(self) -> bool:
@@ -47,7 +49,13 @@ class Draft:
         alone = self.lane is None and self.parent is None and not self.terms.approval
         timed = self.delay or self.not_before is not None or self.start_within is not None
         capped = self.caps or self.child_caps or (self.price and self.price.costs)
-        has_facts = self.args.secrets or self.door or self.terms.version != 1
+        has_facts = (
+            self.priority
+            or self.limit_key
+            or self.args.secrets
+            or self.door
+            or self.terms.version != 1
+        )
         return alone and not (timed or capped or has_facts)
 
     def was_corrected_in(self, record: Record) -> bool:
@@ -94,6 +102,10 @@ def finished_record(draft: Draft, worker: str, result: str, now: float) -> Recor
 
 def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) -> None:
     facts = record.facts
+    record.limit_key = draft.limit_key
+    record.priority = (
+        (parent.priority if parent else 0) if draft.priority is None else draft.priority
+    )
     facts.secret_args = list(draft.args.secrets)
     facts.door = dict(draft.door or {})
     due = max(now + draft.delay, draft.not_before or now)

@@ -178,6 +178,9 @@ class Record:
     doubt_ignored: int = 0  # it is in doubt, and its action is declared with `doubt="ignore"`
     no_effect: int = 0  # it did not happen, and is not a workflow, whose children may have acted
     origin: str | None = None  # the one of `ORIGIN_KEYS` that its facts hold
+    priority: int = 0
+    limit_key: str | None = None  # the values of the arguments that its limits are `per`
+    queue: str = ""  # its `limit_key`, while those limits hold it back; see `store/queues.py`
     seq: int = 0
 
     story: list[Line] | None = None  # the stored history, when it has been read

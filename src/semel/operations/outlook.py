@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from semel.core.flow import Limit
+from semel.core.limits import BULK_COMMANDS
 from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
 from semel.runtime.waiting import is_answered
 from semel.runtime.worker import Worker
-from semel.store import claiming, rows
+from semel.store import claiming, due_checks, rows
+from semel.store.allowance import Allowance
+from semel.store.claiming import Agenda
+from semel.store.queues import Queues
 from semel.store.session import Session
-from semel.store.throttle import Allowance
 
 
 class Outlook(NamedTuple):
@@ -43,28 +47,58 @@ async def outlook(engine: Engine, worker: Worker, awaited: Collection[str]) -> O
             return Outlook(math.inf, math.inf)
         agenda = await claiming.agenda(session.tx, worker.registry.name, list(actions))
         work, checks = [math.inf if agenda.review_in is None else agenda.review_in], [math.inf]
-        for name, wait in agenda.begin_in.items():
-            work.append(wait if wait > 0 else await _room_in(session, worker, name, actions[name]))
+        for name in agenda.begin_in | agenda.queues_in:
+            work.append(await _attempt_in(session, worker, agenda, name, actions[name]))
         for name, wait in agenda.check_in.items():
             if actions[name].check:
-                if wait <= 0:
-                    wait = await _room_in(session, worker, name, actions[name], for_checks=True)
-                checks.append(wait)
+                checks.append(
+                    wait if wait > 0 else await _check_in(session, worker, name, actions[name])
+                )
         return Outlook(min(work), min(checks))
 
     return await engine.ledger.transact(look, repeatable=True)
 
 
-async def _room_in(
-    session: Session, worker: Worker, name: str, action: Definition, *, for_checks: bool = False
+async def _attempt_in(
+    session: Session, worker: Worker, agenda: Agenda, name: str, action: Definition
 ) -> float:
-    """Seconds until the action's limits let a due command or check begin."""
-    declared = action.declared
-    if not (for_checks or worker.room_for(action)):
+    """Seconds until a worker can begin one of the action's commands, or put it in its queue."""
+    opens_in = agenda.queues_in.get(name, {})
+    begin_in = agenda.begin_in.get(name, math.inf)
+    if (first_in := min([begin_in, *opens_in.values()])) > 0:
+        return first_in
+    if not worker.room_for(action):
         return math.inf
-    if declared.concurrency is None and declared.rate is None:
+    app, limits = worker.registry.name, action.limits(name)
+    allowance = Allowance(session.tx, app)
+    if wait := await _shared_limits_in(allowance, name, limits):
+        return wait
+    if begin_in <= 0:
         return 0.0
-    allowance = Allowance(worker.registry.name, name, declared.concurrency, declared.rate)
-    if await allowance.room(session.tx, 1, for_checks=for_checks):
+    queues, per = Queues(session.tx, app, name, session.now), [x for x in limits if x.per]
+    opened = await queues.lock_open(sorted(opens_in), BULK_COMMANDS)
+    await allowance.read(per, (queue.key for queue in opened))
+    if any(allowance.room(per, 1, q.key) or allowance.opens_at(per, q.key) for q in opened):
         return 0.0
-    return allowance.opens_in or (allowance.check_ends_at or math.inf) - session.now
+    later = min(await queues.next_to_open() or math.inf, allowance.check_ends_at)
+    return min(begin_in, later - session.now)
+
+
+async def _check_in(session: Session, worker: Worker, name: str, action: Definition) -> float:
+    app, limits = worker.registry.name, action.limits(name)
+    allowance = Allowance(session.tx, app, for_checks=True)
+    if (wait := await _shared_limits_in(allowance, name, limits)) or not action.per:
+        return wait
+    found = await due_checks.lock_due(session, app, name, due_checks.PAGE_ROWS)
+    await allowance.read(limits, keys := {key for _, key in found})
+    if len(found) in (0, due_checks.PAGE_ROWS) or any(allowance.room(limits, 1, k) for k in keys):
+        return 0.0
+    return min(allowance.opens_at(limits, k) or allowance.check_ends_at for k in keys) - session.now
+
+
+async def _shared_limits_in(allowance: Allowance, name: str, limits: Sequence[Limit]) -> float:
+    """Seconds until the limits that are not `per` a value let a due command or check begin."""
+    if not limits or not await allowance.lock(name, limits):
+        return 0.0
+    waits = allowance.in_the_way(limits).values()
+    return max((wait or allowance.check_ends_at - allowance.now for wait in waits), default=0.0)

@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar, Unpack, cast, overload
 from semel.core.budgets import Every, Over
 from semel.core.command import Command
 from semel.core.errors import InvalidInput
+from semel.core.flow import Limit
 from semel.core.limits import checked_name
 from semel.core.spelling import no_such
 from semel.kernel import (
@@ -29,6 +30,7 @@ from semel.kernel import (
     current_pass,
     declare,
     declare_budget,
+    declare_limit,
     declared_name,
     describe,
 )
@@ -145,6 +147,18 @@ class Module:
         budget = declare_budget(self._qualified(name), cap, every, timezone, per, over, default)
         self._state.registry.add_budget(budget)
 
+    def limit(
+        self,
+        name: str,
+        *,
+        rate: str | None = None,
+        concurrency: int | None = None,
+        per: str | None = None,
+    ) -> Limit:
+        """As `app.limit`."""
+        limit = declare_limit(self._qualified(name), rate, concurrency, per)
+        return self._state.registry.add_limit(limit)
+
     def options(self, name: str) -> Callable[[F], F]:
         return self._state.declared.options(self._qualified(name))
 
@@ -205,6 +219,12 @@ def _require_compatible(door: Door, module: Module) -> None:
             f"the module {module.name!r} needs the module API {state.api}, "
             f"and this semel has {API[0]}.{API[1]}; {advice}"
         )
+
+    for name, limit in state.registry.limits.items():
+        if door.registry.limits.get(name, limit) != limit:
+            raise InvalidInput(
+                f"the module {module.name!r} and its app both declare a limit {name!r}"
+            )
 
     def names(declared: Declarations) -> set[tuple[str, str]]:
         actions = declared.registry.actions.values()

@@ -81,6 +81,7 @@ class Action(Generic[P, R]):
         wait: Duration | None = None,
         actor: str | None = None,
         tx: object = None,
+        priority: int | None = None,
     ) -> Call[P, R]:
         """Name one unit of work. However often it is called, the effect starts at most once."""
         request = Request(
@@ -92,6 +93,7 @@ class Action(Generic[P, R]):
             wait=wait,
             actor=actor,
             tx=tx,
+            priority=priority,
         )
         return Call(self._binding, request)
 

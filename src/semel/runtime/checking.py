@@ -23,8 +23,8 @@ from semel.runtime.invoke import Invocation, describe, is_async
 from semel.runtime.observing import at_work_on
 from semel.runtime.worker import Worker
 from semel.store import due_checks
+from semel.store.due_checks import Taken
 from semel.store.ops import Change
-from semel.store.throttle import Allowance
 
 log = logging.getLogger("semel")
 
@@ -67,36 +67,31 @@ class Checker:
     def is_busy(self) -> bool:
         return self.taking or bool(self.tasks)
 
-    async def ask_due(self, stored_name: str, action: Definition) -> tuple[int, float | None]:
-        """How many are asked; and if the action's limits allow none, how long to wait, if known."""
-        worker, declared = self._worker, action.declared
+    async def ask_due(self, stored_name: str, action: Definition) -> Taken:
+        worker, limits = self._worker, action.limits(stored_name)
         if (room := worker.concurrency - self.under_way[stored_name]) <= 0:
-            return 0, None
-        allowance = None
-        if declared.concurrency or declared.rate:
-            allowance = Allowance(
-                worker.registry.name, stored_name, declared.concurrency, declared.rate
-            )
+            return Taken([], {})
         self.taking = True
         try:
             taken = await worker.ledger.transact(
                 lambda session: due_checks.take(
-                    session, worker.registry.name, stored_name, room, allowance
+                    session, worker.registry.name, stored_name, room, limits
                 ),
                 repeatable=True,
             )
         finally:
             self.taking = False
-        for record, inquiry in taken:
+        for record, inquiry in taken.inquiries:
             self.under_way[stored_name] += 1
             task = worker.spawn(self._ask(action, record, inquiry))
             self.tasks.add(task)
-            task.add_done_callback(functools.partial(self._done, stored_name))
-        return len(taken), None if taken or allowance is None else allowance.opens_in or 0.0
+            task.add_done_callback(functools.partial(self._done, stored_name, action))
+        return taken
 
-    def _done(self, stored_name: str, task: asyncio.Task[None]) -> None:
+    def _done(self, stored_name: str, action: Definition, task: asyncio.Task[None]) -> None:
         self.tasks.discard(task)
         self.under_way[stored_name] -= 1
+        self._worker.free_place(action, stored_name)
         self._worker.look_for_work()
 
     def _count_as_hung(self, record: Record, task: asyncio.Task[None]) -> None:

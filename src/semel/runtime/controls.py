@@ -1,21 +1,27 @@
-"""Telling the ledger of an app's budgets, and the log of any cost that binds nothing."""
+"""Telling the ledger of an app's limits and budgets, and the log of any cost that binds nothing."""
 
 from __future__ import annotations
 
 import functools
 
-from semel.runtime.registry import Registry
-from semel.store import budget_upkeep
-from semel.store.ledger import Ledger
+from semel.core.flow import Limit
+from semel.runtime.app_ledger import AppLedger
+from semel.store import budget_upkeep, limit_upkeep
 from semel.store.session import Session
 
 _WOKEN_AT_ONCE = 500
 
 
-async def publish(ledger: Ledger, registry: Registry) -> None:
+async def publish(app: AppLedger) -> None:
     """For a worker, as it starts and whenever more is declared."""
+    ledger, registry = app.ledger, app.registry
+    sharing: dict[Limit, set[str]] = {}
+    for name, action in app.by_stored_name.items():
+        for limit in action.limits(name):
+            sharing.setdefault(limit, set()).add(name)
 
     async def declare(session: Session) -> list[str]:
+        await limit_upkeep.declare(session.tx, registry.name, sharing, app.by_stored_name)
         is_whole_app = registry.asked_for is None
         return await budget_upkeep.declare(
             session.tx, registry.name, registry.budgets, drop=is_whole_app

@@ -9,9 +9,11 @@ from typing import Any, Literal, TypedDict
 from semel.core import durations, limits
 from semel.core.durations import Duration, Rate, backoff_seconds, seconds
 from semel.core.errors import InvalidInput
+from semel.core.flow import Limit
 from semel.core.spelling import suggestion
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.runtime.approval import Approval, checked_approval
+from semel.runtime.limiting import checked_limits
 
 Exceptions = type[Exception] | Iterable[type[Exception]]
 Backoff = Duration | Callable[[int], Duration]
@@ -26,6 +28,7 @@ class CommonOptions(TypedDict, total=False):
     approval: bool | Approval
     concurrency: int | None
     rate: str | None
+    limits: Iterable[Limit]
     renamed_from: str | None
 
 
@@ -57,6 +60,7 @@ class RevertOptions(TypedDict, total=False):
     refuse_on: Exceptions
     concurrency: int | None
     rate: str | None
+    limits: Iterable[Limit]
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Declaration:
     rate: Rate | None = None
     risk: str = "change"
     cost: Cost | None = None
+    limits: tuple[Limit, ...] = ()  # those that it shares with other actions
     approve_when: Callable[..., object] | None = None
 
     def wait_after(self, spent: int, chance: float) -> float:
@@ -118,6 +123,7 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
         None if rate is None else durations.rate(rate, f"{action}: rate"),
         risk,
         cost,
+        checked_limits(action, options.get("limits")),
         approve_when=approval.when if isinstance(approval, Approval) else None,
     )
 

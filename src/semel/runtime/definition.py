@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from semel.core.codec import Codec
 from semel.core.errors import InvalidInput
+from semel.core.flow import OWN_LIMIT, Limit, limit_key
+from semel.core.record import JsonPath
+from semel.core.spelling import no_such
 from semel.runtime.approval import Condition
 from semel.runtime.declaration import Declaration
 from semel.runtime.invoke import is_async
+from semel.runtime.per import value_of
 
 
 class Check(NamedTuple):
@@ -41,6 +45,23 @@ class Definition:
         self.check: Check | None = None
         when = declared.approve_when
         self.approve_when = None if when is None else Condition(name, when, self.codec.parameters)
+        self.is_limited = bool(declared.limits or declared.concurrency or declared.rate)
+        self.per = sorted({limit.per for limit in declared.limits if limit.per})
+        for limit in declared.limits:
+            if limit.per and limit.per not in self.codec.parameters:
+                cause = no_such("argument", limit.per, self.codec.parameters)
+                raise InvalidInput(f"{name}: the limit {limit.name!r} is per an argument: {cause}")
+
+    def limits(self, stored_name: str) -> tuple[Limit, ...]:
+        """Its own `rate` and `concurrency` are a limit that no other action names."""
+        declared = self.declared
+        if not (declared.concurrency or declared.rate):
+            return declared.limits
+        own = Limit(OWN_LIMIT + stored_name, declared.rate, declared.concurrency)
+        return (own, *declared.limits)
+
+    def limit_key(self, values: Mapping[str, Any], secrets: Sequence[JsonPath]) -> str:
+        return limit_key({name: value_of(values, name, secrets) for name in self.per})
 
     def is_exempt(self, args: str) -> bool:
         """Whether its approval has a `when` that says no to these stored arguments."""

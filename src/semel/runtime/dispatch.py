@@ -7,10 +7,12 @@ import logging
 from collections.abc import Container
 
 from semel.core.errors import Error
+from semel.core.flow import OWN_LIMIT, QUEUES, Limit
 from semel.loops import call_on, settle
 from semel.runtime.checking import Checker
 from semel.runtime.costs import pricing
 from semel.runtime.definition import Definition
+from semel.runtime.turns import Due, Turn, Turns
 from semel.runtime.worker import Worker
 from semel.store import claiming
 from semel.store.claiming import Agenda
@@ -22,7 +24,7 @@ log = logging.getLogger("semel")
 _FIRST_POLL_SECONDS = 0.02
 # While claims come back full, the agenda is only read this often.
 _AGENDA_KEEPS_SECONDS = 0.05
-# How soon to look again when another worker holds all of an action's `concurrency`.
+# How soon to look again when another worker holds all of a limit's `concurrency`.
 _CROWDED_SECONDS = 0.05
 
 
@@ -30,12 +32,15 @@ class Dispatcher:
     def __init__(self, worker: Worker) -> None:
         self.checker = Checker(worker)
         self._task: asyncio.Task[None] | None = None
-        self._checked_last: set[str] = set()  # actions whose attempts have the next turn
+        self._checked_last: set[str] = set()  # limits whose attempts have the next turn
         self._worker = worker
         self._hinted = False
         self._only_due: tuple[str | None, float] = (None, 0.0)  # and when the agenda was last read
-        self._turn = 0
-        self._last_turns: dict[str, int] = {}
+        self._priorities_seen = 0  # `commits_with_priority` at that time
+        self._with_queues: Container[str] = ()
+        self._turns = Turns()
+        self._served_at: dict[str, float] = {}  # see `Want`
+        self._checks_taken: dict[str, float] = {}  # when, by action
         self._woken_meanwhile = False
 
     def start(self) -> None:
@@ -69,28 +74,48 @@ class Dispatcher:
         actions = worker.app.by_stored_name
         if self._hinted and await self._claim_without_agenda(actions):
             return True, _FIRST_POLL_SECONDS
+        self._priorities_seen = worker.ledger.commits_with_priority
         agenda = await worker.ledger.peek(
             lambda tx: claiming.agenda(tx, worker.registry.name, list(actions))
         )
         read_at = worker.host.monotonic()
         if not worker.accepting or read_at >= worker.lease.valid_until:
             return False, SLOWEST_POLL_SECONDS
-        waits = {
-            name: max(wait, worker.no_attempt_before.get(name, read_at) - read_at)
-            for name, wait in agenda.begin_in.items()
-            if worker.registry.keys_to_begin(name) != []
-        }
-        due = [name for name, wait in waits.items() if wait <= 0]
-        self._only_due = (None if len(due) > 1 else due[0] if due else self._only_due[0], read_at)
-        progressed = await self._do_chores(agenda, actions, waits)
+        due, self._with_queues = self._due(agenda, actions), agenda.queues_in
+        only = None if len(due) > 1 else next(iter(due), self._only_due[0])
+        self._only_due = (None if agenda.by_priority or agenda.queues_in else only, read_at)
+        progressed = await self._do_chores(agenda, actions)
         progressed |= await self._fill_slots(due, actions)
         now = worker.host.monotonic()
-        later = [*waits.values(), *agenda.check_in.values(), agenda.review_in or 0.0]
+        later = [*agenda.begin_in.values(), *agenda.check_in.values(), agenda.review_in or 0.0]
+        for levels in (*agenda.by_priority.values(), *agenda.queues_in.values()):
+            later += levels.values()
         later += [
             at - now
             for at in (*worker.no_attempt_before.values(), *worker.no_check_before.values())
         ]
         return progressed, min((wait for wait in later if wait > 0), default=SLOWEST_POLL_SECONDS)
+
+    def _due(self, agenda: Agenda, actions: dict[str, Definition]) -> Due:
+        """What this worker could begin now, as far as it knows the limits."""
+        worker, due = self._worker, Due()
+        for name in agenda.begin_in | agenda.queues_in:
+            if worker.registry.keys_to_begin(name) == [] or self._in_the_way(name, actions[name]):
+                continue
+            waits = list(agenda.by_priority.get(name, {0: agenda.begin_in.get(name, 1.0)}).items())
+            if worker.no_attempt_before.get(QUEUES + name, 0.0) <= worker.host.monotonic():
+                waits += agenda.queues_in.get(name, {}).items()
+            if levels := {p: -wait for p, wait in sorted(waits, reverse=True) if wait <= 0}:
+                due[name] = levels
+        return due
+
+    def _in_the_way(self, name: str, action: Definition, *, for_checks: bool = False) -> list[str]:
+        worker = self._worker
+        until = worker.no_check_before if for_checks else worker.no_attempt_before
+        if not until:
+            return []
+        names = (OWN_LIMIT + name, *(limit.name for limit in action.declared.limits))
+        return [limit for limit in names if until.get(limit, 0.0) > worker.host.monotonic()]
 
     def _hint(self) -> None:
         """Something has just become due."""
@@ -102,18 +127,19 @@ class Dispatcher:
         self._hinted = False
         worker, now = self._worker, self._worker.host.monotonic()
         name, read_at = self._only_due
-        if (
-            name is None
-            or now - read_at > _AGENDA_KEEPS_SECONDS
-            or name in worker.no_attempt_before
-        ):
+        if name is None or now - read_at > _AGENDA_KEEPS_SECONDS or self._has_new_priorities():
+            return False
+        if self._in_the_way(name, actions[name]):
             return False
         if worker.starved or not worker.accepting or now >= worker.lease.valid_until:
             return False
-        return await self._fill_slots([name], actions, expects_few=True)
+        return await self._fill_slots({name: {0: 0.0}}, actions, expects_few=True)
+
+    def _has_new_priorities(self) -> bool:
+        return self._priorities_seen != self._worker.ledger.commits_with_priority
 
     async def _fill_slots(
-        self, due: list[str], actions: dict[str, Definition], *, expects_few: bool = False
+        self, due: Due, actions: dict[str, Definition], *, expects_few: bool = False
     ) -> bool:
         worker, progressed = self._worker, False
         stale_at = worker.host.monotonic() + _AGENDA_KEEPS_SECONDS
@@ -121,71 +147,128 @@ class Dispatcher:
             if (left := stale_at - worker.host.monotonic()) <= 0:
                 self._worker.wakeup.set()
                 return progressed
-            if wants := self._share_slots(due, actions):
-                begun = await self._claim(wants, actions, expects_few and not progressed)
-                progressed |= any(begun.values())
-                emptied = {want.action for want in wants if begun[want.action] < want.most}
-                due = [name for name in due if name not in emptied]
+            if with_room := {name: due[name] for name in due if worker.room_for(actions[name]) > 0}:
+                turn = self._turns.next(with_room)
+                progressed |= await self._take(turn, due, actions, expects_few and not progressed)
             else:
                 worker.starved = any(not actions[name].terms.workflow for name in due)
                 await self._worker.wakeup.wait(left)
                 self._woken_meanwhile = True
+            if self._has_new_priorities():
+                stale_at = 0.0
         worker.starved = False
         if self._woken_meanwhile:  # the wakeup that we took may have been for other work
             self._woken_meanwhile = False
             self._worker.wakeup.set()
         return progressed
 
-    async def _do_chores(
-        self, agenda: Agenda, actions: dict[str, Definition], served: Container[str]
+    async def _take(
+        self, turn: Turn, due: Due, actions: dict[str, Definition], expects_few: bool
     ) -> bool:
+        """Whether anything was begun. What has run out, or is at its limit, leaves `due`."""
+        worker, wants = self._worker, self._share_slots(turn, actions)
+        places_freed = worker.places_freed
+        op, begun = await self._claim(wants, actions, expects_few)
+        self._wait_for_limits(worker.no_attempt_before, op.throttled, places_freed)
+        if op.has_more:  # among them may be queues that the agenda does not have
+            self._woken_meanwhile = True
+        had_turn = []
+        for want in wants:
+            name, count = want.action, begun[want.action]
+            if count < want.most and name not in op.has_more:
+                due[name] = {p: due[name][p] for p in due[name] if p not in want.priorities}
+            if count or not any(limit.name in op.throttled for limit in want.limits):
+                had_turn.append(name)
+            for limit in want.limits:
+                # While a rate or our own checks hold an attempt back, it keeps its turn.
+                if count or not (op.throttled.get(limit.name) or self._is_checking(limit, actions)):
+                    self._checked_last.discard(limit.name)
+        self._turns.note(turn, had_turn, len(op.begun) if op.error is None else 0)
+        for name in list(due):
+            names = (OWN_LIMIT + name, *(limit.name for limit in actions[name].declared.limits))
+            if not due[name] or (op.throttled and not op.throttled.keys().isdisjoint(names)):
+                del due[name]
+        return any(begun.values())
+
+    def _wait_for_limits(
+        self, until: dict[str, float], throttled: dict[str, float | None], places_freed: int
+    ) -> None:
+        worker = self._worker
+        for name, wait in throttled.items():
+            if wait is not None or places_freed == worker.places_freed:
+                until[name] = worker.host.monotonic() + (wait or _CROWDED_SECONDS)
+
+    def _is_checking(self, limit: Limit, actions: dict[str, Definition]) -> bool:
+        under_way = self.checker.under_way
+        return any(under_way[name] and limit in actions[name].limits(name) for name in under_way)
+
+    async def _do_chores(self, agenda: Agenda, actions: dict[str, Definition]) -> bool:
         worker = self._worker
         reviewed = agenda.review_in is not None and agenda.review_in <= 0
         if reviewed:
             await worker.ledger.transact(
                 lambda session: claiming.review_due(session, worker.registry.name), repeatable=True
             )
-        for name, wait in agenda.check_in.items():
-            commands_wait = name in served and agenda.begin_in[name] <= 0
-            if wait <= 0 and self._may_check(name, actions[name], commands_wait):
-                asked, throttled_for = await self.checker.ask_due(name, actions[name])
+        for name in sorted(agenda.check_in, key=lambda name: self._checks_taken.get(name, 0.0)):
+            if agenda.check_in[name] <= 0 and self._may_check(name, agenda, actions):
+                places_freed = worker.places_freed
+                asked, throttled = await self.checker.ask_due(name, actions[name])
+                self._wait_for_limits(worker.no_check_before, throttled, places_freed)
                 if asked:
-                    self._checked_last.add(name)
-                elif throttled_for is not None:
-                    wait = throttled_for or _CROWDED_SECONDS
-                    worker.no_check_before[name] = worker.host.monotonic() + wait
+                    self._checks_taken[name] = worker.host.monotonic()
+                    self._checked_last.update(limit.name for limit in actions[name].limits(name))
         return reviewed
 
-    def _may_check(self, name: str, action: Definition, commands_wait: bool) -> bool:
-        """Checks and attempts share the action's limits, so they take turns when both wait."""
-        worker, declared = self._worker, action.declared
-        if action.check is None or worker.host.monotonic() < worker.no_check_before.get(name, 0.0):
+    def _may_check(self, name: str, agenda: Agenda, actions: dict[str, Definition]) -> bool:
+        """Checks and attempts share limits, so they take turns when both wait."""
+        worker, action = self._worker, actions[name]
+        if action.check is None or self._in_the_way(name, action, for_checks=True):
             return False
-        contested = (declared.concurrency or declared.rate) and commands_wait
-        return not (contested and name in self._checked_last and worker.room_for(action))
+        ours = {limit.name for limit in action.limits(name)}
+        if not (contested := ours & self._checked_last):
+            return True
+        for other in agenda.begin_in | agenda.queues_in:
+            theirs, queues = actions[other], agenda.queues_in.get(other, {})
+            if (
+                min([agenda.begin_in.get(other, 1.0), *queues.values()]) <= 0
+                and any(limit.name in contested for limit in theirs.limits(other))
+                and ours.issuperset(self._in_the_way(other, theirs))
+                and worker.registry.keys_to_begin(other) != []
+                and worker.room_for(theirs)
+            ):
+                return False
+        return True
 
-    def _share_slots(self, due: list[str], actions: dict[str, Definition]) -> list[Want]:
+    def _share_slots(self, turn: Turn, actions: dict[str, Definition]) -> list[Want]:
         """Reserve an even share for each action, first for the one that has waited longest."""
-        wants = []
-        for position, name in enumerate(sorted(due, key=lambda n: self._last_turns.get(n, 0))):
+        worker, wants = self._worker, []
+        for position, (name, priorities) in enumerate(turn.priorities.items()):
             action = actions[name]
-            room = self._worker.room_for(action)
-            share = -(-room // (len(due) - position))
-            declared = action.declared
-            if share := min(share, declared.concurrency or share):
-                self._worker.reserve(action, share)
-                self._last_turns[name] = self._turn = self._turn + 1
-                decode = action.codec.arguments.load
-                limits = declared.concurrency, declared.rate
-                keys = self._worker.registry.keys_to_begin(name)
-                price = pricing(self._worker.registry, action)
-                when = action.approve_when
-                wants.append(Want(name, share, action.terms, decode, *limits, keys, price, when))
+            share = -(-worker.room_for(action) // (len(turn.priorities) - position))
+            limits = action.limits(name)
+            caps = [limit.concurrency for limit in limits if limit.concurrency and not limit.per]
+            if (share := min(share, turn.most, *caps)) > 0:
+                worker.reserve(action, share)
+                want = Want(
+                    name,
+                    share,
+                    action.terms,
+                    action.codec.arguments.load,
+                    priorities,
+                    limits,
+                    action.limit_key if action.per else None,
+                    bool(action.per) or name in self._with_queues,
+                    self._served_at.get(name, 0.0),
+                    worker.registry.keys_to_begin(name),
+                    pricing(worker.registry, action),
+                    action.approve_when,
+                )
+                wants.append(want)
         return wants
 
     async def _claim(
         self, wants: list[Want], actions: dict[str, Definition], expects_few: bool
-    ) -> dict[str, int]:
+    ) -> tuple[Claim, dict[str, int]]:
         worker = self._worker
         answered: asyncio.Future[None] = worker.loop.create_future()
         begun = dict.fromkeys((want.action for want in wants), 0)
@@ -207,15 +290,8 @@ class Dispatcher:
             op.error = error
             start_all(op)
         await answered
-        if op.turned_away:
-            worker.wakeup.set()
-        for name, count in begun.items():
-            # While a rate or our own checks hold an attempt back, it keeps its turn.
-            if count or not (op.throttled.get(name) or self.checker.under_way[name]):
-                self._checked_last.discard(name)
-        for name, wait in op.throttled.items():
-            worker.no_attempt_before[name] = worker.host.monotonic() + (wait or _CROWDED_SECONDS)
+        self._served_at |= op.served_at
         for record in op.undecodable:
             about = {"action": record.action, "key": record.key}
             log.warning("%s %r stays pending. %s", *about.values(), record.reason, extra=about)
-        return begun
+        return op, begun

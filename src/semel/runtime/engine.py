@@ -59,7 +59,7 @@ class Engine(AppLedger):
     async def _declared_anew(self) -> None:
         if self.worker is not None:
             if self.ledger.gate_is_open:
-                await controls.publish(self.ledger, self.registry)
+                await controls.publish(self)
             self.worker.lease.beat_soon()
             if self._schedules is not None and self.worker.accepting:
                 await self._schedules.look_if_declared_anew()
@@ -86,7 +86,7 @@ class Engine(AppLedger):
             await workers.forget_departed(session.tx, session.now)
 
         await self.ledger.transact(tidy, repeatable=True)
-        await controls.publish(self.ledger, self.registry)
+        await controls.publish(self)
         await worker.begin_work(lambda: self.on_drain())
         self._dispatcher = Dispatcher(worker)
         self._dispatcher.start()

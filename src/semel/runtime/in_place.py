@@ -27,7 +27,8 @@ from semel.runtime.definition import Definition
 from semel.runtime.executor import Executor
 from semel.runtime.observing import at_work_on
 from semel.runtime.request import require_same_arguments
-from semel.store import claiming
+from semel.store import beginning
+from semel.store.allowance import Allowance
 from semel.store.ops import Accept, Change
 from semel.store.session import Session
 
@@ -36,7 +37,7 @@ class Work:
     """One command to run in place. A door may override how a key that is taken is treated."""
 
     def __init__(self, action: Definition, draft: Draft) -> None:
-        assert not (action.terms.workflow or action.declared.concurrency or action.declared.rate)
+        assert not action.terms.workflow
         self.action = action
         self.draft = draft
 
@@ -111,16 +112,29 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
     if price := pricing(registry, work.action):
         draft.price = price_of(registry.budgets, work.action, draft.args.text, draft.args.secrets)
 
+    limits, key = work.action.limits(draft.action), None
+    if work.action.per:
+        values = work.action.codec.arguments.load(draft.args.text)
+        key = draft.limit_key = work.action.limit_key(values, draft.args.secrets)
+
     async def begin_again(session: Session, record: Record) -> None:
         if (record.app, record.action) in session.policy.paused:
             return
-        if not attempts.was_begun(record, draft.id) and work.may_begin_again(record, session.now):
-            decisions.retry_for_repeat(record, draft.args, session.now)
-            await claiming.begin(
-                session, record, draft.id, lease.id, draft.terms, price, draft.exempt
-            )
+        if attempts.was_begun(record, draft.id) or not work.may_begin_again(record, session.now):
+            return
+        allowance = Allowance(session.tx, record.app)
+        if limits and not await allowance.has_room_for_one(record.action, limits, key):
+            return
+        decisions.retry_for_repeat(record, draft.args, session.now)
+        if await beginning.begin(
+            session, record, draft.id, lease.id, draft.terms, price, draft.exempt
+        ):
+            record.limit_key = key
+            allowance.spend(limits, key)
+            await allowance.write()
+            await session.flush()  # so that the next in this commit counts it
 
-    begun = await _write_begin(executor, work, Accept(draft, lease.id))
+    begun = await _write_begin(executor, work, Accept(draft, None if limits else lease.id))
     if isinstance(begun, Record):
         # The ledger's clock may be ahead of ours.
         if work.may_begin_again(begun, max(executor.host.time(), begun.changed_at)):

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from semel.core.limits import storable
 from semel.core.payload import digest
 from semel.core.record import JsonPath
 
-_LONGEST_SHOWN = 100
+_LONGEST_BYTES = 100
 
 
 def value_of(values: Mapping[str, Any], argument: str, secrets: Sequence[JsonPath]) -> str:
@@ -21,7 +20,7 @@ def value_of(values: Mapping[str, Any], argument: str, secrets: Sequence[JsonPat
         value = to_jsonable_python(_comparable(value), fallback=repr, bytes_mode="hex")
     text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
     is_secret = any(path[:1] == [argument] for path in secrets)
-    if is_secret or not 0 < len(text) <= _LONGEST_SHOWN or storable(text) != text:
+    if is_secret or not text.isprintable() or not 0 < len(text.encode()) <= _LONGEST_BYTES:
         return f"#{digest(text)}"
     return text
 

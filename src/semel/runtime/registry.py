@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from semel.core.budgets import Budget
 from semel.core.errors import InvalidInput, NotFound
+from semel.core.flow import Limit
 from semel.core.identity import HOOK_PREFIX, UNDO_ACTION, UNDO_PREFIX
 from semel.core.intake import Draft
 from semel.core.record import Record
@@ -41,6 +42,7 @@ class Registry:
         self.name = name
         self.actions: dict[str, Definition] = {}
         self.budgets: dict[str, Budget] = {}
+        self.limits: dict[str, Limit] = {}
         self.subscriptions: list[tuple[str, str, str]] = []  # hook, action or "*", state
         self.arounds: list[Around] = []
         self.background: list[Background] = []
@@ -68,8 +70,17 @@ class Registry:
             added[UNDO_ACTION] = self.undoing
         if action.terms.workflow and action.terms.undo:
             self.subscriptions.append((UNDO_PREFIX + action.name, action.name, UNDO))
+        for limit in action.declared.limits:
+            if self.limits.get(limit.name) != limit:  # it came from a module, or from another app
+                self.add_limit(limit)
         self.actions = {**self.actions, **added}  # other threads may be reading it
         self.revision += 1
+
+    def add_limit(self, limit: Limit) -> Limit:
+        if limit.name in self.limits:
+            raise InvalidInput(f"the limit {limit.name!r} is already declared")
+        self.limits[limit.name] = limit
+        return limit
 
     def add_budget(self, budget: Budget) -> None:
         if budget.name in self.budgets:

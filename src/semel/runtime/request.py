@@ -10,7 +10,7 @@ from semel.core import errors
 from semel.core.costs import Cap
 from semel.core.durations import Duration, seconds
 from semel.core.intake import Draft
-from semel.core.limits import checked_name
+from semel.core.limits import PRIORITY, checked_name
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.runtime.app_ledger import AppLedger
@@ -27,6 +27,14 @@ def timestamp(date: datetime, what: str) -> float:
     return min(date.timestamp(), _LAST_MOMENT)
 
 
+def checked_priority(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or abs(value) > PRIORITY:
+        raise errors.InvalidInput(
+            f"priority must be a whole number from {-PRIORITY:,} to {PRIORITY:,}, not {value!r:.80}"
+        )
+    return int(value)
+
+
 class Request:
     """The options of `once`, checked."""
 
@@ -34,6 +42,7 @@ class Request:
     not_before: float | None = None
     start_within: float | None = None
     wait: float | None = None
+    priority: int | None = None
     door: dict[str, Any] | None = None
     caps: dict[str, Cap] | None = None
 
@@ -48,6 +57,7 @@ class Request:
         wait: Duration | None = None,
         actor: str | None = None,
         tx: object = None,
+        priority: int | None = None,
     ) -> None:
         self.action = action
         self.key = checked_name(key, "the key")
@@ -62,6 +72,8 @@ class Request:
             self.start_within = seconds(start_within, "start_within", positive=True)
         if wait is not None:
             self.wait = seconds(wait, "wait")
+        if priority is not None:
+            self.priority = checked_priority(priority)
 
     def encode(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Payload, dict[str, Any]]:
         codec = self.action.codec
@@ -81,7 +93,11 @@ class Request:
             self.not_before,
             self.start_within,
             door=self.door,
+            priority=self.priority,
         )
+        if self.action.per:
+            values = self.action.codec.arguments.load(args.text)
+            draft.limit_key = self.action.limit_key(values, args.secrets)
         if self.action.declared.cost is not None or self.caps:
             draft.caps = self.caps
             draft.price = price_of(app.registry.budgets, self.action, args.text, args.secrets)

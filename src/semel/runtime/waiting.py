@@ -103,6 +103,7 @@ async def drain(engine: Engine) -> None:
         waits += [agenda.check_in.get(name) for name in checked]
         return (
             any(wait is not None and wait <= 0 for wait in waits)
+            or bool(agenda.queues_in)
             or await claiming.anything_running(tx, app)
             or await claiming.any_first_asking(tx, app, checked)
         )

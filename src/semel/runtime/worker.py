@@ -8,6 +8,7 @@ from typing import Any
 
 from semel.core.attempts import was_begun
 from semel.core.errors import Error
+from semel.core.flow import OWN_LIMIT, QUEUES
 from semel.core.intake import Draft
 from semel.core.limits import WORKFLOWS_IN_MEMORY
 from semel.core.record import Record
@@ -27,9 +28,10 @@ class Worker(Executor):
         self.room_for_workflows = WORKFLOWS_IN_MEMORY
         self.wakeup = Wakeup()  # of the dispatcher
         self.starved = False  # work is due and no slot is free
-        # Until when, by the monotonic clock, an action's limits allow no attempt, and no check.
+        # Until when, by the monotonic clock, a limit allows no attempt, and no check.
         self.no_attempt_before: dict[str, float] = {}
         self.no_check_before: dict[str, float] = {}
+        self.places_freed = 0  # counts the ends of attempts and checks that a `concurrency` counted
 
     def load(self) -> Load:
         return list(self.app.by_stored_name), len(self.running), self.concurrency
@@ -68,10 +70,9 @@ class Worker(Executor):
 
     def reserve_for_caller(self, action: Definition) -> bool:
         """Callers do not overtake commands that are already waiting for a slot."""
-        declared = action.declared
         if (
             self.accepting
-            and not (self.starved or declared.concurrency or declared.rate)
+            and not (self.starved or action.is_limited)
             and self.room_for(action) > 0
             and self.host.monotonic() < self.lease.valid_until
         ):
@@ -125,15 +126,26 @@ class Worker(Executor):
         self.running[attempt] = self.spawn(self.execute(attempt, values))
 
     def _finished(self, attempt: Attempt) -> None:
+        if attempt.action.is_limited:
+            self.free_place(attempt.action, attempt.record.action)
         if self.running[attempt] is None:  # it ran in place, and took no slot
             super()._finished(attempt)
             return
         del self.running[attempt]
         self.unreserve(attempt.action, 1)
-        if attempt.action.declared.concurrency:
-            self.no_attempt_before.pop(attempt.record.action, None)
-            self.no_check_before.pop(attempt.record.action, None)
-            self.look_for_work()
+
+    def free_place(self, action: Definition, stored_name: str) -> None:
+        if not (limits := [limit for limit in action.limits(stored_name) if limit.concurrency]):
+            return
+        names = [limit.name for limit in limits]
+        if any(limit.per for limit in limits):
+            names += [name for name in self.no_attempt_before if name.startswith(QUEUES)]
+            names.append(OWN_LIMIT + stored_name)
+        for name in names:
+            self.no_attempt_before.pop(name, None)
+            self.no_check_before.pop(name, None)
+        self.places_freed += 1
+        self.look_for_work()
 
     def _say_still_alive(self) -> None:
         super()._say_still_alive()

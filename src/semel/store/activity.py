@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from semel.core.rule import State
+from semel.store import due
 from semel.store.attention import count_up_to
 from semel.store.browsing import walk_of
 from semel.store.database import Batch, Row, Tx
@@ -166,15 +167,23 @@ class Waiting(NamedTuple):
 async def backlog(tx: Tx, app: str, now: float) -> list[Waiting]:
     """By action. Commands behind the head of a lane are not among them."""
     source = "FROM semel_commands /*by semel_due*/ WHERE due_at IS NOT NULL AND app = ?"
-    first = f"SELECT action, due_at {source} AND action > ? ORDER BY app, action, due_at LIMIT 1"
-    due, later = (f"{source} AND action = ? AND due_at {side} ?" for side in ("<=", ">"))
+    first = f"SELECT action {source} AND action > ? ORDER BY app, action LIMIT 1"
+    ours = f"{source} AND action = ? AND queue"
     found: list[Waiting] = []
     while len(found) < _MOST_ACTIONS:
-        if not (row := await tx.rows(first, app, found[-1].action if found else "")):
+        if (action := await tx.value(first, app, found[-1].action if found else "")) is None:
             break
-        action, due_at = row[0]
-        counts = [await count_up_to(tx, MOST_COUNTED, s, app, action, now) for s in (due, later)]
-        found.append(Waiting(action, counts[0], counts[1], due_at if due_at <= now else None))
+        levels, later = await due.by_priority(tx, app, action), 0
+        sample = f"SELECT due_at {ours} > '' LIMIT ?"  # those in queues are all due
+        ((count, oldest),) = await tx.rows(
+            f"SELECT count(*), min(due_at) FROM ({sample}) AS queued", app, action, MOST_COUNTED
+        )
+        for priority in levels:
+            level, params = f"{ours} = '' AND priority = ? AND due_at", (app, action, priority, now)
+            count += await count_up_to(tx, MOST_COUNTED - count, f"{level} <= ?", *params)
+            later += await count_up_to(tx, MOST_COUNTED - later, f"{level} > ?", *params)
+        since = [at for at in (oldest, *levels.values()) if at is not None and at <= now]
+        found.append(Waiting(action, count, later, min(since, default=None)))
     return found
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from semel.core import attempts
 from semel.core.intake import new_record
 from semel.store import fast_statements, marks, rows
+from semel.store.due import OF_PRIORITY
 from semel.store.fast_statements import is_plain_begin, is_plain_success
 from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.policy import Policy
@@ -17,13 +18,13 @@ from semel.store.session import Session
 
 _FEW = 4
 # In a subquery the clock is read once, so that the index can be searched by it.
-_DUE_NOW = "WHERE app = ? AND action = ? AND due_at <= (SELECT {}) ORDER BY due_at, seq LIMIT ?"
+_DUE_NOW = f"{OF_PRIORITY} AND due_at <= (SELECT {{}}) ORDER BY due_at, seq LIMIT ?"
 
 
 def takes(op: Op, policy: Policy) -> bool:
     if type(op) is Claim:
         want = op.wants[0]
-        limited = want.concurrency or want.rate or want.terms.approval or want.keys is not None
+        limited = want.limits or want.has_queues or want.terms.approval or want.keys is not None
         return op.expects_few and len(op.wants) == 1 and not (limited or want.price)
     if type(op) is Accept:
         return op.draft.is_bare and op.only_if is None
@@ -82,7 +83,9 @@ async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
     if op.marks is None or len(ops) > 1 or op.unsure or (op.app, want.action) in policy.paused:
         return ops
     most, terms = min(want.most, _FEW), want.terms
-    due = await rows.select(tx, _DUE_NOW.format(tx.clock_sql), op.app, want.action, most + 1)
+    (priority,) = want.priorities
+    sql = _DUE_NOW.format(tx.clock_sql)
+    due = await rows.select(tx, sql, op.app, want.action, "", priority, most + 1)
     if len(due) > most or any(r.unreadable or not is_plain_begin(r, terms) for r in due):
         return ops
     try:

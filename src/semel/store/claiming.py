@@ -1,40 +1,32 @@
 """Finding due work and beginning it. Every read here is in proportion to what it takes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from semel.core import attempts, budgets, derive
-from semel.core.budgets import Price
-from semel.core.errors import InvalidInput
-from semel.core.explaining import explain
-from semel.core.payload import without_secrets
-from semel.core.record import Record
-from semel.core.terms import Terms
-from semel.store import fast_statements, rows, signals
+from semel.core import derive
+from semel.store import due, limited, rows, signals
+from semel.store.beginning import Starter
 from semel.store.database import Batch, Tx
 from semel.store.ops import Claim, Want
 from semel.store.session import Session
-from semel.store.throttle import Allowance
 
 _REVIEWS_AT_ONCE = 500
-_RESTORED_WAIT_SECONDS = 0.25
-
-DUE = (
-    "/*by semel_due*/ WHERE app = ? AND action = ? AND due_at <= ?"
-    " ORDER BY due_at, seq LIMIT ? FOR UPDATE SKIP LOCKED"
-)
-_DUE_AMONG_KEYS = DUE.replace("semel_due*/ WHERE", "semel_by_key*/ WHERE key IN (?*) AND")
+_OURS = "WHERE c.app = ? AND c.action = batch.action AND c.due_at IS NOT NULL"
 _AGENDA = (
     "SELECT batch.action,"
     " (SELECT min(due_at) FROM semel_commands AS c /*by semel_due*/"
-    "  WHERE c.app = ? AND c.action = batch.action AND c.due_at IS NOT NULL),"
+    f"  {_OURS} AND c.queue = '' AND c.priority = 0),"
     " (SELECT min(check_at) FROM semel_commands AS c /*by semel_to_check*/"
     "  WHERE c.app = ? AND c.action = batch.action AND c.check_at IS NOT NULL),"
     " (SELECT min(review_at) FROM semel_commands AS c /*by semel_to_review*/"
     "  WHERE c.app = ? AND c.review_at IS NOT NULL),"
     " (SELECT 1 FROM semel_actions AS a"
     "  WHERE a.app = ? AND a.action = batch.action AND a.paused_at IS NOT NULL),"
-    f" {{now}}, ({signals.OLDEST_UNDELIVERED}) FROM batch"
+    f" {{now}}, ({signals.OLDEST_UNDELIVERED}),"
+    " (SELECT c.app FROM semel_commands AS c /*by semel_with_priority*/"
+    f"  {_OURS} AND c.priority <> 0 AND c.queue = '' ORDER BY c.app, c.action LIMIT 1),"
+    " (SELECT min(queue) FROM semel_commands AS c /*by semel_due*/"
+    f"  {_OURS} AND c.queue > '') FROM batch"
 )
 
 
@@ -44,22 +36,33 @@ class Agenda(NamedTuple):
     begin_in: dict[str, float]
     check_in: dict[str, float]
     review_in: float | None
+    by_priority: dict[str, dict[int, float]]  # `begin_in` in parts, where any has a priority
+    queues_in: dict[str, dict[int, float]]  # by priority; these are not in `begin_in`
 
 
 async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
     sql, names = _AGENDA.format(now=tx.clock_sql), [(name,) for name in actions]
-    found = await tx.rows(sql, app, app, app, app, app, batch=Batch("action text", names))
+    found = await tx.rows(sql, *[app] * sql.count("?"), batch=Batch("action text", names))
     now = (found and found[0][5]) or await tx.now()
     review_at = None if not found else found[0][3] if found[0][6] is None else now
-    return Agenda(
+    agenda = Agenda(
         {row[0]: row[1] - now for row in found if row[1] is not None and not row[4]},
         {row[0]: row[2] - now for row in found if row[2] is not None},
         None if review_at is None else review_at - now,
+        {},
+        {},
     )
+    for action, *_, has_priority, has_queues in (r for r in found if (r[7] or r[8]) and not r[4]):
+        if has_priority and (levels := await due.by_priority(tx, app, action)):
+            agenda.by_priority[action] = {priority: at - now for priority, at in levels.items()}
+            agenda.begin_in[action] = min(levels.values()) - now
+        if has_queues and (levels := await due.queues_by_priority(tx, app, action)):
+            agenda.queues_in[action] = {priority: at - now for priority, at in levels.items()}
+    return agenda
 
 
 async def claim(session: Session, op: Claim) -> None:
-    op.begun, op.undecodable, op.throttled, op.turned_away = [], [], {}, 0
+    op.begun, op.undecodable, op.throttled, op.has_more = [], [], {}, set()
     if op.maybe_begun:
         # Locking the rows waits out a commit that is still in flight, so this answer is final.
         found = await session.load([record.id for record, _ in op.maybe_begun])
@@ -75,87 +78,31 @@ async def claim(session: Session, op: Claim) -> None:
             and op.attempt_id in (found[record.id].attempt_id, *found[record.id].facts.unreported)
         ]
         return
-    for want in sorted(op.wants, key=lambda want: want.action):
-        if (op.app, want.action) in session.policy.paused:
-            continue
-        if want.concurrency is None and want.rate is None:
-            await _claim_action(session, op, want, want.most)
-            continue
-        allowance = Allowance(op.app, want.action, want.concurrency, want.rate)
-        if room := await allowance.room(session.tx, want.most):
-            await allowance.spend(session.tx, await _claim_action(session, op, want, room))
-        else:
-            op.throttled[want.action] = allowance.opens_in
+    starter, paused = Starter(session, op), session.policy.paused
+    wants = [want for want in op.wants if (op.app, want.action) not in paused]
+    with_limits = [want for want in wants if want.limits or want.has_queues]
+    for want in sorted(wants, key=lambda want: want.action):
+        if not (want.limits or want.has_queues):
+            await _claim_action(starter, want)
+    if with_limits:
+        await limited.claim(session, starter, with_limits)
 
 
-async def _claim_action(session: Session, op: Claim, want: Want, most: int) -> int:
-    now, before = session.now, len(op.begun)
-    plain: list[str] = []
-    due, among = (DUE, []) if want.keys is None else (_DUE_AMONG_KEYS, [want.keys])
-    found = await rows.select(session.tx, due, *among, op.app, want.action, now, most)
-    if found and not op.begun and op.marks:
-        if not await op.marks.raise_in(session.tx, now, session.after_commit):
-            op.throttled[want.action] = _RESTORED_WAIT_SECONDS  # the next heartbeat deals with it
-            return 0
-    for record in await session.readable(found):
-        values = _decoded(session, op, want, record)
-        if values is None:
-            continue
-        is_plain = want.price is None and fast_statements.is_plain_begin(record, want.terms)
-        if record.id in session.written or not is_plain:
-            record = session.adopt(record)
-            exempt = want.approve_when is not None and not want.approve_when(values)
-            if not await begin(
-                session, record, op.attempt_id, op.worker, want.terms, want.price, exempt
-            ):
-                op.turned_away += 1
-                continue
-        else:
-            attempts.begin_first(record, op.attempt_id, op.worker, want.terms, now)
-            plain.append(record.id)
-        op.begun.append((record, values))
-    if plain:
-        await fast_statements.begin_locked(session.tx, plain, op, want.terms, now)
-    return len(op.begun) - before
-
-
-async def begin(
-    session: Session,
-    record: Record,
-    attempt_id: str,
-    worker: str,
-    terms: Terms,
-    price: Callable[[Record], Price] | None,
-    exempt: bool = False,
-) -> bool:
-    """Begin an attempt of a locked command, if its budgets have room and the rule allows one.
-
-    Its cost is worked out anew, as its arguments or the code may have changed since its acceptance.
-    """
-    if price is not None:
-        try:
-            budgets.set_price(record, price(record))
-        except InvalidInput as error:
-            budgets.refuse(record, f"Not started: {error}", budgets.INVALID_COST, session.now)
-            return False
-    elif record.facts.costs:
-        record.facts.costs = None
-    if record.facts.costs and not await session.spending.affords(record):
-        return False
-    begun = attempts.begin(record, attempt_id, worker, terms, session.now, exempt)
-    if begun and record.facts.costs:
-        session.spending.reserve(record)
-    return begun
-
-
-def _decoded(session: Session, op: Claim, want: Want, record: Record) -> dict[str, Any] | None:
-    try:
-        return want.decode(record.args or "")
-    except Exception as error:  # a user's validator may raise anything
-        record = session.adopt(record)
-        if derive.set_aside(record, without_secrets(explain(error), record), session.now):
-            op.undecodable.append(record)
-        return None
+async def _claim_action(starter: Starter, want: Want) -> None:
+    session, app = starter.session, starter.op.app
+    if want.keys is None:
+        found = await due.lock(
+            session.tx, app, want.action, want.priorities, session.now, want.most
+        )
+    else:
+        found = await due.lock_among(
+            session.tx, app, want.action, want.keys, session.now, want.most
+        )
+    if found and await starter.may_start([want]):
+        for record in await session.readable(found):
+            if (values := starter.decoded(want, record)) is not None:
+                await starter.start(want, record, values)
+        await starter.write()
 
 
 async def review_due(session: Session, app: str) -> None:

@@ -1,28 +1,66 @@
 """Taking the doubts whose checks are due, within their action's limits."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from semel.core import checks
+from semel.core.flow import OWN_LIMIT, Limit
 from semel.core.record import Record
-from semel.store import rows
+from semel.store.allowance import Allowance
+from semel.store.database import Batch, Row
 from semel.store.session import Session
-from semel.store.throttle import Allowance
 
 _DUE = "WHERE app = ? AND action = ? AND check_at <= ?"
 _LOCKED = "LIMIT ? FOR UPDATE SKIP LOCKED"
 # A caller may be waiting for a first answer, and most likely for that about the newest doubt.
 _NEVER_ASKED = f"/*by semel_never_checked*/ {_DUE} AND asked = 0 ORDER BY check_at DESC {_LOCKED}"
 _LONGEST_DUE = f"/*by semel_to_check*/ {_DUE} AND asked > 0 ORDER BY check_at {_LOCKED}"
+# Under a `per` limit, this many doubts are searched for values that have room. If none has, they
+# are put off, so that those behind them are reached.
+PAGE_ROWS = 500
+_PUT_OFF_SECONDS = 1.0
+
+
+class Taken(NamedTuple):
+    inquiries: list[tuple[Record, checks.Inquiry]]
+    throttled: dict[str, float | None]  # as in `Claim`
+
+
+async def lock_due(session: Session, app: str, action: str, most: int) -> list[Row]:
+    """The id and the `limit_key` of each, in their order."""
+    found: list[Row] = []
+    for which in (_NEVER_ASKED, _LONGEST_DUE):
+        if len(found) < most:
+            sql = f"SELECT id, coalesce(limit_key, '{{}}') FROM semel_commands {which}"
+            found += await session.tx.rows(sql, app, action, session.now, most - len(found))
+    return found
 
 
 async def take(
-    session: Session, app: str, action: str, most: int, allowance: Allowance | None
-) -> list[tuple[Record, checks.Inquiry]]:
-    tx = session.tx
-    if allowance is not None and not (most := await allowance.room(tx, most, for_checks=True)):
-        return []
-    found = await rows.select(tx, _NEVER_ASKED, app, action, session.now, most)
-    if len(found) < most:
-        found += await rows.select(tx, _LONGEST_DUE, app, action, session.now, most - len(found))
-    records = await session.adopt_all(found)
-    if allowance is not None:
-        await allowance.spend(tx, len(records))
-    return [(record, checks.take_turn(record, session.now)) for record in records]
+    session: Session, app: str, action: str, most: int, limits: Sequence[Limit]
+) -> Taken:
+    allowance = Allowance(session.tx, app, for_checks=True)
+    if limits and not (await allowance.lock(action, limits) and allowance.room(limits, 1)):
+        return Taken([], allowance.in_the_way(limits))
+    most, per = allowance.room(limits, most), [limit for limit in limits if limit.per]
+    found = await lock_due(session, app, action, PAGE_ROWS if per else most)
+    await allowance.read(per, (key for _, key in found))
+    chosen: list[str] = []
+    for command, key in found:
+        if allowance.room(limits, most - len(chosen), key):
+            allowance.spend(limits, key)
+            chosen.append(command)
+    await allowance.write()
+    if len(found) == PAGE_ROWS and not chosen:
+        later = session.now + _PUT_OFF_SECONDS
+        moments = [(command, allowance.opens_at(per, key) or later) for command, key in found]
+        await session.tx.run(
+            "UPDATE semel_commands SET check_at = batch.at FROM batch"
+            " WHERE semel_commands.id = batch.id",
+            batch=Batch("id text, at float8", moments),
+        )
+        session.made_due = True
+    elif found and not chosen:
+        return Taken([], {OWN_LIMIT + action: None})
+    records = (await session.load(chosen)).values()
+    return Taken([(record, checks.take_turn(record, session.now)) for record in records], {})

@@ -81,7 +81,7 @@ _ACCEPT_ALL_OR_NONE_ALONE = _alone(
     " (SELECT true FROM semel_commands AS c"
     " WHERE c.key = b.key AND c.action || '' = b.action AND c.app || '' = b.app))"
 )
-_NOT_COPIED = ("id", "key", "args", "passed")
+_NOT_COPIED = ("id", "key", "args", "passed", "limit_key")
 _ACCEPT_COPIES = (
     f"INSERT INTO semel_commands ({', '.join(WRITTEN_COLUMNS)}) SELECT "
     + ", ".join(f"{'batch' if name in _NOT_COPIED else 'c'}.{name}" for name in WRITTEN_COLUMNS)
@@ -130,7 +130,7 @@ async def accept_alone(
 async def accept_copies(tx: Tx, original: str, drafts: Sequence[Draft]) -> int:
     """Copy a row that was just accepted, with each draft's id, key and arguments."""
     columns = ", ".join(f"{name} text" for name in _NOT_COPIED)
-    values = [(d.id, d.key, d.args.text, d.args.passed) for d in drafts]
+    values = [(d.id, d.key, d.args.text, d.args.passed, d.limit_key) for d in drafts]
     return await tx.run(_ACCEPT_COPIES, original, batch=Batch(columns, values))
 
 

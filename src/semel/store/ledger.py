@@ -52,6 +52,7 @@ class Ledger:
         self.on_due: list[Callable[[], object]] = []
         self.on_commit: list[Callable[[Session, int], object]] = []  # with the number of ops
         self.commits_by_size: defaultdict[int, int] = defaultdict(int)  # in ops; a job has none
+        self.commits_with_priority = 0  # those that made a command with a priority due
         self.marks: Keeper | None = None  # set by the lease, in a process that has one
         self._write_faults: deque[tuple[float, str]] = deque(maxlen=2)
         self._side = host.side_loop("semel-store")
@@ -254,6 +255,7 @@ class Ledger:
         if self._watcher.is_watching:
             call_on(self.loop, self._watcher.tell, list(session.written.values()))
         if session.made_due:
+            self.commits_with_priority += session.made_due_with_priority
             self._hear("due")
             self.database.announce("due")
         if session.written and not (ops and all(map(_concerns_only_us, ops))):

@@ -8,7 +8,7 @@ either answer may have been given to a caller, and the whole snapshot is refused
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from semel.core import attempts
 from semel.core.command import moment, shown_args, shown_result
@@ -118,7 +118,7 @@ class _Merger:
             _require_readable(entry)
         if table.name == COMMANDS:
             named = (dict(zip(table.columns, row, strict=True)) for row in values)
-            await self._take_commands([Record(**row) for row in named])
+            await self._take_commands([replace(Record(**row), queue="") for row in named])
         elif table.name == HISTORY:
             await self._take_history(values)
         elif table.name == budget_upkeep.SPENDING:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from semel.core.attempts import AttemptResult
 from semel.core.budgets import Price
-from semel.core.durations import Rate
+from semel.core.flow import Limit
 from semel.core.intake import Draft
-from semel.core.record import Record
+from semel.core.record import JsonPath, Record
 from semel.core.terms import Terms
 from semel.store.marks import Keeper
 from semel.store.policy import Policy
@@ -102,8 +102,11 @@ class Want(NamedTuple):
     most: int
     terms: Terms
     decode: Callable[[str], dict[str, Any]]
-    concurrency: int | None = None
-    rate: Rate | None = None
+    priorities: Sequence[int] = (0,)  # only these, in this order
+    limits: Sequence[Limit] = ()
+    limit_key: Callable[[dict[str, Any], Sequence[JsonPath]], str] | None = None
+    has_queues: bool = False  # or may have
+    served_at: float = 0.0  # when this worker last began one that came from no queue
     keys: list[str] | None = None  # only these
     price: Callable[[Record], Price] | None = None  # if the action declares a cost
     approve_when: Callable[[dict[str, Any]], bool] | None = None
@@ -123,8 +126,10 @@ class Claim(Op):
         self.begun: list[tuple[Record, dict[str, Any]]] = []
         self.maybe_begun: list[tuple[Record, dict[str, Any]]] = []
         self.undecodable: list[Record] = []
-        self.turned_away = 0  # by budgets. More may be due behind them.
-        self.throttled: dict[str, float | None] = {}  # by action: seconds to wait, if known
+        self.served_at: dict[str, float] = {}  # by action, for its next `Want`
+        self.has_more: set[str] = set()  # actions that may have more due, though they began fewer
+        # By the name of a limit, or as `core/flow.py` names others: seconds to wait, if known.
+        self.throttled: dict[str, float | None] = {}
 
     def may_have_committed(self) -> None:
         self.unsure = self.persistent = True

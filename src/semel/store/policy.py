@@ -124,6 +124,12 @@ async def resume(tx: Tx, app: str, action: str) -> bool:
     return bool(changed)
 
 
+async def is_paused(tx: Tx, app: str, action: str) -> bool:
+    """As it stands now, and not as the transaction's policy has it."""
+    sql = "SELECT paused_at FROM semel_actions WHERE app = ? AND action = ?"
+    return await tx.value(sql, app, action) is not None
+
+
 async def has_commands(tx: Tx, app: str, action: str) -> bool:
     return bool(
         await tx.rows(

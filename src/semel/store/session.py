@@ -50,6 +50,7 @@ class _Loaded:
 class Session:
     # When this transaction was begun, by the monotonic clock. `Ledger` sets it in those it opens.
     tried_at: float
+    made_due_with_priority = False
     _spending: Spending | None = None
 
     def __init__(self, tx: Tx, now: float, policy: Policy, host: Host) -> None:
@@ -227,6 +228,8 @@ class Session:
     def _note_change(self, record: Record, former_state: str | None) -> None:
         self.written[record.id] = record
         self.made_due |= record.due_at is not None or record.check_at is not None
+        if record.priority and record.due_at is not None:
+            self.made_due_with_priority = True
         if record.lane is not None and record.lane_role != "head":
             self._lanes.add((record.app, record.lane))
         if record.known_outcome is not None and record.terms.pause_after:

@@ -35,3 +35,57 @@ CREATE TABLE semel_budgets (
     when_over text NOT NULL,
     PRIMARY KEY (app, name)
 );
+
+-- `limit_key` has the values of the arguments that a command's limits are `per`. While those limits
+-- hold a due command back, `queue` is a copy of it, which takes the command out of others' way.
+ALTER TABLE semel_commands ADD COLUMN priority integer NOT NULL DEFAULT 0;
+ALTER TABLE semel_commands ADD COLUMN limit_key text COLLATE "C";
+ALTER TABLE semel_commands ADD COLUMN queue text COLLATE "C" NOT NULL DEFAULT '';
+
+DROP INDEX semel_due;
+CREATE INDEX semel_due ON semel_commands (app, action, queue, priority DESC, due_at, seq)
+    WHERE due_at IS NOT NULL;
+CREATE INDEX semel_with_priority ON semel_commands (app, action)
+    WHERE due_at IS NOT NULL AND priority <> 0 AND queue = '';
+
+-- A row for each `queue` that due commands have. See store/queues.py.
+CREATE TABLE semel_queues (
+    app text COLLATE "C" NOT NULL,
+    action text COLLATE "C" NOT NULL,
+    queue text COLLATE "C" NOT NULL,
+    priority integer NOT NULL,
+    opens_at double precision NOT NULL,
+    served_at double precision NOT NULL,
+    starts integer NOT NULL,
+    PRIMARY KEY (app, action, queue)
+);
+CREATE INDEX semel_open_queues ON semel_queues (app, action, priority DESC, opens_at, served_at);
+
+-- Whoever counts against a limit holds its row. `actions` is a JSON list of those that share it.
+-- The numbers are as the latest worker to start declared them, for processes without the code.
+CREATE TABLE semel_limits (
+    app text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    actions text NOT NULL,
+    starts integer,
+    seconds double precision,
+    concurrency integer,
+    per text,
+    PRIMARY KEY (app, name)
+);
+
+-- The starts that count against a rate, as JSON, in seconds from `counted_at`.
+CREATE TABLE semel_starts (
+    app text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    value text COLLATE "C" NOT NULL,
+    counted_at double precision NOT NULL,
+    recent text NOT NULL,
+    PRIMARY KEY (app, name, value)
+);
+CREATE INDEX semel_starts_by_age ON semel_starts (app, name, counted_at);
+
+-- The column is left empty, and not dropped, because snapshots of format 4 have it.
+INSERT INTO semel_starts SELECT app, 'semel.action:' || action, '', 0, recent_starts
+    FROM semel_actions WHERE recent_starts IS NOT NULL;
+UPDATE semel_actions SET recent_starts = NULL;

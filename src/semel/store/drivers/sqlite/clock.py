@@ -82,14 +82,10 @@ async def _move_workers_and_rates(tx: Tx, step: float) -> None:
         *(step, step, step),
     )
     await tx.run("UPDATE semel_meta SET marks_void_until = marks_void_until + ?", min(step, 0.0))
-    for app, action, starts in await tx.rows(
-        "SELECT app, action, recent_starts FROM semel_actions WHERE recent_starts IS NOT NULL"
-    ):
-        moved = [[first + step, last + step, count] for first, last, count in json.loads(starts)]
-        await tx.run(
-            "UPDATE semel_actions SET recent_starts = ? WHERE app = ? AND action = ?",
-            *(json.dumps(moved), app, action),
-        )
+    await tx.run("UPDATE semel_starts SET counted_at = counted_at + ?", step)
+    await tx.run(
+        "UPDATE semel_queues SET opens_at = opens_at + ?, served_at = served_at + ?", step, step
+    )
 
 
 async def _move_commands(tx: Tx, step: float) -> None:

@@ -1,0 +1,75 @@
+"""A higher priority goes first, and a lower one still goes."""
+
+import asyncio
+
+import pytest
+
+import semel
+from semel.testing import sandbox
+from tests.support.waiting import eventually
+
+
+async def test_the_next_free_slot_goes_to_the_highest_priority_of_any_action(url):
+    app, order, gate = semel.App("shop", url=url, concurrency=1), [], asyncio.Event()
+
+    async def work(ctx) -> None:
+        order.append(ctx.key)
+        await gate.wait()
+
+    pay, mail = app.action(name="pay")(work), app.action(name="mail")(work)
+    async with app:
+        await pay.once("running").submit()
+        await eventually(lambda: order)
+        await pay.once("later", priority=99, delay="1h").submit()
+        await app.submit_many(mail, {"-5": {}}, priority=-5)
+        for action, key in [(pay, "0"), (pay, "00"), (mail, "3"), (pay, "1"), (pay, "7")]:
+            await action.once(key, priority=int(key) or None).submit()
+        gate.set()
+        await app.drain()
+    assert order == ["running", "7", "3", "1", "0", "00", "-5"]
+
+
+@pytest.mark.parametrize("per", [None, "seller"])
+async def test_a_low_priority_gets_one_start_in_ten_once_it_has_waited(shop, per):
+    bank, order = shop.limit("bank", rate="1/s", per=per), []
+    pay = shop.action(name="pay", limits=[bank])(lambda ctx, seller: order.append(ctx.key[0]))
+    async with sandbox(shop) as clock:
+        await pay.once("first").run(seller="s")
+        await shop.submit_many(pay, {f"low{n}": {"seller": "s"} for n in range(5)}, priority=-1)
+        await shop.submit_many(pay, {f"high{n}": {"seller": "s"} for n in range(40)}, priority=5)
+        await clock.advance(40)
+    ahead = "".join(order[1:]).split("l")
+    assert 9 <= len(ahead[0]) <= 14
+    assert ahead[1:3] == ["h" * 9] * 2
+
+
+async def test_priority_decides_between_actions_that_share_a_rate(shop):
+    bank, order = shop.limit("bank", rate="1/s"), []
+    for name in ("pay", "refund"):
+        shop.action(name=name, limits=[bank])(lambda ctx: order.append(ctx.key[0]))
+    async with sandbox(shop) as clock:
+        await shop.submit_many("pay", {f"p{n}": {} for n in range(3)})
+        await clock.advance(0.5)
+        await shop.submit_many("refund", {f"r{n}": {} for n in range(3)}, priority=1)
+        await clock.advance(10)
+    assert "".join(order) == "prrrpp"
+
+
+async def test_children_take_their_workflows_priority_unless_they_have_their_own(app):
+    step = app.action(name="step")(lambda ctx: None)
+
+    @app.workflow
+    async def checkout(ctx) -> None:
+        await step.once(ctx.child_key("a")).run()
+        await step.once(ctx.child_key("b"), priority=0).run()
+
+    async with app:
+        await checkout.once("k", priority=7).run()
+        await checkout.once("k", priority=1).run()
+        assert [command.priority for command in await app.list()] == [7, 7, 0]
+
+
+@pytest.mark.parametrize("priority", ["high", 1.5, True, 1001, -1001])
+def test_a_priority_is_a_whole_number(shop, priority):
+    with pytest.raises(semel.InvalidInput, match="priority must be a whole number from -1,000 to"):
+        shop.action(name="step")(lambda ctx: None).once("k", priority=priority)
