@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 import subprocess
@@ -8,6 +9,16 @@ import pytest
 from click.testing import CliRunner
 
 from semel.cli import main
+from semel.cli.arguments import Arguments
+from semel.cli.batch.layout import KeyTemplate
+from semel.cli.batch.spool import Spool
+from semel.cli.batch.validation import Validation
+from semel.core.payload import plain
+from semel.tabular.files import copy_of
+from semel.tabular.locales import locale_named
+from semel.tabular.parameters import sources_of
+from semel.tabular.table import Reading
+from tests.cli import shop
 
 
 class Shell:
@@ -67,3 +78,25 @@ def either(shell, url, monkeypatch):
     """The same, on each store in turn."""
     monkeypatch.setenv("SEMEL_URL", url)
     return shell
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Gives the keys and arguments that `semel run` finds in a file of this content."""
+
+    def read(
+        content, action=shop.pay, key="k/{employee_id}", *, columns=(), keep_last=False, **how
+    ):
+        path = tmp_path / "rows"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        spool, arguments = Spool(io.BytesIO()), Arguments(action._definition)
+        sources = sources_of(columns, action.name, arguments.parameters)
+        if "locale" in how:
+            how["locale"] = locale_named(how["locale"])
+        with copy_of(path) as copy:
+            file = Validation(copy, Reading(**how), KeyTemplate(key, arguments), arguments, sources)
+            file.fill(spool, keep_last=keep_last)
+        read.unused, read.remarks = file.unused, file.remarks
+        return [(r.key, plain(r.args.text)) for batch in spool.batches() for r in batch]
+
+    return read

@@ -1,15 +1,9 @@
 """Files as people save them give the clean file's rows, or an error that names place and cause."""
 
-import io
-
 import pytest
 
 import semel
-from semel.cli.arguments import Arguments
-from semel.cli.batch import reader, validation
-from semel.cli.batch.layout import KeyTemplate
-from semel.cli.batch.spool import Spool
-from semel.core.payload import plain
+from semel.tabular import files, table
 from tests.cli import shop
 
 CLEAN = [
@@ -17,18 +11,6 @@ CLEAN = [
     ("k/2", {"account": "B, C", "cents": 60}),
 ]
 TYPED = "employee_id,account,amount,memo"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, action=shop.pay, key="k/{employee_id}"):
-        path = tmp_path / "rows"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        spool, arguments = Spool(io.BytesIO()), Arguments(action._definition)
-        read.unused = validation.validate(path, KeyTemplate(key, arguments), arguments, spool)
-        return [(r.key, plain(r.args.text)) for batch in spool.batches() for r in batch]
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -100,10 +82,10 @@ def test_a_long_json_number_keeps_its_digits(read):
         ("1\u200b,a,1", "invisible character"),
         ("x" * 300 + ",a,1", "line 2: its key must be 1 to 255 characters"),
         ("1,#N/A,1", "a spreadsheet's error"),
-        ("1,a,1.000", "may mark thousands"),
+        ("1,a,1.000", "may set off thousands or decimals"),
         ("1,a,1,000", "line 2: it has 4 cells, the header 3; put quotes"),
         ("1,a", "line 2: it has 2 cells"),
-        ('1,"a\nb",1\n2,b,ten', "line 4, column cents ('ten'): Input should be a valid integer"),
+        ('1,"a\nb",1\n2,b,ten', "line 4, column cents ('ten'): it is not a number"),
         ('1,a,1\n2,"b,1\n3,c,1', "line 3: a quote is stray or never closed"),
         ("1,a,1\nTotal,all,1", "line 3, column employee_id ('Total'): this looks like a row of"),
         ("", "has no rows"),
@@ -125,8 +107,11 @@ def test_faulty_rows(read, rows, message):
         ("employee_id,account,Account\n1,a,b\n", "'account' and 'Account' mean the same"),
         ("\nApril,\n1,a\nemployee_id,account\n2,b\n", "line 3: it reads as a row, but is above"),
         ("employee_id,account\n1,a\naccount,employee_id\nb,2\n", "line 3: it is the header again"),
-        (b"employee_id,account\n1,\xe9\n", "line 2 is not UTF-8"),
-        ("employee_id,account\n1,a\n".encode("utf-16"), "line 1 is not UTF-8"),
+        (
+            b"employee_id,account\n1,\xe9\n",
+            "line 2 is not UTF-8 text; save the file as CSV UTF-8, or",
+        ),
+        ("employee_id,account\n1,a\n".encode("utf-16"), "as in --encoding utf-16"),
         ('[{"employee_id": 1}]', "it is a JSON array"),
         ('{"employee_id":1,"account":"a"}\n{"employee_id":2,', "line 2: it is not one JSON object"),
         ('{"employee_id":1,"account":"a","account":"b"}', "one name twice"),
@@ -135,7 +120,7 @@ def test_faulty_rows(read, rows, message):
         ('{"account":"a"}', "line 1: it has no 'employee_id'"),
         ('{"employee_id":1.2E+11,"account":"a"}', "a key takes text or a whole number"),
         ('{"a":' * 100_000, "line 1"),
-        ("x" * (reader.LINE_CHARS + 1), "line 1 is over the limit"),
+        ("x" * (files.LINE_CHARS + 1), "line 1 is over the limit"),
         ("employee_id,account\n1," + "x" * 2**20, "over the limit of 1,048,576"),
     ],
     ids=lambda text: repr(text[:20]),
@@ -146,21 +131,6 @@ def test_faulty_files(read, content, message):
     assert message in str(caught.value)
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (f"{TYPED},due\n1,a,1,m,86400\n", "write a date as 2026-04-30"),
-        (f"{TYPED},due\n1,a,1,m,01/02/2026\n", "write a date as 2026-04-30"),
-        (f"{TYPED},rate\n1,a,1,m,NaN\n", "not a finite number"),
-        (f"{TYPED}\n1,a,1.250,m\n".replace(",", ";"), "may mark thousands"),
-        (f'{TYPED}\n1,a,"12,50",m\n', "with a point before any decimals"),
-    ],
-)
-def test_ambiguous_values_are_not_guessed(read, content, message):
-    with pytest.raises(semel.InvalidInput, match=message):
-        read(content, shop.typed)
-
-
 @pytest.mark.parametrize("key", ["fixed", "k/{", "k/{}", "k/{employee_id:>5}"])
 def test_faulty_key_templates(read, key):
     with pytest.raises(semel.InvalidInput, match="--key"):
@@ -168,19 +138,20 @@ def test_faulty_key_templates(read, key):
 
 
 def test_a_file_that_grows_while_it_is_read_is_refused(read, tmp_path, monkeypatch):
-    entries = reader.entries
+    copied = files.copied
 
-    def read_and_grow(file, needed):
-        yield from entries(file, needed)
+    def read_and_grow(*given):
+        copy = copied(*given)
         with open(tmp_path / "rows", "a") as same:
             same.write("0\n")
+        return copy
 
-    monkeypatch.setattr(reader, "entries", read_and_grow)
+    monkeypatch.setattr(files, "copied", read_and_grow)
     with pytest.raises(semel.InvalidInput, match="changed while it was being read"):
         read("employee_id,account,cents\n1,a,50")
 
 
 def test_too_many_rows(read, monkeypatch):
-    monkeypatch.setattr(validation, "MOST_ROWS", 1)
+    monkeypatch.setattr(table, "MOST_ROWS", 1)
     with pytest.raises(semel.InvalidInput, match="more than 1 rows"):
         read("employee_id,account\n1,a\n2,b\n")

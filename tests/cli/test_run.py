@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from semel.cli.batch.report import inert
+from semel.cli.table_output import inert
 
 
 def accounts(count, kind="a"):

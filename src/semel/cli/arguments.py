@@ -12,16 +12,21 @@ from typing import Any, NamedTuple
 from semel.cli.output import as_text
 from semel.core.errors import InvalidInput
 from semel.core.payload import MASK, Payload
-from semel.core.spelling import suggestion
+from semel.core.spelling import loosely, suggestion
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import describe
 
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
-
-
-def loosely(name: str) -> str:
-    """A name in the form for comparing: `Employee ID`, `employeeId` and `employee_id` match."""
-    return "".join(filter(str.isalnum, name.casefold()))
+_OUR_WORDS = {
+    "a valid integer": "a whole number",
+    "a valid number": "a number",
+    "a valid decimal": "a number",
+    "a valid boolean": "true or false",
+    "a valid string": "text",
+    "a valid array": "a list in JSON, such as [1, 2]",
+    "be an object": 'be an object in JSON, such as {"name": 1}',
+    "timezone info": "a time zone, such as +02:00",
+}
 
 
 class BadArguments(InvalidInput):
@@ -80,6 +85,7 @@ class Arguments:
     def __init__(self, action: Definition) -> None:
         self.action = action.name
         self._codec = codec = action.codec
+        self.annotations = codec.annotations
         fields = codec.arguments.outline.tables(())[0]["fields"]
         self.parameters = {
             name: _parameter(name, annotation, fields[name]["required"])
@@ -125,6 +131,15 @@ class Arguments:
         return message
 
 
+def _in_our_words(message: str) -> str:
+    """Pydantic speaks to programmers, of inputs, strings and parsing."""
+    message = re.sub(r"^(Value error|Assertion failed), |, (unable to|got a) .*", "", message)
+    message = re.sub(r"^(Input|String|Decimal input|Value|List|Data) (?=should)", "it ", message)
+    for theirs, ours in _OUR_WORDS.items():
+        message = message.replace(theirs, ours)
+    return message
+
+
 def _causes(error: Exception) -> Iterator[tuple[str | None, str]]:
     from pydantic import ValidationError
 
@@ -139,5 +154,5 @@ def _causes(error: Exception) -> Iterator[tuple[str | None, str]]:
         return
     for fault in error.errors(include_url=False, include_input=False)[:10]:
         name, *inside = [str(step) for step in fault["loc"]] or [""]
-        why = "is missing" if fault["type"] == "missing" else fault["msg"]
+        why = "is missing" if fault["type"] == "missing" else _in_our_words(fault["msg"])
         yield name or None, f"{'.'.join(inside)}: {why}" if inside else why

@@ -19,3 +19,8 @@ def no_such(kind: str, name: object, known: Iterable[str]) -> str:
     listed = ", ".join(names[:_NAMES_LISTED]) + (", ..." if len(names) > _NAMES_LISTED else "")
     hint = suggestion(name, names) or (f"; there is: {listed}" if names else "")
     return f"there is no {kind} {name!r:.80}{hint}"
+
+
+def loosely(name: str) -> str:
+    """A name in the form for comparing: `Employee ID`, `employeeId` and `employee_id` match."""
+    return "".join(filter(str.isalnum, name.casefold()))

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
-from semel.cli.arguments import Arguments, BadArguments, Parameter, loosely
+from semel.cli.arguments import Arguments, BadArguments, Parameter
 from semel.cli.batch.lookalikes import as_seen
-from semel.cli.batch.reader import FileRow
 from semel.cli.output import as_text
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.core.payload import Payload
+from semel.core.spelling import loosely
+from semel.tabular.columns import SHORTENED, Unreadable
+from semel.tabular.locales import Locale
+from semel.tabular.parameters import Source, converter_for, number_in_json
+from semel.tabular.rows import FileRow, text_of
 
 _SHORTENED = re.compile(r"-?[0-9]([.,][0-9]+[Ee]\+?|[Ee]\+)[0-9]+")
 _SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|##+)|=\".*\"")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _ID_AS_FLOAT = re.compile(r"[0-9]+[.,]0+")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
-_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 
 
 class BadRow(InvalidInput):
@@ -54,106 +57,153 @@ class KeyTemplate:
 class Layout:
     """Which column supplies each argument and each part of the key, for one header."""
 
-    def __init__(self, names: Sequence[str], key: KeyTemplate, arguments: Arguments) -> None:
-        self._names, self._key, self._arguments = names, key, arguments
-        self._places: dict[str, int] = {}  # by parameter
-        for index, name in enumerate(names):
-            if parameter := arguments.named(name):
-                self._require_one(self._places.setdefault(parameter.name, index), index)
-        self._key_places = [self._place_of(name) for name in key.columns]
-        used = {*self._places.values(), *self._key_places}
-        self.unused = [name for index, name in enumerate(names) if name and index not in used]
+    def __init__(
+        self,
+        row: FileRow,
+        key: KeyTemplate,
+        arguments: Arguments,
+        sources: Mapping[str, Source],
+        locale: Locale | None,
+    ) -> None:
+        self._names, self._key, self._arguments = row.names, key, arguments
+        self.places: dict[str, int] = {}  # by parameter
+        for index, name in enumerate(row.names):
+            if (parameter := arguments.named(name)) and parameter.name not in sources:
+                self._require_one(self.places.setdefault(parameter.name, index), index)
+        for name, source in sources.items():
+            if source.column:
+                self.places[name] = self._place_of(source.column, "--column")
+        self.key_places = [self._place_of(name, "--key") for name in key.columns]
+        self.secret_places = {
+            i for name, i in self.places.items() if arguments.parameters[name].secret
+        }
+        if secret := self.secret_places.intersection(self.key_places):
+            raise BadRow([f": --key cannot use {row.names[min(secret)]}, which is a secret"])
+        used = {*self.places.values(), *self.key_places}
+        self.unused = [name for index, name in enumerate(row.names) if name and index not in used]
+        # JSON values have types of their own, so only a factor makes one need converting.
+        self.converters = {
+            name: converter
+            for name in self.places
+            if (source := sources.get(name, Source(name))).factor or not row.is_json
+            if (converter := converter_for(name, arguments.annotations[name], source, locale))
+        }
+        self._amounts = {
+            name for name, i in self.places.items() if not (_is_an_id(name) or i in self.key_places)
+        }
 
     def _require_one(self, first: int, second: int) -> None:
         if first != second:
             both = f"{self._names[first]!r:.80} and {self._names[second]!r:.80}"
             raise BadRow([f": the columns {both} mean the same; remove or rename one"])
 
-    def _place_of(self, column: str) -> int:
+    def _place_of(self, column: str, option: str) -> int:
         places = [i for i, name in enumerate(self._names) if loosely(name) == loosely(column)]
         if not places:
-            raise BadRow([f": it has no {column!r}, which --key needs"])
+            raise BadRow([f": it has no {column!r}, which {option} needs"])
         self._require_one(places[0], places[-1])
         return places[0]
 
-    def key(self, entry: FileRow) -> str:
+    def see(self, place: str, row: FileRow) -> None:
+        for name, converter in self.converters.items():
+            if (cell := row.cells[self.places[name]]) != "":
+                converter.column.see(place, cell)
+
+    def key(self, row: FileRow) -> str:
         parts = []
-        for index in self._key_places:
-            cell = entry.cells[index]
-            text = "" if cell is None else as_text(cell).strip()
-            if why := _unfit_for_key(self._names[index], cell, text):
-                raise BadRow([self._about(entry, index, why)])
+        for index in self.key_places:
+            cell = row.cells[index]
+            if row.is_json and isinstance(cell, bool | float | list | dict):
+                raise BadRow([self._about(row, index, "a key takes text or a whole number")])
+            text = "" if cell is None else _as_written(row, index).strip()
+            if why := _unfit_for_key(self._names[index], text):
+                raise BadRow([self._about(row, index, why)])
             parts.append(text)
         try:
             return checked_name(self._key.fill(*parts), "its key")
         except InvalidInput as error:
             raise BadRow([f": {error}"]) from None
 
-    def arguments(self, entry: FileRow) -> Payload:
+    def arguments(self, row: FileRow) -> tuple[Payload, dict[str, Decimal]]:
+        """The payload, and those of the arguments that a total might add up."""
         values: dict[str, Any] = {}
-        try:
-            for name, index in self._places.items():
-                cell, parameter = entry.cells[index], self._arguments.parameters[name]
-                if entry.separator is None:
-                    values[name] = cell
-                elif cell:
-                    if why := _unfit_for(parameter, cell, entry.separator):
-                        raise BadArguments([(name, why)])
-                    values[name] = parameter.read(cell)
+        numbers: dict[str, Decimal] = {}
+        causes: list[tuple[str | None, str]] = []
+        for name, index in self.places.items():
+            cell, parameter = row.cells[index], self._arguments.parameters[name]
+            try:
+                if row.is_json:
+                    values[name] = self._from_json(name, cell)
+                elif cell != "":
+                    values[name] = self._from_cell(parameter, cell, numbers)
+                elif parameter.required and "null" not in parameter.kinds:
+                    raise Unreadable("it is empty")
                 elif parameter.required:
-                    if "null" not in parameter.kinds:
-                        raise BadArguments([(name, "it is empty")])
                     values[name] = None
-            return self._arguments.encode(values)
+            except Unreadable as error:
+                causes.append((name, str(error)))
+            except BadArguments as error:
+                causes += error.causes
+        try:
+            if not causes:
+                return self._arguments.encode(values), numbers
         except BadArguments as error:
-            raise BadRow([self._explained(entry, *cause) for cause in error.causes]) from None
+            causes = error.causes
+        raise BadRow([self._explained(row, *cause) for cause in causes])
 
-    def _explained(self, entry: FileRow, name: str | None, why: str) -> str:
-        if name is None or name not in self._places:
+    def _from_json(self, name: str, value: Any) -> Any:
+        if value is None or (converter := self.converters.get(name)) is None:
+            return value
+        return converter.as_json(converter.exact(number_in_json(value)))
+
+    def _from_cell(self, parameter: Parameter, cell: Any, numbers: dict[str, Decimal]) -> Any:
+        converter, text = self.converters.get(parameter.name), text_of(cell)
+        if why := _spoiled(text, may_be_a_number=converter is not None):
+            raise Unreadable(why)
+        if converter is None:
+            return parameter.read(text)
+        value = converter.exact(cell)
+        if isinstance(value, Decimal) and parameter.name in self._amounts:
+            numbers[parameter.name] = value
+        return converter.as_json(value)
+
+    def _explained(self, row: FileRow, name: str | None, why: str) -> str:
+        if name is None or name not in self.places:
             return f": {name} {why}" if name else f": {why}"
-        if "valid integer" in why or "valid number" in why or "valid decimal" in why:
-            why += " (write plain digits, with a point before any decimals)"
-        elif "valid date" in why:
-            why += " (write a date as 2026-04-30)"
-        return self._about(entry, self._places[name], why)
+        return self._about(row, self.places[name], why)
 
-    def _about(self, entry: FileRow, index: int, why: str) -> str:
-        cell = entry.cells[index]
+    def _about(self, row: FileRow, index: int, why: str) -> str:
+        cell = row.cells[index] if row.is_json else text_of(row.cells[index])
         # A secret may be in the wrong column, so no cell is quoted if the action has secrets.
         shown = "" if self._arguments.has_secrets or cell in ("", None) else f" ({cell!r:.60})"
         return f", column {self._names[index]}{shown}: {why}"
 
 
-def _spoiled(text: str) -> str | None:
-    if _SHORTENED.fullmatch(text):
-        return "a spreadsheet has shortened this number; format the column as text and export again"
+def _as_written(row: FileRow, index: int) -> str:
+    return as_text(row.cells[index]) if row.is_json else text_of(row.cells[index])
+
+
+def _spoiled(text: str, *, may_be_a_number: bool = False) -> str | None:
+    if not may_be_a_number and _SHORTENED.fullmatch(text):
+        return SHORTENED
     if _SHEET_ERROR.fullmatch(text):
         return "it is a spreadsheet's error or formula, not a value"
     return None
 
 
-def _unfit_for_key(column: str, cell: Any, text: str) -> str | None:
+def _unfit_for_key(column: str, text: str) -> str | None:
     """A key that is spelled differently next time would run its row again."""
     if not as_seen(text):
         return "it is blank, and the key needs it"
-    if isinstance(cell, bool) or not isinstance(cell, str | int):
-        return "a key takes text or a whole number"
     if not text.isprintable():
         return "it holds a line break or an invisible character, and the key needs it"
     if _TOTAL.fullmatch(text):
-        return "this looks like a row of totals; remove it"
-    if _ID_AS_FLOAT.fullmatch(text) and loosely(column).endswith(("id", "number", "no")):
+        return "this looks like a row of totals"
+    if _ID_AS_FLOAT.fullmatch(text) and _is_an_id(column):
         return "an id has been given decimals, which would make it a new key; remove them"
     return _spoiled(text)
 
 
-def _unfit_for(parameter: Parameter, text: str, separator: str) -> str | None:
-    kinds = parameter.kinds
-    if "number" in kinds or "integer" in kinds:
-        if _MAYBE_THOUSANDS.fullmatch(text) and (separator == ";" or "number" not in kinds):
-            return "the point may mark thousands or decimals; remove it, or add a fourth decimal"
-        if _NOT_FINITE.fullmatch(text):
-            return "it is not a finite number"
-        if "number" in kinds and not parameter.takes_text:  # a float may have an exponent
-            return None
-    return _spoiled(text)
+def _is_an_id(column: str) -> bool:
+    name = loosely(column)
+    return name.endswith(("id", "number", "no")) and not name.endswith("paid")

@@ -3,80 +3,66 @@
 from __future__ import annotations
 
 import contextlib
-import csv
-import os
-import re
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from semel.cli import EXIT_FAILED, EXIT_UNFINISHED
 from semel.cli.batch.spool import Spool
 from semel.cli.batch.survey import RowStatus, statuses
-from semel.cli.output import as_text, plain, print_json
+from semel.cli.batch.validation import Validation
+from semel.cli.output import as_text, print_json
+from semel.cli.table_output import writing
 from semel.core.command import Command, as_json, shown_result
-from semel.core.errors import InvalidInput
+from semel.core.payload import MASK
 from semel.core.rule import FINISHED, State
 from semel.runtime.definition import Definition
 from semel.runtime.engine import open_existing
+from semel.tabular.rows import Cell
 
 NOT_STARTED, CONFLICTING = "not_started", "conflicting"
 _COLUMNS = ("line", "key", "state", "result", "reason", "code", "replayed", "id")
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _ROWS_SHOWN = 10
 
 
-def inert(text: str) -> str:
-    """Escape a cell, so that no spreadsheet takes it for a formula."""
-    text = plain(text)
-    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+class _OwnColumns:
+    """The file's own cells, read again in step with the results."""
 
+    def __init__(self, validation: Validation) -> None:
+        self._columns = validation.columns
+        self._rows = iter(validation.table)
+        # Programs read our columns by name, so one of the file's must not take such a name.
+        self.names = [f"{n} (file)" if n.casefold() in _COLUMNS else n for n in self._columns]
 
-def require_writable(path: Path, precious: list[Path]) -> None:
-    """Check `--out` before anything runs, and without touching the file."""
-    if any(path.resolve() == other.resolve() for other in precious):
-        raise InvalidInput(f"--out {path} would overwrite a file that this run reads")
-    if path.exists() and not path.is_file():
-        raise InvalidInput(f"--out {path} is not a plain file; for a pipe, use --json")
-    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise InvalidInput(f"--out {path}: its folder is missing or cannot be written")
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
-    """The file appears whole or not at all."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".semel-")
-    try:
-        with open(descriptor, "w", encoding="utf-8", newline="") as file:
-            yield file
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    def cells(self, line: int) -> list[Cell]:
+        row = next(row for row in self._rows if row.line == line)
+        cells = map(as_text, row.cells) if row.is_json else row.cells
+        by_name = dict(zip(row.names, cells, strict=False))
+        return [MASK if secret else by_name.get(name, "") for name, secret in self._columns.items()]
 
 
 class RunReport:
-    def __init__(self, action: Definition, began_at: float) -> None:
+    def __init__(self, action: Definition, validation: Validation, began_at: float) -> None:
         self.counts: Counter[str] = Counter()
         self._action = action
+        self._validation = validation
         self._began_at = began_at
         self._replayed = 0
         self._troubles: list[str] = []
 
     async def gather(self, url: str, app: str, spool: Spool, out: Path | None, json: bool) -> None:
+        own = _OwnColumns(self._validation)
         async with open_existing(url) as engine:
-            with _replacing(out) if out else contextlib.nullcontext() as file:
-                # Every cell is quoted, so a semicolon in one cannot start another in any locale.
-                table = csv.writer(file, quoting=csv.QUOTE_ALL) if file else None
-                if table:
-                    table.writerow(_COLUMNS)
+            with writing(out) if out else contextlib.nullcontext() as write:
+                if write:
+                    write([*_COLUMNS, *own.names])
                 async for batch in statuses(engine, app, self._action, spool, stories=json):
                     for row_status in batch:
                         self._count(row_status)
-                        if table:
-                            table.writerow(self._cells(row_status))
+                        if write:
+                            write([*self._cells(row_status), *own.cells(row_status.row.line)])
                         if json:
                             print_json(self._object(row_status))
 
@@ -90,18 +76,20 @@ class RunReport:
         if state == State.SUCCEEDED:
             self._replayed += self._is_replay(row_status)
         elif record is not None and len(self._troubles) < _ROWS_SHOWN:
-            about = f"  line {row.line}, {row.key}: {state}, id {record.id}"
+            about = (
+                f"  {self._validation.table.unit} {row.line}, {row.key}: {state}, id {record.id}"
+            )
             self._troubles.append(f"{about}: {reason:.200}" if reason else about)
 
-    def _cells(self, row_status: RowStatus) -> list[object]:
+    def _cells(self, row_status: RowStatus) -> list[Cell]:
         row, record, differing = row_status
         state, reason = _state(row_status)
         if record is None or differing:
-            return [row.line, inert(row.key), state, "", inert(reason or ""), "", "false", ""]
+            return [Decimal(row.line), row.key, state, "", reason or "", "", "false", ""]
         result = shown_result(record)
         texts = row.key, state, "" if result is None else as_text(result), reason, record.code
-        cells = [inert(text or "") for text in texts]
-        return [row.line, *cells, as_text(self._is_replay(row_status)), record.id]
+        cells = [text or "" for text in texts]
+        return [Decimal(row.line), *cells, as_text(self._is_replay(row_status)), record.id]
 
     def _object(self, row_status: RowStatus) -> dict[str, Any]:
         row, record, differing = row_status

@@ -15,12 +15,12 @@ from semel.cli import options
 from semel.cli.arguments import Arguments
 from semel.cli.batch.layout import KeyTemplate
 from semel.cli.batch.progress import progress_bar
-from semel.cli.batch.report import RunReport, require_writable
+from semel.cli.batch.report import RunReport
 from semel.cli.batch.runner import Runner
 from semel.cli.batch.spool import Spool
 from semel.cli.batch.survey import Survey, hasten_doubts, survey
 from semel.cli.batch.twins import refuse_twins
-from semel.cli.batch.validation import validate
+from semel.cli.batch.validation import Validation
 from semel.cli.exiting import (
     app_prints_to_stderr,
     exit_after,
@@ -31,10 +31,15 @@ from semel.cli.foreground import foreground_worker
 from semel.cli.loading import file_of, load_app
 from semel.cli.logs import log_options
 from semel.cli.output import counted, plain, print_json, say
+from semel.cli.reading import reading_options
+from semel.cli.table_output import require_room, require_writable
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.operations.ledgers import ledger_file
 from semel.runtime.definition import Definition
+from semel.tabular.files import copy_of
+from semel.tabular.parameters import sources_of
+from semel.tabular.table import Reading
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,9 @@ class _Choices:
     limit: int | None
     out: Path | None
     skip_conflicts: bool
+    keep_last: bool
+    columns: tuple[str, ...]
+    reading: Reading
     wait: float
     actor: str
     as_json: bool
@@ -59,15 +67,17 @@ class _Choices:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal.")
 @click.option("--dry-run", is_flag=True, help="Validate and count, but create and change nothing.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="Start at most N new rows.")
-@click.option("--out", type=click.Path(path_type=Path), help="Write each row's outcome as CSV.")
+@click.option("--out", type=click.Path(path_type=Path), help="Write the outcomes: CSV or .xlsx.")
 @click.option("--skip-conflicts", is_flag=True, help="Run the other rows when some conflict.")
+@click.option("--keep-last", is_flag=True, help="Run the last row although it looks like a total.")
+@reading_options
 @options.wait_option
 @options.actor_option
 @options.url_option
 @options.json_option
 @log_options
 def command(spec: str, name: str, url: str | None, **given: Any) -> None:
-    """Run one command for each row of a CSV or JSON Lines file.
+    """Run one command for each row of a CSV, xlsx, ods or JSON Lines file.
 
     Running it again is harmless, and carries on. The exit status is 0 if all succeeded, 1 if some
     failed, 2 if nothing was accepted, and 3 if some are in doubt or unfinished.
@@ -83,19 +93,26 @@ def command(spec: str, name: str, url: str | None, **given: Any) -> None:
                 read = [choices.file, file_of(spec), ledger_file(url)]
                 require_writable(choices.out, [path for path in read if path is not None])
             spool = Spool(stack.enter_context(tempfile.TemporaryFile()))
-            found = _prepare(app, action, url, spool, choices)
+            arguments = Arguments(action)
+            key = KeyTemplate(choices.key, arguments)
+            sources = sources_of(choices.columns, action.name, arguments.parameters)
+            copy = stack.enter_context(copy_of(choices.file))
+            file = Validation(copy, choices.reading, key, arguments, sources)
+            found = _prepare(app, action, url, spool, file, choices)
         if not choices.dry_run:
-            exit_after(_run(app, action, url, spool, found, choices))
+            exit_after(_run(app, action, url, spool, file, found, choices))
 
 
-def _prepare(app: App, action: Definition, url: str, spool: Spool, choices: _Choices) -> Survey:
-    arguments = Arguments(action)
-    key = KeyTemplate(choices.key, arguments)
-    unused = validate(choices.file, key, arguments, spool)
+def _prepare(
+    app: App, action: Definition, url: str, spool: Spool, file: Validation, choices: _Choices
+) -> Survey:
+    file.fill(spool, keep_last=choices.keep_last)
+    if choices.out is not None:
+        require_room(choices.out, spool.count)
     found = asyncio.run(survey(url, app.name, action, spool))
     if found.exists and found.new:
-        asyncio.run(refuse_twins(url, app.name, action, spool, key.prefix))
-    _describe(found, spool, unused, choices)
+        asyncio.run(refuse_twins(url, app.name, action, spool, file.key.prefix))
+    _describe(found, spool, file, choices)
     new = found.new if choices.limit is None else min(found.new, choices.limit)
     count = new + found.unfinished
     asks = count > 0 and not (choices.yes or choices.dry_run) and sys.stdin.isatty()
@@ -123,14 +140,16 @@ def _ask(action: str, count: int, conflicting: int) -> None:
     click.confirm(plain(f"{start} {action} for {counted(count, 'row')}?"), abort=True, err=True)
 
 
-def _describe(found: Survey, spool: Spool, unused: list[str], choices: _Choices) -> None:
+def _describe(found: Survey, spool: Spool, file: Validation, choices: _Choices) -> None:
+    unit, unused = file.table.unit, file.unused
     fresh = "" if found.exists else " (new: it remembers no earlier run)"
     unfinished = f" ({found.unfinished:,} unfinished)" if found.unfinished else ""
     lines = [
         f"Ledger: {found.label}{fresh}",
         f"{counted(spool.count, 'row')}: {found.new:,} new, "
         f"{found.replayed:,} replayed{unfinished}, {found.conflicting:,} conflicting",
-        *(f"  line {s.row.line}, {s.row.key}: {s.conflict}" for s in found.conflicts),
+        *(f"  {unit} {s.row.line}, {s.row.key}: {s.conflict}" for s in found.conflicts),
+        *file.remarks,
     ]
     if unused:
         lines.append(f"Unused columns: {', '.join(name[:80] for name in unused)}")
@@ -142,7 +161,13 @@ def _describe(found: Survey, spool: Spool, unused: list[str], choices: _Choices)
 
 
 async def _run(
-    app: App, action: Definition, url: str, spool: Spool, found: Survey, choices: _Choices
+    app: App,
+    action: Definition,
+    url: str,
+    spool: Spool,
+    file: Validation,
+    found: Survey,
+    choices: _Choices,
 ) -> int:
     if found.unfinished:
         await hasten_doubts(url, app.name, action, spool)
@@ -151,7 +176,7 @@ async def _run(
             with progress_bar(spool.count) as advance:
                 runner = Runner(job, action, choices.actor, advance)
                 await job.do(runner.run(spool, choices.limit))
-    report = RunReport(action, job.began_at)
+    report = RunReport(action, file, job.began_at)
     with printing_results():
         await report.gather(url, app.name, spool, choices.out, choices.as_json)
         for line in filter(None, (runner.why_stopped, *report.lines())):
