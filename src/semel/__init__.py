@@ -15,11 +15,13 @@ from semel.core.errors import (
 )
 from semel.core.rule import State
 from semel.core.signals import DidNotHappen, Happened, Refused, Retry, Unknown
+from semel.core.statement import Line, StatementReport
 from semel.plans.declarations import Gone, Options, Resource
 from semel.plans.module import Module
 from semel.runtime.action import Action
 from semel.runtime.approval import Approval
 from semel.runtime.context import Context
+from semel.statements.findings import Finding
 from semel.version import VERSION as __version__  # noqa: F401
 
 if TYPE_CHECKING:
@@ -36,11 +38,13 @@ __all__ = [
     "DidNotHappen",
     "Error",
     "Failed",
+    "Finding",
     "Gone",
     "Happened",
     "InDoubt",
     "InvalidInput",
     "KeyConflict",
+    "Line",
     "Module",
     "Options",
     "Refused",
@@ -51,6 +55,7 @@ __all__ = [
     "ShuttingDown",
     "Stale",
     "State",
+    "StatementReport",
     "StillRunning",
     "Unavailable",
     "Unknown",

@@ -28,8 +28,9 @@ from semel.core.errors import InvalidInput
 from semel.core.flow import Limit
 from semel.core.identity import PING_ACTION
 from semel.core.signals import Verdict
+from semel.core.statement import StatementReport
 from semel.inbox.extension import InboxExtension
-from semel.kernel import add_extension
+from semel.kernel import SETTLER, add_extension
 from semel.plans.door import Door
 from semel.plans.extension import PlansExtension
 from semel.plans.module import Module, include
@@ -44,6 +45,9 @@ from semel.runtime.invoke import Around, as_context_manager
 from semel.runtime.limiting import declare_limit
 from semel.runtime.registry import Registry, is_built_in
 from semel.runtime.schedules import declared
+from semel.statements import findings
+from semel.statements.extension import StatementsExtension
+from semel.statements.findings import Finding
 from semel.store.policy import EVERY_ACTION
 from semel.store.rows import Search
 from semel.store.schedules import SchedulesExtension
@@ -62,11 +66,18 @@ add_extension(SchedulesExtension())
 add_extension(PlansExtension())
 add_extension(InboxExtension())
 add_extension(AccessExtension())
+add_extension(StatementsExtension())
 
 
 async def _ping(ctx: Context) -> str:
     """Proves the round trip from a caller, through the ledger, to a worker and back."""
     return "pong"
+
+
+async def _settle(*args: Any, **options: Any) -> StatementReport:
+    from semel.statements.door import settle  # most programs never need it
+
+    return await settle(*args, **options)
 
 
 class App:
@@ -98,6 +109,7 @@ class App:
         self._openings: builtins.list[Opening[Self]] = []
         self.sync = Sync(self, self._binding)
         self._plans = Door(self._binding)
+        self._registry.services[SETTLER] = _settle
         self._declare(_ping, {"name": PING_ACTION, "idempotent": True}, built_in=True)
 
     def __repr__(self) -> str:
@@ -340,13 +352,43 @@ class App:
         state: str | None = None,
         key_prefix: str | None = None,
         parent: str | None = None,
+        token: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
         limit: int = 100,
         after: str | None = None,
     ) -> builtins.list[Command]:
         """Commands in order of acceptance. For the next page, pass the last one's id as `after`."""
         name = None if action is None else _name_of(action)
-        search = Search(None, name, state, None, key_prefix, parent, after=after, limit=limit)
+        search = Search(
+            *(None, name, state, None, key_prefix, parent),
+            after=after,
+            limit=limit,
+            since=reading.checked_moment(since, "since"),
+            until=reading.checked_moment(until, "until"),
+            token=token,
+        )
         return await reading.find(await self._binding.ready(), search)
+
+    async def findings(
+        self,
+        *,
+        action: Action[..., Any] | str | None = None,
+        kind: str | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> builtins.list[Finding]:
+        """What statements have left for a person, oldest first."""
+        engine, name = await self._binding.ready(), None if action is None else _name_of(action)
+        filters = findings.filters_of(engine, self.name, name, kind, None)
+        return await findings.open_findings(engine, filters, after, limit)
+
+    async def dismiss(
+        self, id: str, *, actor: str | None = None, note: str | None = None
+    ) -> Finding:
+        """Say that a finding has been looked into."""
+        by = deciding.signature(actor, note, None)
+        return (await findings.dismiss(await self._binding.ready(), [id], by))[0]
 
     async def wait(self, id: str, timeout: Duration | None = None) -> Command:
         """The command once it has finished or stands in doubt. Past `timeout`, `StillRunning`."""
@@ -470,6 +512,8 @@ class Sync:
         self.schedules = self._blocking(app.schedules)
         self.hold_schedule = self._blocking(app.hold_schedule)
         self.emit = self._blocking(app.emit)
+        self.findings = self._blocking(app.findings)
+        self.dismiss = self._blocking(app.dismiss)
         self.reconcile = self._blocking(app.reconcile)
 
     def _blocking(

@@ -20,6 +20,7 @@ After that it has four operations:
 from semel.runtime import in_place
 from semel.runtime.action import (
     RESOURCE_DECLARER,
+    SETTLER,
     Action,
     AsyncHandler,
     Declarer,
@@ -29,6 +30,7 @@ from semel.runtime.action import (
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.attempt import Attempt
 from semel.runtime.binding import BINDING, Binding
+from semel.runtime.classify import stored_result
 from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
 from semel.runtime.costs import arguments_of, cost_of, declare_budget
 from semel.runtime.deciding import cancel, decide, lock_for_decision, retry, signature
@@ -45,12 +47,13 @@ from semel.runtime.invoke import (
 )
 from semel.runtime.limiting import declare_limit
 from semel.runtime.reading import full_view
+from semel.runtime.recovery import recover_live
 from semel.runtime.registry import Registry
 from semel.runtime.request import Request
 from semel.runtime.schedules import cron, ticks
 from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
-from semel.store import journal, schedules, signals, spending, undoing
+from semel.store import attempted, journal, schedules, signals, spending, undoing
 from semel.store.batch import apply as apply_ops
 from semel.store.conditions import BY_STATE
 from semel.store.database import Batch, Tx
@@ -63,6 +66,7 @@ from semel.store.pruning import forget_batch as forget_commands
 from semel.store.rows import by_ids as commands_by_id
 from semel.store.rows import by_keys as commands_by_key
 from semel.store.rows import select as select_commands
+from semel.store.rows import with_stories
 from semel.store.session import Session
 from semel.store.workers import WorkerInfo
 from semel.store.workers import forget_departed as forget_departed_workers
@@ -109,9 +113,11 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "forget_departed_workers",
     "journal",
     "lock_for_decision",
+    "recover_live",
     "retry",
     "signals",
     "signature",
+    "stored_result",
     "undoing",
     # Schedules.
     "cron",
@@ -120,11 +126,13 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     # Reading the kernel's tables.
     "BY_STATE",
     "WorkerInfo",
+    "attempted",
     "commands_by_id",
     "commands_by_key",
     "full_view",
     "read_workers",
     "select_commands",
+    "with_stories",
     # Budgets. `core/budgets.py` makes the scoped caps that a door puts on its drafts.
     "arguments_of",
     "cost_of",
@@ -144,5 +152,6 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "BINDING",
     "RESOURCE_DECLARER",
     "RESOURCE_TRACKER",
+    "SETTLER",
     "ServiceKey",
 ]

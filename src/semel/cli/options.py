@@ -6,6 +6,7 @@ import getpass
 import json
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
+from datetime import UTC, date, datetime, time
 from typing import Any, TypeVar
 
 import click
@@ -55,6 +56,33 @@ def duration_option(name: str, default: str, help: str) -> Callable[[F], F]:
     return click.option(
         name, metavar="DURATION", default=default, show_default=True, callback=_seconds, help=help
     )
+
+
+def day_or_time(text: str, option: str) -> date:
+    """A `datetime` if it has a time of day."""
+    try:
+        found = datetime.fromisoformat(text)
+    except ValueError:
+        found = None
+    if found is None or not 1900 <= found.year <= 9000:
+        raise InvalidInput(
+            f"{option} {text!r:.80}: write it as 2026-06-30 or 2026-06-30T09:00+02:00"
+        )
+    return found if len(text) > len("2026-06-30") else found.date()
+
+
+def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    found = day_or_time(text, option.opts[0])
+    moment = found if isinstance(found, datetime) else datetime.combine(found, time())
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def moment_option(name: str, help: str) -> Callable[[F], F]:
+    """The command gets seconds since 1970, or None."""
+    help = f"{help} It is in UTC unless it has an offset."
+    return click.option(name, metavar="TIME", callback=_moment, help=help)
 
 
 def port_option(name: str, default: int, purpose: str) -> Callable[[F], F]:

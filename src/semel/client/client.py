@@ -21,6 +21,7 @@ from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime.action import Action, definition_of
+from semel.runtime.reading import checked_moment
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -115,12 +116,19 @@ class Client:
         state: str | None = None,
         key_prefix: str | None = None,
         parent: str | None = None,
+        token: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
         limit: int = 100,
         after: str | None = None,
     ) -> builtins.list[Command]:
         """Commands in order of acceptance. For the next page, pass the last one's id as `after`."""
         name = None if action is None else _name_of(action)
         filters = {"action": name, "state": state, "keyPrefix": key_prefix, "parent": parent}
+        filters["token"] = token
+        for side, moment in {"since": since, "until": until}.items():
+            checked_moment(moment, side)
+            filters[side] = moment and moment.isoformat()
         found: builtins.list[Command] = []
         while wanted := limits.checked_count(limit, "limit", limits.PAGE_ROWS) - len(found):
             query = {**filters, "cursor": after, "limit": min(wanted, _PAGE_COMMANDS)}

@@ -1,5 +1,6 @@
 """Evidence that arrives from outside: a target reports on a token, or another ledger on a key."""
 
+from semel.core import identity
 from semel.core.attempts import flag_conflict, flag_if_ruled_out
 from semel.core.checks import confirm
 from semel.core.decisions import Signature, resolve_absent
@@ -24,6 +25,26 @@ def happened(
         flag_if_ruled_out(record, "It is reported to have happened", by.actor, now)
     if record.state != State.SUCCEEDED:  # which also keeps it from acting under its present token
         confirm(record, result, why, by.says("Reported as happened"), by.actor, now)
+
+
+def listed(
+    record: Record,
+    generation: int,
+    result: Payload | None,
+    why: str | None,
+    by: Signature,
+    now: float,
+) -> None:
+    """A target's list of all that it did has the command's token of this generation."""
+    facts = record.facts
+    record.generation = max(record.generation, generation)  # a restore may have lost its retries
+    if record.state == State.RUNNING and facts.cleared and not facts.doubts:
+        claim = "It is reported to have happened"  # and not by the attempt that is under way
+        flag_if_ruled_out(record, claim, by.actor, now, attempt=facts.cleared[-1])
+    if generation < record.generation and record.state == State.SUCCEEDED:
+        record.log(now, "resolved", by.says("Reported"), actor=by.actor)
+    token = identity.token(record.app, record.action, record.key, generation)
+    happened(record, token, result, why, by, now)
 
 
 def did_not_happen(record: Record, token: str, by: Signature, now: float) -> bool:

@@ -14,6 +14,7 @@ from semel.core.errors import InvalidInput
 from semel.core.rule import FINISHED
 from semel.operations.meter import SECONDS, Meter, Reading, Series
 from semel.runtime.engine import Engine
+from semel.statements.findings import KINDS
 
 if TYPE_CHECKING:
     from semel.app import App
@@ -34,6 +35,7 @@ _METRICS = {
     "delayed_commands": ("gauge", "Commands that wait out a delay or a backoff."),
     "running_commands": ("gauge", "Commands with an attempt under way."),
     "conflicting_commands": ("gauge", "Commands whose evidence contradicts a decision."),
+    "statement_findings": ("gauge", "What statements have left for a person, until dismissed."),
     "lane_queued_commands": ("gauge", "Commands behind another in their lane."),
     "action_paused": ("gauge", "1 while the action is paused."),
     "action_workers": ("gauge", "Live workers that serve the action."),
@@ -99,6 +101,12 @@ class Page(registry.Collector):
                     self._put(age, labels, max(0.0, reading.now - group.oldest) if group else 0)
             self._put("action_paused", labels, (app, action) in reading.policy.paused)
             self._put("action_workers", labels, sum(w.serves(action) for w in reading.workers))
+        findings = {(action, kind): count for _, action, kind, count in reading.findings}
+        for action in sorted(actions.union(action for action, _ in findings)):
+            labels = {"app": app, "action": reading.policy.shown_name(app, action)}
+            for kind in KINDS:
+                count = findings.get((action, kind), 0)
+                self._put("statement_findings", {**labels, "kind": kind}, count)
         self._put("lane_queued_commands", {"app": app}, reading.queued_in_lanes)
         self._add_workers(reading, {"app": app})
         self._add_commits(dict(engine.ledger.commits_by_size), {"app": app})

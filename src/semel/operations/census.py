@@ -9,6 +9,7 @@ from semel.operations.findings import Finding, Status, some_of
 from semel.plans.tables import plans
 from semel.runtime.registry import Registry, is_built_in
 from semel.runtime.schedules.declared import TICK_PREFIX
+from semel.statements import tables as statements
 from semel.store import health, policy, workers
 from semel.store.database import Tx
 from semel.store.health import Tally
@@ -100,6 +101,17 @@ class Census:
             for name, action in code.actions.items()
             for spelling in (name, action.renamed_from or name)
         }
+
+    async def statements(self, tx: Tx) -> list[Finding]:
+        name, found = (await policy.current(tx)).shown_name, await statements.tallies(tx, self._app)
+        return _about(
+            [
+                Tally(app, f"{name(app, action)} {kind}", count)
+                for app, action, kind, count in found
+            ],
+            ("statements", "warning", "Findings of statements that nobody has dismissed"),
+            "Look into each that `semel findings` lists, and then dismiss it.",
+        )
 
     async def lanes(self, tx: Tx) -> list[Finding]:
         return _about(

@@ -50,6 +50,7 @@ async def examine(
             "actions": census.actions,
             "lanes": census.lanes,
             "doubts": census.doubts,
+            "statements": census.statements,
             "schedules": lambda tx: schedules.findings(tx, code.name if code else engine.scope),
         }
         for topic, question in questions.items():

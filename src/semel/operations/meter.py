@@ -16,6 +16,7 @@ from typing import NamedTuple
 from semel.loops import on_loop, shielded
 from semel.runtime.binding import Binding
 from semel.runtime.engine import Engine
+from semel.statements import tables as statements
 from semel.store import measuring, policy, workers
 from semel.store.database import SETTLE_SECONDS, Tx
 from semel.store.measuring import Group
@@ -43,6 +44,7 @@ class Reading:
     queued_in_lanes: int
     workers: list[WorkerInfo]
     counts: Counts
+    findings: list[tuple[str, str, str, int]]  # by app, action and kind
 
 
 class Meter:
@@ -90,7 +92,19 @@ class Meter:
             "conflicts": await measuring.conflicts(tx, app),
         }
         queued, fleet = await measuring.queued_in_lanes(tx, app), await workers.read_all(tx, app)
-        return Reading(now, await policy.current(tx), groups, queued, fleet, recent), settled, until
+        return (
+            Reading(
+                now,
+                await policy.current(tx),
+                groups,
+                queued,
+                fleet,
+                recent,
+                await statements.tallies(tx, app),
+            ),
+            settled,
+            until,
+        )
 
 
 async def _count(tx: Tx, app: str, after: float, until: float) -> tuple[Counts, Counts]:

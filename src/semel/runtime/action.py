@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Mapping
+import asyncio
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable, Mapping
 from datetime import datetime
 from typing import (
     Any,
@@ -20,6 +21,8 @@ from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.limits import checked_name
+from semel.core.statement import Line, StatementReport
+from semel.loops import running_loop
 from semel.runtime import calls, hooks, signalling, undoing
 from semel.runtime.binding import Binding
 from semel.runtime.context import Context
@@ -41,6 +44,7 @@ class ResourceDeclarer(Protocol):
 
 
 RESOURCE_DECLARER = ServiceKey[ResourceDeclarer]()
+SETTLER = ServiceKey[Callable[..., Awaitable[StatementReport]]]()
 
 
 class Action(Generic[P, R]):
@@ -182,6 +186,30 @@ class Action(Generic[P, R]):
         """Declare `(ctx, resources)`, which returns those that are gone, or None if unsure."""
         self._binding.registry.services[RESOURCE_DECLARER].reconcile(self._definition, function)
         return function
+
+    async def settle(
+        self,
+        lines: Iterable[Line] | AsyncIterable[Line],
+        *,
+        covers: tuple[datetime, datetime] | None = None,
+        apply: bool = False,
+        retry: bool = False,
+        lag: Duration = "1d",
+        name: str = "unnamed",
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> StatementReport:
+        """Hold the target's list of all that it did against the ledger, and perhaps `apply` it."""
+        options: dict[str, Any] = {"covers": covers, "apply": apply, "retry": retry, "lag": lag}
+        options |= {"name": name, "actor": actor, "note": note}
+        settle, engine = self._binding.registry.services[SETTLER], await self._binding.ready()
+        return await settle(engine, self._definition, lines, **options)
+
+    def settle_sync(self, lines: Iterable[Line], **options: Any) -> StatementReport:
+        # On a loop in this thread, as the lines may come from a cursor that belongs to it.
+        if running_loop() is not None:
+            raise InvalidInput("settle_sync would block this event loop; await settle instead")
+        return asyncio.run(self.settle(lines, **options))
 
     def on(self, *states: str, name: str | None = None) -> Callable[[F], F]:
         """Declare a hook `(ctx, command)`, run when a command of this action enters a state."""

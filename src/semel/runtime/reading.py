@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import re
+from datetime import datetime
 
-from semel.core import limits
+from semel.core import identity, limits
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, no_such_command
 from semel.core.record import Record
 from semel.core.rule import State
 from semel.runtime.app_ledger import AppLedger
-from semel.store import rows
+from semel.store import attempted, rows
 from semel.store.database import Tx
 from semel.store.rows import Search
+
+_HASHED_ROWS = 500
 
 
 async def record_by_id(engine: AppLedger, command: str) -> Record | None:
@@ -67,4 +71,33 @@ async def find(engine: AppLedger, search: Search) -> list[Command]:
         action=search.action and engine.stored_name(search.action),
         state=search.state and State(search.state).value,
     )
+    if search.token is not None:
+        holder = await _holder_of(engine, search, checked_token(search.token))
+        if holder is None or search.key not in (None, holder.key):
+            return []
+        search = dataclasses.replace(search, app=holder.app, action=holder.action, key=holder.key)
     return [engine.view(r) for r in await engine.ledger.read(lambda tx: rows.find(tx, search))]
+
+
+def checked_token(text: object) -> str:
+    """As a bank may quote it: in capitals, and with spaces."""
+    token = "".join(text.split()).lower() if isinstance(text, str) else ""
+    if not re.fullmatch("[0-9a-f]{32}", token):
+        raise InvalidInput(f"a token is 32 hex digits, and {text!r:.80} is not")
+    return token
+
+
+def checked_moment(moment: datetime | None, name: str) -> float | None:
+    if moment is not None and not (isinstance(moment, datetime) and moment.tzinfo):
+        raise InvalidInput(f"{name} must be a datetime that has a time zone, not {moment!r:.80}")
+    return moment and moment.timestamp()
+
+
+async def _holder_of(engine: AppLedger, search: Search, token: str) -> attempted.Summary | None:
+    """A token is a hash of the key, so every command is hashed in turn, newest first."""
+    async for page in attempted.pages(engine.ledger.peek, search.app, search.action, _HASHED_ROWS):
+        for row in page:
+            for generation in range(row.generation + 1):
+                if identity.token(row.app, row.action, row.key, generation) == token:
+                    return row
+    return None

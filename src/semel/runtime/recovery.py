@@ -52,6 +52,18 @@ async def recover_one(session: Session, engine: AppLedger, record: Record) -> No
         _give_up(engine, record, live, no_answer, session.now)
 
 
+async def recover_live(engine: AppLedger, action: str) -> None:
+    """For a tool that runs with no worker: give up one action's attempts whose workers are gone."""
+
+    async def step(session: Session) -> None:
+        where = "/*by semel_live*/ WHERE live = 1 AND app = ? AND action = ? FOR UPDATE SKIP LOCKED"
+        locked = await rows.select(session.tx, where, engine.registry.name, action)
+        for record in await session.adopt_all(locked):
+            await recover_one(session, engine, record)
+
+    await engine.ledger.transact(step, repeatable=True)
+
+
 class Recovery:
     """Runs on the store's loop, after each heartbeat."""
 

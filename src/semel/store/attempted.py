@@ -1,9 +1,11 @@
 """Commands that a target may have heard of, and on which its report can still be news."""
 
-from typing import NamedTuple
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import Any, NamedTuple
 
-from semel.store.conditions import BY_STATE
-from semel.store.database import Tx
+from semel.store.conditions import BY_STATE, LAST_SEQ
+from semel.store.database import Tx, Work
 
 _SELECT = "SELECT seq, id, action, key, generation FROM semel_commands"
 
@@ -39,3 +41,41 @@ async def in_state(tx: Tx, app: str, state: str, before: int, most: int) -> list
         *(state, before, app, most),
     )
     return [Attempted(*row) for row in found]
+
+
+class Summary(NamedTuple):
+    """Enough of a command to work out its tokens, and whether a statement bears on it."""
+
+    seq: int
+    app: str
+    action: str
+    key: str
+    generation: int
+    state: str
+    unknowns: int
+    has_result: int
+    acted_from: float
+    finished_at: float | None
+
+
+async def pages(
+    read: Callable[[Work[Any]], Awaitable[Any]], app: str | None, action: str | None, size: int
+) -> AsyncIterator[list[Summary]]:
+    """Every command, newest first. Each page is a read of its own."""
+    before = LAST_SEQ
+    while page := await read(partial(_page, action=action, before=before, size=size)):
+        yield [row for row in page if app in (None, row.app)]
+        before = page[-1].seq
+
+
+async def _page(tx: Tx, action: str | None, before: int, size: int) -> list[Summary]:
+    of_action = "WHERE" if action is None else "/*by semel_by_action*/ WHERE action = ? AND"
+    found = await tx.rows(
+        "SELECT seq, app, action, key, generation, state, unknowns,"
+        " CASE WHEN result IS NOT NULL AND confirmed = 0 THEN 1 ELSE 0 END,"
+        " coalesce(CASE attempt WHEN 1 THEN began_at END, created_at), finished_at"
+        f" FROM semel_commands {of_action} seq < ? ORDER BY seq DESC LIMIT ?",
+        *filter(None, [action]),
+        *(before, size),
+    )
+    return [Summary(*row) for row in found]

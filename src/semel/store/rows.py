@@ -13,6 +13,7 @@ from semel.store.conditions import BY_STATE, past_keys_beginning
 from semel.store.database import Batch, Tx
 
 _WHOLE = {field.name for field in fields(Record) if field.type == "int"}
+_CLOCK_SLACK_SECONDS = 86_400.0  # by which a clock may have been set back
 _FIXED = 8  # the leading columns, from `id` to `parent`, never change
 
 
@@ -175,6 +176,10 @@ class Search:
     after: str | None = None
     newest_first: bool = False
     limit: int = 100
+    # Bounds on the time of acceptance, of which `until` is left out.
+    since: float | None = None
+    until: float | None = None
+    token: str | None = None  # it has no column, so `runtime/reading.py` turns it into a key
 
 
 def _narrowest_index(search: Search) -> tuple[str | None, str]:
@@ -208,6 +213,16 @@ async def find(tx: Tx, search: Search) -> list[Record]:
     if search.key_prefix:
         conditions.append("key >= ? AND key < ?")
         params += [search.key_prefix, past_keys_beginning(search.key_prefix)]
+    if search.since is not None:
+        # No command has changed before it was accepted, so this index shows where to begin.
+        conditions.append(
+            "created_at >= ? AND seq >= (SELECT min(seq + 0) FROM semel_commands"
+            " /*by semel_by_change*/ WHERE changed_at >= ?)"
+        )
+        params += [search.since, search.since - _CLOCK_SLACK_SECONDS]
+    if search.until is not None:
+        conditions.append("created_at < ?")
+        params.append(search.until)
     if search.after is not None:
         side = "<" if search.newest_first else ">"
         conditions.append(f"seq {side} (SELECT seq FROM semel_commands WHERE id = ?)")

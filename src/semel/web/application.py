@@ -17,6 +17,7 @@ from semel.web.api import (
     commands,
     controls,
     events,
+    findings,
     metrics,
     openapi,
     outcomes,
@@ -67,6 +68,7 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
     for routes in (commands, runner, controls, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)
     api.include_router(schedules.router)
+    api.include_router(findings.router)
     api.include_router(metrics.router(binding_of(app)))
     api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens
     api.router.routes.extend(console.routes())
