@@ -86,7 +86,7 @@ def test_the_morning_after_a_crash(crashed, monkeypatch):
     shell(*words, status=3)
     assert sorted(line.split()[1] for line in shell.lines()) == ["killed", "lost", "ok"]
 
-    assert "bank/payout unknown (1)" in shell("doctor", "bank.py").stdout
+    assert "bank/payout unknown (1)" in shell("doctor", "bank.py", status=1).stdout
     assert "Rent" in shell("findings").stdout
     assert "Dismissed 0" in shell("findings", "--dismiss-all", "--kind", "twice").stdout
     assert "no finding" in shell("findings", "--dismiss", "x", status=2).stderr

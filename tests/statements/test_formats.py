@@ -80,8 +80,8 @@ def test_the_other_partys_account_and_the_other_direction(read):
     assert read(file, direction="credit") == [(A, Status.OPPOSITE, 100)]
 
 
-def day(number, *entries, **more):
-    period = (f"2026-06-{number}T00:00:00+02:00", f"2026-06-{number}T23:59:59+02:00")
+def day(date, *entries, **more):
+    period = (f"2026-06-{date}T00:00:00+02:00", f"2026-06-{date}T23:59:59+02:00")
     return statement(*entries, period=period, **more)
 
 
