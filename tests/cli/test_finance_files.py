@@ -273,7 +273,8 @@ def test_a_stray_cell_in_the_far_corner_is_refused_before_it_takes_the_memory(re
 
 def test_an_ods_file(read):
     def text(words):
-        return f'<table:table-cell office:value-type="string"><text:p>{words}</text:p></table:table-cell>'
+        held = f"<text:p>{words}</text:p>"
+        return f'<table:table-cell office:value-type="string">{held}</table:table-cell>'
 
     cells = (
         '<table:table-cell office:value-type="float" office:value="1"/>'

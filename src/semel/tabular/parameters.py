@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import warnings
 from collections.abc import Collection, Iterable
 from datetime import date, datetime, time
 from decimal import Context, Decimal
@@ -29,7 +30,8 @@ def form_of(annotation: Any) -> Form | None:
 
     from semel.core.values import schemas
 
-    schema: Any = TypeAdapter(annotation).core_schema
+    with warnings.catch_warnings(action="ignore"):  # about defaults, which are of no use here
+        schema: Any = TypeAdapter(annotation).core_schema
     kinds = {node["type"] for node in schemas.nodes(schema)} - _WRAPPERS
     forms: list[tuple[Form, set[str]]] = [
         ("int", {"int"}),

@@ -74,10 +74,8 @@ def runs_code(node: Schema) -> bool:
 
 
 def validator(schema: Schema, config: Any) -> SchemaValidator:
-    try:  # pydantic would otherwise take each model's own validator, and ignore our changes
-        return SchemaValidator(cast(Any, schema), config, _use_prebuilt=False)
-    except TypeError:  # its older releases have no such option
-        return SchemaValidator(cast(Any, schema), config)
+    # Pydantic would otherwise take each model's own validator, and ignore our changes.
+    return SchemaValidator(cast(Any, schema), config, _use_prebuilt=False)
 
 
 def for_input(node: Schema) -> Schema:
