@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 import semel
-from semel.testing import sandbox
+from semel.testing import context, sandbox
 from tests.support.waiting import eventually
 from tests.workflows.support import sandboxed
 
@@ -370,3 +370,19 @@ async def test_timers_and_remembered_values_by_the_real_clock(app, bank):
         command = await app.get(brief, "k")
     assert command.finished_at - command.created_at >= timedelta(seconds=0.15)
     assert bank.done == ["after"]
+
+
+def test_a_context_without_a_ledger_gives_a_workflow_its_signals_and_version():
+    app = semel.App("shop")
+
+    @app.workflow(version=2)
+    def order(ctx) -> list:
+        ctx.sleep_sync("nap", "1d")
+        paid, late = ctx.receive_sync("paid", Payment), ctx.receive_sync("paid", timeout="1h")
+        return [ctx.version, paid.cents, late, ctx.remember_sync("n", lambda: (1,))]
+
+    paid = {"paid": [{"cents": "5"}]}
+    assert order.handler(context(order, signals=paid)) == [2, 5, None, (1,)]
+    assert order.handler(context(order, signals=paid, version=1))[0] == 1
+    with pytest.raises(semel.InvalidInput, match="give it the signal 'paid'"):
+        order.handler(context(order))

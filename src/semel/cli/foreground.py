@@ -121,6 +121,8 @@ class ForegroundWorker:
                 if newer.version == record.version:
                     break
             else:
+                if record.facts.sleeping:  # a child may wake it before its time
+                    record = await self._after_children(record, observe)
                 stuck = not self._is_worth_waiting_for(record, since)
                 # A check's answer may be on its way to the disk, so a doubt gets a second look.
                 if stuck and (was_stuck or self._check_for(record) is None):

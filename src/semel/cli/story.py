@@ -36,6 +36,8 @@ def headline(command: Command) -> str:
     if record_of(command).terms.workflow and command.state in DID_NOT_HAPPEN:
         ending = f"ended as {command.state}; {fate_of_steps(record_of(command))}"
         return f"{command.action} {command.key!r} {ending}."
+    if record_of(command).terms.workflow and record_of(command).is_waiting:
+        return f"{command.action} {command.key!r} is pending: it is parked while it waits."
     said = f"{command.action} {command.key!r} {_STATES[command.state]}."
     if command.state == State.HELD and (approvals := spoken_approvals(record_of(command))):
         return f"{said} {approvals}"
@@ -92,6 +94,9 @@ def next_steps(command: Command, url: str | None) -> Iterator[str]:
         if retryable:
             yield "To try again without knowing, at the risk of acting twice:"
             yield f"  semel retry {target} --force"
+    elif record_of(command).has_diverged:
+        yield "It goes on once code that fits it is deployed. To start the new step all the same:"
+        yield f"  semel retry {target} --force"
     elif command.state == State.HELD:
         yield "To let it run, or to call it off:"
         yield f"  semel approve {target}"

@@ -92,6 +92,21 @@ class Client:
             None if wait is None else seconds(wait, "wait"),
         )
 
+    async def signal(
+        self,
+        workflow: Action[..., Any] | str,
+        key: str,
+        name: str,
+        value: Any = None,
+        *,
+        id: str | None = None,
+    ) -> bool:
+        """As `workflow.signal`. The value is sent as JSON, and validated when it is received."""
+        named = {"workflow": _name_of(workflow), "key": key, "name": name, "value": value}
+        body = untyped_body({**named, "id": str(uuid.uuid4()) if id is None else id}, "the signal")
+        answer = await self._transport.ask("/api/signals", body=body)
+        return id is None or not answer["replayed"]
+
     # Reading.
 
     async def get(self, action: Action[..., Any] | str, key: str) -> Command | None:
@@ -227,6 +242,7 @@ class SyncClient:
         def blocking(method: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:
             return lambda *args, **kwargs: transport.block_on(method(*args, **kwargs))
 
+        self.signal = blocking(client.signal)
         self.get = blocking(client.get)
         self.command = blocking(client.command)
         self.list = blocking(client.list)

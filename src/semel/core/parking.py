@@ -8,6 +8,9 @@ from semel.core.derive import conclude
 from semel.core.record import DIVERGED, Record
 from semel.core.rule import State
 
+DIVERGED_REASON = "Diverged. "
+LOST = "lost/"  # with its key, the id of a child that a restore may have taken from the ledger
+
 
 @dataclass(slots=True)
 class Parking:
@@ -89,24 +92,25 @@ def signalled(workflow: Record, name: str, signal: str, actor: str | None, now: 
 
 def timed_out(workflow: Record, name: str, passed_over: Sequence[str], now: float) -> None:
     text = " ".join([f"No signal {name!r} was received in time.", *passed_over[-1:]])
-    workflow.log(now, "timed_out", text)
+    workflow.log(now, "timeout", text)
     workflow.version, workflow.changed_at = workflow.version + 1, now
 
 
 def divergence(action: str, new_key: str, unasked: Sequence[Record]) -> str:
+    if unasked[0].id.startswith(LOST):
+        return (
+            f"{DIVERGED_REASON}The ledger was restored, and {action} {new_key!r} may have run as "
+            f"{unasked[0].key!r}. If the target does not have that, retry the workflow with force."
+        )
     more = f" and {len(unasked) - 1:,} more" if len(unasked) > 1 else ""
     return (
-        f"Diverged: it would start {action} {new_key!r}, but has not asked for "
+        f"{DIVERGED_REASON}It would start {action} {new_key!r}, but has not asked for "
         f"{unasked[0].key!r}{more} of an earlier pass. If the step was renamed, deploy "
         "ctx.child_key(new, was=old). To start it all the same, retry the workflow with force."
     )
 
 
-def is_diverged(workflow: Record) -> bool:
-    return workflow.state == State.PENDING and workflow.code == DIVERGED
-
-
 def go_on_without_unasked(workflow: Record) -> None:
     """A person orders a diverged workflow to start the new child all the same."""
-    if is_diverged(workflow):
+    if workflow.has_diverged:
         workflow.facts.left_behind += workflow.facts.unasked

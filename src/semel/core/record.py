@@ -234,6 +234,15 @@ class Record:
         return self.state in FINISHED or (self.state == State.IN_DOUBT and self.terms.ignore_doubt)
 
     @property
+    def has_diverged(self) -> bool:
+        return self.code == DIVERGED and self.state == State.PENDING
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is parked, with a time at which to go on or without one."""
+        return self.facts.parked or self.facts.sleeping
+
+    @property
     def lacks_result(self) -> bool:
         """Whether it succeeded with no result to give, other than by pruning."""
         has_none = self.result is None or self.result.endswith(LOST)

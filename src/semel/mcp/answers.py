@@ -63,6 +63,10 @@ def _advice(record: Record) -> str:
         )
     if state == State.SUCCEEDED and (record.result is None or is_lost(record.result)):
         return "Done, though its result is not available. Do not do it again."
+    if record.has_diverged:
+        return f"The workflow is stopped until a person has looked at it. {_FOLLOW_UP}"
+    if record.facts.sleeping or (record.facts.parked and record.facts.signals):
+        return f"The workflow waits for a time or a signal, and goes on without you. {_FOLLOW_UP}"
     if record.facts.parked:
         return f"The workflow waits for one of its steps, which may need a person. {_FOLLOW_UP}"
     return _ADVICE[state]

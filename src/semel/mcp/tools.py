@@ -125,7 +125,7 @@ class Tools:
         if asked_for is None or record.state in FINISHED:
             return
         asked_for.setdefault(record.action, set()).add(record.key)
-        if record.facts.parked:
+        if record.is_waiting:
             for child in await commands.children(self._engine, record):
                 await self._take_up(child)
 

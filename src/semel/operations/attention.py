@@ -25,6 +25,7 @@ KINDS = (
     "doubts",
     "conflicts",
     "approvals",
+    "diverged",
     "undos",
     "letters",
     "runs",

@@ -64,6 +64,11 @@ class Census:
                 ("backlog", "warning", "Pending commands of paused actions"),
                 "Resume them with `semel resume`.",
             ),
+            *_about(
+                await health.diverged(tx, self._app),
+                ("backlog", "failed", "Workflows that have diverged from their earlier passes"),
+                "Deploy code that asks for their earlier steps; `semel replay APP` tries it first.",
+            ),
         ] or [Finding("backlog", "ok", "A live worker serves every pending command.")]
 
     async def actions(self, tx: Tx) -> list[Finding]:

@@ -70,7 +70,7 @@ async def hasten_checks(engine: Engine, records: Iterable[Record]) -> None:
         record = family.pop()
         if record.check_at is not None:
             doubts.append(record.id)
-        elif record.facts.parked:
+        elif record.is_waiting:
             family += [child for child in await children(engine, record) if not child.settled]
 
     async def hasten(session: Session) -> None:

@@ -58,7 +58,11 @@ async def submit_all(engine: Engine, action: Definition, drafts: list[Draft]) ->
         return await _submit_all(engine, action, drafts, None)
     if parent.loop is not running_loop():
         return await on_loop(parent.loop, submit_all(engine, action, drafts))
-    await parent.adopt(action, drafts, awaited=False)
+    replayed = await parent.adopt(action, drafts, awaited=False)
+    if replayed and all(record.story or not record.lines for record in replayed):
+        for draft, record in zip(drafts, replayed, strict=True):
+            require_same_arguments(action, draft, record)
+        return _views(action, drafts, replayed)
     with parent.at_work():
         return await _submit_all(engine, action, drafts, parent)
 
@@ -81,6 +85,10 @@ async def _submit_all(
     if records is None:
         assert parent is not None
         parent.refused(drafts[0])
+    return _views(action, drafts, records)
+
+
+def _views(action: Definition, drafts: list[Draft], records: list[Record]) -> list[Command]:
     return [
         Command(record, action.codec, action.name, record.id != draft.id)
         for record, draft in zip(records, drafts, strict=True)

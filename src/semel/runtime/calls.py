@@ -112,7 +112,8 @@ async def _accept_child(
     values: dict[str, Any] | None,
     until_done: bool,
 ) -> Record:
-    record = await parent.adopt(action, [draft], awaited=values is not None)
+    replayed = await parent.adopt(action, [draft], awaited=values is not None)
+    record = replayed[0] if replayed else None
     if record is None:
         until_done = until_done and not action.terms.workflow
         with parent.at_work():

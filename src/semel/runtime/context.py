@@ -60,18 +60,15 @@ class ContextState:
             raise InvalidInput(f"ctx.{method} is for handlers; a check only asks")
         return self.attempt
 
-    def own_pass(self, method: str) -> Pass:
+    def own_journal(self, method: str) -> Journal:
         if self.attempt is None or not self.record.terms.workflow:
             raise InvalidInput(
                 f"ctx.{method} is for workflows, and {self.record.action} is not one"
             )
-        if not isinstance(self.attempt.workflow, Pass):
-            raise Interrupted  # the pass is over, and has left this task or thread behind
-        return self.attempt.workflow
-
-    def own_journal(self, method: str) -> Journal:
-        calling = self.own_pass(method)
-        self.journal = self.journal or Journal(calling)
+        if self.journal is None:
+            if not isinstance(self.attempt.workflow, Pass):
+                raise Interrupted  # the pass is over, and has left this task or thread behind
+            self.journal = Journal(self.attempt.workflow)
         return self.journal
 
 
@@ -175,7 +172,7 @@ class Context:
             return key
         former = self._own_key(checked_name(was, "a child's former name"))
         calling = self._state.attempt and self._state.attempt.workflow
-        return calling.renamed(former, key) if isinstance(calling, Pass) else key
+        return calling.earlier.renamed(former, key) if isinstance(calling, Pass) else key
 
     def _own_key(self, name: str) -> str:
         self._state.child_names = self._state.child_names or set()
@@ -191,7 +188,7 @@ class Context:
         await self._state.own_journal("sleep").sleep(name, time)
 
     def sleep_sync(self, name: str, time: Duration | datetime) -> None:
-        self._state.own_pass("sleep_sync").block_on(self.sleep(name, time), "ctx.sleep_sync")
+        self._state.own_journal("sleep_sync").block_on(self.sleep(name, time), "ctx.sleep_sync")
 
     @overload
     async def receive(self, name: str, type: type[T]) -> T: ...
@@ -210,8 +207,8 @@ class Context:
     @overload
     def receive_sync(self, name: str, type: Any = Any, *, timeout: Timeout = None) -> Any: ...
     def receive_sync(self, name: str, type: Any = Any, *, timeout: Timeout = None) -> Any:
-        calling = self._state.own_pass("receive_sync")
-        return calling.block_on(self.receive(name, type, timeout=timeout), "ctx.receive_sync")
+        journal = self._state.own_journal("receive_sync")
+        return journal.block_on(self.receive(name, type, timeout=timeout), "ctx.receive_sync")
 
     @overload
     async def remember(self, name: str, function: Callable[[], Awaitable[T]]) -> T: ...

@@ -6,8 +6,10 @@ import asyncio
 import heapq
 import itertools
 from collections.abc import Iterable
+from dataclasses import replace
 
-from semel.core.intake import Draft
+from semel.core.intake import Draft, new_record
+from semel.core.parking import LOST
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.loops import settle
@@ -18,7 +20,9 @@ class EarlierChildren:
     def __init__(self, workflow: Record, children: Iterable[Record] = ()) -> None:
         self._children = {(child.action, child.key): child for child in children}
         self._keys = {key for _, key in self._children}
-        left_behind = set(workflow.facts.left_behind)
+        self._left_behind = left_behind = set(workflow.facts.left_behind)
+        self._restored = workflow.facts.restored
+        self._may_have_been: dict[str, str] = {}  # former keys, by the present ones
         self._unasked: dict[str, dict[str, Record]] = {}  # by action, and then by key
         for child in self._children.values():
             # One that did not happen, and runs again only if it is asked for, cannot act twice.
@@ -26,17 +30,30 @@ class EarlierChildren:
             if not is_void and child.id not in left_behind:
                 self._unasked.setdefault(child.action, {})[child.key] = child
 
-    def has_key(self, key: str) -> bool:
-        return key in self._keys
+    def renamed(self, former: str, key: str) -> str:
+        """Which of a renamed child's two keys this workflow uses."""
+        if key not in self._keys and former in self._keys:
+            return former
+        if self._restored and key not in self._keys:
+            self._may_have_been[key] = former
+        return key
 
     def ask_for(self, draft: Draft) -> Record | None:
         """The child as it stood when this pass began, if it is one of them."""
+        former = self._may_have_been.get(draft.key)
+        if former is not None and LOST + former not in self._left_behind:
+            # The restore may have lost it under the former key, whose token no check would ask for.
+            lost = new_record(replace(draft, id=LOST + former, key=former), 0.0)
+            self._unasked.setdefault(draft.action, {})[former] = lost
         if unasked := self._unasked.get(draft.action):
             unasked.pop(draft.key, None)
         return self._children.get((draft.action, draft.key))
 
     def any_unasked(self, action: str) -> bool:
         return bool(self._unasked.get(action))
+
+    def all_unasked(self) -> list[Record]:
+        return [child for of_action in self._unasked.values() for child in of_action.values()]
 
     def unasked(self, action: str) -> list[Record]:
         return list(self._unasked.get(action, {}).values())

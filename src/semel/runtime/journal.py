@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import inspect
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from semel.core.command import moment
 from semel.core.durations import Duration, seconds
@@ -21,10 +20,13 @@ from semel.runtime.idling import TURNS_TO_UNWIND, Wait
 from semel.runtime.request import timestamp
 from semel.runtime.workflow import Pass
 from semel.store import journal
-from semel.store.journal import Answer, Question
+from semel.store.journal import Answer as Answer
+from semel.store.journal import Question as Question
 
 if TYPE_CHECKING:
     from semel.core.values.shape import Shape
+
+T = TypeVar("T")
 
 
 def _timed(question: Question, time: Duration | datetime, what: str) -> None:
@@ -44,6 +46,9 @@ class Journal:
         self._answers, self._timers = calling.kept
         self._counts: Counter[str] = Counter()
         self._one_at_a_time = asyncio.Lock()
+
+    def block_on(self, work: Coroutine[Any, Any, T], method: str) -> T:
+        return self._pass.block_on(work, method)
 
     def _question(self, kind: str, name: str) -> Question:
         """The nth call of a kind and a name is the same question in every pass."""
@@ -67,24 +72,21 @@ class Journal:
         return None if value is None else _loaded(value, shape, f"the signal {name!r}")
 
     async def remember(self, name: str, function: Callable[[], Any]) -> Any:
-        question, value = await self._begin_remembering(name), None
+        question, value = self._question("remember", name), None
         if question.name not in self._answers:
-            with self._pass.at_work():
-                value = await value if inspect.isawaitable(value := function()) else value
+            value = await self._call(function)
         return await self._finish_remembering(question, name, value)
+
+    async def _call(self, function: Callable[[], Any]) -> Any:
+        with self._pass.at_work():
+            value = function()
+            return await value if inspect.isawaitable(value) else value
 
     def remember_sync(self, name: str, function: Callable[[], Any]) -> Any:
         """The function is called in the workflow's own thread."""
-        block_on = functools.partial(self._pass.block_on, method="ctx.remember_sync")
-        question = block_on(self._begin_remembering(name))
-        value = None if question.name in self._answers else function()
-        return block_on(self._finish_remembering(question, name, value))
-
-    async def _begin_remembering(self, name: str) -> Question:
         question = self._question("remember", name)
-        if question.name not in self._answers:
-            await self._pass.before_making_a_value()
-        return question
+        value = None if question.name in self._answers else function()
+        return self.block_on(self._finish_remembering(question, name, value), "ctx.remember_sync")
 
     async def _finish_remembering(self, question: Question, name: str, value: Any) -> Any:
         from semel.core import unannotated

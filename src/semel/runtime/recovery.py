@@ -5,6 +5,7 @@ It only ever adds the evidence "unknown". Whether anything runs again is for the
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Callable
 
@@ -14,7 +15,7 @@ from semel.core.record import Record
 from semel.core.rule import State
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.lease import Lease
-from semel.store import rows, workers
+from semel.store import diverged, rows, workers
 from semel.store.database import Tx
 from semel.store.session import Session
 from semel.store.workers import LiveAttempt
@@ -73,6 +74,7 @@ class Recovery:
         self._engine = engine
         self._lease = lease
         self._on_stop = on_stop
+        self._others: set[str] | None = None  # as of the last pass
         self._own_versions: dict[str, int] = {}
         self.on_survey: Callable[[list[LiveAttempt]], object] = lambda _: None
 
@@ -81,6 +83,7 @@ class Recovery:
         now, others, live = await ledger.read(self._survey, quick=True)
         self.on_survey(live)
         await self._look_for_stops(live)
+        await self._look_for_a_deploy(set(others))
         dead = [worker for worker in others if ledger.is_proven_dead(worker)]
         if not dead and not self._unanswered(live, now):
             return
@@ -94,6 +97,25 @@ class Recovery:
             about = {"action": name, "key": record.key, "attempt": record.attempt}
             text = "%s %r attempt %d gave no answer; it is now %s"
             log.warning(text, *about.values(), record.state, extra=about)
+
+    async def _look_for_a_deploy(self, others: set[str]) -> None:
+        """Give diverged workflows another pass when this worker starts, or another one has gone.
+
+        In a rolling deploy the first of those passes may go to a worker with the old code.
+        """
+        engine, after = self._engine, 0
+        workflows = [name for name, a in engine.by_stored_name.items() if a.terms.workflow]
+        if workflows and (self._others is None or self._others - others):
+            look = functools.partial(
+                diverged.next_page, app=engine.registry.name, actions=workflows
+            )
+            while page := await engine.ledger.read(
+                functools.partial(look, after=after), quick=True
+            ):
+                again = functools.partial(diverged.try_again, workflows=list(page.values()))
+                await engine.ledger.transact(again, repeatable=True)
+                after = max(page)
+        self._others = others
 
     async def _survey(self, tx: Tx) -> tuple[float, list[str], list[LiveAttempt]]:
         app = self._engine.registry.name

@@ -52,6 +52,11 @@ def gives_result(action: Definition, record: Record) -> bool:
     return True
 
 
+def keeps_its_own_place(workflow: Record) -> bool:
+    """Whether it is one of semel's own, which go on from where they were and replay nothing."""
+    return workflow.action.startswith("semel.")
+
+
 class Places(Protocol):
     """A worker's room for passes in memory."""
 
@@ -59,7 +64,7 @@ class Places(Protocol):
 
 
 class Pass:
-    def __init__(self, attempt: Attempt, places: Places) -> None:
+    def __init__(self, attempt: Attempt, places: Places | None = None) -> None:
         self.attempt = attempt
         self.loop = asyncio.get_running_loop()
         self.parked: Parking | None = None
@@ -81,14 +86,12 @@ class Pass:
     async def read_ahead(self) -> None:
         """Read what earlier passes did, so that replaying it costs no write for each step."""
         workflow = self.attempt.record
-        # Doors' own workflows keep their place themselves, and do not ask for old children again.
-        replays = not workflow.action.startswith("semel.")
 
         async def read(tx: Tx) -> tuple[list[Record], Kept]:
             children = await rows.children_in_brief(tx, workflow.id, journal.READ_AHEAD_CHARS)
             return children, await journal.read_ahead(tx, workflow.id)
 
-        if replays:
+        if not keeps_its_own_place(workflow):
             children, self.kept = await self.attempt.ledger.read(read, quick=True)
             self.earlier = EarlierChildren(workflow, children)
 
@@ -160,6 +163,8 @@ class Pass:
                 task.cancel()
 
     def _should_yield(self, wait: Wait, idle: float) -> bool:
+        if self._places is None:
+            return False
         if wait.limit is not None:
             is_workflow = wait.child is not None and wait.child.terms.workflow
             return is_workflow and self._places.is_crowded()
@@ -200,13 +205,10 @@ class Pass:
         if child.settled and child.state != State.SUCCEEDED and not child.facts.moved_past:
             self._told[child.id] = asyncio.current_task()
 
-    def renamed(self, former: str, key: str) -> str:
-        return former if self.earlier.has_key(former) and not self.earlier.has_key(key) else key
-
     async def adopt(
         self, action: Definition, children: Sequence[Draft], *, awaited: bool
-    ) -> Record | None:
-        """Make these its children. Returns the first, if it need not be asked of the ledger."""
+    ) -> list[Record] | None:
+        """Make these its children. Returns them, if they need not be asked of the ledger."""
         parent = self.attempt.record
         with self.at_work():
             # If another branch's failure is about to end the pass, this one has not moved past it.
@@ -228,8 +230,9 @@ class Pass:
                     "which this workflow or one above it holds"
                 )
             self._make_own(action, child)
-        first = known[0] if children and not children[0].moved_past else None
-        return first if first is not None and can_be_replayed(first) else None
+        replayed = [record for record in known if record is not None and can_be_replayed(record)]
+        is_complete = replayed and len(replayed) == len(children) and not children[0].moved_past
+        return replayed if is_complete else None
 
     def _make_own(self, action: Definition, child: Draft) -> None:
         parent = self.attempt.record
@@ -327,9 +330,6 @@ class Pass:
         return action is not None and not gives_result(action, child)
 
     # Sleeps, signals and remembered values.
-
-    async def before_making_a_value(self) -> None:
-        """The function of a `ctx.remember` is about to be called."""
 
     async def send(self, op: Send) -> None:
         with self.at_work():

@@ -9,6 +9,7 @@ from semel.core.record import Record
 from semel.store import rows
 from semel.store.conditions import DOUBT_MATTERS
 from semel.store.database import Tx
+from semel.store.diverged import DIVERGED
 from semel.store.extensions import EXTENSIONS
 
 # Counting stops one past this.
@@ -19,7 +20,7 @@ _INDEXED = (
     "/*by semel_attention*/"
     f" WHERE (state = 'held' OR state = 'in_doubt' AND {DOUBT_MATTERS}) AND app = ?"
 )
-COMMAND_KINDS = ("doubts", "conflicts", "approvals", "undos")
+COMMAND_KINDS = ("doubts", "conflicts", "approvals", "diverged", "undos")
 # Likewise, of `semel_failed_undos`.
 FAILED_UNDOS = (
     "/*by semel_failed_undos*/"
@@ -32,6 +33,8 @@ def _where(kind: str) -> str:
         return "/*by semel_conflicts*/ WHERE conflict = 1 AND app = ?"
     if kind == "undos":
         return f"{FAILED_UNDOS} AND app = ?"
+    if kind == "diverged":
+        return f"{DIVERGED} AND app = ?"
     if kind == "approvals":
         return f"{_INDEXED} AND state = 'held'"
     hidden = [prefix for each in EXTENSIONS for prefix in each.shows_doubts_of]
@@ -66,9 +69,9 @@ class BlockedLane(NamedTuple):
 
 
 async def blocked_lanes(tx: Tx, app: str, most: int) -> list[BlockedLane]:
-    """Those in which something waits, behind the oldest doubts and approvals."""
+    """Those in which something waits, behind the oldest commands that need a person."""
     blockers: dict[str, str] = {}
-    for kind in ("doubts", "approvals"):
+    for kind in ("doubts", "approvals", "diverged"):
         oldest = f"SELECT seq FROM semel_commands {_where(kind)} ORDER BY seq LIMIT {MOST_COUNTED}"
         where = f"WHERE seq IN ({oldest}) AND (lane IS NOT NULL OR parent IS NOT NULL) ORDER BY seq"
         for record in await rows.select(tx, where, app):

@@ -8,6 +8,7 @@ from semel.core.identity import UNDO_PREFIX
 from semel.store.attention import FAILED_UNDOS
 from semel.store.conditions import BY_STATE, DOUBT_MATTERS
 from semel.store.database import Tx
+from semel.store.diverged import DIVERGED
 
 _UNSETTLED = f"/*by semel_by_state*/ WHERE {BY_STATE}"
 
@@ -33,6 +34,21 @@ async def every_action(tx: Tx, app: str | None) -> list[Tally]:
 
 async def unfinished(tx: Tx, app: str | None) -> list[Tally]:
     return await _by_action(tx, f"{_UNSETTLED} AND state IN ('pending', 'held', 'in_doubt')", app)
+
+
+async def unfinished_ids(tx: Tx, app: str) -> list[str]:
+    """Oldest first."""
+    found = await tx.rows(
+        f"SELECT seq, id FROM semel_commands {_UNSETTLED} AND state IN ('pending', 'held')"
+        " AND app = ? UNION ALL SELECT seq, id FROM semel_commands /*by semel_live*/"
+        " WHERE live = 1 AND state = 'running' AND app = ? ORDER BY 1",
+        *(app, app),
+    )
+    return [row[1] for row in found]
+
+
+async def diverged(tx: Tx, app: str | None) -> list[Tally]:
+    return await _by_action(tx, DIVERGED, app)
 
 
 async def pending(tx: Tx, app: str | None) -> list[Tally]:
@@ -83,6 +99,7 @@ async def blocked_lanes(tx: Tx, app: str | None) -> list[Tally]:
         "  WHERE q.app = h.app AND q.lane = h.lane AND q.lane_role = 'queued') AS behind"
         " FROM semel_commands AS h /*by semel_lane_head*/ WHERE lane_role = 'head'"
         " AND app = coalesce(?, app) AND (state IN ('in_doubt', 'held') OR state = 'pending'"
+        "  AND code = 'diverged' OR state = 'pending'"
         "  AND EXISTS (SELECT 1 FROM semel_commands AS c /*by semel_by_parent*/"
         "   WHERE c.parent = h.id AND c.state IN ('in_doubt', 'held')"
         "   AND h.parked = 1))"

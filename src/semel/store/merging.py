@@ -146,7 +146,7 @@ class _Merger:
         for record in records:
             self._spending.take_command(held.get(record.id), record, is_taken=record.id in taken)
         for record in (*new, *newer):
-            if record.facts.parked or record.facts.sleeping:
+            if record.is_waiting:
                 self._parked.add(record.id)
             if record.live:
                 self._live.append(record.id)

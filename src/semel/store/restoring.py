@@ -31,6 +31,11 @@ async def mark_restored(session: Session, actor: str, seen: marks.Mark | None) -
     await session.tx.lock(["restored"])
     count = await doubt(session, await lock_unfinished(session.tx), actor)
     notes = [note for each in EXTENSIONS for note in await each.on_restore(session, actor)]
+    if count["workflows"]:
+        notes.append(
+            "Signals that were sent since the copy are lost. Send them again before any worker "
+            "starts, or their workflows may time out; one with an id counts once."
+        )
     await marks.void_until(session.tx, session.now)
     if seen is not None and await marks.is_ahead(session.tx, seen):
         await marks.catch_up(session.tx, seen)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, TypeVar
 
+from semel.core import unannotated
 from semel.core.codec import untyped_payload
 from semel.core.errors import InvalidInput
 from semel.core.intake import Draft, new_record
@@ -17,9 +20,12 @@ from semel.loops import run_inline
 from semel.plans.declarations import REVERT_PREFIX, Resource
 from semel.runtime.action import Action, binding_of_action, definition_of
 from semel.runtime.attempt import Attempt, Interrupted
-from semel.runtime.context import Context, Irreversible
+from semel.runtime.context import Context, Irreversible, context_state
 from semel.runtime.definition import Definition
+from semel.runtime.journal import Answer, Journal, Question
 from semel.runtime.registry import Registry
+
+T = TypeVar("T")
 
 
 def context(
@@ -32,8 +38,13 @@ def context(
     notes: Mapping[str, Any] | None = None,
     stop_requested: bool = False,
     check: bool = False,
+    version: int | None = None,
+    signals: Mapping[str, Sequence[Any]] | None = None,
 ) -> LoneContext:
-    """What `action.handler` would be given under this key, or with `check`, its check."""
+    """What `action.handler` would be given under this key, or with `check`, its check.
+
+    For a workflow, `signals` has the values that each name's receives get, and sleeps end at once.
+    """
     if not isinstance(action, Action):
         raise InvalidInput(f"context takes an action first, not {type(action).__name__}")
     if not isinstance(notes, Mapping | None):
@@ -49,7 +60,40 @@ def context(
     record.facts.notes = masked(noted.text, noted.secrets)
     ends_at = None if terms.workflow else host.monotonic() + terms.timeout
     lone = None if check else _LoneAttempt(definition, registry, record, stop_requested)
-    return LoneContext(record, deps, ends_at, host, lone)
+    ctx = LoneContext(record, deps, ends_at, host, lone)
+    if not terms.workflow and (version is not None or signals is not None):
+        raise InvalidInput(f"version and signals are for workflows, and {action.name} is not one")
+    if version is not None:
+        record.facts.accepted_version = checked_count(version, "version", terms.version)
+    context_state(ctx).journal = _LoneJournal(signals or {})
+    return ctx
+
+
+class _LoneJournal(Journal):
+    """Values are stored and read back as in a ledger, but nothing waits."""
+
+    def __init__(self, signals: Mapping[str, Sequence[Any]]) -> None:
+        if not isinstance(signals, Mapping) or not all(
+            isinstance(values, list | tuple) for values in signals.values()
+        ):
+            raise InvalidInput(f"signals maps each name to a list of values, not {signals!r:.80}")
+        self._signals = {name: deque(values) for name, values in signals.items()}
+        self._answers, self._counts = {}, Counter()
+
+    def block_on(self, work: Coroutine[Any, Any, T], method: str) -> T:
+        return run_inline(work)
+
+    async def _call(self, function: Callable[[], Any]) -> Any:
+        return await value if inspect.isawaitable(value := function()) else value
+
+    async def _answer(self, question: Question, why: str) -> Answer:
+        value, name = question.value, question.signal
+        if name is not None and question.accept and self._signals.get(name):
+            sent = self._signals[name].popleft()
+            value = question.accept(unannotated.stored(sent, "a signal", for_receiver=True))
+        elif name is not None and question.seconds is None and question.date is None:
+            raise InvalidInput(f"the workflow would wait for ever: give it the signal {name!r}")
+        return Answer(0.0, 0, value)
 
 
 class _LoneAttempt(Attempt):

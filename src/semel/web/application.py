@@ -25,6 +25,7 @@ from semel.web.api import (
     probes,
     runner,
     schedules,
+    signals,
 )
 from semel.web.api.access import Viewer
 from semel.web.api.admission import Admission
@@ -65,7 +66,7 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
     api.add_middleware(admission.guard)
     api.add_middleware(with_lower_case_names)
     answer_with_problems(api)
-    for routes in (commands, runner, controls, outcomes, events, catalogue, probes, plans):
+    for routes in (commands, signals, runner, controls, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)
     api.include_router(schedules.router)
     api.include_router(findings.router)

@@ -11,7 +11,7 @@ from semel.core.errors import InvalidInput
 from semel.operations.decisions import RetryWithText
 
 _WRITTEN_AS_TEXT = ("str", "bytes", "decimal")
-_FORCE_HELP = "Though in doubt (needs --version), or though its workflow went on without it."
+_FORCE_HELP = "Though in doubt (needs --version), diverged, or passed over by its workflow."
 
 
 @click.command("retry")

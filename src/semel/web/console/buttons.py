@@ -65,6 +65,8 @@ def for_command(engine: Engine, record: Record) -> list[Button]:
         if record.action in engine.registry.public() and "step" not in facts.door:
             offer("correct", "Correct and retry", "retry")
     elif state not in FINISHED and "kept" not in facts.door:
+        if record.has_diverged:
+            offer("diverge", "Go on anyway", "retry", "danger", force=True)
         if facts.stop is None:
             offer("stop", "Stop", "cancel-attempt")
         if facts.stop != Stop.CANCELLED:

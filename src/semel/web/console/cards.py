@@ -80,6 +80,14 @@ def _doubt(visit: Visit, record: Record) -> str:
 def _wait(visit: Visit, record: Record) -> str:
     if record.lane_role == "queued":
         return "It waits for its turn in its lane."
+    if record.has_diverged:
+        return "It has diverged, and waits for other code or for a person."
+    if record.is_waiting and record.facts.signals:
+        names = " or ".join(map(repr, record.facts.signals[:5]))
+        wakes = record.due_at and f", and wakes {wording.relative(record.due_at, visit.now)}"
+        return f"It waits for the signal {names}{wakes or ''}."
+    if record.facts.sleeping and record.due_at is not None and record.due_at > visit.now:
+        return f"It sleeps, and wakes {wording.relative(record.due_at, visit.now)}."
     if record.facts.parked:
         return "It is parked until what it waits for is settled."
     if visit.pause_of(record.action) is not None:
