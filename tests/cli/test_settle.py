@@ -87,7 +87,7 @@ def test_the_morning_after_a_crash(crashed, monkeypatch):
     assert sorted(line.split()[1] for line in shell.lines()) == ["killed", "lost", "ok"]
 
     assert "bank/payout unknown (1)" in shell("doctor", "bank.py", status=1).stdout
-    assert "Rent" in shell("findings").stdout
+    assert "RENT" in shell("findings").stdout
     assert "Dismissed 0" in shell("findings", "--dismiss-all", "--kind", "twice").stdout
     assert "no finding" in shell("findings", "--dismiss", "x", status=2).stderr
     assert "Dismissed 1" in shell("findings", "--dismiss-all", "--digest", digest).stdout

@@ -143,7 +143,7 @@ class Client:
         filters["token"] = token
         for side, moment in {"since": since, "until": until}.items():
             checked_moment(moment, side)
-            filters[side] = moment and moment.isoformat()
+            filters[side] = None if moment is None else moment.isoformat()
         found: builtins.list[Command] = []
         while wanted := limits.checked_count(limit, "limit", limits.PAGE_ROWS) - len(found):
             query = {**filters, "cursor": after, "limit": min(wanted, _PAGE_COMMANDS)}

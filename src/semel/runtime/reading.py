@@ -90,7 +90,7 @@ def checked_token(text: object) -> str:
 def checked_moment(moment: datetime | None, name: str) -> float | None:
     if moment is not None and not (isinstance(moment, datetime) and moment.tzinfo):
         raise InvalidInput(f"{name} must be a datetime that has a time zone, not {moment!r:.80}")
-    return moment and moment.timestamp()
+    return None if moment is None else moment.timestamp()
 
 
 async def _holder_of(engine: AppLedger, search: Search, token: str) -> attempted.Summary | None:

@@ -106,8 +106,14 @@ async def views(tx: Tx, engine: Engine, rows: list[FindingRow]) -> list[Finding]
     keys: dict[str | None, str] = {record.id: record.key for record in records}
     return [
         Finding(
-            *(row.id, row.kind, engine.ledger.policy.shown_name(row.app, row.action)),
-            *(row.command, keys.get(row.command), row.words, row.statement, row.digest),
+            row.id,
+            row.kind,
+            engine.ledger.policy.shown_name(row.app, row.action),
+            row.command,
+            keys.get(row.command),
+            row.words,
+            row.statement,
+            row.digest,
             found_at=moment(row.found_at),
             dismissed_at=None if row.dismissed_at is None else moment(row.dismissed_at),
             dismissed_by=row.dismissed_by,

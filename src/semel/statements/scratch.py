@@ -141,8 +141,9 @@ class Scratch:
 
 
 def _packed(match: Match) -> bytes:
-    plain = match._replace(status=int(match.status), result=match.result and tuple(match.result))  # type: ignore[arg-type]
-    return marshal.dumps(tuple(plain))
+    result = match.result and tuple(match.result)
+    plain: Any = (*match[:3], int(match.status), match.fields, result, match.why_no_result)
+    return marshal.dumps(plain)
 
 
 def _unpacked(packed: bytes) -> Match:

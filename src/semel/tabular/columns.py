@@ -48,7 +48,7 @@ class Column(ABC, Generic[T]):
         values = [value for convention, value in readings.items() if convention in self._possible]
         if not values:
             raise Unreadable(f"it is written another way than {self._narrowed_at}; use one way")
-        if self._locale and self._own in readings:
+        if self._locale and self._own is not None and self._own in readings:
             own = readings[self._own]
             if own not in values:
                 raise Unreadable(

@@ -16,7 +16,7 @@ from semel.statements.model import Status
 from semel.tabular.files import LINE_CHARS, Copy
 
 _START = re.compile(r"(?:.*\{4:)?\s*(:20:.*)", re.DOTALL)
-_ACCOUNT = re.compile(rb"(?m)^:25P?:")
+_TAG = re.compile(rb"[\r\n]:(25P?|28C|60[FM]|61):")
 _END = re.compile(r"-(\}.*|XXX)?\s*", re.DOTALL)
 # German banks number the parts of an entry's text, and a token may run on from one to the next.
 _SUBFIELD = re.compile(r"\?([0-9]{2})")
@@ -25,7 +25,7 @@ _RETURN = re.compile(r"/RTRN/|^(109|159|181)\?")
 
 
 def is_mt940(copy: Copy) -> bool:
-    return b":20:" in copy.beginning and bool(_ACCOUNT.search(copy.beginning.replace(b"\r", b"\n")))
+    return bool(_TAG.search(b"\n" + copy.beginning))
 
 
 def read(copy: Copy, encoding: str | None) -> Iterator[Booking | Part]:
@@ -40,8 +40,11 @@ def read(copy: Copy, encoding: str | None) -> Iterator[Booking | Part]:
             message = _Message(line)
         if message is not None:
             yield from message.take(line, text)
-    if message is not None:
-        yield message.part()
+        else:
+            raise InvalidInput(f"line {line} is an entry, but no statement has begun with :20:")
+    if message is None:
+        raise InvalidInput("it has tags of MT940, but no statement begins with :20:")
+    yield message.part()
 
 
 def _pieces(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
