@@ -1,13 +1,48 @@
 import contextlib
-from datetime import timedelta
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from pydantic import SecretStr
 
 import semel
+from semel.core.durations import seconds
+from semel.store.drivers.postgres import database
 from semel.testing import sandbox
 
+_STAMP = database._STAMP
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+
+
+class _MovedClock:
+    """A sandbox cannot move PostgreSQL's clock, so this stands in for each reading of it."""
+
+    def __init__(self, app, patch):
+        self._app, self._patch, self._at = app, patch, float(int(time.time()))
+        self._set()
+
+    @property
+    def now(self):
+        return datetime.fromtimestamp(self._at, UTC)
+
+    def _set(self):
+        reading = f"{self._at}::float8"
+        self._patch.setattr(database, "_STAMP", _STAMP.replace(database.CLOCK, reading))
+        self._patch.setattr(database.PostgresTx, "clock_sql", reading)
+
+    async def advance(self, duration):
+        await self._app.drain()
+        self._at += seconds(duration, "duration")
+        self._set()
+        await self._app.drain()
+
+
+@contextlib.asynccontextmanager
+async def _on_postgres(app, url):
+    with pytest.MonkeyPatch.context() as patch:
+        clock = _MovedClock(app, patch)
+        async with app.open(url=url):
+            yield clock
 
 
 class Payouts:
@@ -18,7 +53,7 @@ class Payouts:
     """
 
     def __init__(self, url):
-        self.url, self.app = url, semel.App("shop")
+        self.url, self.app = url, semel.App("shop", lease="100d")
         self.paid, tried = [], set()
 
         @self.app.action(max_attempts=1)
@@ -37,7 +72,8 @@ class Payouts:
 
     @contextlib.asynccontextmanager
     async def open(self):
-        async with sandbox(self.app, url=self.url) as self.clock:
+        on_sqlite = self.url.startswith("sqlite")
+        async with (sandbox if on_sqlite else _on_postgres)(self.app, url=self.url) as self.clock:
             self.start = self.clock.now - HOUR
             yield self
 
