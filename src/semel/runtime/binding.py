@@ -20,6 +20,7 @@ from semel.runtime.invoke import enter
 from semel.runtime.registry import Registry
 from semel.runtime.services import ServiceKey
 from semel.store.database import ledger_url
+from semel.store.database import set_default_url as set_default_url
 from semel.store.writer import PATIENCE_SECONDS
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ NOT_GIVEN: Any = object()
 _bindings: weakref.WeakSet[Binding] = weakref.WeakSet()
 _lazy: set[Engine] = set()  # made on first use, and so closed by nobody until exit
 _inherited: list[Engine] = []  # kept, because their finalisers would act on the parent's files
+_on_new_binding: list[Callable[[Binding], None]] = []
 
 
 class Binding:
@@ -52,9 +54,28 @@ class Binding:
         self._lock = threading.Lock()
         _bindings.add(self)
         registry.services[BINDING] = self
+        # A framework may send an app to another ledger than its own, as it does during tests.
+        self.before_choosing_url: Callable[[], object] = lambda: None
+        self.diverted_url: Callable[[], str | None] = lambda: None
+        for adapt in _on_new_binding:
+            adapt(self)
 
     def chosen_url(self, url: str | None = None) -> str:
-        return ledger_url(url or self.url)
+        self.before_choosing_url()
+        return ledger_url(url or self.diverted_url() or self.url)
+
+    def forget_ledger(self, url: str) -> bool:
+        """Be as if the ledger at this URL had never been used. False while it is open."""
+        with self._lock:
+            engine = self.engine
+            if url != (self.last_url if engine is None else engine.url):
+                return True
+            if self.is_open:
+                return False
+            self.engine, self.last_url, self._was_closed = None, None, False
+        if engine is not None:
+            close_lazy(engine)
+        return True
 
     def current(self) -> Engine:
         """The engine, which may not have connected yet. After a close it only reads."""
@@ -138,6 +159,13 @@ class Binding:
 
 
 BINDING = ServiceKey[Binding]()
+
+
+def for_every_binding(adapt: Callable[[Binding], None]) -> None:
+    """Call it for each app that this process has made, or will."""
+    _on_new_binding.append(adapt)
+    for binding in list(_bindings):
+        adapt(binding)
 
 
 def close_lazy(engine: Engine, patience: float = PATIENCE_SECONDS) -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Coroutine
-from typing import Any, TypeVar
+import functools
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar, cast
 
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, Unavailable
@@ -15,13 +17,42 @@ from semel.loops import block_on, run_inline
 from semel.runtime import reading
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.request import Request, require_same_arguments
+from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
 from semel.store import policy, rows, schema
+from semel.store.borrowing import NOT_IN_A_TRANSACTION as NOT_IN_A_TRANSACTION
 from semel.store.borrowing import borrow
 from semel.store.database import Blocked, BorrowedTx, Work
+from semel.store.ledger import Job
 from semel.store.session import Session
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class PostponedWrite:
+    """Calling it commits it."""
+
+    engine: AppLedger
+    job: Job[Any]
+
+    def __call__(self) -> None:
+        block_on(self.engine.ledger.loop, self.engine.ledger.transact(self.job))
+
+
+class Postponed(Protocol):
+    """Stands in for a caller's transaction in a test, whose ledger is in another database."""
+
+    def writes(self) -> Sequence[PostponedWrite]: ...
+
+    def add(self, write: PostponedWrite) -> None: ...
+
+
+POSTPONER = ServiceKey[Callable[[object], Postponed | None]]()
+
+
+class _Rehearsed(Exception):
+    pass
 
 
 async def submit(engine: AppLedger, request: Request, args: Payload) -> Command:
@@ -34,15 +65,21 @@ def submit_sync(engine: AppLedger, request: Request, args: Payload) -> Command:
 
 
 async def _submit(outbox: Outbox, request: Request, args: Payload) -> Command:
-    engine, action, record = outbox.engine, request.action, None
-    async with outbox.session() as session:
-        stored = session.policy.stored_name(engine.registry.name, action.name)
-        draft = request.draft(engine, args, stored)
+    engine, action = outbox.engine, request.action
+
+    @functools.cache
+    def draft_for(stored_name: str) -> Draft:
+        return request.draft(engine, args, stored_name)
+
+    async def accept(session: Session) -> tuple[Draft, Record]:
+        draft = draft_for(session.policy.stored_name(engine.registry.name, action.name))
         if outbox.may_miss_commits:
             lookup = reading.record_by_key(engine, action.name, request.key)
-            record = await outbox.on_our_side(lookup)
-        assert isinstance(session.tx, BorrowedTx)
-        record = record or await _accept(session.tx, session, draft)
+            if record := await outbox.on_our_side(lookup):
+                return draft, record
+        return draft, await _accept(session, draft)
+
+    draft, record = await outbox.write(accept)
     require_same_arguments(action, draft, record)
     return Command(record, action.codec, action.name, record.id != draft.id)
 
@@ -59,14 +96,19 @@ class Outbox:
         self._may_wait = may_wait
         self._ledger = engine.ledger
 
-    @contextlib.asynccontextmanager
-    async def session(self) -> AsyncIterator[Session]:
+    async def write(self, job: Job[T]) -> T:
+        """`job` must write the same if it is run again."""
         if current_pass.get() is not None:
             raise InvalidInput(
                 "tx= cannot be used in a workflow, which runs again from the top and would repeat "
                 "the transaction; move the transaction into an action"
             )
         self._ledger.pass_gate()
+        postponer = self.engine.registry.services.get(POSTPONER)
+        if postponer and (postponed := postponer(self._given)):
+            result = await self.on_our_side(self._rehearse(postponed.writes(), job))
+            postponed.add(PostponedWrite(self.engine, job))
+            return result
         database, host = self._ledger.database, self.engine.host
         async with borrow(self._given, database, host, may_wait=self._may_wait) as tx:
             if database.has_one_writer:
@@ -75,7 +117,22 @@ class Outbox:
                 now, known = await self._on_both_connections(tx)
             if known.aliases:
                 self.engine.require_distinct_names(known)
-            yield Session(tx, now, known, host)
+            return await job(Session(tx, now, known, host))
+
+    async def _rehearse(self, earlier: Sequence[PostponedWrite], job: Job[T]) -> T:
+        """What the job would answer after those writes. Nothing is kept."""
+
+        async def roll_back_after(session: Session) -> T:
+            for write in earlier:
+                if write.engine is self.engine:
+                    await write.job(session)
+            raise _Rehearsed(await job(session))
+
+        await self.engine.make_ready()
+        try:
+            return await self._ledger.transact(roll_back_after)
+        except _Rehearsed as rehearsed:
+            return cast(T, rehearsed.args[0])
 
     async def _on_their_connection_alone(self, tx: BorrowedTx) -> tuple[float, policy.Policy]:
         """Our own connection is never used: it would wait for the lock that the caller holds."""
@@ -117,13 +174,14 @@ class Outbox:
         return await work if self._may_wait else block_on(self._ledger.loop, work)
 
 
-async def _accept(tx: BorrowedTx, session: Session, draft: Draft) -> Record:
-    record = new_record(draft, session.now)
+async def _accept(session: Session, draft: Draft) -> Record:
+    tx, record = session.tx, new_record(draft, session.now)
     if record.lane is not None:
         record.review_at = session.now  # so that a worker gives it its turn; see store/lanes.py
     # Most commands are one INSERT, and PostgreSQL slows down with many savepoints.
     several = record.new_lines or session.policy.hooks(record.app, record.action, record.state)
-    async with tx.all_or_nothing() if several else contextlib.nullcontext():
+    guard = tx.all_or_nothing() if several and isinstance(tx, BorrowedTx) else None
+    async with guard or contextlib.nullcontext():
         try:
             [holder] = await session.insert([record])
         except Blocked as error:

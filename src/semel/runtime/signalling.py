@@ -12,6 +12,7 @@ from semel.runtime.definition import Definition
 from semel.runtime.workflow import current_pass, end_any_pass, pass_in
 from semel.store import signals
 from semel.store.journal import Send
+from semel.store.session import Session
 from semel.store.signals import Signal
 
 
@@ -104,11 +105,14 @@ async def _in_their_transaction(
     from semel.runtime.outbox import Outbox
 
     outbox, app = Outbox(engine, tx, may_wait=may_wait), engine.registry.name
-    async with outbox.session() as session:
+
+    async def write(session: Session) -> signals.Signal:
         signal = sending.signal(engine, app, session.policy.stored_name(app, sending.workflow))
         if outbox.may_miss_commits:
             look_up = engine.ledger.read(lambda tx: signals.look_up(tx, [signal]), quick=True)
             await outbox.on_our_side(look_up)
         if not signal.first_digests:
             await signals.send(session, [signal], deliver=False)
-    return sending.was_new(signal)
+        return signal
+
+    return sending.was_new(await outbox.write(write))

@@ -13,6 +13,10 @@ from semel.host import Host
 from semel.store.database import BorrowedTx, Database
 from semel.store.drivers.registry import transaction_of
 
+NOT_IN_A_TRANSACTION = (
+    "tx= is not in a transaction, so the command would be committed at once and could "
+    "not be rolled back; begin a transaction first, or leave tx= out"
+)
 _AWAIT_IT = "tx= is an async connection; use `await ....submit(...)` in place of submit_sync"
 # SQLAlchemy begins lazily, and only a statement that goes through it makes it do so.
 _BEGIN_IF_NOT_BEGUN = "SELECT 1"
@@ -51,10 +55,7 @@ def _usable(connection: object, database: Database, host: Host, may_wait: bool) 
     if not (tx.blocking or may_wait):
         raise InvalidInput(_AWAIT_IT)
     if tx.would_autocommit():
-        raise InvalidInput(
-            "tx= is not in a transaction, so the command would be committed at once and could "
-            "not be rolled back; begin a transaction first, or leave tx= out"
-        )
+        raise InvalidInput(NOT_IN_A_TRANSACTION)
     if tx.product != database.product:
         raise database.refusal_of_tx_on(tx.product)
     return tx

@@ -293,4 +293,13 @@ class Driver(ABC):
 def ledger_url(url: str | None) -> str:
     if not isinstance(url, str | None):
         raise InvalidInput(f"url must be text, such as {DEFAULT_URL!r}, not {type(url).__name__}")
-    return url or os.environ.get("SEMEL_URL") or DEFAULT_URL
+    return url or os.environ.get("SEMEL_URL") or _default_url()
+
+
+def set_default_url(find: Callable[[], str]) -> None:
+    """For a framework that has a database of its own."""
+    global _default_url
+    _default_url = find
+
+
+_default_url: Callable[[], str] = lambda: DEFAULT_URL  # noqa: E731

@@ -25,19 +25,21 @@ async def play(page):
 
 
 def make_project(page, mail_port):
-    url = urlsplit(os.environ["SEMEL_URL"])
+    url = urlsplit(os.environ.pop("SEMEL_URL"))
     database = {"HOST": url.hostname, "PORT": url.port, "USER": url.username, "NAME": url.path[1:]}
     settings = {
         "DATABASES": {"default": {"ENGINE": "django.db.backends.postgresql", **database}},
-        "INSTALLED_APPS": ["shop"],
         "EMAIL_HOST": "127.0.0.1",
         "EMAIL_PORT": mail_port,
     }
     Path("mysite").mkdir()
-    Path("mysite/settings.py").write_text(f"globals().update({settings!r})")
+    page.save("mysite/settings.py")
+    with open("mysite/settings.py", "a") as file:
+        file.write(f"globals().update({settings!r})")
     Path("shop").mkdir()
+    Path("shop/__init__.py").touch()
     Path("shop/models.py").write_text(MODELS)
-    for file in ("shop/effects.py", "shop/views.py", "worker.py"):
+    for file in ("shop/effects.py", "shop/views.py", "shop/tests.py"):
         page.save(file)
 
 
@@ -48,7 +50,6 @@ def order_and_work():
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "mysite.settings"
     django.setup()
-    del os.environ["DJANGO_SETTINGS_MODULE"]
     from shop import effects, models, views
 
     with connection.schema_editor() as editor:
@@ -58,12 +59,12 @@ def order_and_work():
     command = effects.app.sync.get("send_receipt", "order-1")
     assert command.state == "pending"
 
-    with subprocess.Popen([sys.executable, "-m", "semel", "worker", "worker.py"]) as worker:
+    manage = [sys.executable, "-m", "django"]
+    with subprocess.Popen([*manage, "semel", "worker", "shop.effects"]) as worker:
         try:
             assert effects.app.sync.wait(command.id, timeout=90).state == "succeeded"
         finally:
             worker.terminate()
     assert worker.returncode == 0
 
-    with effects.app.open(url=os.environ["SEMEL_URL"], work=False):  # as the page says for tests
-        assert views.place_order(request).status_code == 201
+    subprocess.run([*manage, "test", "shop.tests", "--noinput"], check=True)

@@ -1,0 +1,1 @@
+"""Add "semel.django" to INSTALLED_APPS. It has no names to import."""
