@@ -21,6 +21,7 @@ SOURCES = {
     "`submit_many`": "core.limits:BULK_COMMANDS",
     "`concurrency`": "core.limits:CONCURRENCY",
     "The count of a `rate`": "core.limits:RATE_COUNT",
+    "The `people` of an approval": "core.limits:APPROVERS",
     "`max_attempts`": "core.limits:ATTEMPTS",
     "A duration": "core.limits:DURATION_SECONDS",
     "Calls of a check that have not returned, on one worker": (

@@ -22,6 +22,7 @@ from tests.support.waiting import eventually_sync
 # Each file under examples/, and the test that runs it.
 EXAMPLES = {
     "alerts.yml": "observe/test_metrics.py",
+    "checkout.py": "undo/test_example.py",
     "friday-sale.yaml": "plans/test_faces.py",
     "payouts.csv": "cli/test_processes.py",
     "payouts.py": "cli/test_processes.py",

@@ -55,15 +55,18 @@ async def crash_test(
     deps: Any = NOT_GIVEN,
     key: str | None = None,
     lost_reply: Sequence[LostReply] | None = None,
+    signals: Mapping[str, Any] | None = None,
 ) -> CrashReport:
     """Crash at every point in turn, and recover. A duplicate or a lie raises `AssertionError`.
 
     `effects` counts what the fake target has done: a number, or a number for each kind.
     `reset` empties that target before each run. `lost_reply` is what its client raises when a
-    call does not come back.
+    call does not come back. `signals` are sent to a workflow, by name, before each run.
     """
     __tracebackhide__ = True
-    test = _CrashTest(action, {} if args is None else args, effects, reset, deps, key, lost_reply)
+    test = _CrashTest(
+        action, {} if args is None else args, effects, reset, deps, key, lost_reply, signals
+    )
     with _without_logging():
         report = await test.run()
     if test.mistakes:
@@ -80,13 +83,21 @@ def crash_test_sync(
     deps: Any = NOT_GIVEN,
     key: str | None = None,
     lost_reply: Sequence[LostReply] | None = None,
+    signals: Mapping[str, Any] | None = None,
 ) -> CrashReport:
     """`crash_test`, for a test that has no event loop."""
     __tracebackhide__ = True
     if running_loop() is not None:
         raise InvalidInput("crash_test_sync would block the event loop; await crash_test")
     test = crash_test(
-        action, args, effects=effects, reset=reset, deps=deps, key=key, lost_reply=lost_reply
+        action,
+        args,
+        effects=effects,
+        reset=reset,
+        deps=deps,
+        key=key,
+        lost_reply=lost_reply,
+        signals=signals,
     )
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         outcome = runner.run(_caught(test))
@@ -135,8 +146,12 @@ class _CrashTest:
         deps: Any,
         key: str | None,
         errors: Sequence[LostReply] | None,
+        signals: Mapping[str, Any] | None,
     ) -> None:
         _require_usable(action, args, effects, reset, errors)
+        if not isinstance(signals, Mapping | None):
+            raise InvalidInput(f"signals maps the signals' names to values, not {signals!r:.80}")
+        self._signals = signals or {}
         if key is not None and reset is None:
             raise InvalidInput("with one key for every run, the fake target needs reset= too")
         self._action, self._args, self._effects = action, args, effects
@@ -174,7 +189,7 @@ class _CrashTest:
         key = f"crash-{secrets.token_hex(4)}" if self._key is None else self._key
         with tempfile.TemporaryDirectory(prefix="semel-test-") as folder:
             trial = Trial(self._action, faults, self._deps, Path(folder))
-            return await trial.run(key, self._args), faults
+            return await trial.run(key, self._args, self._signals), faults
 
     def _count(self) -> Effects:
         counted: Any = self._effects()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from semel.core.command import Attempt, Command, record_of
-from semel.core.identity import HOOK_PREFIX
+from semel.core.identity import HOOK_PREFIX, UNDO_PREFIX
 from semel.core.rule import State
 from semel.testing.faults import Effects
 from semel.testing.trials import Outcome
@@ -153,7 +153,7 @@ def _without_hooks(run: Outcome) -> Effects:
     """Leave out the effects of hooks: a doubt fires hooks that a run with no fault does not."""
     own = {run.commands[0].id}
     for command in run.commands:
-        if command.parent in own:
+        if command.parent in own or command.action.startswith(UNDO_PREFIX):
             own.add(command.id)
     others = (_effects_of(command, run) for command in run.commands if command.id not in own)
     return run.total - sum(others, Counter())

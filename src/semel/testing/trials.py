@@ -60,13 +60,15 @@ class Trial:
         self._binding = binding_of_action(action)
         self._host = _OnlyWorker()
 
-    async def run(self, key: str, args: Mapping[str, Any]) -> Outcome:
+    async def run(self, key: str, args: Mapping[str, Any], signals: Mapping[str, Any]) -> Outcome:
         faults, before = self._faults, self._faults.count()
         first, second = self._folder / "first.db", self._folder / "second.db"
         with self._watched():
             async with self._opened(first) as clock:
                 stepper = stepper_of(clock)
                 faults.on_crash = lambda: _crash(stepper, second)
+                for name, value in signals.items():
+                    await self._action.signal(key, name, value)
                 await self._action.once(key).submit(**args)
                 commands = await self._play_out(stepper)
             if faults.dead:
