@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from simulation.judge import AT_MOST_ONCE, NO_GUESSING, NOTHING_LOST, SAME_ANSWER
 from simulation.program import HOOKED
-from simulation.scenario import Kind
+from simulation.scenario import PEOPLE, UNDOING, Kind
 from simulation.truth import BY_HAND, Story
 from simulation.witness import DID_NOT_HAPPEN, FINISHED, Row
 
@@ -43,6 +43,8 @@ class Auditor:
                 self._check_state(kind, row)
             elif row.action == "order":
                 self._check_workflow(row)
+            if row.parent and (parent := self._world.witness.rows[row.parent]).action == "order":
+                self._check_one_path(parent)
             if before is None and row.parent:
                 self._check_child(row)
 
@@ -64,10 +66,16 @@ class Auditor:
             self._has_settled.add(row.id)
 
     def _retries(self, row: Row) -> int:
-        """How often a person has ordered it tried again, by itself or with its workflow."""
-        parent = self._world.witness.rows.get(row.parent or "")
-        own = self._story(row).count("retry", "force", "correct")
-        return own + (self._retries(parent) if parent else 0)
+        """How often a person has ordered it tried again: itself, its workflow or a step of that."""
+        rows = self._world.witness.rows
+        while row.parent and not row.action.startswith("semel.revert"):
+            row = rows[row.parent]
+        family = [row]
+        for member in family:
+            family += self._world.witness.children(member).values()
+        if row.action == UNDOING:  # which goes on when any undo that it waits for is retried
+            family = [other for other in rows.values() if other.action.startswith(UNDOING)]
+        return sum(self._story(each).count("retry", "force", "correct") for each in family)
 
     def _check_step(self, before: Row, row: Row) -> None:
         step = f"{row} went from {before.state} to {row.state}"
@@ -151,11 +159,17 @@ class Auditor:
             results = [json.loads(c.result) for c in children.values() if c.result]
             if not all(part in "+".join(results) for part in json.loads(row.result).split("+")):
                 self._fail("workflows", f"{row} succeeded with {row.result}; children: {results}")
-        if row.state == "failed" and not row.actor:  # a plan's step may also run out of budget
+        if row.state == "failed" and row.actor in (
+            None,
+            *PEOPLE,
+        ):  # a plan's step may also run out of budget
             if not any(child.id in self._has_settled for child in children.values()):
                 self._fail("workflows", f"{row} failed, and no child of it had")
+
+    def _check_one_path(self, row: Row) -> None:
+        children = self._world.witness.children(row)
         if "fallback" in children and children["first"].state in ("pending", "running"):
-            if not self._story(children["first"]).orders:
+            if not self._story(children["first"]).count("force"):
                 self._fail("workflows", f"{row} retries a child that it had moved past")
 
     def _check_child(self, row: Row) -> None:

@@ -6,14 +6,13 @@ Each decision is made from the ledger as it stood a moment before, as from a pag
 from __future__ import annotations
 
 import contextlib
-import json
 import math
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 import semel
 from simulation.node import Node
-from simulation.scenario import PLAN
+from simulation.scenario import PEOPLE, PLAN
 from simulation.truth import BY_HAND, Order, Story
 from simulation.witness import DID_NOT_HAPPEN, FINISHED, Row, RunRow
 
@@ -58,8 +57,10 @@ class Operator:
 
         world.scheduler.after(self._chance.choice((0, 0, 0.05, 0.5)) * world.faults.storm, start)
 
-    def _order(self, what: str, row: Row, decision: Decision, *, versioned: bool = True) -> None:
-        order = Order(what, row.args, row.attempt, row.attempt if versioned else math.inf)
+    def _order(
+        self, what: str, row: Row, decision: Decision, *, versioned: bool = True, **more: Any
+    ) -> None:
+        order = Order(what, row.args, row.attempt, row.attempt if versioned else math.inf, **more)
 
         async def send(app: semel.App) -> None:
             stale = versioned and self._witness.rows[row.id].version != row.version
@@ -76,10 +77,32 @@ class Operator:
             self._order("happened", row, lambda a: a.resolve(row.id, happened, version=row.version))
         elif carelessly or not story.may_yet_act:
             absent = semel.DidNotHappen()
-            self._order("absent", row, lambda a: a.resolve(row.id, absent, version=row.version))
+            again = self._world.faults.storm and self._chance.random() < 0.4
+            self._order(
+                "absent",
+                row,
+                lambda app: app.resolve(row.id, absent, version=row.version, retry=again),
+                retries=again,
+            )
 
     def _approve(self, row: Row) -> None:
-        self._order("approve", row, lambda app: app.approve(row.id, version=row.version))
+        who = self._chance.choice((None, *PEOPLE))
+        if not self._world.faults.storm:  # any of them may have corrected it
+            who = f"deputy {next(self._world.scheduler.serials)}"
+        self._order(
+            "approve", row, lambda app: app.approve(row.id, actor=who, version=row.version), who=who
+        )
+
+    def _correct(self, row: Row) -> None:
+        who, amount = self._chance.choice(PEOPLE), 10 + next(self._world.scheduler.serials)
+        self._order(
+            "correct",
+            row,
+            lambda app: app.retry(row.id, args={"amount": amount}, actor=who),
+            versioned=False,
+            who=who,
+            amount=amount,
+        )
 
     # During the storm.
 
@@ -98,6 +121,9 @@ class Operator:
             self._decide(f"{method} {name}", lambda app: getattr(app, method)(name))
         elif luck < 0.3 and self._witness.runs:
             self._meddle_with_run(pick(list(self._witness.runs.values())))
+        elif ours and world.scenario.undos and luck > 0.85:
+            row = pick(ours)
+            self._order("undo", row, lambda app: app.undo(row.id), versioned=False)
         elif ours:
             self._meddle_with(pick(open_rows if open_rows and luck < 0.95 else ours))
 
@@ -114,8 +140,8 @@ class Operator:
     def _meddle_with(self, row: Row) -> None:
         likely = {
             "in_doubt": ("resolve", "resolve", "resolve", "force"),
-            "held": ("approve",) * 8,
-            "failed": ("retry", "retry", "correct"),
+            "held": ("approve",) * 8 + ("correct",),
+            "failed": ("retry", "retry", "retry", "correct", "correct", "force"),
             "cancelled": ("retry",),
         }.get(row.state, ("watch", "watch", "watch", "cancel"))
         anything = ("resolve", "force", "retry", "correct", "approve", "cancel", "cancel")
@@ -130,9 +156,8 @@ class Operator:
             self._order(what, row, lambda app: app.retry(row.id, force=True, version=row.version))
         elif what == "retry":
             self._order(what, row, lambda app: app.retry(row.id), versioned=False)
-        elif what == "correct" and row.parent is None:
-            args = {"amount": json.loads(row.args)["amount"] + 10}
-            self._order(what, row, lambda app: app.retry(row.id, args=args), versioned=False)
+        elif what == "correct" and (row.parent is None or not self._world.scenario.plan):
+            self._correct(row)
 
     def _meddle_with_run(self, run: RunRow) -> None:
         pick = self._chance.choice

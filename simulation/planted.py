@@ -257,6 +257,91 @@ def other_arguments_taken(right, action, draft, record):
     pass
 
 
+# Undoing, repairs and approvals.
+
+
+@fault("core.undoing:still_busy", "undo")
+def undo_passes_doubt(right, records, **options):
+    return right(records, doubts=False)
+
+
+@fault("store.undoing:accept_undos", "undo")
+async def undoes_what_did_not_happen(right, session, walk, covered):
+    with contextlib.ExitStack() as stack:
+        for record in covered:
+            if record.facts.cleared and record.facts.undo is None:
+                stack.enter_context(pretending(record, state=State.SUCCEEDED))
+        await right(session, walk, covered)
+
+
+@fault("store.undoing:accept_undos", "undo")
+async def undone_by_each_undoing(right, session, walk, covered):
+    for record in covered:
+        if not record.terms.workflow and not walk.facts.notes.get(record.id):
+            record.facts.undo, walk.facts.notes[record.id] = None, True
+    with contextlib.ExitStack() as stack:
+        for record in covered:
+            stack.enter_context(pretending(record, key=f"{record.key}/{walk.id}"))
+        await right(session, walk, covered)
+
+
+@fault("store.undoing:covered_by", "undo")
+async def undo_oldest_first(right, session, root):
+    return (await right(session, root))[::-1]
+
+
+@fault("core.undoing:queue_behind", "undo")
+def undos_side_by_side(right, undo, newer, now):
+    pass
+
+
+@fault("core.undoing:has_landed_late", "undo operator")
+def late_effect_not_undone(right, record, former_state):
+    return False
+
+
+@fault("core.undoing:has_come_to_nothing", "undo operator")
+def cancel_undoes_nothing(right, workflow):
+    return workflow.state == State.FAILED
+
+
+@fault("core.decisions:why_not_retryable", "undo operator")
+def retried_while_undoing(right, record):
+    with pretending(record.facts, undoing=None):
+        return right(record)
+
+
+@fault("store.repairs:_failed_by", "workflows operator")
+async def parent_stays_failed(right, session, record, force):
+    return []
+
+
+@fault("store.repairs:_require_awaited", "workflows operator")
+async def retried_beside_its_fallback(right, session, record, ancestors):
+    pass
+
+
+@fault("store.family:_if_still_failed", "workflows operator")
+async def fallback_beside_a_retry(right, session, ids):
+    return list((await session.load(ids)).values())
+
+
+@fault("core.approval:why_not_approve", "people operator")
+def anyone_approves(right, record, name):
+    return None
+
+
+@fault("core.approval:add", "people")
+def one_approval_is_enough(right, record, name):
+    with pretending(record.facts, people=1):
+        right(record, name)
+
+
+@fault("runtime.corrections:approval_needed", "people workflows operator")
+async def corrected_step_not_held(right, session, engine, record, args):
+    return (await right(session, engine, record, args))._replace(people_above=None)
+
+
 # Plans.
 
 

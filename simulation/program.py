@@ -10,7 +10,7 @@ import semel
 from semel.core.codec import Codec
 from semel.loops import run_inline, settle
 from simulation.process import EPOCH, Process
-from simulation.scenario import BUDGET, EVENT, Kind
+from simulation.scenario import BUDGET, EVENT, LARGE, UNDO, Kind
 from simulation.target import Hear, Reply
 from simulation.truth import Try
 
@@ -38,7 +38,7 @@ def build(world: "World", process: Process) -> semel.App:
     for kind in scenario.kinds.values():
         _Handlers(world, process, kind).declare(app)
     if scenario.workflows:
-        _declare_workflow(app)
+        _declare_workflow(app, scenario.orders_undo, scenario.order_people)
     if scenario.hooks:
 
         @app.on(*HOOKED)
@@ -55,8 +55,12 @@ def _cost(amount: int) -> dict[str, int]:
     return {BUDGET: amount}
 
 
-def _declare_workflow(app: semel.App) -> None:
-    @app.workflow(cost=_cost, backoff=0.05)
+def _approval_by(people: int) -> semel.Approval | None:
+    return semel.Approval(when=lambda amount: amount >= LARGE, people=people) if people else None
+
+
+def _declare_workflow(app: semel.App, undo: bool, people: int) -> None:
+    @app.workflow(cost=_cost, backoff=0.05, undo=undo, approval=_approval_by(people) or False)
     async def order(ctx: semel.Context, amount: int, shape: str, first: str, second: str) -> str:
         def child(action: str, name: str) -> Awaitable[str]:
             return action_named(app, action).once(ctx.child_key(name)).run(amount=1)
@@ -84,6 +88,8 @@ class _Handlers:
 
     def declare(self, app: semel.App) -> None:
         kind = self._kind
+        if kind.name.startswith(UNDO):
+            return self._declare_undo(action_named(app, kind.name.removeprefix(UNDO)))
         action = app.action(
             name=kind.name,
             timeout=kind.timeout,
@@ -91,7 +97,7 @@ class _Handlers:
             backoff=0.05,
             idempotent=kind.window or False,
             prepares=kind.prepares,
-            approval=kind.approval,
+            approval=_approval_by(kind.people) or kind.approval,
             doubt="ignore" if kind.ignore_doubt else "hold",
             concurrency=kind.concurrency,
             rate=kind.rate and f"{kind.rate}/s",
@@ -106,6 +112,25 @@ class _Handlers:
         if kind.tracks:
             action.revert(max_attempts=2)(self._as_declared(self._revert))
             action.reconcile(self._as_declared(self._reconcile))
+
+    def _declare_undo(self, action: semel.Action[..., Any]) -> None:
+        kind = self._kind
+        undo = action.undo(
+            timeout=kind.timeout,
+            max_attempts=kind.max_attempts,
+            backoff=0.05,
+            idempotent=kind.window or False,
+            prepares=kind.prepares,
+            approval=kind.approval,
+            retry_on=ConnectionRefusedError,
+            refuse_on=PermissionError,
+        )(self._as_declared(self._undo))
+        if kind.trust is not None:
+            undo.check(trust_absence_after=kind.trust)(self._as_declared(self._check))
+
+    async def _undo(self, ctx: semel.Context, command: semel.Command) -> str:
+        self._world.undo_auditor.undo_started(command)
+        return await self._act(ctx, 0)
 
     def _as_declared(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if not self._kind.sync:

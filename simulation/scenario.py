@@ -15,6 +15,10 @@ from typing import Any
 BUDGET = "coins"
 EVENT = "wakeup"
 PLAN = "fair"
+UNDOING = "semel.undo"
+UNDO = f"{UNDOING}:"
+LARGE = 2  # the least amount that needs the approval of named people
+PEOPLE = ("ann", "bob", "cy", "di", "ed")  # the first makes the calls
 SHAPES = ("chain", "fallback", "fan", "nest")
 
 # The usual chances: for each statement, commit, request or tenth of a second.
@@ -56,6 +60,8 @@ FEATURES: dict[str, Callable[[Scenario], object]] = {
     "plan": lambda s: s.plan,
     "prepares": lambda s: any(kind.prepares for kind in s.kinds.values()),
     "sync": lambda s: any(kind.sync for kind in s.kinds.values()),
+    "people": lambda s: s.order_people or any(kind.people for kind in s.kinds.values()),
+    "undo": lambda s: s.orders_undo,
     "windowed": lambda s: "windowed" in s.kinds,
     "workflows": lambda s: s.workflows,
 }
@@ -73,6 +79,7 @@ class Kind:
     window: float | None = None  # how long the target remembers a token
     prepares: bool = False
     approval: bool = False
+    people: int = 0  # who must approve a large amount
     tracks: bool = False
     ignore_doubt: bool = False
     concurrency: int | None = None
@@ -115,7 +122,20 @@ class Scenario:
         self.plan = self._plan() if has_plan else None
         self.runs = pick((1, 2, 3)) if has_plan else 0
         self.workflows = has_plan or odds(0.5)
+        self.undos = odds(0.45)
+        self.orders_undo = self.undos and self.workflows and odds(0.8)
+        self.order_people = pick((0, 0, 1, 2)) if self.workflows and not has_plan else 0
         self.jobs = self._jobs(chance.randint(0, 4) if has_plan else chance.randint(4, 14))
+        if self.undos:
+            self._add_undos()
+
+    def _add_undos(self) -> None:
+        """They come last, so that no job or step is drawn from them."""
+        pick, odds = self._chance.choice, self._odds
+        traits = ({}, {"trust": 0.2}, {"window": 1e9}, {"prepares": True}, {"approval": True})
+        for name in [name for name, kind in self.kinds.items() if not kind.tracks and odds(0.8)]:
+            shape = odds(0.4), pick((0.15, 0.3, 0.6)), pick((1, 2, 3))
+            self.kinds[UNDO + name] = Kind(UNDO + name, *shape, **pick(traits))
 
     def has(self, feature: str) -> bool:
         return bool(FEATURES[feature](self))
@@ -133,6 +153,7 @@ class Scenario:
             "windowed": {"window": timeout * pick((3, 3, 6))},
             "prepares": {"prepares": True, "trust": pick((None, None, 0.05, 0.4))},
             "approval": {"approval": True, "trust": pick((None, None, 0.05, 0.4))},
+            "quorum": {"people": pick((1, 2))},
             "cheap": {"ignore_doubt": True},
             "both": {"window": 1e9, "trust": 0.4, "prepares": odds(0.5)},
         }
@@ -166,9 +187,12 @@ class Scenario:
         jobs = []
         for number in range(count):
             action, args = pick(list(self.kinds)), {"amount": 1}
-            if self.workflows and odds(0.35):
+            if self.workflows and odds(0.7 if self.orders_undo else 0.35):
                 action, args = "order", self._order(1)
+            if (action == "quorum" or (action == "order" and self.order_people)) and odds(0.5):
+                args["amount"] = LARGE + 1
             options = {
+                "actor": PEOPLE[0] if args["amount"] > LARGE else None,
                 "lane": pick(("east", "west")) if odds(in_lanes) else None,
                 "delay": chance.uniform(0, 1) if odds(0.15) else None,
                 "start_within": chance.uniform(0.05, 1) if odds(0.12) else None,

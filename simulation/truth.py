@@ -63,10 +63,13 @@ class Order:
     It was made after attempt `earliest` had begun, and before any after `latest`.
     """
 
-    what: str  # absent, force, retry, correct or approve
+    what: str  # absent, force, retry, correct, approve or undo
     args: str  # as the person saw them
     earliest: int
     latest: float
+    who: str | None = None
+    amount: int | None = None  # that a correction gives; no two give the same
+    retries: bool = False  # an "absent" that is a retry as well
 
 
 @dataclass(eq=False)
@@ -85,7 +88,7 @@ class Story:
         return f"{self.action} {self.key!r}"
 
     def count(self, *whats: str) -> int:
-        return sum(order.what in whats for order in self.orders)
+        return sum(o.what in whats or (o.retries and "retry" in whats) for o in self.orders)
 
     def ruled_out(self, number: int) -> bool:
         """Whether a person said that this attempt did not happen, rightly or not."""

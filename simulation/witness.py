@@ -98,6 +98,7 @@ class Witness:
         paused = self._select(("action",), "semel_actions WHERE paused_at IS NOT NULL")
         self.paused = [action for (action,) in paused]
         world.auditor.commit(changes, was_paused)
+        world.undo_auditor.commit(changes)
         for _, row in changes:
             world.operator.see_change(row)
         if world.scenario.plan:

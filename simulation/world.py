@@ -28,6 +28,7 @@ from simulation.scenario import Scenario
 from simulation.scheduler import Scheduler, Thread
 from simulation.target import Target
 from simulation.truth import Story
+from simulation.undo_auditor import UndoAuditor
 from simulation.witness import Witness
 
 _CALM_SECONDS = 120.0  # the time that everything has to settle in
@@ -95,7 +96,7 @@ def _installed(world: World) -> Iterator[None]:
         stack.enter_context(
             mock.patch("semel.store.ledger.database_at", lambda url, host: Database(world, host))
         )
-        for module in ("binding", "calls", "context"):
+        for module in ("binding", "calls", "context", "undoing"):
             stack.enter_context(mock.patch(f"semel.runtime.{module}.block_on", block_on))
         # Or an app read after its close would be closed at our exit, on a loop that runs no more.
         stack.enter_context(mock.patch("semel.runtime.binding._lazy", set()))
@@ -121,6 +122,7 @@ class World:
         self.judge = Judge(self)
         self.auditor = Auditor(self)
         self.plan_auditor = PlanAuditor(self)
+        self.undo_auditor = UndoAuditor(self)
         self.people = People(self)
         self.operator = Operator(self)
         self._every_node: list[Node] = []
@@ -208,6 +210,7 @@ class World:
         else:
             self.auditor.close()
             self.plan_auditor.close()
+            self.undo_auditor.close()
             self.note("all is settled")
             self.scheduler.stopped = True
         self.scheduler.after(_LOOK_SECONDS, self._look_for_the_end)

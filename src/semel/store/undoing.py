@@ -14,7 +14,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Protocol
 
-from semel.core import undoing
+from semel.core import approval, undoing
 from semel.core.decisions import Signature
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX, child_key
 from semel.core.intake import Draft
@@ -101,7 +101,7 @@ async def _catch_up(session: Accepting, late: Record) -> None:
 async def begin(session: Accepting, root: Record, by: Signature) -> Record:
     """Accept the undoing of a locked command, or return the one that it has."""
     name = child_key(root.action, root.key, "undo")
-    draft = _draft_about(session, root, UNDO_ACTION, name, UNDOING_TERMS, by.actor or root.actor)
+    draft = _draft_about(session, root, UNDO_ACTION, name, UNDOING_TERMS, by.actor)
     (accepted,) = await _accept_about(session, [(draft, root)])
     walk = (await session.load([accepted.id])).get(accepted.id, accepted)
     if walk.state != State.PENDING or walk.attempt or root.facts.undoing == walk.id:
@@ -160,6 +160,7 @@ async def accept_undos(session: Accepting, walk: Record, covered: Sequence[Recor
     undos = await _queue(session, await _accept_about(session, pairs))
     for (_, record), undo in zip(pairs, undos, strict=True):
         undoing.assign(record, undo, session.now)
+        approval.add_requesters(undo, [record.actor])
 
 
 def _draft_about(
