@@ -10,6 +10,7 @@ import semel
 from simulation.histories.model import FINISHED, NOT_HAPPENED, Commands
 from simulation.histories.program import ACTIONS, INBOX
 from simulation.histories.target import Args
+from simulation.histories.undoing import UNDOING, UNDONE_ROLES, label
 
 if TYPE_CHECKING:
     from simulation.histories.history import History
@@ -58,22 +59,36 @@ def _shown(history: History, command: semel.Command) -> Args | None:
     return Args(args["cents"], args["currency"]) if "cents" in args else None
 
 
-def _resolve(history: History, work: str, command: semel.Command, *, with_result: bool) -> bool:
+def _resolve(
+    history: History, work: str, command: semel.Command, *, with_result: bool, retry: bool = False
+) -> bool:
     unsure = history.target.on_the_way[work] or command.state == "running"
-    if unsure or history.model.works[work].role not in ACTIONS:
+    is_undo = command.action.startswith(UNDOING)
+    if unsure or not (is_undo or history.model.works[work].role in ACTIONS):
         return False
     if effects := history.target.effects[work]:
         kind = "resolve as happened" if with_result else "resolve with no result"
         verdict: Any = semel.Happened(effects[-1].receipt if with_result else None)
     else:
         kind, verdict = "resolve as not happened", semel.DidNotHappen()
-    call = history.app.resolve(command.id, verdict, version=command.version)
-    return _decide(history, kind, work, call)
+    if retry := retry and not effects:
+        kind += ", and retry"
+    call = history.app.resolve(command.id, verdict, version=command.version, retry=retry)
+    done = _decide(history, kind, work, call)
+    if done and retry:
+        history.model.retried(work, _shown(history, command))
+    return done
 
 
 @_about("in_doubt")
 def resolve(history: History, chance: Random, work: str, commands: Commands) -> None:
-    _resolve(history, work, commands[work], with_result=chance.random() < 0.6)
+    _resolve(
+        history,
+        work,
+        commands[work],
+        with_result=chance.random() < 0.6,
+        retry=chance.random() < 0.5,
+    )
 
 
 @_about(*NOT_HAPPENED)
@@ -82,13 +97,13 @@ def retry(history: History, chance: Random, work: str, commands: Commands) -> No
         history.model.retried(work, _shown(history, commands[work]))
 
 
-@_about("in_doubt")
+@_about("in_doubt", "failed")
 def force(history: History, chance: Random, work: str, commands: Commands) -> None:
     command = commands[work]
     call = history.app.retry(command.id, force=True, version=command.version)
     if _decide(history, "force", work, call):
-        history.model.retried(work, _shown(history, command))
-        history.model.repeats_allowed[work] += 1
+        history.model.retried(work, _shown(history, command), forced=True)
+        history.model.repeats_allowed[work] += command.state != "failed"
 
 
 @_about(*NOT_HAPPENED, "held", "pending")
@@ -100,6 +115,14 @@ def correct(history: History, chance: Random, work: str, commands: Commands) -> 
     change: dict[str, Any] = {"cents": args.cents}
     if command.args is None:  # pruned, so what has no default must be given again
         change |= {"work": work} | chance.choice(({}, {"currency": args.currency}))
+    if chance.random() < 0.3:  # with none of the app's code
+        words = [word for pair in change.items() for word in ("--set", "{}={}".format(*pair))]
+        history.say(f"semel retry {work} {' '.join(words)}")
+        if history.semel(
+            "retry", command.id, "--version", command.version, *words, may_refuse=True
+        ):
+            history.model.corrected(work, args, commands)
+        return
     call = history.app.retry(command.id, args=change, version=command.version)
     if _decide(history, "correct", f"{work} with {change}", call):
         history.model.corrected(work, args, commands)
@@ -113,7 +136,26 @@ def cancel(history: History, chance: Random, work: str, commands: Commands) -> N
 
 @_about("held")
 def approve(history: History, chance: Random, work: str, commands: Commands) -> None:
-    _decide(history, "approve", work, history.app.approve(commands[work].id))
+    _approve(history, work, commands[work], chance.choice(("ann", "bob", "cy")))
+
+
+def _approve(history: History, work: str, command: semel.Command, who: str) -> bool:
+    call = history.app.approve(command.id, actor=who, version=command.version)
+    if done := _decide(history, "approve", f"{work} as {who}", call):
+        history.model.works[work].approvers.setdefault(_shown(history, command), set()).add(who)
+    return done
+
+
+@_about(*FINISHED)
+def undo(history: History, chance: Random, work: str, commands: Commands) -> None:
+    _decide(history, "undo", work, history.app.undo(commands[work].id))
+
+
+def retry_an_undo(history: History, chance: Random) -> None:
+    history.commands()
+    if failed := [c for c in history.undoing.commands if c.state == "failed"]:
+        command = chance.choice(failed)
+        _decide(history, "retry an undo", command.key, history.app.retry(command.id))
 
 
 def pause(history: History, chance: Random) -> None:
@@ -132,11 +174,15 @@ def do_what_needs_a_person(history: History) -> bool:
             role = history.model.works[work].role
             lacks_result = command.state == "succeeded" and command.result is None
             if command.state == "held":
-                done |= _decide(history, "approve", work, history.app.approve(command.id))
+                done |= _approve(history, work, command, f"deputy {next(history.serials)}")
             elif (command.state == "in_doubt" and role not in history.release.checked) or (
                 lacks_result and repr(command.key) in reasons
             ):
                 done |= _resolve(history, work, command, with_result=True)
+        doubted = {c.id: c for c in history.undoing.commands if c.state == "in_doubt"}
+        for work, command in commands.items():
+            if command.undo in doubted and history.model.works[work].role != UNDONE_ROLES[0]:
+                done |= _resolve(history, label(work), doubted[command.undo], with_result=True)
     return done
 
 
@@ -147,5 +193,7 @@ STEPS = {
     "correct": (correct, 3),
     "cancel": (cancel, 1.5),
     "approve": (approve, 3),
+    "undo": (undo, 1.5),
+    "retry an undo": (retry_an_undo, 1),
     "pause": (pause, 0.7),
 }

@@ -22,6 +22,7 @@ from simulation.histories.machine import Machine, Process
 from simulation.histories.model import FINISHED, Commands, Model
 from simulation.histories.program import Program, Release
 from simulation.histories.target import Args, Target
+from simulation.histories.undoing import UNDOING, Undoing
 
 STEPS = workload.STEPS | decisions.STEPS | upkeep.STEPS
 _CALM_SECONDS = 400.0
@@ -59,6 +60,7 @@ class History:
         self.may_crash = False
         self.model = Model(self)
         self.target = Target(self)
+        self.undoing = Undoing(self)
         self.release = Release()
         self.undelivered: list[tuple[str, Args]] = []
         self.serials = itertools.count(1)
@@ -119,7 +121,8 @@ class History:
                 return self.fail("all work ends", "; ".join(unfinished))
             pause = 0.5 if decisions.do_what_needs_a_person(self) else min(pause * 2, 30)
             self.wait(pause)
-        self.model.audit_the_end(self.commands())
+        self.model.audit_the_end(commands := self.commands())
+        self.undoing.audit_the_end(commands)
         upkeep.answers(self)
 
     def _unfinished(self) -> list[str]:
@@ -128,6 +131,7 @@ class History:
             for work, command in self.commands().items()
             if command.state not in FINISHED
         ]
+        found += [f"{c} ({c.reason})" for c in self.undoing.commands if c.state not in FINISHED]
         found += [f"a request for {work} is on its way" for work in +self.target.on_the_way]
         return found + [f"{work} is not taken in" for work, _ in self.undelivered]
 
@@ -191,7 +195,9 @@ class History:
         """The ledger as the API lists it, held against the target."""
         accepted = {work for work, it in self.model.works.items() if it.accepted}
         found: Commands = {}
-        for command in self.call(self.app.list(limit=1000)):
+        listed = self.call(self.app.list(limit=1000))
+        self.undoing.commands = [c for c in listed if c.action.startswith(UNDOING)]
+        for command in (c for c in listed if not c.action.startswith(UNDOING)):
             role = self.release.role_of(command.action)
             work = self.model.by_key.get((role or "", command.key))
             if role is None:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import semel
-from simulation.histories.program import ACTIONS
+from simulation.histories.program import ACTIONS, REVIEWED_OVER
 from simulation.histories.target import Args
+from simulation.histories.undoing import lineage
 
 if TYPE_CHECKING:
     from simulation.histories.history import History
@@ -37,7 +38,9 @@ class Work:
     may_change: bool = False  # an ancestor was corrected, so a pass may bring other arguments
     dormant_since: str | None = None  # the corrected ancestor, until a pass asks for it again
     moved_past: bool = False  # its parent's fallback or refund has started
-    retried_by_hand: bool = False
+    retried_by_hand: bool = False  # with force
+    approvers: dict[Args | None, set[str]] = field(default_factory=dict)
+    to_review: set[Args] = field(default_factory=set)  # given by hand, below a review
     needed_by: set[str] = field(default_factory=set)
 
 
@@ -102,13 +105,15 @@ class Model:
 
     # What people decide. `before` is how the ledger stood.
 
-    def retried(self, work: str, shown: Args | None) -> None:
+    def retried(self, work: str, shown: Args | None, *, forced: bool = False) -> None:
         it = self.works[work]
         for name in (work, *ancestors(work)):
-            if name in self.works:
+            if forced and name in self.works:
                 self.works[name].retried_by_hand = True
         for name in list(self._repeats_on_retry):
-            if work in (name, *ancestors(name)) or name.startswith("shared"):
+            # The workflows that it failed are retried with it, and ask for their other steps.
+            related = work.partition("/")[0] == name.partition("/")[0]
+            if related or "shared" in (name[:6], work[:6]):
                 self.repeats_allowed[name] += self._repeats_on_retry.pop(name)
         if shown in it.ever_given and it.may_change:
             it.allowed = {shown}
@@ -122,6 +127,8 @@ class Model:
         it = self.works[work]
         it.allowed = {args}
         it.ever_given.add(args)
+        if any(self.works[name].role == "review" for name, _ in lineage(before[work], before)):
+            it.to_review |= {args} if it.role != "review" else set()
         for name, below in self._below(work):
             below.may_change, below.asked_for = True, False
             if name in before and before[name].state in NOT_HAPPENED:
@@ -170,6 +177,9 @@ class Model:
             self._fail("work has its own handler", f"{work} is given to the handler of {role}")
         if args not in it.allowed:
             self._fail("the last arguments", f"{work} starts with {args}, not {sorted(it.allowed)}")
+        if args in it.to_review or (role == "review" and args.cents > REVIEWED_OVER):
+            if len(approvers := it.approvers.get(args, set())) < 2:
+                self._fail("approval", f"{work} starts with {args}, approved by {approvers}")
         if it.dormant_since is not None:
             why = f"{it.dormant_since} was corrected and no pass has asked for it"
             self._fail("the last arguments", f"{work} starts, though {why}")
@@ -206,7 +216,8 @@ class Model:
         for work, command in commands.items():
             it, parent = self.works[work], commands.get(work.rpartition("/")[0])
             wanted = it.asked_for and parent is not None and parent.state == "succeeded"
-            if command.state == "cancelled" and not it.cancelled and (wanted or not it.may_change):
+            called_off = it.cancelled or any(line.event == "undoing" for line in command.history)
+            if command.state == "cancelled" and not called_off and (wanted or not it.may_change):
                 self._fail("nothing is lost", f"{work} is cancelled, and nobody cancelled it")
 
     def audit_pruning(self, before: Commands, after: Commands) -> None:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import semel
 from semel.inbox import Message, Poller
 from simulation.histories.target import LATEST_SECONDS, WINDOW_SECONDS, Args
+from simulation.histories.undoing import SALE, UNDONE_ROLES
 
 if TYPE_CHECKING:
     from simulation.histories.history import History
@@ -27,7 +28,12 @@ ACTIONS: dict[str, dict[str, Any]] = {
     "text": {"rate": "1/s"},
     "gift": {},  # declared only once it can take a name that another action has given up
 }
-WORKFLOWS: dict[str, dict[str, Any]] = {"order": {}, "review": {"approval": True}}
+REVIEWED_OVER = 500  # cents
+WORKFLOWS: dict[str, dict[str, Any]] = {
+    "order": {},
+    "review": {"approval": semel.Approval(when=lambda cents: cents > REVIEWED_OVER, people=2)},
+    SALE: {"undo": True},
+}
 INBOX = "news"
 SHARED_ARGS = Args(7, "EUR")
 _DEEPEST = 3
@@ -74,7 +80,7 @@ def shape(seed: int, work: str) -> list[tuple[str, Child, Child]]:
         nests = may_nest and work.count("/") + 1 < _DEEPEST and chance.random() < 0.35
         return Child(
             f"{work}/{name}",
-            chance.choice(("order", "order", "order", "review") if nests else _STEPS),
+            chance.choice(("order", "order", SALE, "review") if nests else _STEPS),
             chance.choice(("child_key", "child_key", "token")),
             own_args=chance.random() < 0.5,
             delay=chance.choice((None, None, None, None, None, 5.0)),
@@ -124,6 +130,8 @@ class Program:
             else:
                 declare = self.app.action(name=name, **{"timeout": 10, **options})
                 self.actions[role] = action = declare(self._handler(role))
+                if role in UNDONE_ROLES:
+                    history.undoing.declare(role, action)
                 if role in release.checked:
                     action.check(trust_absence_after=LATEST_SECONDS + 1)(self._check)
 

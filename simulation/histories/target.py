@@ -87,7 +87,7 @@ class Target:
                 return effect.receipt
         effects.append(Effect(now, token, f"receipt {len(effects) + 1} for {work}"))
         self._history.counts["effects"] += 1
-        self._history.model.acted(work)
+        (self._history.undoing if role == "semel.undo" else self._history.model).acted(work)
         return effects[-1].receipt
 
     def look_up(self, work: str, token: str) -> semel.Happened | semel.DidNotHappen:

@@ -25,6 +25,7 @@ class Backup(NamedTuple):
     release: Release
     works: dict[str, Work]
     commands: Commands
+    undos: list[semel.Command]
 
 
 def answers(history: History) -> dict[str, tuple[Any, ...]]:
@@ -113,6 +114,7 @@ def prune(history: History, chance: Random) -> None:
         if forget:
             for work in [work for work in before if work not in after]:
                 history.model.forget(work)
+                history.undoing.forget(work)
             history.stop()
 
 
@@ -149,7 +151,8 @@ def back_up(history: History, chance: Random) -> None:
     history.stop()
     history.say("the database is backed up")
     release, works = copy.deepcopy(history.release), history.model.backup()
-    history.backup = Backup(history.ledger.back_up(), history.machine.now, release, works, commands)
+    data, undos = history.ledger.back_up(), history.undoing.commands
+    history.backup = Backup(data, history.machine.now, release, works, commands, undos)
 
 
 def _put_back(history: History, backup: Backup, how: str) -> None:
@@ -158,6 +161,7 @@ def _put_back(history: History, backup: Backup, how: str) -> None:
     history.ledger.put_back(backup.data, in_use=history.process.alive)
     history.release, history.spare = copy.deepcopy(backup.release), None
     history.model.restore(backup.works, backup.commands, backup.at)
+    history.undoing.restore(backup.commands, backup.undos, backup.at)
     history.undelivered[:] = [m for m in history.undelivered if m[0] in history.model.works]
 
 
@@ -184,7 +188,7 @@ def restore_under_the_worker(history: History, chance: Random) -> None:
         history.wait(0.02)
         # A handler that is about to start would act for a command that the model has forgotten.
         if not history.undelivered and all(
-            c.state != "running" for c in history.commands().values()
+            c.state != "running" for c in (*history.commands().values(), *history.undoing.commands)
         ):
             _put_back(history, history.backup, "under the live worker")
 

@@ -8,11 +8,22 @@ from typing import TYPE_CHECKING, Any
 import semel
 from simulation.histories.program import INBOX, SHARED_ARGS, shared_work
 from simulation.histories.target import TOO_MUCH, Args
+from simulation.histories.undoing import SALE
 
 if TYPE_CHECKING:
     from simulation.histories.history import History
 
-_ROLES = ("order",) * 6 + ("review", "review", "pay", "pay", "ship", "ship", "mail", "wire", "text")
+_ROLES = ("order", "order", SALE) * 2 + (
+    "review",
+    "review",
+    "pay",
+    "pay",
+    "ship",
+    "ship",
+    "mail",
+    "wire",
+    "text",
+)
 
 
 def _draw(history: History, chance: Random, role: str) -> tuple[str, str, Args] | None:
@@ -45,7 +56,7 @@ def submit(history: History, chance: Random, roles: tuple[str, ...] = _ROLES) ->
 
 
 def submit_a_workflow(history: History, chance: Random) -> None:
-    submit(history, chance, ("order", "order", "order", "review"))
+    submit(history, chance, ("order", "order", SALE, SALE, "review"))
 
 
 def submit_shared(history: History, chance: Random) -> None:
