@@ -33,7 +33,7 @@ class PlanAuditor:
         self._asked.update((b.id, known[b.id].version) for b in banners if b.id in known)
 
     def effect(self, attempt: Try) -> None:
-        if attempt.actor is None:
+        if not (attempt.actor or "").startswith("run:"):
             return
         acted = [s.undisputed_effects for s in self._world.stories.values()]
         spent = sum(tries[0].amount for tries in acted if tries and tries[0].actor == attempt.actor)

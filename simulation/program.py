@@ -75,8 +75,12 @@ def _declare_workflow(app: semel.App, undo: bool, people: int) -> None:
         before = await child(first, "first")
         if shape == "chain":
             return f"{before}+{await child(second, 'second')}"
+        if shape == "regret":
+            await child(second, "second")
+            raise semel.Refused("on second thoughts")
         inner = order.once(ctx.child_key("second"))
-        return f"{before}+{await inner.run(amount, 'fallback', second, first)}"
+        its_shape = "fallback" if shape == "nest" else "regret"
+        return f"{before}+{await inner.run(amount, its_shape, second, first)}"
 
 
 class _Handlers:

@@ -20,6 +20,7 @@ UNDO = f"{UNDOING}:"
 LARGE = 2  # the least amount that needs the approval of named people
 PEOPLE = ("ann", "bob", "cy", "di", "ed")  # the first makes the calls
 SHAPES = ("chain", "fallback", "fan", "nest")
+DOOMED_SHAPES = ("regret", "regret", "nested regret")  # they fail once their steps have happened
 
 # The usual chances: for each statement, commit, request or tenth of a second.
 FAULTS = {
@@ -188,7 +189,7 @@ class Scenario:
         for number in range(count):
             action, args = pick(list(self.kinds)), {"amount": 1}
             if self.workflows and odds(0.7 if self.orders_undo else 0.35):
-                action, args = "order", self._order(1)
+                action, args = "order", self._order(1, SHAPES + DOOMED_SHAPES * self.orders_undo)
             if (action == "quorum" or (action == "order" and self.order_people)) and odds(0.5):
                 args["amount"] = LARGE + 1
             options = {

@@ -183,6 +183,8 @@ def do_what_needs_a_person(history: History) -> bool:
         for work, command in commands.items():
             if command.undo in doubted and history.model.works[work].role != UNDONE_ROLES[0]:
                 done |= _resolve(history, label(work), doubted[command.undo], with_result=True)
+            elif command.undo in doubted and command.result is None:  # which its check needs
+                done |= _resolve(history, work, command, with_result=True)
     return done
 
 
