@@ -25,8 +25,8 @@ from semel.core.budgets import Every, Over
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput
-from semel.core.flow import Limit
 from semel.core.identity import PING_ACTION
+from semel.core.options import checks_options
 from semel.core.signals import Verdict
 from semel.core.statement import StatementReport
 from semel.inbox.extension import InboxExtension
@@ -42,7 +42,7 @@ from semel.runtime.costs import declare_budget
 from semel.runtime.declaration import ActionOptions, CommonOptions, WorkflowOptions, declare
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around, as_context_manager
-from semel.runtime.limiting import declare_limit
+from semel.runtime.limiting import SharedLimit, declare_limit
 from semel.runtime.registry import Registry, is_built_in
 from semel.runtime.schedules import declared
 from semel.statements import findings
@@ -83,6 +83,7 @@ async def _settle(*args: Any, **options: Any) -> StatementReport:
 class App:
     """A named set of actions, and the ledger that remembers their commands."""
 
+    @checks_options("App")
     def __init__(
         self,
         name: str,
@@ -167,10 +168,12 @@ class App:
         self._registry.add(definition)
         return Action(self._binding, definition)
 
+    @checks_options("app.on")
     def on(self, *states: str, name: str | None = None) -> Callable[[F], F]:
         """Declare a hook `(ctx, command)`, run when any action's command enters a state."""
         return hooks.declarer(self._binding, EVERY_ACTION, states, name)
 
+    @checks_options("app.around")
     def around(self, function: F) -> F:
         """Wrap every attempt and check in a function that takes `ctx` and yields once."""
         self._registry.arounds.append(Around(function))
@@ -178,6 +181,7 @@ class App:
 
     # Schedules.
 
+    @checks_options("app.schedule")
     def schedule(
         self,
         action: Action[..., Any] | str,
@@ -211,6 +215,7 @@ class App:
 
         return await schedules.listed(await self._binding.ready())
 
+    @checks_options("app.hold_schedule")
     async def hold_schedule(
         self, name: str, held: bool = True, *, actor: str | None = None, note: str | None = None
     ) -> dict[str, Any]:
@@ -220,6 +225,7 @@ class App:
         engine, by = await self._binding.ready(), deciding.signature(actor, note, None)
         return await schedules.hold(engine, name, held, by)
 
+    @checks_options("app.limit")
     def limit(
         self,
         name: str,
@@ -227,13 +233,14 @@ class App:
         rate: str | None = None,
         concurrency: int | None = None,
         per: str | None = None,
-    ) -> Limit:
+    ) -> SharedLimit:
         """Declare a limit that all actions share which list it in `limits`, on every machine.
 
         With `per`, there is one for each value of that argument.
         """
-        return self._registry.add_limit(declare_limit(name, rate, concurrency, per))
+        return SharedLimit(self._registry.add_limit(declare_limit(name, rate, concurrency, per)))
 
+    @checks_options("app.budget")
     def budget(
         self,
         name: str,
@@ -251,12 +258,26 @@ class App:
         """
         self._registry.add_budget(declare_budget(name, cap, every, timezone, per, over, default))
 
+    async def limits(self) -> builtins.list[dict[str, Any]]:
+        """Each limit that a worker has declared, with what is used of it now."""
+        from semel.operations import usage
+
+        return await usage.limits(await self._binding.ready())
+
+    async def budgets(self) -> builtins.list[dict[str, Any]]:
+        """Each budget that a worker has declared with a cap, and what is used of that."""
+        from semel.operations import usage
+
+        return await usage.budgets(await self._binding.ready())
+
     # Plans and modules.
 
+    @checks_options("app.options")
     def options(self, name: str) -> Callable[[F], F]:
         """Declare a function that lists the values of `semel.Options(name)`."""
         return self._plans.options(name)
 
+    @checks_options("app.event")
     def event(self, name: str, payload: Any = None) -> None:
         """Declare an event type and, if it has one, its payload's type."""
         self._plans.event(name, payload)
@@ -265,6 +286,7 @@ class App:
         """Take in a module's declarations. Text names an installed one by its entry point."""
         return include(self._plans, module)
 
+    @checks_options("app.emit")
     async def emit(
         self, name: str, payload: Any = None, *, key: str, backfill: bool = False
     ) -> Command:
@@ -284,6 +306,7 @@ class App:
 
     # Opening.
 
+    @checks_options("app.open")
     def open(
         self, *, url: str | None = None, work: bool = True, deps: Any = NOT_GIVEN
     ) -> Opening[Self]:
@@ -407,6 +430,7 @@ class App:
 
     # Deciding.
 
+    @checks_options("app.resolve")
     async def resolve(
         self,
         id: str,
@@ -423,6 +447,7 @@ class App:
             engine, lambda s: deciding.resolve(s, engine, id, verdict, by, then_retry=retry)
         )
 
+    @checks_options("app.retry")
     async def retry(
         self,
         id: str,
@@ -511,6 +536,8 @@ class Sync:
         self.resume = self._blocking(app.resume)
         self.schedules = self._blocking(app.schedules)
         self.hold_schedule = self._blocking(app.hold_schedule)
+        self.limits = self._blocking(app.limits)
+        self.budgets = self._blocking(app.budgets)
         self.emit = self._blocking(app.emit)
         self.findings = self._blocking(app.findings)
         self.dismiss = self._blocking(app.dismiss)

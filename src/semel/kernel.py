@@ -45,7 +45,7 @@ from semel.runtime.invoke import (
     is_async,
     require_ctx_and,
 )
-from semel.runtime.limiting import declare_limit
+from semel.runtime.limiting import SharedLimit, declare_limit
 from semel.runtime.reading import full_view
 from semel.runtime.recovery import recover_live
 from semel.runtime.registry import Registry
@@ -133,7 +133,8 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "read_workers",
     "select_commands",
     "with_stories",
-    # Budgets. `core/budgets.py` makes the scoped caps that a door puts on its drafts.
+    # Limits and budgets. `core/budgets.py` makes the scoped caps that a door puts on its drafts.
+    "SharedLimit",
     "arguments_of",
     "cost_of",
     "declare_budget",

@@ -13,6 +13,7 @@ import click
 
 from semel.core.durations import seconds
 from semel.core.errors import InvalidInput
+from semel.core.limits import PRIORITY
 from semel.operations.ledgers import DEFAULT_URL, ledger_url
 from semel.runtime.engine import Engine, open_existing
 
@@ -96,6 +97,12 @@ actor_option = click.option(
 )
 app_option = click.option("--app", metavar="NAME", help="Look only at this app in the ledger.")
 note_option = click.option("--note", metavar="TEXT", help="Why. It is kept on record.")
+priority_option = click.option(
+    "--priority",
+    type=click.IntRange(-PRIORITY, PRIORITY),
+    metavar="N",
+    help="A higher one starts first. By default 0.",
+)
 wait_option = duration_option("--wait", "5m", "The longest wait for a check or a later attempt.")
 
 

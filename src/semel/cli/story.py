@@ -7,6 +7,7 @@ from datetime import datetime
 
 from semel.cli.output import as_text
 from semel.core.approval import spoken as spoken_approvals
+from semel.core.budgets import OVER_BUDGET
 from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json, fate_of_steps, record_of
 from semel.core.decisions import why_not_retryable
 from semel.core.rule import DID_NOT_HAPPEN, State
@@ -23,7 +24,7 @@ _STATES = {
     State.IN_DOUBT: "is in doubt: its effect may or may not have happened",
 }
 _FIELDS = (
-    *("id", "app", "version", "token", "lane", "parent"),
+    *("id", "app", "version", "token", "lane", "priority", "parent"),
     *("undo", "approved", "code", "reason", "result"),
 )
 
@@ -41,6 +42,8 @@ def headline(command: Command) -> str:
     said = f"{command.action} {command.key!r} {_STATES[command.state]}."
     if command.state == State.HELD and (approvals := spoken_approvals(record_of(command))):
         return f"{said} {approvals}"
+    if command.state == State.PENDING and command.code == OVER_BUDGET:
+        return f"{command.action} {command.key!r} is pending: it waits for room in its budget."
     return f"{said} Undoing it has begun." if command.undo else said
 
 
@@ -51,6 +54,7 @@ def story(command: Command) -> Iterator[str]:
         yield "CONFLICT: later evidence contradicts a decision. It may have happened twice."
     yield ""
     shown["approved"] = ", ".join(command.approvals.by) or None if command.approvals else None
+    shown["priority"] = command.priority or None
     for name in _FIELDS:
         if shown[name] is not None:
             yield f"  {name:<9} {as_text(shown[name])}"
@@ -69,7 +73,9 @@ def _sentence(event: Event) -> str:
         if event.event == "began" and event.actor:
             start += f" on {event.actor}"
     else:
-        start = event.event.capitalize() + (f" by {event.actor}" if event.actor else "")
+        start = event.event.capitalize().replace("_", " ") + (
+            f" by {event.actor}" if event.actor else ""
+        )
     if event.text and event.text.startswith(start):
         return event.text
     return f"{start}: {event.text}" if event.text else f"{start}."

@@ -19,6 +19,8 @@ from semel.core.answers import StillRunning, error_for
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, NotFound
+from semel.core.flow import checked_priority
+from semel.core.options import checks_options
 from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime.action import Action, definition_of
 from semel.runtime.reading import checked_moment
@@ -32,6 +34,7 @@ _PAGE_COMMANDS = 1_000
 class Client:
     """Talks to `semel serve`. It repeats a request under the same key for up to `retry_for`."""
 
+    @checks_options("Client")
     def __init__(self, url: str, *, token: str | None = None, retry_for: Duration = 30) -> None:
         token = token.strip() if token else tokens.from_environment()
         if not token or not (token.isascii() and token.isprintable()):
@@ -74,6 +77,7 @@ class Client:
         delay: Duration | datetime | None = None,
         start_within: Duration | None = None,
         wait: Duration | None = None,
+        priority: int | None = None,
     ) -> RemoteCall[..., Any]:
         """As `action.once(key)`. Given the action itself, arguments and results have its types."""
         options = {"lane": None if lane is None else limits.checked_name(lane, "lane")}
@@ -83,6 +87,8 @@ class Client:
             options["delay"] = f"{seconds(delay, 'delay'):f}s"
         if start_within is not None:
             options["startWithin"] = f"{seconds(start_within, 'start_within'):f}s"
+        if priority is not None:
+            options["priority"] = str(checked_priority(priority))
         return RemoteCall(
             self._transport,
             _name_of(action),
@@ -163,6 +169,7 @@ class Client:
 
     # Deciding, with an operator's token.
 
+    @checks_options("client.resolve")
     async def resolve(
         self,
         id: str,
@@ -176,6 +183,7 @@ class Client:
         more = _outcome(verdict) | ({"retry": retry} if retry else {})  # older servers lack it
         return await self._control("resolve", id, version, note=note, **more)
 
+    @checks_options("client.retry")
     async def retry(
         self,
         id: str,
@@ -217,6 +225,15 @@ class Client:
         """Each schedule, with its next tick and those that started nothing."""
         return list((await self._transport.ask("/api/schedules"))["schedules"])
 
+    async def limits(self) -> builtins.list[dict[str, Any]]:
+        """Each limit, with what is used of it now."""
+        return list((await self._transport.ask("/api/limits"))["limits"])
+
+    async def budgets(self) -> builtins.list[dict[str, Any]]:
+        """Each budget that has a cap, with what is used of that."""
+        return list((await self._transport.ask("/api/budgets"))["budgets"])
+
+    @checks_options("client.hold_schedule")
     async def hold_schedule(
         self, name: str, held: bool = True, *, note: str | None = None
     ) -> dict[str, Any]:
@@ -253,6 +270,8 @@ class SyncClient:
         self.approve = blocking(client.approve)
         self.schedules = blocking(client.schedules)
         self.hold_schedule = blocking(client.hold_schedule)
+        self.limits = blocking(client.limits)
+        self.budgets = blocking(client.budgets)
         self.undo = blocking(client.undo)
         self.report = blocking(client.report)
 

@@ -57,6 +57,7 @@ def _record_of(reported: dict[str, Any]) -> Record:
         else None,
         conflict=reported["conflict"],
         passed=None,
+        priority=reported.get("priority", 0),
         terms_text=Terms(workflow=reported["workflow"]).text,
         story=story,
     )

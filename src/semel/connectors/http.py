@@ -22,6 +22,7 @@ from semel.connectors.response import (
 from semel.connectors.wire import Wire
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
+from semel.core.options import checks_options
 from semel.kernel import context_state
 from semel.key_header import write as write_key
 
@@ -59,6 +60,7 @@ class Http:
     take the response as a success, or return None to let the status code decide.
     """
 
+    @checks_options("Http")
     def __init__(
         self,
         base_url: str,
@@ -67,7 +69,7 @@ class Http:
         key_header: str | None = "Idempotency-Key",
         quote_key: bool = False,
         sort: Sort | None = None,
-        tls: ssl.SSLContext | None = None,
+        tls: ssl.SSLContext | bool | None = None,
         max_response_bytes: int = RESPONSE_BYTES,
     ) -> None:
         self._password = password_in(checked_url(base_url, "Http: base_url"))
@@ -75,15 +77,15 @@ class Http:
         self._headers = checked_headers(headers, "Http")
         if key_header is not None:
             checked_headers({key_header: ""}, "Http: key_header")
-        if not isinstance(quote_key, bool):
-            raise InvalidInput(f"Http: quote_key must be True or False, not {quote_key!r:.80}")
+        if tls is False and base_url.lower().startswith("https:"):
+            raise InvalidInput("Http: tls=False turns no check off; give an ssl.SSLContext")
         if quote_key and key_header is None:
             raise InvalidInput("Http: quote_key needs a key_header")
         self._key_header = key_header
         self._quote_key = quote_key
         self._sort = sort
         checked_count(max_response_bytes, "Http: max_response_bytes", _LARGEST_LIMIT_BYTES)
-        self._wire = Wire(tls, max_response_bytes)
+        self._wire = Wire(None if isinstance(tls, bool) else tls, max_response_bytes)
 
     async def __aenter__(self) -> Self:
         self._wire.open()

@@ -28,6 +28,7 @@ from semel.connectors.response import (
     summary,
 )
 from semel.core.errors import InvalidInput
+from semel.core.options import checks_options
 from semel.kernel import context_state
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Mcp:
     `sort_response` sees the HTTP error that a call got in place of a result, and may raise those.
     """
 
+    @checks_options("Mcp")
     def __init__(
         self,
         server: str | StdioServerParameters,

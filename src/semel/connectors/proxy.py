@@ -16,6 +16,7 @@ from semel.connectors.call import Call, cause_of
 from semel.core.errors import Error, InvalidInput
 from semel.core.explaining import explain
 from semel.core.limits import NOTES_BYTES, storable
+from semel.core.options import checks_options
 from semel.core.signals import Refused, ResultLost, Retry, Unknown, Unsettled
 from semel.kernel import context_state, is_async
 from semel.loops import in_thread, post, settle
@@ -30,8 +31,6 @@ class _Step:
     """One of the three functions, sync or async. A parameter named `ctx` gets the context."""
 
     def __init__(self, function: Callable[..., Any], name: str, most_values: int = 1) -> None:
-        if not callable(function):
-            raise InvalidInput(f"Proxy: {name} must be a function, not {type(function).__name__}")
         self._function = function
         self._threaded = not is_async(function)
         try:
@@ -70,6 +69,7 @@ class Proxy:
     reply or an exception. Any of the three may raise `Retry`, `Refused` or `Unknown`.
     """
 
+    @checks_options("Proxy")
     def __init__(
         self,
         encode: Callable[..., Any],

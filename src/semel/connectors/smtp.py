@@ -23,6 +23,7 @@ from aiosmtplib.email import extract_recipients, extract_sender, flatten_message
 from semel.connectors.call import Call, cause_of
 from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.limits import checked_count
+from semel.core.options import checks_options
 from semel.core.signals import Unknown
 
 if TYPE_CHECKING:
@@ -97,6 +98,7 @@ def _digest(recipients: list[str]) -> str:
 class Smtp:
     """Each transaction has a connection of its own."""
 
+    @checks_options("Smtp")
     def __init__(
         self,
         host: str,
@@ -108,15 +110,13 @@ class Smtp:
         tls: ssl.SSLContext | None = None,
         local_hostname: str | None = None,
     ) -> None:
-        if not isinstance(host, str) or not re.fullmatch(r"[^\s/@]+", host):
+        if not re.fullmatch(r"[^\s/@]+", host):
             raise InvalidInput("Smtp: host must be a name or an address, such as mail.example.com")
         if (username is None) != (password is None):
             raise InvalidInput("Smtp: give both username and password, or neither")
         if encryption is None:  # a password never travels in the clear unless the user says so
             usual: Encryption = "offered" if password is None else "starttls"
             encryption = "tls" if port == _IMPLICIT_TLS_PORT else usual
-        if encryption not in _STARTTLS:
-            raise InvalidInput(f"Smtp: encryption must be one of {', '.join(_STARTTLS)}")
         self._target = f"SMTP {host}:{checked_count(port, 'Smtp: port', 65_535)}"
         self._password = password
         self._new_client: Callable[[], aiosmtplib.SMTP] = lambda: aiosmtplib.SMTP(

@@ -8,6 +8,7 @@ from semel.connectors.addresses import TELEGRAM, bot_api
 from semel.connectors.call import Call
 from semel.connectors.response import Response, failure_of, retry_after, summary
 from semel.connectors.wire import Wire
+from semel.core.options import checks_options
 from semel.core.signals import Unsettled
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 
 class Telegram:
+    @checks_options("Telegram")
     def __init__(self, token: str, *, base_url: str = TELEGRAM) -> None:
         url, secret = bot_api(token, base_url, "Telegram")
         self._url = f"{url}/sendMessage"

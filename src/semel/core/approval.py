@@ -78,7 +78,8 @@ def why_not_approve(record: Record, name: str | None) -> str | None:
         return "needs the approval of named people, so say who you are with actor"
     if _is_requester(record, name):
         return f"was requested or corrected by {name}, so someone else must approve it"
-    if _person(name) in map(_person, record.facts.approvers):
+    is_about_a_cap = record.facts.over_budget == "hold"  # which one approver may let it pass
+    if _person(name) in map(_person, record.facts.approvers) and not is_about_a_cap:
         return f"has been approved by {name} already, and needs someone else's approval too"
     return None
 

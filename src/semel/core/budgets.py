@@ -17,7 +17,6 @@ from semel.core.amounts import Amount, exact, plain
 from semel.core.command import moment
 from semel.core.costs import APP_WIDE, Cap, Cost
 from semel.core.derive import conclude
-from semel.core.periods import period_at
 from semel.core.record import Record
 from semel.core.rule import State, Stop
 
@@ -133,7 +132,7 @@ def turn_away(record: Record, shortfall: Shortfall, now: float, longest: float |
         refuse(record, why, OVER_BUDGET, now)
         return
     if over == "wait":
-        renews_at = period_at(now, cost.get("every"), cost.get("timezone")).end
+        renews_at = charges.period_of(cost, now).end
         facts.not_before = renews_at if longest is None else min(renews_at, now + longest)
         why += f" The cap renews at {moment(renews_at):%Y-%m-%d %H:%M} UTC."
     else:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from semel.core.amounts import exact, less, total
 from semel.core.costs import APP_WIDE, Charge, Cost
-from semel.core.periods import period_at
+from semel.core.periods import Period, period_at
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, State
 
@@ -39,13 +39,13 @@ def held_by(record: Record) -> Changes:
     return [(account_of(record, c), exact(c["amount"])) for c in found if c["held"]]
 
 
-def _period(cost: Cost, now: float) -> float:
-    return period_at(now, cost.get("every"), cost.get("timezone")).start
+def period_of(cost: Cost, now: float) -> Period:
+    return period_at(now, cost.get("every"), cost.get("timezone"))
 
 
 def _covering(record: Record, cost: Cost, now: float) -> list[Charge]:
     """A repeat that the target deduplicates is paid for, unless it falls into a new period."""
-    facts, period = record.facts, _period(cost, now)
+    facts, period = record.facts, period_of(cost, now).start
     return [
         charge
         for charge in facts.charges or ()
@@ -61,7 +61,9 @@ def still_needed(record: Record, cost: Cost, now: float) -> Decimal:
     facts = record.facts
     if cost["scope"] == APP_WIDE and not facts.forced and cost["budget"] in (facts.caps or ()):
         assert facts.caps is not None
-        if [cost["value"], _period(cost, now)] in facts.caps[cost["budget"]].get("prepaid", ()):
+        if [cost["value"], period_of(cost, now).start] in facts.caps[cost["budget"]].get(
+            "prepaid", ()
+        ):
             return Decimal(0)
     paid = total(charge["amount"] for charge in _covering(record, cost, now))
     return max(Decimal(0), less(cost["amount"], paid))
@@ -79,7 +81,7 @@ def take(record: Record, cost: Cost, attempt: int | None, now: float) -> None:
         budget=cost["budget"],
         scope=cost["scope"],
         value=cost["value"],
-        period=_period(cost, now),
+        period=period_of(cost, now).start,
         amount=str(amount),
         attempts=attempts,
         held=False,

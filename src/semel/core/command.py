@@ -259,6 +259,7 @@ def as_json(command: Command) -> dict[str, Any]:
         "version": command.version,
         "replayed": command.replayed,
         "lane": command.lane,
+        "priority": command.priority,
         "parent": command.parent,
         "undo": command.undo,
         "approvals": approvals and {"by": list(approvals.by), "missing": approvals.missing},

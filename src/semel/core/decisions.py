@@ -191,10 +191,10 @@ def make_final(record: Record, why: str, by: Signature, now: float) -> None:
 def approve(record: Record, by: Signature, now: float) -> None:
     if record.state != State.HELD:
         raise NotAllowed(f"{named(record)} is {record.state}, not held for approval")
+    if obstacle := approval.why_not_approve(record, by.actor):
+        raise NotAllowed(f"{named(record)} {obstacle}")
     if record.facts.over_budget == "hold":
         budgets.allow_overspend(record)
-    elif obstacle := approval.why_not_approve(record, by.actor):
-        raise NotAllowed(f"{named(record)} {obstacle}")
     else:
         approval.add(record, by.actor)
     record.log(now, "approved", by.says("Approved"), actor=by.actor)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from semel.core.durations import Rate
+from semel.core.errors import InvalidInput
+from semel.core.limits import PRIORITY
 
 OWN_LIMIT = "semel.action:"  # and a stored name: the limit of an action's own rate and concurrency
 QUEUES = "semel.queues:"  # and a stored name: all that an action's `per` limits hold back
@@ -20,12 +22,20 @@ LONG_WAIT_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class Limit:
-    """What `app.limit` returns, for `limits=`."""
+    """With `per`, its numbers hold for each value of that argument."""
 
     name: str
     rate: Rate | None = None
     concurrency: int | None = None
     per: str | None = None
+
+
+def checked_priority(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or abs(value) > PRIORITY:
+        raise InvalidInput(
+            f"priority must be a whole number from {-PRIORITY:,} to {PRIORITY:,}, not {value!r:.80}"
+        )
+    return int(value)
 
 
 def limit_key(values: Mapping[str, str]) -> str:

@@ -1,6 +1,7 @@
 """The calendar periods after which a budget's cap renews."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ class Period(NamedTuple):
 ALL_TIME = Period(0.0, 1e18)
 
 
+@lru_cache(maxsize=64)  # a transaction asks about one moment for each of its commands
 def period_at(moment: float, every: str | None, timezone: str | None) -> Period:
     """A day runs from one local midnight to the next, however long that is, and a week from Monday.
 

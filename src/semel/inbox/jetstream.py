@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from semel import extras
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count, checked_name
+from semel.core.options import checks_options
 from semel.inbox.message import Message
 from semel.inbox.reuse import BrokerMessage
 from semel.inbox.source import Poller, Store, Topic
@@ -37,6 +38,7 @@ class JetStream(Poller):
 
     max_bytes = 8 * 1024 * 1024
 
+    @checks_options("JetStream")
     def __init__(
         self,
         servers: str | list[str],

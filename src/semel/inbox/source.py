@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
+from semel.core.options import checks_options
 from semel.inbox.message import Message
 
 MOST_BYTES = 64 * 1024 * 1024
@@ -32,9 +33,8 @@ class Source:
     max_bytes = 1024 * 1024
     _topic: Topic | None = None
 
+    @checks_options("a source")
     def __init__(self, *, topic: Topic | None = None, max_bytes: int | None = None) -> None:
-        if topic is not None and not callable(topic):
-            raise InvalidInput(f"{type(self).__name__}: topic must be a function of the message")
         self._topic = topic
         if max_bytes is not None:
             self.max_bytes = checked_count(max_bytes, "max_bytes", MOST_BYTES)

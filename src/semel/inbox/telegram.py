@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from semel import extras
 from semel.connectors.addresses import TELEGRAM, bot_api
+from semel.core.options import checks_options
 from semel.core.payload import MASK
 from semel.inbox.message import Message, dig
 from semel.inbox.source import Headers, Poller, Store, Topic, Webhook
@@ -39,6 +40,7 @@ class TelegramWebhook(Webhook):
 
 
 class TelegramPolling(Poller):
+    @checks_options("TelegramPolling")
     def __init__(
         self,
         token: str,

@@ -14,6 +14,7 @@ from semel.connectors.call import Call
 from semel.connectors.response import Response, failure_of, summary
 from semel.connectors.wire import Wire
 from semel.core.errors import InvalidInput
+from semel.core.options import checks_options
 from semel.core.signals import Refused, ResultLost, Retry, Unknown
 from semel.kernel import context_state
 from semel.link import protocol
@@ -38,6 +39,7 @@ _USUAL_URL = f"http://127.0.0.1:{protocol.HTTP_PORT}"
 class Link:
     """Without `url` or `token`, $SEMEL_LINK_URL or $SEMEL_LINK_TOKEN is read at each use."""
 
+    @checks_options("Link")
     def __init__(self, url: str | None = None, *, token: str | None = None) -> None:
         self._given_url = None if url is None else _checked(url, "Link: url")
         self._given_token = token

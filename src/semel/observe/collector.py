@@ -13,6 +13,7 @@ from semel.app import binding_of
 from semel.core.errors import InvalidInput
 from semel.core.rule import FINISHED
 from semel.operations.meter import SECONDS, Meter, Reading, Series
+from semel.operations.usage import most_used
 from semel.runtime.engine import Engine
 from semel.statements.findings import KINDS
 
@@ -37,6 +38,10 @@ _METRICS = {
     "conflicting_commands": ("gauge", "Commands whose evidence contradicts a decision."),
     "statement_findings": ("gauge", "What statements have left for a person, until dismissed."),
     "lane_queued_commands": ("gauge", "Commands behind another in their lane."),
+    "budget_cap": ("gauge", "The budget's cap."),
+    "budget_used": ("gauge", "What is used of the cap in this period. With per=, the most used."),
+    "budget_spent": ("gauge", "1 while the budget is spent. With per=, how many values are."),
+    "budget_waiting_commands": ("gauge", "Commands that wait for the cap to renew."),
     "action_paused": ("gauge", "1 while the action is paused."),
     "action_workers": ("gauge", "Live workers that serve the action."),
     "workers": ("gauge", "Workers that hold their lease."),
@@ -108,6 +113,12 @@ class Page(registry.Collector):
                 count = findings.get((action, kind), 0)
                 self._put("statement_findings", {**labels, "kind": kind}, count)
         self._put("lane_queued_commands", {"app": app}, reading.queued_in_lanes)
+        for found in reading.budgets:
+            labels = {"app": app, "budget": found.budget.name}
+            self._put("budget_cap", labels, float(found.budget.cap or 0))
+            self._put("budget_used", labels, most_used(found))
+            self._put("budget_spent", labels, found.spent)
+            self._put("budget_waiting_commands", labels, found.waiting)
         self._add_workers(reading, {"app": app})
         self._add_commits(dict(engine.ledger.commits_by_size), {"app": app})
 

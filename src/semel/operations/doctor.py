@@ -6,7 +6,7 @@ import asyncio
 import logging
 
 from semel.core.errors import Error
-from semel.operations import foundations, schedules
+from semel.operations import foundations, schedules, usage
 from semel.operations.census import OLD_DOUBT_SECONDS, Census
 from semel.operations.findings import Diagnosis, Finding
 from semel.runtime.engine import Engine
@@ -42,7 +42,8 @@ async def examine(
         durability.append(Finding("durability", "failed", f"Writes are failing: {fault}.", remedy))
     findings = [*durability, *schema, *_own_worker(engine)]
     if deep and all(finding.passes for finding in schema):
-        census = Census(code or (engine.registry if engine.scope else None), old_doubt_seconds)
+        code = code or (engine.registry if engine.scope else None)
+        census = Census(code, old_doubt_seconds)
         further = database.further_assessments()
         questions: dict[str, Work[list[Finding]]] = {
             **{topic: foundations.assessed(topic, assess) for topic, assess in further.items()},
@@ -50,6 +51,7 @@ async def examine(
             "actions": census.actions,
             "lanes": census.lanes,
             "doubts": census.doubts,
+            "budgets": lambda tx: usage.findings(tx, code),
             "statements": census.statements,
             "schedules": lambda tx: schedules.findings(tx, code.name if code else engine.scope),
         }

@@ -17,7 +17,7 @@ from semel.loops import on_loop, shielded
 from semel.runtime.binding import Binding
 from semel.runtime.engine import Engine
 from semel.statements import tables as statements
-from semel.store import measuring, policy, workers
+from semel.store import measuring, policy, usage, workers
 from semel.store.database import SETTLE_SECONDS, Tx
 from semel.store.measuring import Group
 from semel.store.workers import WorkerInfo
@@ -44,6 +44,7 @@ class Reading:
     queued_in_lanes: int
     workers: list[WorkerInfo]
     counts: Counts
+    budgets: list[usage.BudgetUsage]
     findings: list[tuple[str, str, str, int]]  # by app, action and kind
 
 
@@ -100,6 +101,7 @@ class Meter:
                 queued,
                 fleet,
                 recent,
+                await usage.of_budgets(tx, app),
                 await statements.tallies(tx, app),
             ),
             settled,

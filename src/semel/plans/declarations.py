@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from semel.core.codec import shape_of
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
+from semel.core.options import checks_options
 from semel.kernel import (
     Registry,
     ServiceKey,
@@ -37,6 +38,9 @@ class Options:
     """In `Annotated[str, Options("regions")]`: a plan takes this argument from that source."""
 
     source: str
+
+    def __post_init__(self) -> None:
+        checked_name(self.source, "Options: source")
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
         return {**handler(schema), OPTIONS_KEYWORD: self.source}
@@ -83,6 +87,8 @@ class Declarations:
 
     def event(self, name: str, payload: Any) -> None:
         checked_name(f"{EVENT_PREFIX}{name}", "the event type's name")
+        if isinstance(payload, int | float | dict | list | tuple | set):
+            raise InvalidInput(f"the event type {name!r}: payload must be a type, such as a model")
         self._add("event type", name, payload)
 
     def event_shape(self, name: str) -> Shape:
@@ -108,6 +114,7 @@ class Declarations:
     def options(self, name: str) -> Callable[[F], F]:
         checked_name(name, "the option source's name")
 
+        @checks_options(f"the option source {name!r}")
         def register(function: F) -> F:
             self._add("option source", name, function)
             return function

@@ -29,6 +29,9 @@ class PlansExtension(Extension[None]):
         # What it tracked was never put up, and a new token or new arguments may give another ref.
         await resources.delete_of_command(tx, record.id)
 
+    async def caps_budgets_of(self, tx: Tx, app: str) -> bool:
+        return bool(await plans.find(tx, app))
+
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
         await runs.prune(tx, commands, forget=forget)
 

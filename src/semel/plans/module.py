@@ -11,8 +11,8 @@ from typing import Any, ParamSpec, TypeVar, Unpack, cast, overload
 from semel.core.budgets import Every, Over
 from semel.core.command import Command
 from semel.core.errors import InvalidInput
-from semel.core.flow import Limit
 from semel.core.limits import checked_name
+from semel.core.options import checks_options
 from semel.core.spelling import no_such
 from semel.kernel import (
     BINDING,
@@ -24,6 +24,7 @@ from semel.kernel import (
     Declarer,
     Definition,
     Registry,
+    SharedLimit,
     SyncHandler,
     WorkflowOptions,
     as_context_manager,
@@ -82,6 +83,7 @@ class ModuleState:
 class Module:
     """Actions, budgets, option sources and event types. Each is known as `module.name`."""
 
+    @checks_options("Module")
     def __init__(self, name: str, api: str = "1.0") -> None:
         if not isinstance(name, str) or not re.fullmatch(r"(?!semel$)[A-Za-z][\w-]{0,63}", name):
             raise InvalidInput(f"a module's name is one word other than semel, not {name!r:.80}")
@@ -127,11 +129,13 @@ class Module:
     ) -> Action[..., Any]:
         decorator = "module.workflow" if workflow else "module.action"
         name = self._qualified(declared_name(handler, options, decorator))
+        declaration = declare(name, options, workflow=workflow)
         former = options.get("renamed_from") and self._qualified(options["renamed_from"])
-        definition = Definition(name, handler, declare(name, options, workflow=workflow), former)
+        definition = Definition(name, handler, declaration, former)
         self._state.registry.add(definition)
         return Action(cast(Binding, self._state.binding), definition)
 
+    @checks_options("module.budget")
     def budget(
         self,
         name: str,
@@ -147,6 +151,7 @@ class Module:
         budget = declare_budget(self._qualified(name), cap, every, timezone, per, over, default)
         self._state.registry.add_budget(budget)
 
+    @checks_options("module.limit")
     def limit(
         self,
         name: str,
@@ -154,23 +159,27 @@ class Module:
         rate: str | None = None,
         concurrency: int | None = None,
         per: str | None = None,
-    ) -> Limit:
+    ) -> SharedLimit:
         """As `app.limit`."""
         limit = declare_limit(self._qualified(name), rate, concurrency, per)
-        return self._state.registry.add_limit(limit)
+        return SharedLimit(self._state.registry.add_limit(limit))
 
+    @checks_options("module.options")
     def options(self, name: str) -> Callable[[F], F]:
         return self._state.declared.options(self._qualified(name))
 
+    @checks_options("module.event")
     def event(self, name: str, payload: Any = None) -> None:
         self._state.declared.event(self._qualified(name), payload)
 
+    @checks_options("module.service")
     def service(self, function: F) -> F:
         """Declare a function that yields once. It is entered for as long as a worker runs."""
         enter = as_context_manager(function, "a module's service")
         self._state.registry.background.append(lambda: enter(self))
         return function
 
+    @checks_options("module.emit")
     async def emit(
         self, name: str, payload: Any = None, *, key: str, backfill: bool = False
     ) -> Command:

@@ -12,6 +12,7 @@ from semel.core import limits
 from semel.core.command import Command
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed
+from semel.core.options import checks_options
 from semel.core.spelling import no_such
 from semel.kernel import Engine, Job, Registry, Session, Tx
 from semel.plans import catalogue, choices, controls, dry_run, views
@@ -47,6 +48,7 @@ class Plans:
         lookup = partial(choices.offered, self._registry, self._ready, remember=remember)
         return await dry_run.check(door, lookup, text, file, door.binding.host.time())
 
+    @checks_options("plans.publish")
     async def publish(
         self, text: str, *, file: str = "plan", destructive: bool = False, actor: str | None = None
     ) -> Json:
@@ -87,6 +89,7 @@ class Plans:
 
         return await (await self._ready()).ledger.read(read)
 
+    @checks_options("plans.hold")
     async def hold(self, name: str, held: bool = True, *, actor: str | None = None) -> Json:
         """Stop a plan's schedule from firing, or let it fire again."""
         by = kernel.signature(actor, None, None)
@@ -150,6 +153,7 @@ class Plans:
             lambda tx: views.run_in_full(tx, self._app, id)
         )
 
+    @checks_options("plans.control")
     async def control(
         self,
         id: str,

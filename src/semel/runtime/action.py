@@ -21,12 +21,13 @@ from semel.core.command import Command
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.limits import checked_name
+from semel.core.options import checks_options, require_options
 from semel.core.statement import Line, StatementReport
 from semel.loops import running_loop
 from semel.runtime import calls, hooks, signalling, undoing
 from semel.runtime.binding import Binding
 from semel.runtime.context import Context
-from semel.runtime.declaration import ActionOptions, RevertOptions, refuse_unknown
+from semel.runtime.declaration import ActionOptions, RevertOptions
 from semel.runtime.definition import Check, Definition
 from semel.runtime.request import Request
 from semel.runtime.services import ServiceKey
@@ -141,7 +142,14 @@ class Action(Generic[P, R]):
     def check(self, function: F, /) -> F: ...
     @overload
     def check(self, /, *, trust_absence_after: Duration | None = 60) -> Callable[[F], F]: ...
-    def check(self, function: Any = None, /, *, trust_absence_after: Duration | None = 60) -> Any:
+    @checks_options("action.check")
+    def check(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        trust_absence_after: Duration | None = 60,
+    ) -> Any:
         """Declare how to ask the target whether an attempt in doubt happened."""
         trust = trust_absence_after
         trust = None if trust is None else seconds(trust, f"{self.name}: trust_absence_after")
@@ -175,13 +183,14 @@ class Action(Generic[P, R]):
     def revert(self, /, **options: Unpack[RevertOptions]) -> Callable[[F], F]: ...
     def revert(self, function: Any = None, /, **options: Any) -> Any:
         """Declare `(ctx, resource)`, which takes down what `ctx.track` entered. It may repeat."""
-        refuse_unknown(f"the revert of {self.name}", options, RevertOptions)
+        require_options(f"the revert of {self.name}", options, RevertOptions)
         if function is None:
             return lambda function: self.revert(function, **options)
         return self._binding.registry.services[RESOURCE_DECLARER].revert(
             self._definition, function, options
         )
 
+    @checks_options("action.reconcile")
     def reconcile(self, function: F, /) -> F:
         """Declare `(ctx, resources)`, which returns those that are gone, or None if unsure."""
         self._binding.registry.services[RESOURCE_DECLARER].reconcile(self._definition, function)
@@ -211,6 +220,7 @@ class Action(Generic[P, R]):
             raise InvalidInput("settle_sync would block this event loop; await settle instead")
         return asyncio.run(self.settle(lines, **options))
 
+    @checks_options("action.on")
     def on(self, *states: str, name: str | None = None) -> Callable[[F], F]:
         """Declare a hook `(ctx, command)`, run when a command of this action enters a state."""
         return hooks.declarer(self._binding, self.name, states, name)

@@ -35,8 +35,10 @@ class Approval:
 
 
 def checked_approval(action: str, given: object) -> bool | Approval:
-    if given is None or isinstance(given, bool | Approval):
-        return given or False
+    if isinstance(given, Approval):
+        return given
+    if given is None or (isinstance(given, int) and given in (0, 1)):
+        return bool(given)
     advice = ""
     if isinstance(given, int) and given > 0:
         advice = f"; write semel.Approval(people={given})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, get_args
+from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from semel.core.amounts import checked_amount, plain
@@ -32,8 +32,6 @@ def declare_budget(
 ) -> Budget:
     name = checked_name(name, "the budget's name")
     what = f"the budget {name!r}"
-    if every not in (None, *get_args(Every)) or over not in (None, *get_args(Over)):
-        raise InvalidInput(f"{what}: every or over is not valid")
     for option, given in {"every": every, "timezone": timezone, "per": per, "over": over}.items():
         if given is not None and cap is None:
             raise InvalidInput(f"{what}: {option} means nothing without a cap")

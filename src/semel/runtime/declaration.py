@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
 from semel.core import durations, limits
+from semel.core.amounts import Amount, checked_amount
 from semel.core.durations import Duration, Rate, backoff_seconds, seconds
 from semel.core.errors import InvalidInput
 from semel.core.flow import Limit
-from semel.core.spelling import suggestion
+from semel.core.options import require_options
+from semel.core.spelling import no_such
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.runtime.approval import Approval, checked_approval
-from semel.runtime.limiting import checked_limits
+from semel.runtime.invoke import is_async
+from semel.runtime.limiting import SharedLimit, checked_limits
 
 Exceptions = type[Exception] | Iterable[type[Exception]]
 Backoff = Duration | Callable[[int], Duration]
-Cost = Mapping[str, float] | Callable[..., Mapping[str, float]]
-RISKS = ("notify", "change", "destructive")
+Cost = Mapping[str, Amount] | Callable[..., Mapping[str, Amount]]
 
 
 class CommonOptions(TypedDict, total=False):
@@ -28,7 +31,7 @@ class CommonOptions(TypedDict, total=False):
     approval: bool | Approval
     concurrency: int | None
     rate: str | None
-    limits: Iterable[Limit]
+    limits: Iterable[SharedLimit]
     renamed_from: str | None
 
 
@@ -60,7 +63,7 @@ class RevertOptions(TypedDict, total=False):
     refuse_on: Exceptions
     concurrency: int | None
     rate: str | None
-    limits: Iterable[Limit]
+    limits: Iterable[SharedLimit]
 
 
 @dataclass(frozen=True)
@@ -83,24 +86,19 @@ class Declaration:
 
 
 def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) -> Declaration:
-    refuse_unknown(action, options, WorkflowOptions if workflow else ActionOptions)
+    approval = checked_approval(action, options.get("approval"))  # first, as it has advice to give
+    require_options(action, options, WorkflowOptions if workflow else ActionOptions)
 
     def count(name: str, most: int) -> int | None:
         value = options.get(name)
         return None if value is None else limits.checked_count(value, f"{action}: {name}", most)
 
-    if options.get("doubt", "hold") not in ("hold", "ignore"):
-        raise InvalidInput(f'{action}: doubt must be "hold" or "ignore", not {options["doubt"]!r}')
-    risk, cost = options.get("risk", "change"), options.get("cost")
-    if risk not in RISKS:
-        raise InvalidInput(f"{action}: risk must be one of {', '.join(RISKS)}, not {risk!r}")
-    if not (cost is None or callable(cost) or isinstance(cost, Mapping)):
-        raise InvalidInput(f"{action}: cost must map budgets to amounts, or be a function")
+    risk, cost = options.get("risk") or "change", options.get("cost")
     timeout = seconds(options.get("timeout", 30), f"{action}: timeout", positive=True)
     backoff, rate = options.get("backoff", 1.0), options.get("rate")
-    approval, undo = checked_approval(action, options.get("approval")), options.get("undo", False)
-    if not isinstance(undo, bool):
-        raise InvalidInput(f"{action}: undo must be True or False, not {undo!r:.80}")
+    for option in ("backoff", "cost"):
+        if callable(given := options.get(option)) and is_async(given):
+            raise InvalidInput(f"{action}: {option} must be a plain function, not an async one")
     terms = Terms(
         timeout=timeout,
         max_attempts=count("max_attempts", limits.ATTEMPTS) or 5,
@@ -110,7 +108,7 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
         version=count("version", limits.WORKFLOW_VERSION) or 1,
         approval=bool(approval),
         people=approval.people if isinstance(approval, Approval) else 0,
-        undo=undo,
+        undo=bool(options.get("undo")),
         ignore_doubt=options.get("doubt") == "ignore",
         pause_after=count("pause_after", limits.ATTEMPTS) or 0,
     )
@@ -128,11 +126,17 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
     )
 
 
-def refuse_unknown(action: str, options: Mapping[str, Any], allowed: Any) -> None:
-    known = sorted(allowed.__optional_keys__)
-    for name in options.keys() - set(known):
-        hint = suggestion(name, known) or f"; the options are {', '.join(known)}"
-        raise TypeError(f"{action}: there is no option {name!r}{hint}")
+def check_cost(action: str, cost: Cost | None, known: Collection[str]) -> None:
+    """As far as it can be told without a command."""
+    if isinstance(cost, Mapping):
+        for budget, amount in cost.items():
+            name = limits.checked_name(budget, f"{action}: a budget's name in cost")
+            checked_amount(amount, f"{action}: the cost in {name}")
+    elif cost is not None:
+        for name, parameter in inspect.signature(cost).parameters.items():
+            is_needed = parameter.default is parameter.empty and not str(parameter).startswith("*")
+            if is_needed and name not in known:
+                raise InvalidInput(f"{action}: cost: {no_such('argument', name, known)}")
 
 
 def _window(action: str, idempotent: object) -> float:
@@ -142,7 +146,7 @@ def _window(action: str, idempotent: object) -> float:
 
 
 def _exceptions(given: Any, what: str) -> tuple[type[Exception], ...]:
-    classes = tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
+    classes = tuple(given) if isinstance(given, Iterable) else (given,)
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in classes):
         raise InvalidInput(f"{what} must be exception classes, not {given!r}")
     return classes

@@ -12,7 +12,7 @@ from semel.core.flow import OWN_LIMIT, Limit, limit_key
 from semel.core.record import JsonPath
 from semel.core.spelling import no_such
 from semel.runtime.approval import Condition
-from semel.runtime.declaration import Declaration
+from semel.runtime.declaration import Declaration, check_cost
 from semel.runtime.invoke import is_async
 from semel.runtime.per import value_of
 
@@ -45,6 +45,7 @@ class Definition:
         self.check: Check | None = None
         when = declared.approve_when
         self.approve_when = None if when is None else Condition(name, when, self.codec.parameters)
+        check_cost(name, declared.cost, self.codec.parameters)
         self.is_limited = bool(declared.limits or declared.concurrency or declared.rate)
         self.per = sorted({limit.per for limit in declared.limits if limit.per})
         for limit in declared.limits:

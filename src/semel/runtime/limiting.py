@@ -9,6 +9,19 @@ from semel.core.errors import InvalidInput
 from semel.core.flow import Limit
 
 
+class SharedLimit:
+    """What `app.limit` returns, to list in `limits=`."""
+
+    _spoken_as = "what app.limit returns"
+
+    def __init__(self, limit: Limit) -> None:
+        self.name = limit.name
+        self._limit = limit
+
+    def __repr__(self) -> str:
+        return f"<Limit {self.name}>"
+
+
 def declare_limit(name: str, rate: str | None, concurrency: int | None, per: str | None) -> Limit:
     name = limits.checked_name(name, "the limit's name")
     what = f"the limit {name!r}"
@@ -26,10 +39,11 @@ def declare_limit(name: str, rate: str | None, concurrency: int | None, per: str
     )
 
 
-def checked_limits(action: str, given: Iterable[Limit] | None) -> tuple[Limit, ...]:
-    found = tuple(given) if isinstance(given, Iterable) else () if given is None else (given,)
-    if not all(isinstance(limit, Limit) for limit in found):
+def checked_limits(action: str, given: Iterable[SharedLimit] | None) -> tuple[Limit, ...]:
+    listed = tuple(given or ())
+    if not all(isinstance(shared, SharedLimit) for shared in listed):
         raise InvalidInput(f"{action}: limits must list what app.limit returns, not {given!r:.80}")
-    if len(found := tuple(dict.fromkeys(found))) > limits.LIMITS_OF_AN_ACTION:
+    found = tuple(dict.fromkeys(shared._limit for shared in listed))  # noqa: SLF001
+    if len(found) > limits.LIMITS_OF_AN_ACTION:
         raise InvalidInput(f"{action}: limits may list up to {limits.LIMITS_OF_AN_ACTION}")
     return found

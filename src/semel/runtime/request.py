@@ -9,8 +9,9 @@ from typing import Any
 from semel.core import errors
 from semel.core.costs import Cap
 from semel.core.durations import Duration, seconds
+from semel.core.flow import checked_priority
 from semel.core.intake import Draft
-from semel.core.limits import PRIORITY, checked_name
+from semel.core.limits import checked_name
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.runtime.app_ledger import AppLedger
@@ -25,14 +26,6 @@ def timestamp(date: datetime, what: str) -> float:
     if date.utcoffset() is None:
         raise errors.InvalidInput(f"{what} is a datetime with no time zone; give it one")
     return min(date.timestamp(), _LAST_MOMENT)
-
-
-def checked_priority(value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or abs(value) > PRIORITY:
-        raise errors.InvalidInput(
-            f"priority must be a whole number from {-PRIORITY:,} to {PRIORITY:,}, not {value!r:.80}"
-        )
-    return int(value)
 
 
 class Request:

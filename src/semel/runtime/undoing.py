@@ -14,6 +14,7 @@ from semel.core.decisions import named
 from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX
 from semel.core.limits import checked_name
+from semel.core.options import require_options
 from semel.core.record import Record
 from semel.core.rule import State, Stop
 from semel.core.signals import Refused, Retry
@@ -21,7 +22,7 @@ from semel.loops import block_on
 from semel.runtime import reading
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.context import Context, context_state
-from semel.runtime.declaration import ActionOptions, Declaration, declare, refuse_unknown
+from semel.runtime.declaration import ActionOptions, Declaration, declare
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import is_async, require_ctx_and
 from semel.runtime.registry import Registry
@@ -46,7 +47,7 @@ def declare_undo(
     if action.name.startswith(UNDO_PREFIX) or action.terms.undo:
         cause = "has an undo already" if action.terms.undo else "is an undo, and cannot be undone"
         raise InvalidInput(f"{action.name} {cause}")
-    refuse_unknown(what, options, ActionOptions)
+    require_options(what, options, ActionOptions)
     if unfit := [option for option in _NOT_FOR_AN_UNDO if option in options]:
         raise TypeError(f"{what}: an undo has no option {unfit[0]!r}")
     name = checked_name(UNDO_PREFIX + action.name, f"the name of {what}")

@@ -90,7 +90,7 @@ class Import:
 
     async def take_totals(self, values: Sequence[Row], place: str) -> None:
         """They follow the commands. They are higher than those only if some were pruned."""
-        session, theirs = self._session, {Account(*row[:5]): row[5:] for row in values}
+        session, theirs = self._session, {Account(*row[:5]): row[5:7] for row in values}
         try:
             for text, charged_at in theirs.values():
                 checked_amount(exact(text), "used"), float(charged_at)

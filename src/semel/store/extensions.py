@@ -81,6 +81,10 @@ class Extension(Generic[Part]):
         """The ledger may have lost commits. Returns what the operator should be told."""
         return []
 
+    async def caps_budgets_of(self, tx: Tx, app: str) -> bool:
+        """Whether it gives this app's commands scoped caps, so that a budget needs none itself."""
+        return False
+
     def check_retry(self, record: Record, *, corrected: bool) -> None:
         """Raise `NotAllowed` to refuse a person's retry, with or without new arguments."""
 

@@ -36,6 +36,8 @@ async def mark_restored(session: Session, actor: str, seen: marks.Mark | None) -
             "Signals that were sent since the copy are lost. Send them again before any worker "
             "starts, or their workflows may time out; one with an id counts once."
         )
+    if await session.tx.rows("SELECT 1 FROM semel_budgets LIMIT 1"):
+        notes.append("Budgets do not count what was spent by commands that the ledger has lost.")
     await marks.void_until(session.tx, session.now)
     if seen is not None and await marks.is_ahead(session.tx, seen):
         await marks.catch_up(session.tx, seen)

@@ -50,6 +50,7 @@ class Spending:
         self._current: set[Account] = set()  # those that were found to be of the present period
         self._stored: dict[tuple[Account, Period], Decimal] = {}
         self._waits: dict[str, tuple[str, str, str, str, float, int]] = {}
+        self._turned_away: dict[Account, float] = {}
         self._done_waiting: set[str] = set()
         self._declared: dict[str, dict[str, Budget]] = {}
 
@@ -78,16 +79,17 @@ class Spending:
             self._stored[account, period] = total(row[0] for row in found)
         return total([self._stored[account, period], self._changes.get(account, 0)])
 
+    def _account(self, record: Record, cost: Cost) -> Account:
+        period = charges.period_of(cost, self._now)
+        return Account(cost["scope"], record.app, cost["budget"], cost["value"], period.start)
+
     async def _shortfall(self, record: Record, costs: Sequence[Cost]) -> Shortfall | None:
         needs = [(cost, charges.still_needed(record, cost, self._now)) for cost in costs]
         await self._lock((record.app, cost["budget"]) for cost, amount in needs if amount)
         found = []
         for cost, amount in needs:
             if amount:
-                period = period_at(self._now, cost.get("every"), cost.get("timezone"))
-                account = Account(
-                    cost["scope"], record.app, cost["budget"], cost["value"], period[0]
-                )
+                account, period = self._account(record, cost), charges.period_of(cost, self._now)
                 self._current.add(account)
                 short = Shortfall(cost, await self._used(account, period))
                 if total([short.used, amount]) > exact(cost["cap"]):
@@ -103,6 +105,9 @@ class Spending:
         if short is None:
             return True
         cost, longest = short.cost, None
+        if cost["scope"] == APP_WIDE and exact(cost["amount"]) <= exact(cost["cap"]):
+            account, amount = self._account(record, cost), float(cost["amount"])
+            self._turned_away[account] = min(amount, self._turned_away.get(account, amount))
         if short.over == "wait":
             place = (cost["budget"], cost["value"], float(cost["amount"]), record.seq)
             self._waits[record.id] = (record.id, record.app, *place)
@@ -143,23 +148,18 @@ class Spending:
         return refusals
 
     async def flush(self) -> list[str]:
-        """Write the totals. Returns the waiting commands that a returned charge has room for."""
-        tx, changes = self._tx, {a: amount for a, amount in self._changes.items() if amount}
-        waits, self._waits, self._changes, self._stored = self._waits, {}, {}, {}
-        gone, self._done_waiting = sorted({*waits, *self._done_waiting}), set()
-        if gone:
-            await tx.run("DELETE FROM semel_budget_waits WHERE command IN (?*)", gone)
-        if waits:
-            columns = "command text, app text, budget text, value text, amount float8, place int8"
-            await tx.run(
-                "INSERT INTO semel_budget_waits SELECT * FROM batch",
-                batch=Batch(columns, list(waits.values())),
-            )
-        if not changes:
-            return []
+        """Write it all. Returns the waiting commands that a returned charge has made room for."""
+        changes = {account: amount for account, amount in self._changes.items() if amount}
+        self._changes, self._stored = {}, {}
+        if changes:
+            await self._write_totals(changes)
+        await self._write_turned_away()
+        returned = [a for a, amount in changes.items() if amount < 0 and a.scope == APP_WIDE]
+        return [command for account in returned for command in await self._with_room(account)]
+
+    async def _write_totals(self, changes: dict[Account, Decimal]) -> None:
         await self._lock((account.app, account.budget) for account in changes)
-        held = await totals(tx, list(changes))
-        written = []
+        held, written = await totals(self._tx, list(changes)), []
         for account, amount in changes.items():
             used, charged_at = held.get(account, (Decimal(0), account.period))
             # A total that was pruned has nothing left to return to.
@@ -167,9 +167,24 @@ class Spending:
             # A charge that is taken again late belongs to its own period, and not to the present.
             is_new = amount > 0 and account in self._current
             written.append((account, used, max(charged_at, self._now) if is_new else charged_at))
-        await write_totals(tx, written)
-        returned = [a for a, amount in changes.items() if amount < 0 and a.scope == APP_WIDE]
-        return [command for account in returned for command in await self._with_room(account)]
+        await write_totals(self._tx, written)
+
+    async def _write_turned_away(self) -> None:
+        tx, waits, self._waits = self._tx, self._waits, {}
+        gone, self._done_waiting = sorted({*waits, *self._done_waiting}), set()
+        turned_away, self._turned_away = self._turned_away, {}
+        if gone:
+            await tx.run("DELETE FROM semel_budget_waits WHERE command IN (?*)", gone)
+        columns = "command text, app text, budget text, value text, amount float8, place int8"
+        await tx.run(
+            "INSERT INTO semel_budget_waits SELECT * FROM batch",
+            batch=Batch(columns, list(waits.values())),
+        )
+        await tx.run(
+            "UPDATE semel_spending AS s SET least_turned_away = batch.amount FROM batch"
+            f" WHERE {_SAME_ACCOUNT} AND coalesce(s.least_turned_away > batch.amount, true)",
+            batch=Batch(f"{_ACCOUNT}, amount float8", [(*a, n) for a, n in turned_away.items()]),
+        )
 
     async def _with_room(self, account: Account) -> list[str]:
         waiting = await self._tx.rows(
@@ -202,7 +217,7 @@ async def totals(tx: Tx, accounts: Sequence[Account]) -> dict[Account, tuple[Dec
 
 async def write_totals(tx: Tx, values: Sequence[tuple[Account, Decimal, float]]) -> None:
     await tx.run(
-        "INSERT INTO semel_spending SELECT * FROM batch WHERE true"
+        "INSERT INTO semel_spending SELECT batch.*, NULL FROM batch WHERE true"
         f" ON CONFLICT ({', '.join(Account._fields)})"
         " DO UPDATE SET used = excluded.used, charged_at = excluded.charged_at",
         batch=Batch(

@@ -9,6 +9,7 @@ from typing import Any
 
 from semel.app import App, binding_of
 from semel.core.errors import InvalidInput
+from semel.core.options import checks_options
 from semel.operations.ledgers import ledger_file
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening, close_lazy
 from semel.runtime.engine import Engine
@@ -21,13 +22,12 @@ _LEASE_SECONDS = 1e11  # no move of the clock outlasts it
 _MARKING = Around(mark_as_serving)
 
 
+@checks_options("sandbox")
 def sandbox(app: App, *, deps: Any = NOT_GIVEN, url: str | None = None) -> Sandbox:
     """Open the app on a temporary ledger, under `with` or `async with`. It yields a `Clock`.
 
     `deps` stands in for the app's lifespan. `url` names a SQLite file to use instead.
     """
-    if not isinstance(app, App):
-        raise InvalidInput(f"a sandbox is for a semel.App, not {type(app).__name__}")
     if url is not None and ledger_file(url) is None:
         raise InvalidInput("a sandbox needs a sqlite:/// URL, as PostgreSQL keeps its own time")
     return Sandbox(binding_of(app), deps, url, StillHost())

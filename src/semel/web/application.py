@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request, Response
 
 from semel.access.logins import Links
 from semel.app import App, binding_of
+from semel.core.options import checks_options
 from semel.operations.finder import Finder
 from semel.version import VERSION
 from semel.web import inbox_routes
@@ -26,6 +27,7 @@ from semel.web.api import (
     runner,
     schedules,
     signals,
+    usage,
 )
 from semel.web.api.access import Viewer
 from semel.web.api.admission import Admission
@@ -35,7 +37,8 @@ from semel.web.console import routing as console
 from semel.web.headers import with_lower_case_names
 
 
-def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
+@checks_options("create_api")
+def create_api(app: App, *, console_hosts: Iterable[str] | str = ()) -> FastAPI:
     """An app's HTTP API and console, to mount in FastAPI or Starlette or to give to a server.
 
     Given to a server, it opens the app itself. Mounted, it uses the app as its host left it:
@@ -69,6 +72,7 @@ def create_api(app: App, *, console_hosts: Iterable[str] = ()) -> FastAPI:
     for routes in (commands, signals, runner, controls, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)
     api.include_router(schedules.router)
+    api.include_router(usage.router)
     api.include_router(findings.router)
     api.include_router(metrics.router(binding_of(app)))
     api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens

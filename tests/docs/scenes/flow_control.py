@@ -11,5 +11,6 @@ async def play(page):
     await page.run()
     async with app:
         await app.drain()
+    assert (await app.get("transfer", "refund-9")).state == "succeeded"
     assert calls == [("debit", "tx-1"), ("statement", "2026-12")]
     assert [command.key for command in page.commands] == [f"december/{n}" for n in range(3)]

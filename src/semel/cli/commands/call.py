@@ -35,6 +35,7 @@ from semel.runtime.request import Request
 @click.argument("words", metavar="[NAME=VALUE]...", nargs=-1)
 @click.option("--key", required=True, metavar="KEY", help="The name of this unit of work.")
 @options.wait_option
+@options.priority_option
 @options.actor_option
 @options.url_option
 @options.json_option
@@ -45,6 +46,7 @@ def command(
     words: tuple[str, ...],
     key: str,
     wait: float,
+    priority: int | None,
     actor: str,
     url: str | None,
     as_json: bool,
@@ -53,7 +55,7 @@ def command(
     with nothing_accepted_yet(), app_prints_to_stderr(as_json):
         app = load_app(spec)
         action = binding_of(app).registry.require(name)
-        request = Request(action, key, actor=actor)
+        request = Request(action, key, actor=actor, priority=priority)
         args = Arguments(action).from_words(options.assignments(words))
 
     async def call_and_print() -> int:

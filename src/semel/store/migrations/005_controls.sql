@@ -1,6 +1,7 @@
 -- What has been taken from each cap. `scope` is empty for an app's own caps, `value` is that of the
 -- argument which the budget is `per`, and `period` is when the period started. `used` is decimal
--- text, which is exact on both databases.
+-- text, which is exact on both databases. `least_turned_away` is the lowest cost that it had no
+-- room for.
 CREATE TABLE semel_spending (
     scope text COLLATE "C" NOT NULL,
     app text COLLATE "C" NOT NULL,
@@ -9,6 +10,7 @@ CREATE TABLE semel_spending (
     period double precision NOT NULL,
     used text NOT NULL,
     charged_at double precision NOT NULL,
+    least_turned_away double precision,
     PRIMARY KEY (scope, app, budget, value, period)
 );
 CREATE INDEX semel_spending_lately ON semel_spending (scope, app, budget, value, charged_at);
@@ -89,3 +91,12 @@ CREATE INDEX semel_starts_by_age ON semel_starts (app, name, counted_at);
 INSERT INTO semel_starts SELECT app, 'semel.action:' || action, '', 0, recent_starts
     FROM semel_actions WHERE recent_starts IS NOT NULL;
 UPDATE semel_actions SET recent_starts = NULL;
+
+-- See store/unbound_costs.py.
+CREATE TABLE semel_unbound_costs (
+    app text COLLATE "C" NOT NULL,
+    action text COLLATE "C" NOT NULL,
+    budget text COLLATE "C" NOT NULL,
+    in_plans integer NOT NULL,
+    PRIMARY KEY (app, action, budget, in_plans)
+);

@@ -25,6 +25,7 @@ router = APIRouter(tags=["commands"])
 PAGE_COMMANDS = 1_000
 # Most commands finish within this. Only the others pay for a wait that shutdown can interrupt.
 _FIRST_WAIT_SECONDS = 0.25
+_OPTIONS = ("lane", "delay", "notBefore", "startWithin", "priority")
 
 
 # The OpenAPI document has one path for each action instead, with its real arguments.
@@ -37,15 +38,16 @@ async def submit_command(
     delay: str | None = None,
     not_before: Annotated[AwareDatetime | None, Query(alias="notBefore")] = None,
     start_within: Annotated[str | None, Query(alias="startWithin")] = None,
+    priority: int | None = None,
 ) -> Response:
     engine = access.engine
     if is_built_in(action) and action not in callable_actions(engine.registry):
         raise NotFound(f"{action!r:.80} is not an action that can be submitted")
     # A misspelt `startWithin` must not let a command run late.
-    if unknown := request.query_params.keys() - {"lane", "delay", "notBefore", "startWithin"}:
+    if unknown := request.query_params.keys() - set(_OPTIONS):
         raise InvalidInput(
             f"there is no option {min(unknown)!r:.80}: the arguments go in the body, "
-            "and the options are lane, delay, notBefore and startWithin"
+            f"and the options are {', '.join(_OPTIONS)}"
         )
     if delay is not None and not_before is not None:
         raise InvalidInput("give delay or notBefore, not both")
@@ -58,6 +60,7 @@ async def submit_command(
         start_within=start_within,
         wait=wait and min(wait, _FIRST_WAIT_SECONDS),
         actor=access.actor,
+        priority=priority,
     )
     args, values = declared.codec.encode_json_args(await wire.read_body(request) or b"{}")
     if wait is None:

@@ -50,6 +50,8 @@ def _known(visit: Visit, record: Record) -> str:
         return _doubt(visit, record)
     if record.terms.workflow and record.state in (State.FAILED, State.CANCELLED):
         return f"It did not finish. {fate_of_steps(record).capitalize()}."
+    if record.state == State.HELD and record.facts.over_budget:
+        return "It costs more than its budget has left. Approving it lets it pass the cap."
     if record.state == State.HELD and (approvals := spoken_approvals(record)):
         return approvals
     if record.state == State.SUCCEEDED and record.facts.undo:
@@ -92,6 +94,10 @@ def _wait(visit: Visit, record: Record) -> str:
         return "It is parked until what it waits for is settled."
     if visit.pause_of(record.action) is not None:
         return "Its action is paused."
+    if record.facts.over_budget:
+        return "It waits for room in its budget."
+    if record.queue:
+        return "It is due, and waits for its turn under a limit."
     if record.due_at is not None and record.due_at > visit.now:
         return f"It is due {wording.relative(record.due_at, visit.now)}."
     return "It is due, and waits for a worker."

@@ -51,7 +51,7 @@ class Timeline(NamedTuple):
 
 
 def _entry(event: Event, noun: str, verbs: dict[str, str]) -> TimelineItem:
-    heading = event.event.capitalize()
+    heading = event.event.capitalize().replace("_", " ")
     if event.attempt is not None and event.event in verbs:
         heading = f"{noun} {event.attempt} {verbs[event.event]}"
     text = None if event.text == f"{heading} by {event.actor}." else event.text

@@ -9,6 +9,7 @@ from semel.app import App, binding_of
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_count
+from semel.core.options import checks_options
 from semel.core.terms import FOR_EVER_SECONDS
 from semel.middleware.runners import Runners
 from semel.web.idempotency.requests import KEY, parse_key
@@ -33,6 +34,7 @@ class Options(TypedDict, total=False):
 class Config:
     """The options, once they have been checked."""
 
+    @checks_options("the middleware")
     def __init__(
         self,
         ledger: App,
@@ -46,19 +48,13 @@ class Config:
         max_request_bytes: int = 64 * _MIB,
         max_response_bytes: int = _MIB,
     ) -> None:
-        if not isinstance(ledger, App):
-            raise InvalidInput(f"ledger must be a semel.App, not {type(ledger).__name__}")
-        if not isinstance(required, bool):
-            raise InvalidInput(f"required must be True or False, not {required!r:.80}")
-        if scope is not None and not callable(scope):
-            raise InvalidInput(f"scope must be a function of the request, not {scope!r:.80}")
         if busy_status not in (409, 425):
             raise InvalidInput(f"busy_status must be 409 or 425, not {busy_status!r:.80}")
-        self.required = required
-        self.methods = frozenset(m.upper() for m in _listed(methods, str, "methods", '["POST"]'))
+        self.required = bool(required)
+        self.methods = frozenset(method.upper() for method in methods)
         self.scope = scope
         self.busy_status = busy_status
-        self.release_on = frozenset(_listed(release_on, int, "release_on", "[401, 429]"))
+        self.release_on = frozenset(map(int, release_on))
         self.max_request_bytes = checked_count(
             max_request_bytes, "max_request_bytes", _LARGEST_REQUEST_BYTES
         )
@@ -88,11 +84,3 @@ class Config:
 def declared_length(headers: Mapping[str, str]) -> int | None:
     length = headers.get("content-length", "")
     return int(length) if length.isdecimal() and len(length) < 30 else None
-
-
-def _listed(values: object, kind: type, what: str, example: str) -> list[Any]:
-    if isinstance(values, Iterable) and not isinstance(values, str | bytes):
-        listed = list(values)
-        if all(isinstance(value, kind) for value in listed):
-            return listed
-    raise InvalidInput(f"{what} must be a list such as {example}, not {values!r:.80}")
