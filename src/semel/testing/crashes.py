@@ -159,10 +159,10 @@ class _CrashTest:
         self.mistakes: dict[tuple[str, str], _Mistake] = {}
 
     async def run(self) -> CrashReport:
-        first, _ = await self._trial(None)
+        first, faults = await self._trial(None)
         if self._judge(first, None, _NO_FAULT):
             return CrashReport((_NO_FAULT,), ())
-        normal, faults = await self._trial(None)
+        normal, faults = await self._trial(None, counts_every_round=faults.missed_an_effect)
         self._require_a_baseline(first, normal, len(faults.points))
         tried: list[str] = []
         missed: list[str] = []
@@ -182,10 +182,12 @@ class _CrashTest:
             )
         return CrashReport(tuple(tried), tuple(in_doubt))
 
-    async def _trial(self, aim: Point | None) -> tuple[Outcome, Faults]:
+    async def _trial(
+        self, aim: Point | None, *, counts_every_round: bool = False
+    ) -> tuple[Outcome, Faults]:
         if self._reset is not None and inspect.isawaitable(resetting := self._reset()):
             await resetting
-        faults = Faults(self._count, self._errors, aim)
+        faults = Faults(self._count, self._errors, aim, counts_every_round=counts_every_round)
         key = f"crash-{secrets.token_hex(4)}" if self._key is None else self._key
         with tempfile.TemporaryDirectory(prefix="semel-test-") as folder:
             trial = Trial(self._action, faults, self._deps, Path(folder))

@@ -41,9 +41,16 @@ class Faults:
     """Strikes at `aim` once. With no aim, it only lists the points that it passes."""
 
     def __init__(
-        self, count: Callable[[], Effects], errors: Sequence[LostReply] | None, aim: Point | None
+        self,
+        count: Callable[[], Effects],
+        errors: Sequence[LostReply] | None,
+        aim: Point | None,
+        *,
+        counts_every_round: bool = False,
     ) -> None:
         self.count, self.errors, self.aim = count, errors, aim
+        self.counts_every_round = counts_every_round
+        self.missed_an_effect = False  # it came in a round that was not counted
         self.points: dict[Point, None] = {}
         self.effects: dict[tuple[str, int], Effects] = {}  # by command and attempt
         self.struck = False
@@ -107,6 +114,7 @@ class _Watch:
         self._before = faults.count()
         self._visits: Counter[object] = Counter()
         self._acted = False
+        self._uncounted = False  # calls have returned since the last count
         self._begun_before_acting: set[CallSite] = set()
         for method, what in (("note", "its note"), ("record_entry", "ctx.irreversible()")):
             setattr(attempt, method, self._around_write(getattr(attempt, method), what))
@@ -133,7 +141,8 @@ class _Watch:
 
     def _end(self) -> None:
         if not self._is_workflow:  # whose children have run meanwhile
-            self._faults.effects[self._id] = self._faults.count() - self._before
+            self._faults.effects[self._id] = effects = self._faults.count() - self._before
+            self._faults.missed_an_effect |= bool(effects) and self._uncounted
         self._may_crash("after the handler ends, before its outcome is recorded")
 
     def _around_write(self, write: Callable[..., Awaitable[None]], what: str) -> Any:
@@ -158,7 +167,9 @@ class _Watch:
         self._may_crash(place)
 
     def before_call(self, site: CallSite) -> None:
-        if not self._acted and site.can_be_skipped and self._faults.count() == self._before:
+        if self._acted or self._is_workflow or not site.can_be_skipped:
+            return
+        if self._is_worth_counting("lost request", site) and not self._has_acted():
             self._begun_before_acting.add(site)
             if self._faults.aim is not None:
                 self._may_fail(Point("lost request", *self._who, site), site, is_the_effect=True)
@@ -167,7 +178,10 @@ class _Watch:
         if self._is_workflow or self._faults.dead:
             return
         if is_the_effect := not self._acted:
-            if self._faults.count() == self._before:
+            if not self._is_worth_counting("lost reply", site):
+                self._uncounted = True
+                return
+            if not self._has_acted():
                 return
             self._acted = True
             # Only now is it known which call is the effect.
@@ -177,6 +191,19 @@ class _Watch:
             return
         if (visit := self._visit(site)) <= _ROUNDS_OF_A_LOOP:
             self._may_fail(Point("lost reply", *self._who, site, visit), site, is_the_effect)
+
+    def _is_worth_counting(self, fault: str, site: CallSite) -> bool:
+        """A count may be a request to a mock server, and a handler may make thousands of calls."""
+        faults, aim = self._faults, self._faults.aim
+        if aim is not None:
+            return not faults.struck and aim[:5] == (fault, *self._who, site)
+        return faults.counts_every_round or self._visit((fault, site)) <= _ROUNDS_OF_A_LOOP
+
+    def _has_acted(self) -> bool:
+        acted = self._faults.count() != self._before
+        self._faults.missed_an_effect |= acted and self._uncounted
+        self._uncounted = False
+        return acted
 
     def _may_fail(self, point: Point, site: CallSite, is_the_effect: bool) -> None:
         for index, error in enumerate(
