@@ -54,7 +54,7 @@ def _decide(history: History, kind: str, about: str, call: Coroutine[Any, Any, A
     return True
 
 
-def _shown(history: History, command: semel.Command) -> Args | None:
+def shown_args(history: History, command: semel.Command) -> Args | None:
     args = history.last_args.get(command.id, {})
     return Args(args["cents"], args["currency"]) if "cents" in args else None
 
@@ -76,7 +76,7 @@ def _resolve(
     call = history.app.resolve(command.id, verdict, version=command.version, retry=retry)
     done = _decide(history, kind, work, call)
     if done and retry:
-        history.model.retried(work, _shown(history, command))
+        history.model.retried(work, shown_args(history, command))
     return done
 
 
@@ -94,7 +94,7 @@ def resolve(history: History, chance: Random, work: str, commands: Commands) -> 
 @_about(*NOT_HAPPENED)
 def retry(history: History, chance: Random, work: str, commands: Commands) -> None:
     if _decide(history, "retry", work, history.app.retry(commands[work].id)):
-        history.model.retried(work, _shown(history, commands[work]))
+        history.model.retried(work, shown_args(history, commands[work]))
 
 
 @_about("in_doubt", "failed")
@@ -102,13 +102,13 @@ def force(history: History, chance: Random, work: str, commands: Commands) -> No
     command = commands[work]
     call = history.app.retry(command.id, force=True, version=command.version)
     if _decide(history, "force", work, call):
-        history.model.retried(work, _shown(history, command), forced=True)
+        history.model.retried(work, shown_args(history, command), forced=True)
         history.model.repeats_allowed[work] += command.state != "failed"
 
 
 @_about(*NOT_HAPPENED, "held", "pending")
 def correct(history: History, chance: Random, work: str, commands: Commands) -> None:
-    command, shown = commands[work], _shown(history, commands[work])
+    command, shown = commands[work], shown_args(history, commands[work])
     if shown is None or history.model.works[work].role == INBOX or work.startswith("shared"):
         return
     args = shown._replace(cents=1000 + next(history.serials))
@@ -142,7 +142,7 @@ def approve(history: History, chance: Random, work: str, commands: Commands) -> 
 def _approve(history: History, work: str, command: semel.Command, who: str) -> bool:
     call = history.app.approve(command.id, actor=who, version=command.version)
     if done := _decide(history, "approve", f"{work} as {who}", call):
-        history.model.works[work].approvers.setdefault(_shown(history, command), set()).add(who)
+        history.model.works[work].approvers.setdefault(shown_args(history, command), set()).add(who)
     return done
 
 

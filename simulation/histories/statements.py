@@ -8,7 +8,7 @@ from random import Random
 from typing import TYPE_CHECKING
 
 import semel
-from simulation.histories.decisions import shown
+from simulation.histories.decisions import shown_args
 from simulation.histories.program import ACTIONS
 from simulation.histories.target import LATEST_SECONDS
 
@@ -48,7 +48,7 @@ def settle(history: History, chance: Random) -> None:
         retried = {item.id for item in report.did_not_happen if retry and item.reason is None}
         for work, command in before.items():
             if command.id in retried:
-                history.model.retried(work, shown(history, command))
+                history.model.retried(work, shown_args(history, command))
 
 
 STEPS = {"settle": (settle, 3)}
