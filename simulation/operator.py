@@ -182,6 +182,10 @@ class Operator:
         name = f"{control} {step or 'all'} of the run {run.id}"
         self._decide(name, lambda app: app.plans.control(run.id, control, step=step))
 
+    def hold(self, schedule: str, held: bool) -> None:
+        name = f"{'hold' if held else 'release'} {schedule}"
+        self._decide(name, lambda app: app.hold_schedule(schedule, held))
+
     # Afterwards.
 
     def tidy_up(self) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from semel.core import attempts, derive
 from semel.core.rule import State
+from semel.store.schedules import ACTIVE, HELD
 
 
 class Fault(NamedTuple):
@@ -340,6 +341,46 @@ def one_approval_is_enough(right, record, name):
 @fault("runtime.corrections:approval_needed", "people workflows operator")
 async def corrected_step_not_held(right, session, engine, record, args):
     return (await right(session, engine, record, args))._replace(people_above=None)
+
+
+# Schedules.
+
+
+@fault("runtime.schedules.ticks:_miss", "schedule")
+async def missed_tick_not_recorded(right, *args):
+    return None
+
+
+@fault("runtime.schedules.declared:ActionTarget.under_way", "schedule")
+async def overlap_ignored(right, target, session, schedule):
+    return None
+
+
+@fault("runtime.schedules.ticks:fire", "schedule")
+async def late_tick_started(right, session, schedule, target, due):
+    with pretending(schedule, missed="run_once"):
+        return await right(session, schedule, target, due)
+
+
+@fault("runtime.schedules.ticks:next_fire_time", "schedule")
+def held_schedule_fires(right, schedule):
+    with pretending(schedule, state=ACTIVE if schedule.state == HELD else schedule.state):
+        return right(schedule)
+
+
+@fault("runtime.schedules.keeper:_same_work", "schedule")
+def renamed_schedule_is_another(right, one, other):
+    return False
+
+
+@fault("runtime.schedules.ticks:put", "schedule")
+async def deploy_forgets_overdue_tick(right, session, wanted, former, target):
+    return await right(session, wanted, None, target)
+
+
+@fault("runtime.schedules.keeper:Keeper.look_if_due", "schedule")
+async def old_version_never_replaced(right, keeper):
+    return None
 
 
 # Plans.

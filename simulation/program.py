@@ -46,6 +46,8 @@ def build(world: "World", process: Process) -> semel.App:
             world.faults.in_a_handler(process)
             world.judge.hook_ran(command)
 
+    if scenario.schedule and (timetable := scenario.schedule.version_at(world.scheduler.now)):
+        timetable.declare(app)
     for name, action in app._registry.actions.items():
         action.codec = _codecs.setdefault(name, action.codec)
     return app

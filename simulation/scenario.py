@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from simulation import timetable
+
 BUDGET = "coins"
 EVENT = "wakeup"
 PLAN = "fair"
@@ -60,6 +62,7 @@ FEATURES: dict[str, Callable[[Scenario], object]] = {
     "operator": lambda s: s.decisions_a_second,
     "plan": lambda s: s.plan,
     "prepares": lambda s: any(kind.prepares for kind in s.kinds.values()),
+    "schedule": lambda s: s.schedule,
     "sync": lambda s: any(kind.sync for kind in s.kinds.values()),
     "people": lambda s: s.order_people or any(kind.people for kind in s.kinds.values()),
     "undo": lambda s: s.orders_undo,
@@ -129,6 +132,8 @@ class Scenario:
         self.jobs = self._jobs(chance.randint(0, 4) if has_plan else chance.randint(4, 14))
         if self.undos:
             self._add_undos()
+        actions = [name for name in self.kinds if not name.startswith(UNDO)]
+        self.schedule = timetable.draw(chance, actions, self.storm_seconds) if odds(0.15) else None
 
     def _add_undos(self) -> None:
         """They come last, so that no job or step is drawn from them."""

@@ -68,6 +68,18 @@ class ResourceRow(NamedTuple):
     revert_command: str | None
 
 
+class ScheduleRow(NamedTuple):
+    name: str
+    cron: str
+    grace: float
+    ticked_at: float
+    state: str
+
+    def ticks_until(self, end: float) -> int:
+        seconds = int(self.cron.split()[0].removeprefix("*/"))
+        return int(end // seconds - self.ticked_at // seconds)
+
+
 class Witness:
     def __init__(self, world: World) -> None:
         self.rows: dict[str, Row] = {}
@@ -101,6 +113,11 @@ class Witness:
         world.undo_auditor.commit(changes)
         for _, row in changes:
             world.operator.see_change(row)
+        if world.scenario.schedule:
+            found = self._select(
+                ScheduleRow._fields, "semel_schedules WHERE name NOT LIKE 'plan:%'"
+            )
+            world.schedule_auditor.commit(changes, [ScheduleRow(*row) for row in found])
         if world.scenario.plan:
             runs, resources = self.runs, self.resources
             self.runs = self._by_id(RunRow, "semel_runs")

@@ -25,6 +25,7 @@ from simulation.people import People
 from simulation.plan_auditor import PlanAuditor
 from simulation.process import Process, block_on
 from simulation.scenario import Scenario
+from simulation.schedule_auditor import ScheduleAuditor
 from simulation.scheduler import Scheduler, Thread
 from simulation.target import Target
 from simulation.truth import Story
@@ -123,6 +124,7 @@ class World:
         self.auditor = Auditor(self)
         self.plan_auditor = PlanAuditor(self)
         self.undo_auditor = UndoAuditor(self)
+        self.schedule_auditor = ScheduleAuditor(self)
         self.people = People(self)
         self.operator = Operator(self)
         self._every_node: list[Node] = []
@@ -179,10 +181,12 @@ class World:
         for kind in self.scenario.kinds.values():
             self.note(str(kind))
         self.note(f"plan: {self.scenario.plan}")
+        self.note(f"schedule: {self.scenario.schedule}")
         for works in [True] * self.scenario.workers + [False] * self.chance.randint(0, 1):
             self._start_node(works)
         self.people.arrive()
         self.operator.meddle()
+        self.schedule_auditor.arrive()
         self.scheduler.at(self.scenario.storm_seconds, self._calm_down)
         self.scheduler.run()
         self.counts.update(
@@ -199,11 +203,13 @@ class World:
 
     def _look_for_the_end(self) -> None:
         left = [*self.auditor.unsettled(), *self.plan_auditor.unsettled()]
+        left += self.schedule_auditor.unsettled()
         left += [f"the caller of {name} has no answer" for name in self.people.waiting]
         if left and self.scheduler.now > self.scenario.storm_seconds + _CALM_SECONDS:
             self.fail("everything settles", "; ".join(left[:5]))
         elif left:
             self.operator.tidy_up()
+            self.schedule_auditor.tidy_up()
         elif not self._repeated:
             self._repeated = True
             self.people.repeat_every_key()

@@ -7,6 +7,7 @@ import pytest
 
 from semel.app import binding_of
 from tests.schedules.support import WEDNESDAY, Payroll
+from tests.support.scripted import sql
 
 
 async def settle(*fleet):
@@ -76,6 +77,15 @@ async def test_a_tick_that_falls_in_a_deploy_is_started_or_on_record(url, clock,
     new = Payroll(url, cron=cron)
     await new.work_at(clock, "2020-01-01T09:00:30")
     assert (new.paid, len(new.heard)) == (paid, 1 - len(paid))
+
+
+async def test_a_tick_that_a_crash_interrupted_ends_with_its_version(url, clock):
+    await Payroll(url).work_at(clock, WEDNESDAY)
+    sql(url, "UPDATE semel_schedules SET tick = NULL")  # as if it had fired, and not reported
+    new = Payroll(url, cron=None)
+    await new.work_at(clock, WEDNESDAY)
+    async with new.app.open(work=False):
+        assert await new.app.list(state="pending") == []
 
 
 async def test_one_that_comes_back_records_what_it_missed_and_makes_nothing_up(url, clock):

@@ -33,6 +33,7 @@ async def test_an_operator_sees_holds_releases_and_removes_one(url, clock):
     await payroll.work_at(clock, WEDNESDAY)
     assert "warning: Schedules that no live worker declares: shop/pay" in await doctor(url)
     clock.set("2020-01-01T12:00")
+    await cli(url, "schedule", "release", "pay")  # SQLite takes up the new time at a write
     assert "failed: Schedules with a tick due" in await doctor(url)
     async with payroll.app as app:
         await app.drain()

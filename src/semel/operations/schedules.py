@@ -14,7 +14,7 @@ from semel.core.rule import State
 from semel.core.spelling import no_such
 from semel.operations.findings import Finding, Status, some_of
 from semel.runtime.engine import Engine
-from semel.runtime.schedules import cron, ticks
+from semel.runtime.schedules import cron, keeper, ticks
 from semel.runtime.schedules.declared import TICK_PREFIX
 from semel.store import policy, rows, schedules, workers
 from semel.store.database import Tx
@@ -73,7 +73,7 @@ async def remove(engine: Engine, name: str, by: Signature) -> Json:
             raise NotAllowed(f"{name} is a plan's; retire the plan, or publish it with no schedule")
         if any(worker.serves(schedule.tick_action) for worker in fleet):
             raise NotAllowed(f"a live worker declares {name}; hold it, or take it out of the code")
-        await ticks.set_state(session, schedule, REMOVED, by.says("Removed"))
+        await keeper.remove(session, schedule, by.says("Removed"))
 
     await engine.ledger.transact(job, repeatable=True)
     return await in_full(engine, name)

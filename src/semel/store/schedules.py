@@ -82,6 +82,18 @@ async def rename(tx: Tx, schedule: Schedule, name: str) -> None:
     schedule.name = name
 
 
+async def unfinished_ticks(tx: Tx, schedule: Schedule) -> list[str]:
+    """Their ids, for a schedule that has its `tick_action` to itself."""
+    found = await tx.rows(
+        "SELECT id FROM semel_commands /*by semel_due*/"
+        " WHERE app = ? AND action = ? AND due_at IS NOT NULL"
+        " UNION SELECT id FROM semel_commands /*by semel_live*/"
+        " WHERE app = ? AND action = ? AND live = 1",
+        *(schedule.app, schedule.tick_action) * 2,
+    )
+    return [row[0] for row in found]
+
+
 async def log(tx: Tx, schedule: Schedule, line: LogLine) -> None:
     """The caller holds the schedule's lock."""
     which = (schedule.app, schedule.name)

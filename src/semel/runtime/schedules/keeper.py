@@ -89,13 +89,15 @@ class Keeper:
                 waiting.add(row.name)
             elif row.state != HELD:  # or it would come back released
                 words = "Removed, as no live worker declares it."
-                await ticks.set_state(session, row, REMOVED, words)
+                await remove(session, row, words)
         return waiting
 
     async def _put(
         self, session: Session, wanted: Schedule, former: Schedule | None, declared: Declared
     ) -> None:
         verb = "Declared" if former is None or former.state == REMOVED else "Changed"
+        if former is not None:
+            await _call_off_ticks(session, former)
         if former is not None and former.name != wanted.name:
             verb = f"Renamed from {former.name}"
             await schedules.rename(session.tx, former, wanted.name)
@@ -107,3 +109,16 @@ class Keeper:
 def _same_work(one: Schedule, other: Schedule) -> bool:
     """Under another name, it is the same schedule renamed."""
     return all(getattr(one, n) == getattr(other, n) for n in ("action", "args", "cron", "timezone"))
+
+
+async def remove(session: Session, schedule: Schedule, words: str) -> None:
+    """For a locked schedule that code had declared."""
+    await _call_off_ticks(session, schedule)
+    await ticks.set_state(session, schedule, REMOVED, words)
+
+
+async def _call_off_ticks(session: Session, former: Schedule) -> None:
+    """No worker may have this version again, so a tick that a crash interrupted would never end."""
+    unfinished = await schedules.unfinished_ticks(session.tx, former)
+    for tick in (await session.load(unfinished)).values():
+        ticks.call_off(tick, session.now)

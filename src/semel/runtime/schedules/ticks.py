@@ -58,12 +58,12 @@ async def save(session: Session, schedule: Schedule) -> None:
     instant = next_fire_time(schedule)
     args = json.dumps({"of": schedule.name, "at": instant})
     for tick in (await session.load(filter(None, [schedule.tick]))).values():
-        if tick.state not in FINISHED and (tick.action, tick.args) == (schedule.tick_action, args):
+        is_coming = tick.state not in FINISHED and tick.facts.stop is None
+        if is_coming and (tick.action, tick.args) == (schedule.tick_action, args):
             await schedules.save(session.tx, schedule)
             return
         if tick.state in WAITING:
-            by = Signature(note="its schedule has moved on")
-            decisions.make_final(tick, "Its schedule has moved on.", by, session.now)
+            call_off(tick, session.now)
     schedule.tick = None
     if instant is not None:
         schedule.tick = own_id = session.host.new_id()
@@ -75,6 +75,11 @@ async def save(session: Session, schedule: Schedule) -> None:
         record.facts.silent = True
         await session.insert([record])
     await schedules.save(session.tx, schedule)
+
+
+def call_off(tick: Record, now: float) -> None:
+    why = "its schedule has moved on"
+    decisions.make_final(tick, f"{why.capitalize()}.", Signature(note=why), now)
 
 
 async def arm_all(session: Session, app: str, tick_action: str) -> None:
