@@ -1,10 +1,12 @@
-"""Fills a SQLite ledger with finished commands, by copying a real one in a single statement."""
+"""Fills a ledger by copying a real command in a single statement."""
 
 import contextlib
 import sqlite3
 from pathlib import Path
 
 from bench.processes import fresh
+from semel.core.record import WRITTEN_COLUMNS
+from tests.support.scripted import sql
 
 # One command a second up to the real one. Ids begin with their time, as real ones do.
 _AT = "(created_at - :count + n)"
@@ -38,3 +40,27 @@ def fill(path: Path, count: int) -> None:
             {"count": count},
         )
         connection.execute("PRAGMA journal_mode=WAL")
+
+
+def fill_with_sleepers(url: str, count: int) -> None:
+    """Copies of a sleeping workflow, each with its history and its timer, on either store."""
+    fresh("bench.contenders.with_semel_workflows:one_sleeper", url)
+    numbers = (
+        "WITH RECURSIVE numbers(n) AS"
+        f" (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
+    )
+    tables = {
+        "semel_commands": (WRITTEN_COLUMNS, ("id", "key")),
+        "semel_history": (
+            ("command", "line", "at", "event", "attempt", "actor", "words"),
+            ("command",),
+        ),
+        "semel_timers": (("workflow", "question", "ends_at", "relative"), ("workflow",)),
+    }
+    for table, (columns, varied) in tables.items():
+        values = [f"{name} || '-' || n" if name in varied else name for name in columns]
+        sql(
+            url,
+            f"{numbers} INSERT INTO {table} ({', '.join(columns)})"
+            f" SELECT {', '.join(values)} FROM numbers CROSS JOIN {table}",
+        )

@@ -137,7 +137,7 @@ async def test_it_goes_on_when_the_last_worker_with_the_faulty_code_has_left(sql
     fixed = Shop(sqlite_url, charges, "capture", was="charge")
     async with fixed.app:
         worker = binding_of(fixed.app).engine.worker
-        worker.room_for_workflows -= 1_000  # so that the other takes every pass
+        worker.room.take("checkout", 1_000)  # so that the other takes every pass
         async with faulty.app:
             await faulty.approve_all()
             assert await faulty.states() == {"diverged": 1}
@@ -146,7 +146,7 @@ async def test_it_goes_on_when_the_last_worker_with_the_faulty_code_has_left(sql
                 asyncio.run_coroutine_threadsafe(worker.lease.after_beat(), worker.ledger.loop)
             )
             faulty.app._binding.engine.worker.begin_leaving()
-            worker.room_for_workflows += 1_000
+            worker.room.take("checkout", -1_000)
         worker.lease.beat_soon()
         assert await fixed.checkout.once("a").run(order="a") == 1
     assert charges["a"] == 1

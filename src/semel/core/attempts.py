@@ -81,6 +81,7 @@ def begin(
     facts.not_before = record.reason = record.code = None
     if terms.workflow:
         facts.start_by = None  # resuming is not starting
+        facts.sleeping, facts.signals, facts.unasked = False, [], []
     record.log(now, "began", attempt=record.attempt, actor=worker)
     return True
 

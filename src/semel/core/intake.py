@@ -1,5 +1,6 @@
 """From a caller's request to a new record."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,12 @@ from semel.core.identity import UNDO_ACTION
 from semel.core.payload import Payload
 from semel.core.record import Facts, Record
 from semel.core.terms import Terms
+
+# The facts of a workflow, as they are stored, that have no bearing on a child which is an action.
+_NOT_HANDED_DOWN = frozenset(
+    {"refunded", "token_since", "accepted_version", "timed_from_acceptance", "wait_ends"}
+    | {"approved", "needs_approval", "secret_args", "notes", "waiters"}
+)
 
 
 @dataclass(slots=True)
@@ -31,6 +38,8 @@ class Draft:
     start_within: float | None = None
     parent: str | None = None
     parent_attempt: str | None = None  # accepted only while this pass of the parent is current
+    # Set if it is bare but for its parent, and has nothing from that while it has these facts.
+    parent_facts: str | None = None
     door: dict[str, Any] | None = None
     cost: dict[str, float] | None = None  # by budget, for a door that charges the parent
     exempt: bool = False  # the `when` of its action's approval said no
@@ -86,9 +95,16 @@ def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record
         now,
     )
     record.due_at = now
-    if not draft.is_bare:
+    if (draft.parent_facts is None or parent is not None) and not draft.is_bare:
         _add_facts(record, draft, now, parent)
     return record
+
+
+def plain_parents_facts(workflow: Record) -> str | None:
+    """For `Draft.parent_facts`. None unless its children are known to take nothing from it."""
+    text = workflow.facts_text or ""
+    own_facts_only = not text or _NOT_HANDED_DOWN.issuperset(json.loads(text))
+    return text if own_facts_only and workflow.lane is None and not workflow.priority else None
 
 
 def finished_record(draft: Draft, worker: str, result: str, now: float) -> Record:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import copy
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from semel.core import errors
@@ -20,7 +19,7 @@ from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine
 from semel.runtime.request import Request, require_same_arguments
 from semel.runtime.waiting import loop_for_waiting, until_answered
-from semel.runtime.workflow import Pass, pass_in
+from semel.runtime.workflow import pass_in
 from semel.store.ops import Accept
 
 
@@ -79,55 +78,27 @@ async def accept(
     With its `values`, and on the worker's loop, a new command is begun in the same write if a slot
     is free. It is then returned after that attempt, unless `until_done` is false.
     """
+    replayed, is_awaited, worker = None, values is not None, engine.worker
     if parent := pass_in(engine.ledger):
-        return await _accept_child(engine, parent, action, draft, values, until_done)
-    record = await _store(engine, action, draft, values, until_done)
-    assert record is not None
-    require_same_arguments(action, draft, record)
-    return record
-
-
-def _store(
-    engine: Engine,
-    action: Definition,
-    draft: Draft,
-    values: dict[str, Any] | None,
-    until_done: bool,
-) -> Awaitable[Record | None]:
-    worker = engine.worker
-    if values is not None and worker and draft.lane is None and worker.reserve_for_caller(action):
-        return worker.accept_and_begin(action, draft, values, until_done=until_done)
-    return _store_only(engine, draft)
-
-
-async def _store_only(engine: Engine, draft: Draft) -> Record | None:
-    return (await engine.ledger.perform(Accept(draft))).record
-
-
-async def _accept_child(
-    engine: Engine,
-    parent: Pass,
-    action: Definition,
-    draft: Draft,
-    values: dict[str, Any] | None,
-    until_done: bool,
-) -> Record:
-    replayed = await parent.adopt(action, [draft], awaited=values is not None)
-    record = replayed[0] if replayed else None
-    if record is None:
         until_done = until_done and not action.terms.workflow
-        with parent.at_work():
-            storing = _store(engine, action, draft, values, until_done)
-            runs_here = until_done and asyncio.isfuture(storing) and parent.is_in_a_branch()
-            if not runs_here:
-                record = await storing
-        if runs_here:
-            record = await parent.wait_for_attempt(draft, storing)
+        if not parent.adopt_at_once(action, draft, is_awaited):
+            replayed = await parent.adopt(action, [draft], awaited=is_awaited)
+    record: Record | None
+    if replayed:
+        (record,) = replayed
+    elif values is not None and worker and draft.lane is None and worker.reserve_for_caller(action):
+        begun = worker.accept_and_begin(action, draft, values, until_done=until_done)
+        record = await (parent.until_stored(draft, begun, until_done) if parent else begun)
+    else:
+        stored = engine.ledger.perform(Accept(draft))
+        record = (await (parent.until_stored(draft, stored, False) if parent else stored)).record
     if record is None:
+        assert parent is not None
         parent.refused(draft)
-    require_same_arguments(action, draft, record)
-    if values is not None and record.id != draft.id and record.finished_at is not None:
-        await parent.in_turn(record.finished_at)
+    if record.id != draft.id:
+        require_same_arguments(action, draft, record)
+        if parent and is_awaited and record.finished_at is not None:
+            await parent.in_turn(record.finished_at)
     return record
 
 

@@ -84,6 +84,8 @@ class Dispatcher:
         due, self._with_queues = self._due(agenda, actions), agenda.queues_in
         only = None if len(due) > 1 else next(iter(due), self._only_due[0])
         self._only_due = (None if agenda.by_priority or agenda.queues_in else only, read_at)
+        no_room = (n for n in due if actions[n].terms.workflow and worker.room_for(actions[n]) <= 0)
+        worker.room.crowd_out({actions[name].name: max(due[name]) for name in no_room})
         progressed = await self._do_chores(agenda, actions)
         progressed |= await self._fill_slots(due, actions)
         now = worker.host.monotonic()
@@ -150,8 +152,10 @@ class Dispatcher:
             if with_room := {name: due[name] for name in due if worker.room_for(actions[name]) > 0}:
                 turn = self._turns.next(with_room)
                 progressed |= await self._take(turn, due, actions, expects_few and not progressed)
+            elif all(actions[name].terms.workflow for name in due):
+                break  # their steps may fall due before any of them ends
             else:
-                worker.starved = any(not actions[name].terms.workflow for name in due)
+                worker.starved = True
                 await self._worker.wakeup.wait(left)
                 self._woken_meanwhile = True
             if self._has_new_priorities():

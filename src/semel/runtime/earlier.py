@@ -20,8 +20,10 @@ class EarlierChildren:
     def __init__(self, workflow: Record, children: Iterable[Record] = ()) -> None:
         self._children = {(child.action, child.key): child for child in children}
         self._keys = {key for _, key in self._children}
-        self._left_behind = left_behind = set(workflow.facts.left_behind)
-        self._restored = workflow.facts.restored
+        facts = workflow.facts if workflow.facts_text else None
+        self._left_behind = left_behind = set(facts.left_behind if facts else ())
+        self._restored = bool(facts and facts.restored)
+        self.are_any = bool(self._children) or self._restored
         self._may_have_been: dict[str, str] = {}  # former keys, by the present ones
         self._unasked: dict[str, dict[str, Record]] = {}  # by action, and then by key
         for child in self._children.values():

@@ -76,9 +76,12 @@ class Executor:
         running = len(self.running)  # its callers decide how many run at once
         return self._serves, running, running
 
-    def is_crowded(self) -> bool:
-        """Whether a workflow that only waits should make room for another."""
-        return False
+    def expect_child(self, parent: Attempt, child: Definition) -> None:
+        """A pass is about to wait for another workflow, which needs a place too."""
+
+    def should_park(self, attempt: Attempt, child: Record, *, for_long: bool) -> bool:
+        """Whether a pass that only waits for this child should leave memory."""
+        return for_long
 
     def is_busy(self) -> bool:
         return bool(self.running)

@@ -74,7 +74,7 @@ class Idling:
         self._has_branches = has_branches
         self._branches: set[asyncio.Task[Any]] = set()
         self._at_work = 0
-        self._activity = 0
+        self._activity = self._activity_timed = 0  # the clock is read only if anything waits
         self._active_at = host.monotonic()
         self._long_waits = 0
         self._next_look: asyncio.Handle | None = None
@@ -84,20 +84,28 @@ class Idling:
     def will_park(self) -> bool:
         return self._long_waits > 0
 
-    def begin_work(self) -> None:
+    def begin_work(self) -> bool:
+        """Returns whether it is in a branch."""
         self._at_work += 1
-        task = asyncio.current_task() if self._has_branches else None
-        if task is not self.main_task and task is not None and task not in self._branches:
+        task = asyncio.current_task(self._loop)
+        if task is self.main_task or task is None or not self._has_branches:
+            return False
+        if task not in self._branches:
             self._branches.add(task)
             task.add_done_callback(self._branches.discard)
+        return True
 
     def end_work(self) -> None:
         self._at_work -= 1
-        self.stir()
+        self._activity += 1
+        if self.waits:
+            self.stir()
 
     @contextlib.contextmanager
     def waiting(self, wait: Wait) -> Iterator[None]:
-        self.waits[wait] = asyncio.current_task()
+        if self._activity != self._activity_timed:
+            self.stir()
+        self.waits[wait] = asyncio.current_task(self._loop)
         self._long_waits += bool(wait.why)
         self._look_in(0.0 if wait.why else LOOK_SECONDS)
         try:
@@ -107,7 +115,7 @@ class Idling:
             self._long_waits -= bool(wait.why)
 
     def stir(self) -> None:
-        self._activity += 1
+        self._activity = self._activity_timed = self._activity + 1
         self._active_at = self._host.monotonic()
         if self._long_waits:
             self._look_in(0.0)
@@ -116,27 +124,34 @@ class Idling:
         if self._next_look is not None:
             self._next_look.cancel()
         self._next_look_at = -math.inf
+        del self._should_yield, self._park  # so that the pass is freed without the collector
 
     def _look_in(self, seconds: float) -> None:
         if (at := self._host.monotonic() + seconds) < self._next_look_at:
             if self._next_look is not None:
                 self._next_look.cancel()
             self._next_look_at = at
-            self._next_look = self._loop.call_later(seconds, self._look, self._activity, 0)
+            self._next_look = self._loop.call_later(seconds, self._look)
 
-    def _look(self, activity: int, turns: int) -> None:
+    def _look(self) -> None:
         self._next_look, self._next_look_at = None, math.inf
         if not self.waits:
             return
         left = LOOK_SECONDS if self._at_work else self._patience_left()
         if left > 0:
             self._look_in(min(left, LOOK_SECONDS))
-        elif turns < TURNS_TO_UNWIND or activity != self._activity:
-            turns = turns + 1 if activity == self._activity else 0
-            self._next_look_at = self._host.monotonic()
-            self._next_look = self._loop.call_soon(self._look, self._activity, turns)
         else:
+            self._next_look_at = self._host.monotonic()
+            self._park_if_still(self._activity, set(self.waits), TURNS_TO_UNWIND)
+
+    def _park_if_still(self, activity: int, waits: set[Wait], turns: int) -> None:
+        """A branch that has just been answered may need some turns to make its next call."""
+        if turns:
+            self._next_look = self._loop.call_soon(self._park_if_still, activity, waits, turns - 1)
+        elif activity == self._activity and not self._at_work and waits == self.waits.keys():
             self._park(self._parking())
+        else:
+            self._look()
 
     def _patience_left(self) -> float:
         idle = self._host.monotonic() - self._active_at

@@ -48,6 +48,9 @@ class _UnwrittenAttempt(Attempt):
 class Rehearsal(Pass):
     conflict: str | None = None
 
+    def adopt_at_once(self, action: Definition, child: Draft, awaited: bool) -> bool:
+        return False
+
     async def adopt(
         self, action: Definition, children: Sequence[Draft], *, awaited: bool
     ) -> list[Record]:

@@ -10,7 +10,6 @@ from semel.core.attempts import was_begun
 from semel.core.errors import Error
 from semel.core.flow import OWN_LIMIT, QUEUES
 from semel.core.intake import Draft
-from semel.core.limits import WORKFLOWS_IN_MEMORY
 from semel.core.record import Record
 from semel.loops import Wakeup, settle
 from semel.runtime.app_ledger import AppLedger
@@ -18,6 +17,7 @@ from semel.runtime.attempt import Attempt
 from semel.runtime.definition import Definition
 from semel.runtime.executor import Executor
 from semel.runtime.lease import Load
+from semel.runtime.room import Room, is_queueing
 from semel.store.ops import Accept
 
 
@@ -25,7 +25,7 @@ class Worker(Executor):
     def __init__(self, app: AppLedger, concurrency: int, lease_seconds: float, deps: Any) -> None:
         super().__init__(app, lease_seconds, deps, asyncio.get_running_loop())
         self.concurrency = self.free_slots = concurrency
-        self.room_for_workflows = WORKFLOWS_IN_MEMORY
+        self.room = Room()  # for workflows
         self.wakeup = Wakeup()  # of the dispatcher
         self.starved = False  # work is due and no slot is free
         # Until when, by the monotonic clock, a limit allows no attempt, and no check.
@@ -36,8 +36,15 @@ class Worker(Executor):
     def load(self) -> Load:
         return list(self.app.by_stored_name), len(self.running), self.concurrency
 
-    def is_crowded(self) -> bool:
-        return not self.room_for_workflows
+    def expect_child(self, parent: Attempt, child: Definition) -> None:
+        self.room.put_below(parent.action, child)
+
+    def should_park(self, attempt: Attempt, child: Record, *, for_long: bool) -> bool:
+        action = self.app.action_of(child)
+        queues = is_queueing(child, action, slots_are_free=not self.starved)
+        if for_long and not (queues and self.starved):
+            return True
+        return self.room.wants_place_of(attempt.action, attempt.record, action, queues=queues)
 
     def is_busy(self) -> bool:
         return bool(self.reserved or self.running)
@@ -45,7 +52,7 @@ class Worker(Executor):
     @property
     def reserved(self) -> int:
         """Places taken by attempts, and by begins that are being written."""
-        return self.concurrency - self.free_slots + WORKFLOWS_IN_MEMORY - self.room_for_workflows
+        return self.concurrency - self.free_slots + self.room.taken
 
     def look_for_work(self) -> None:
         self.wakeup.set()
@@ -53,11 +60,11 @@ class Worker(Executor):
     # A command is begun only when a slot is reserved for it.
 
     def room_for(self, action: Definition) -> int:
-        return self.room_for_workflows if action.terms.workflow else self.free_slots
+        return self.room.free_for(action.name) if action.terms.workflow else self.free_slots
 
     def reserve(self, action: Definition, count: int) -> None:
         if action.terms.workflow:
-            self.room_for_workflows -= count
+            self.room.take(action.name, count)
         else:
             self.free_slots -= count
 
@@ -65,7 +72,7 @@ class Worker(Executor):
         self.reserve(action, -count)
         if not self.accepting:
             self._quieter.set()
-        elif count and self.starved:
+        elif count and (self.starved or (action.terms.workflow and self.room.is_crowded)):
             self.look_for_work()
 
     def reserve_for_caller(self, action: Definition) -> bool:

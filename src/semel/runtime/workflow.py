@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+import functools
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from semel.core import parking
 from semel.core.errors import InvalidInput, Unavailable
-from semel.core.intake import Draft
+from semel.core.intake import Draft, plain_parents_facts
 from semel.core.parking import Parking
 from semel.core.record import Record
 from semel.core.rule import State
@@ -60,7 +59,22 @@ def keeps_its_own_place(workflow: Record) -> bool:
 class Places(Protocol):
     """A worker's room for passes in memory."""
 
-    def is_crowded(self) -> bool: ...
+    def expect_child(self, parent: Attempt, child: Definition) -> None: ...
+
+    def should_park(self, attempt: Attempt, child: Record, *, for_long: bool) -> bool: ...
+
+
+class _AtWork:
+    def __init__(self, idling: Idling) -> None:
+        self._idling = idling
+
+    def __enter__(self) -> None:
+        self._idling.begin_work()
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._idling.end_work()
+        if isinstance(error, Unavailable):
+            end_any_pass(error)
 
 
 class Pass:
@@ -73,13 +87,15 @@ class Pass:
         self.idling = Idling(
             attempt.host, self._should_yield, self._park, has_branches=attempt.action.is_async
         )
+        self._at_work = _AtWork(self.idling)
         self._places = places
+        self._facts_text = plain_parents_facts(attempt.record)
         # Children that it was told did not succeed, since it last asked for one; and which task.
         self._told: dict[str, asyncio.Task[Any] | None] = {}
         self._over = False
         self._began_at = attempt.host.monotonic()
-        self._limited_waits: Counter[str] = Counter()
-        self._suspected: Counter[str] = Counter()  # the actions of new children that are held back
+        self._limited_waits: dict[str, int] = {}
+        self._suspected: list[str] = []  # the actions of new children that are held back
         self._asked_again = asyncio.Event()
         attempt.workflow = self
 
@@ -124,7 +140,7 @@ class Pass:
 
     @property
     def is_ending(self) -> bool:
-        return self._over or self.parked is not None or self.attempt.stop_requested
+        return self._over or self.parked is not None or self.attempt.stop_reason is not None
 
     def end(self) -> bool:
         """Whether it was parked. If so, whatever the handler went on to do does not count."""
@@ -163,26 +179,18 @@ class Pass:
                 task.cancel()
 
     def _should_yield(self, wait: Wait, idle: float) -> bool:
-        if self._places is None:
-            return False
-        if wait.limit is not None:
-            is_workflow = wait.child is not None and wait.child.terms.workflow
-            return is_workflow and self._places.is_crowded()
-        return idle >= IDLE_SECONDS or self._places.is_crowded()
+        child, for_long = wait.child, idle >= IDLE_SECONDS and wait.limit is None
+        if self._places is None or child is None or child.settled:
+            return for_long
+        # Parking would add its own delay to a `wait=`, so it is only for a child with no place.
+        may_park = wait.limit is None or child.terms.workflow
+        return may_park and self._places.should_park(self.attempt, child, for_long=for_long)
 
-    @contextlib.contextmanager
-    def at_work(self) -> Iterator[None]:
+    def at_work(self) -> _AtWork:
         """Around each call that will go on by itself, so that the pass is not parked under it."""
         if self.is_ending:
             raise Interrupted
-        self.idling.begin_work()
-        try:
-            yield
-        except Unavailable as outage:
-            end_any_pass(outage)
-            raise
-        finally:
-            self.idling.end_work()
+        return self._at_work
 
     async def _hold(self, wait: Wait, until: Callable[[], Awaitable[Any]]) -> Any:
         if self.is_ending:
@@ -205,41 +213,58 @@ class Pass:
         if child.settled and child.state != State.SUCCEEDED and not child.facts.moved_past:
             self._told[child.id] = asyncio.current_task()
 
+    def adopt_at_once(self, action: Definition, child: Draft, awaited: bool) -> bool:
+        """The usual case of `adopt`: there is nothing to replay, and no failure to move past."""
+        if self.earlier.are_any or self._told:
+            return False
+        self._make_own(action, child, awaited, is_new=True)
+        return True
+
     async def adopt(
         self, action: Definition, children: Sequence[Draft], *, awaited: bool
     ) -> list[Record] | None:
         """Make these its children. Returns them, if they need not be asked of the ledger."""
-        parent = self.attempt.record
-        with self.at_work():
-            # If another branch's failure is about to end the pass, this one has not moved past it.
-            if self._told and any(t is not asyncio.current_task() for t in self._told.values()):
+        # If another branch's failure is about to end the pass, this one has not moved past it.
+        if self._told and any(task is not asyncio.current_task() for task in self._told.values()):
+            with self.at_work():
                 for _ in range(TURNS_TO_UNWIND):
                     await asyncio.sleep(0)
-            known = [self.earlier.ask_for(child) for child in children]
-            if self._suspected:
-                self._asked_again.set()
-        new = [child for child, earlier in zip(children, known, strict=True) if earlier is None]
+        known = await self._among_earlier(children) if self.earlier.are_any else []
+        for child in children:
+            self._make_own(action, child, awaited, is_new=not known and len(children) == 1)
+        if not known or len(known) < len(children) or children[0].moved_past:
+            return None
+        return known if all(map(can_be_replayed, known)) else None
+
+    async def _among_earlier(self, children: Sequence[Draft]) -> list[Record]:
+        with self.at_work():
+            found = [self.earlier.ask_for(child) for child in children]
+        if self._suspected:
+            self._asked_again.set()
+        new = [child for child, earlier in zip(children, found, strict=True) if earlier is None]
         if new and (self._suspected or self.earlier.any_unasked(new[0].action)):
             await self._hold_back(new)
+        return [record for record in found if record is not None]
+
+    def _make_own(self, action: Definition, child: Draft, awaited: bool, *, is_new: bool) -> None:
         if self.is_ending:
             raise Interrupted
-        for child in children:
-            if awaited and child.lane and child.lane in (parent.lane, *parent.facts.outer_lanes):
-                raise InvalidInput(
-                    f"{child.action} would wait for ever in the lane {child.lane!r}, "
-                    "which this workflow or one above it holds"
-                )
-            self._make_own(action, child)
-        replayed = [record for record in known if record is not None and can_be_replayed(record)]
-        is_complete = replayed and len(replayed) == len(children) and not children[0].moved_past
-        return replayed if is_complete else None
-
-    def _make_own(self, action: Definition, child: Draft) -> None:
         parent = self.attempt.record
+        if is_new and not (self._told or action.terms.workflow) and child.is_bare:
+            child.parent_facts = self._facts_text
+        if awaited and child.lane and child.lane in (parent.lane, *parent.facts.outer_lanes):
+            raise InvalidInput(
+                f"{child.action} would wait for ever in the lane {child.lane!r}, "
+                "which this workflow or one above it holds"
+            )
+        if awaited and action.terms.workflow and self._places is not None:
+            self._places.expect_child(self.attempt, action)
         child.parent, child.parent_attempt = parent.id, self.attempt.id
         child.actor = child.actor or parent.actor
-        child.moved_past, self._told = list(self._told), {}
-        child.differs_from = lambda record: action.codec.differing(record, child.args)
+        if self._told:
+            child.moved_past, self._told = list(self._told), {}
+        # Not a closure over the draft, which only the garbage collector could free.
+        child.differs_from = functools.partial(action.codec.differing, repeat=child.args)
         for listener in self.attempt.app.registry.on_child:
             listener(parent, action, child)
 
@@ -250,20 +275,20 @@ class Pass:
         If they never do, the pass has diverged and is parked.
         """
         action = children[0].action
-        self._suspected[action] += 1
+        self._suspected.append(action)
         try:
             with self.at_work():
                 keys = [(child.app, child.action, child.key) for child in children]
                 taken = await self.attempt.ledger.read(lambda tx: rows.taken_keys(tx, keys))
             new = next((child for child in children if child.key not in taken), None)
-            while new is not None and any(map(self.earlier.any_unasked, self._suspected)):
+            while new is not None and any(map(self.earlier.any_unasked, set(self._suspected))):
                 self._asked_again.clear()
                 wait = Wait("Waiting for another branch.")
                 if self.earlier.any_unasked(action):
                     wait.diverges = lambda: self._divergence(new)
                 await self._hold(wait, self._asked_again.wait)
         finally:
-            self._suspected -= Counter([action])
+            self._suspected.remove(action)
             self._asked_again.set()
 
     def _divergence(self, new: Draft) -> tuple[str, list[str]]:
@@ -283,7 +308,7 @@ class Pass:
 
     def limit_of(self, child: Record, seconds: float) -> tuple[str, float]:
         """The name of a `wait=`, and how much of it the time spent parked has left."""
-        self._limited_waits[child.id] += 1
+        self._limited_waits[child.id] = self._limited_waits.get(child.id, 0) + 1
         name, record = f"{child.id}/{self._limited_waits[child.id]}", self.attempt.record
         if (ends_at := record.facts.wait_ends.get(name)) is not None:
             left = ends_at - (record.began_at or 0.0) - self.seconds_since_begin()
@@ -295,16 +320,26 @@ class Pass:
         ledger = self.attempt.ledger
         if limit is not None:
             limit = (limit[0], self.attempt.host.monotonic() + limit[1])
-        while wait := self._wait_on(child, limit):
-            child = await self._hold(wait, lambda c=child: ledger.changed(c.id, c.version))  # type: ignore[misc]
+        # The version is read first, as another thread may be finishing this very record.
+        while (version := child.version) and (wait := self._wait_on(child, limit)):
+            child = await self._hold(wait, functools.partial(ledger.changed, child.id, version))
         self.idling.stir()
         return child
 
-    async def wait_for_attempt(self, child: Draft, ended: Awaitable[T]) -> T:
-        """A branch waits for a child that this worker runs. That keeps no other from parking."""
-        record: T = await self._hold(Wait(begun_here=child), lambda: ended)
-        self.idling.stir()
-        return record
+    async def until_stored(self, child: Draft, stored: Awaitable[T], is_run_too: bool) -> T:
+        """A branch whose child runs here for long must not keep the others from being parked."""
+        if self.idling.begin_work() and is_run_too:
+            self.idling.end_work()
+            answer: T = await self._hold(Wait(begun_here=child), lambda: stored)
+            self.idling.stir()
+            return answer
+        try:
+            return await stored
+        except Unavailable as outage:
+            end_any_pass(outage)
+            raise
+        finally:
+            self.idling.end_work()
 
     def _wait_on(self, child: Record, limit: tuple[str, float] | None) -> Wait | None:
         wait = Wait(child=child, limit=limit)

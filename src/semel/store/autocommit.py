@@ -5,6 +5,7 @@ and returns those that it could not settle, which go to the general writer.
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from semel.core import attempts
@@ -17,6 +18,7 @@ from semel.store.policy import Policy
 from semel.store.session import Session
 
 _FEW = 4
+_parent_of = attrgetter("draft.parent")
 # In a subquery the clock is read once, so that the index can be searched by it.
 _DUE_NOW = f"{OF_PRIORITY} AND due_at <= (SELECT {{}}) ORDER BY due_at, seq LIMIT ?"
 
@@ -27,7 +29,7 @@ def takes(op: Op, policy: Policy) -> bool:
         limited = want.limits or want.has_queues or want.terms.approval or want.keys is not None
         return op.expects_few and len(op.wants) == 1 and not (limited or want.price)
     if type(op) is Accept:
-        return op.draft.is_bare and op.only_if is None
+        return (op.draft.parent_facts is not None or op.draft.is_bare) and op.only_if is None
     return type(op) is Finish and is_plain_success(policy, op)
 
 
@@ -38,8 +40,9 @@ async def accept(
     drafts = [
         (op.draft, None if (op.draft.app, op.draft.action) in paused else op.worker) for op in ops
     ]
+    has_steps = any(map(_parent_of, ops))
     now, version, count = await fast_statements.accept_alone(
-        session.tx, drafts, policy, all_or_none=all_or_none
+        session.tx, drafts, policy, all_or_none=all_or_none, has_steps=has_steps
     )
     if version != policy.version or (all_or_none and not count):
         return ops
@@ -51,6 +54,8 @@ async def accept(
     if count < len(ops):
         for op in ops if count else ():
             op.may_have_committed()  # in case the read below fails
+        if has_steps:  # a step's key may be free all the same, as its workflow has changed
+            return ops
         for op, holder in zip(ops, await session.holders([op.draft for op in ops]), strict=True):
             op.record = holder
         return ()

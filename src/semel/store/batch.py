@@ -90,6 +90,9 @@ async def _answer_repeats(session: Session, ops: list[Accept]) -> list[Accept]:
 
 async def _accept(session: Session, ops: list[Accept]) -> None:
     now, paused = session.now, session.policy.paused
+    if steps := [op for op in ops if op.draft.parent_facts is not None and not op.only_if]:
+        if await _accept_plain_steps(session, steps):
+            ops = [op for op in ops if op.draft.parent_facts is None or op.only_if]
     parents = await session.load({op.draft.parent for op in ops if op.draft.parent})
     # By whether they are begun too, or under None if their records must be written whole.
     groups: dict[bool | None, list[tuple[Accept, Record]]] = {}
@@ -135,6 +138,20 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
             op.record = holder
             if op.draft.parent_attempt is not None and holder.id != op.draft.id:
                 op.record = await family.ask_again(session, op.draft, holder)
+
+
+async def _accept_plain_steps(session: Session, ops: list[Accept]) -> bool:
+    """Whether all were new. If not, the general way finds those that were written to be ours."""
+    now, paused, steps = session.now, session.policy.paused, []
+    for op in ops:
+        draft = op.draft
+        op.record = record = new_record(draft, now)
+        if op.worker and (draft.app, draft.action) not in paused:
+            attempts.begin_first(record, draft.id, op.worker, draft.terms, now)
+        else:
+            session.made_due = True
+        steps.append((draft, record))
+    return await fast_statements.accept_steps(session.tx, steps, now) == len(ops)
 
 
 async def _insert_bare(session: Session, records: list[Record], *, begun: bool) -> list[Record]:

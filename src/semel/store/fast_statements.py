@@ -81,6 +81,26 @@ _ACCEPT_ALL_OR_NONE_ALONE = _alone(
     " (SELECT true FROM semel_commands AS c"
     " WHERE c.key = b.key AND c.action || '' = b.action AND c.app || '' = b.app))"
 )
+
+# The same for steps of workflows. The lock on a step's workflow keeps a cancel from missing it, and
+# any decision about the workflow changes its facts. Rows with no parent may come along.
+_PARENTAGE = "parent text, parent_pass text"
+_IF_PARENT_IS_UNCHANGED = (
+    "(batch.parent IS NULL OR (SELECT 1 FROM semel_commands AS p /*by semel_by_id*/"
+    " WHERE p.id = batch.parent AND p.state = 'running'"
+    " AND p.attempt_id || coalesce(p.facts_text, '') = batch.parent_pass FOR UPDATE) = 1)"
+)
+_INSERT_STEPS = _INSERT.replace("due_at)", "due_at, parent)")
+_ACCEPT_STEPS = (
+    f"{_INSERT_STEPS} SELECT id, app, action, key, actor, args, passed, terms_text, worker,"
+    " deadline, ?, ?, CASE begun WHEN 1 THEN 'running' ELSE 'pending' END, 1 + begun, begun, begun,"
+    " CASE begun WHEN 1 THEN id END, began_at, due_at, parent"
+    f" FROM batch WHERE {_IF_PARENT_IS_UNCHANGED} ON CONFLICT DO NOTHING"
+)
+_ACCEPT_STEPS_ALONE = _alone(
+    _INSERT_EITHER.replace(_INSERT, _INSERT_STEPS).replace(" END FROM (", " END, parent FROM (")
+    + f" AND {_IF_PARENT_IS_UNCHANGED} ON CONFLICT DO NOTHING"
+)
 _NOT_COPIED = ("id", "key", "args", "passed", "limit_key")
 _ACCEPT_COPIES = (
     f"INSERT INTO semel_commands ({', '.join(WRITTEN_COLUMNS)}) SELECT "
@@ -111,8 +131,35 @@ async def accept(tx: Tx, records: Sequence[Record], now: float, *, begun: bool) 
     return await tx.run(sql, now, now, now, batch=Batch(f"{_GIVEN}, deadline float8", values))
 
 
+async def accept_steps(tx: Tx, steps: Sequence[tuple[Draft, Record]], now: float) -> int:
+    """As `accept`, for drafts with `parent_facts`, and only where those still hold."""
+    values = [
+        (
+            *(r.id, r.app, r.action, r.key, r.actor, r.args, r.passed, r.terms_text, r.worker),
+            *(
+                r.deadline,
+                r.live,
+                r.began_at,
+                r.due_at,
+                d.parent,
+                f"{d.parent_attempt}{d.parent_facts}",
+            ),
+        )
+        for d, r in steps
+    ]
+    times = "deadline float8, begun int4, began_at float8, due_at float8"
+    return await tx.run(
+        _ACCEPT_STEPS, now, now, batch=Batch(f"{_GIVEN}, {times}, {_PARENTAGE}", values)
+    )
+
+
 async def accept_alone(
-    tx: Tx, drafts: Sequence[tuple[Draft, str | None]], policy: Policy, *, all_or_none: bool
+    tx: Tx,
+    drafts: Sequence[tuple[Draft, str | None]],
+    policy: Policy,
+    *,
+    all_or_none: bool,
+    has_steps: bool = False,
 ) -> Written:
     """Each bare draft comes with the worker that is to begin it, if any."""
     values = []
@@ -122,9 +169,13 @@ async def accept_alone(
         values.append(
             (d.id, d.app, d.action, d.key, d.actor, args.text, args.passed, terms, worker, timeout)
         )
-    sql = _with_clock(_ACCEPT_ALL_OR_NONE_ALONE if all_or_none else _ACCEPT_ALONE, tx.clock_sql)
+    sql = _ACCEPT_ALL_OR_NONE_ALONE if all_or_none else _ACCEPT_ALONE
     batch = Batch(f"{_GIVEN}, timeout float8", values)
-    return Written(*(await tx.rows(sql, policy.version, batch=batch))[0])
+    if has_steps:
+        pairs = zip(values, drafts, strict=True)
+        steps = [(*row, d.parent, f"{d.parent_attempt}{d.parent_facts}") for row, (d, _) in pairs]
+        sql, batch = _ACCEPT_STEPS_ALONE, Batch(f"{batch.columns}, {_PARENTAGE}", steps)
+    return Written(*(await tx.rows(_with_clock(sql, tx.clock_sql), policy.version, batch=batch))[0])
 
 
 async def accept_copies(tx: Tx, original: str, drafts: Sequence[Draft]) -> int:

@@ -16,6 +16,7 @@ from semel.store.database import Work
 FIRST_POLL_SECONDS = 0.01
 SLOWEST_POLL_SECONDS = 0.1
 _FEW_WATCHES = 16
+_MANY_WATCHES = 256
 
 
 class _Watch(NamedTuple):
@@ -98,7 +99,8 @@ class Watcher:
             # However many are waiting, polling takes only a share of the store's time.
             if len(self._watches) > _FEW_WATCHES:
                 took = self._host.monotonic() - began
-                await asyncio.sleep(min(2 * took, SLOWEST_POLL_SECONDS))
+                rest = SLOWEST_POLL_SECONDS if len(self._watches) > _MANY_WATCHES else 2 * took
+                await asyncio.sleep(min(rest, SLOWEST_POLL_SECONDS))
 
     async def _look(self) -> None:
         self._watches = {

@@ -1,0 +1,73 @@
+"""Workflows of ten steps on both stores: beside DBOS, in great numbers, and beside sleepers."""
+
+import itertools
+import tempfile
+from collections.abc import Callable
+
+from bench import filling, report
+from bench.processes import Figures, fresh, medians
+from tests.support.servers import Postgres, find_program
+
+_SEMEL = "bench.contenders.with_semel_workflows"
+_NUMBERS_A_ROUND = 1_000_000  # more than a round can use, so that no key is a repeat
+_SLOW_STEP_SECONDS = 0.1
+_BACKLOG = {
+    "wall": "µs a step",
+    "cpu": "CPU µs a step",
+    "asks": "asks a step",
+    "memory": "peak MiB",
+}
+NewUrl = Callable[[], str]
+
+
+def _steps_a_second(new_url: NewUrl, times_dbos: float, quick: bool) -> list[report.Target]:
+    seconds, count = (0.4, 2_000) if quick else (1.6, 100_000)
+    crowded, firsts = new_url(), itertools.count(0, _NUMBERS_A_ROUND)
+    filling.fill_with_sleepers(crowded, count)
+    beside_sleepers = f"semel, {count:,} asleep"
+    contenders = {
+        "semel": lambda: fresh(f"{_SEMEL}:direct", new_url(), seconds),
+        beside_sleepers: lambda: fresh(f"{_SEMEL}:direct", crowded, seconds, next(firsts)),
+        "DBOS": lambda: fresh("bench.contenders.with_dbos:workflows", new_url(), seconds),
+    }
+    comparison = report.Comparison({"steps": "steps/s"}, medians(contenders, quick))
+    comparison.show()
+    return [
+        comparison.of("steps", "semel", "DBOS", at_least=times_dbos),
+        comparison.of("steps", beside_sleepers, "semel", at_least=0.8),
+    ]
+
+
+def _backlogs(new_url: NewUrl, quick: bool) -> list[report.Target]:
+    """The large ones are run once, as each is long enough to even out a slow spell."""
+    few, *many = (50, 150) if quick else (500, 5_000, 50_000)
+
+    def backlog(count: int, *slow: float) -> Figures:
+        return fresh(f"{_SEMEL}:backlog", new_url(), count, *slow)
+
+    results = medians({f"{few:,}": lambda: backlog(few)}, quick)
+    results |= {f"{count:,}": backlog(count) for count in many}
+    for count in (few, *many):
+        results[f"{count:,}, slow"] = backlog(count, _SLOW_STEP_SECONDS, 0.4 if quick else 4.0)
+    comparison = report.Comparison(_BACKLOG, results)
+    comparison.show()
+    return [
+        comparison.of(cost, f"{count:,}{kind}", f"{few:,}{kind}", at_most=1.3)
+        for count in many
+        for cost, kind in (("wall", ""), ("wall", ", slow"), ("cpu", ", slow"))
+    ]
+
+
+def _measure(store: str, new_url: NewUrl, times_dbos: float, quick: bool) -> None:
+    print(f"\n{store}", flush=True)
+    report.targets(*_steps_a_second(new_url, times_dbos, quick), *_backlogs(new_url, quick))
+
+
+def run(quick: bool) -> None:
+    report.versions("semel", "dbos")
+    with tempfile.TemporaryDirectory(prefix="semel-bench-") as folder:
+        files = (f"sqlite:///{folder}/{number}.db" for number in itertools.count())
+        _measure("SQLite", lambda: next(files), 50, quick)
+    if find_program("initdb"):
+        with Postgres() as server:
+            _measure("PostgreSQL", server.new_database, 20, quick)
