@@ -59,6 +59,13 @@ groups:
           summary: "{{ $labels.app }}: a {{ $labels.action }} has awaited approval for 4 hours"
           description: See `semel list --state held`.
 
+      - alert: SemelBudgetSpent
+        expr: max by (app, budget) (semel_budget_spent) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.app }}: the budget {{ $labels.budget }} is spent"
+          description: See `semel budgets`.
+
       - alert: SemelManyFailures
         expr: >
           max by (app, action) (rate(semel_commands_finished_total{state="failed"}[15m]))

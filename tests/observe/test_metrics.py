@@ -181,6 +181,7 @@ async def test_a_renamed_action_goes_by_its_new_name(sqlite_url):
 @pytest.fixture
 async def served(sqlite_url):
     app = semel.App("shop", url=sqlite_url)
+    app.budget("cents", cap=100)
     pay, transport = declare_pay(app), httpx.ASGITransport(create_api(app))
     async with app, httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http:
         token = await tokens.create(app._binding.engine, "prometheus", "viewer")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -15,6 +14,7 @@ from semel.core.limits import checked_name
 from semel.core.payload import scrubbed
 from semel.core.record import JsonPath, Record
 from semel.core.spelling import no_such
+from semel.runtime.declaration import arguments_of as arguments_of
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import describe
 from semel.runtime.per import value_of
@@ -60,7 +60,7 @@ def cost_of(action: Definition, values: Mapping[str, Any]) -> dict[str, Decimal]
     """A function gets the arguments that it names, or with `**` all of them."""
     cost, what = action.declared.cost or {}, f"the cost of {action.name}"
     if callable(cost):
-        wanted = arguments_of(cost)
+        wanted = action.declared.cost_arguments
         try:
             cost = cost(**{n: values[n] for n in values if wanted is None or n in wanted})
         except Exception as error:
@@ -69,13 +69,6 @@ def cost_of(action: Definition, values: Mapping[str, Any]) -> dict[str, Decimal]
         raise InvalidInput(f"{what} must map budgets to amounts, not be a {type(cost).__name__}")
     named = {checked_name(name, f"a budget's name in {what}"): cost[name] for name in cost}
     return {name: checked_amount(named[name], f"{what} in {name}") for name in named}
-
-
-def arguments_of(function: Callable[..., Any]) -> frozenset[str] | None:
-    """The names that a cost function takes, or None if it takes all."""
-    wanted = inspect.signature(function).parameters
-    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
-    return None if takes_all else frozenset(wanted)
 
 
 def price_of(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypedDict
 
 from semel.core import durations, limits
@@ -79,6 +80,10 @@ class Declaration:
     limits: tuple[Limit, ...] = ()  # those that it shares with other actions
     approve_when: Callable[..., object] | None = None
 
+    @cached_property
+    def cost_arguments(self) -> frozenset[str] | None:
+        return arguments_of(self.cost) if callable(self.cost) else frozenset()
+
     def wait_after(self, spent: int, chance: float) -> float:
         if callable(self.backoff):
             return seconds(self.backoff(spent), "the result of backoff")
@@ -124,6 +129,13 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
         checked_limits(action, options.get("limits")),
         approve_when=approval.when if isinstance(approval, Approval) else None,
     )
+
+
+def arguments_of(function: Callable[..., Any]) -> frozenset[str] | None:
+    """The names that a cost function takes, or None if it takes all."""
+    wanted = inspect.signature(function).parameters
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
+    return None if takes_all else frozenset(wanted)
 
 
 def check_cost(action: str, cost: Cost | None, known: Collection[str]) -> None:

@@ -15,6 +15,8 @@ _SLICES_IN_A_PERIOD = 100
 # How soon to look again when another worker is counting against the same limit.
 _ROW_HELD_SECONDS = 0.005
 _ROW = "SELECT actions FROM semel_limits WHERE app = ? AND name = ?"
+# As in `rows.by_keys`, the `|| ''` leaves PostgreSQL no index but the key's.
+_BY_VALUE = "WHERE app || '' = ? AND name || '' = ? AND value IN"
 _PLACES = (
     "SELECT limit_key, count(*), CAST(NULL AS float8) FROM semel_commands /*by semel_live*/"
     " WHERE app = ? AND action IN (?*) AND live = 1{} GROUP BY limit_key UNION ALL"
@@ -116,8 +118,7 @@ class Allowance:
                 continue
             self._starts |= {(limit, value): [] for value in wanted}
             for value, counted_at, text in await self._tx.rows(
-                "SELECT value, counted_at, recent FROM semel_starts"
-                " WHERE app = ? AND name = ? AND value IN (?*)",
+                f"SELECT value, counted_at, recent FROM semel_starts {_BY_VALUE} (?*)",
                 *(self._app, limit.name, wanted),
             ):
                 slices = recent_starts(counted_at, text, limit.rate.per_seconds, self.now)
@@ -182,7 +183,7 @@ class Allowance:
         ]
         await self._tx.run(
             "INSERT INTO semel_starts SELECT ?, name, value, ?, recent FROM batch WHERE true"
-            " ON CONFLICT (app, name, value)"
+            " ON CONFLICT (value, name, app)"
             " DO UPDATE SET counted_at = excluded.counted_at, recent = excluded.recent",
             *(self._app, now),
             batch=Batch("name text, value text, recent text", values),
@@ -191,8 +192,9 @@ class Allowance:
         for limit, count in Counter(limit for limit, _ in spent if limit.per).items():
             assert limit.rate is not None
             await self._tx.run(
-                "DELETE FROM semel_starts WHERE (app, name, value) IN (SELECT app, name, value"
+                f"DELETE FROM semel_starts {_BY_VALUE} (SELECT value"
                 " FROM semel_starts /*by semel_starts_by_age*/"
                 " WHERE app = ? AND name = ? AND counted_at < ? ORDER BY counted_at LIMIT ?)",
-                *(self._app, limit.name, now - limit.rate.per_seconds, 2 * count),
+                *(self._app, limit.name) * 2,
+                *(now - limit.rate.per_seconds, 2 * count),
             )

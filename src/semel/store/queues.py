@@ -20,6 +20,8 @@ from semel.store.database import Batch, Tx
 
 _SELECT = "SELECT queue, opens_at, served_at, starts, priority FROM semel_queues"
 _OURS = "WHERE app = ? AND action = ?"
+# As in `rows.by_keys`, the `|| ''` leaves PostgreSQL no index but the key's.
+_BY_KEYS = "WHERE app || '' = ? AND action || '' = ? AND queue IN (?*)"
 _HEADS = (
     f"/*by semel_due*/ {_OURS} AND queue = ? AND due_at IS NOT NULL"
     f" ORDER BY priority DESC, due_at, seq {due.LOCKED}"
@@ -67,7 +69,7 @@ class Queues:
 
     async def read(self, keys: Iterable[str]) -> None:
         if wanted := sorted(set(keys) - self._known.keys()):
-            found = await self._tx.rows(f"{_SELECT} {_OURS} AND queue IN (?*)", *self._ours, wanted)
+            found = await self._tx.rows(f"{_SELECT} {_BY_KEYS}", *self._ours, wanted)
             self._known |= dict.fromkeys(wanted) | {row[0]: Queue(*row) for row in found}
 
     def exists(self, key: str) -> bool:
@@ -111,14 +113,14 @@ class Queues:
             "INSERT INTO semel_queues SELECT ?, ?, key,"
             f" coalesce({_FIRST_PRIORITY.format('batch.key')}, 0), opens_at, served_at, starts"
             " FROM batch WHERE true"
-            " ON CONFLICT (app, action, queue) DO UPDATE SET priority = excluded.priority,"
+            " ON CONFLICT (queue, action, app) DO UPDATE SET priority = excluded.priority,"
             " opens_at = excluded.opens_at, served_at = excluded.served_at,"
             " starts = excluded.starts",
             *self._ours * 2,
             batch=Batch("key text, opens_at float8, served_at float8, starts int4", values),
         )
         await self._tx.run(
-            f"DELETE FROM semel_queues {_OURS} AND queue IN (?*)"
+            f"DELETE FROM semel_queues {_BY_KEYS}"
             f" AND {_FIRST_PRIORITY.format('semel_queues.queue')} IS NULL",
             *(*self._ours, list(self.changed), *self._ours),
         )

@@ -24,7 +24,7 @@ _ACCOUNT = "scope text, app text, budget text, value text, period float8"
 _SAME_ACCOUNT = " AND ".join(f"s.{name} = batch.{name}" for name in Account._fields)
 # A total counts if it was added to during the period. After a change of `every` or `timezone`,
 # that takes in all that may have been spent in the new period, under whichever old one.
-IN_PERIOD = "charged_at >= ? AND period < ?"
+IN_PERIOD = "charged_at >= ? AND period + 0 < ?"
 _USED = (
     "SELECT used FROM semel_spending /*by semel_spending_lately*/"
     f" WHERE scope = ? AND app = ? AND budget = ? AND value = ? AND {IN_PERIOD}"

@@ -59,7 +59,7 @@ CREATE TABLE semel_queues (
     opens_at double precision NOT NULL,
     served_at double precision NOT NULL,
     starts integer NOT NULL,
-    PRIMARY KEY (app, action, queue)
+    PRIMARY KEY (queue, action, app)
 );
 CREATE INDEX semel_open_queues ON semel_queues (app, action, priority DESC, opens_at, served_at);
 
@@ -83,7 +83,7 @@ CREATE TABLE semel_starts (
     value text COLLATE "C" NOT NULL,
     counted_at double precision NOT NULL,
     recent text NOT NULL,
-    PRIMARY KEY (app, name, value)
+    PRIMARY KEY (value, name, app)
 );
 CREATE INDEX semel_starts_by_age ON semel_starts (app, name, counted_at);
 
