@@ -51,6 +51,9 @@ class PlanAuditor:
                 self._check_step(before, row, run)
             if before is None and run is not None and row.action.startswith("semel.revert"):
                 self._check_revert(row, resources)
+            if before and row.parent and row.action.startswith("semel.revert"):
+                if (before.attempt, row.attempt) == (0, 1):
+                    self._check_its_turn(row)
         for run in witness.runs.values():
             if run != runs.get(run.id):
                 self._world.note(f"on disk: run {run.id} is {run.state}, teardown {run.teardown}")
@@ -100,6 +103,17 @@ class PlanAuditor:
             newer = other.run == resource.run and other.ordinal > resource.ordinal
             if newer and other.state == "in_force" and other.revert_command is None:
                 self._fail("teardown", f"{resource.ref} was reverted before the newer {other.ref}")
+
+    def _check_its_turn(self, revert: Row) -> None:
+        """A newer resource's revert has had its try, though it may have failed or be retried."""
+        world, resources = self._world, self._world.witness.resources
+        resource = resources.get(json.loads(revert.args)["resource"])
+        for other in resources.values() if resource else ():
+            newer = world.witness.rows.get(other.revert_command or "")
+            if newer and other.run == resource.run and other.ordinal > resource.ordinal:
+                if {*world.story(newer.action, newer.key).states} <= {"pending", "running"}:
+                    if newer.parent == revert.parent:
+                        self._fail("teardown", f"{revert} began before {newer} had ended")
 
     def _check_steps_have_stopped(self, run: RunRow) -> None:
         for story in self._world.stories.values():

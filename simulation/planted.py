@@ -5,7 +5,6 @@ then the function's own arguments. Most let it work on a slightly wrong picture 
 """
 
 import contextlib
-import copy
 import dataclasses
 import sqlite3
 from collections.abc import Callable
@@ -386,18 +385,30 @@ async def old_version_never_replaced(right, keeper):
 # Plans.
 
 
-@fault("plans.allowance:charge", "plan")
-def child_not_charged(right, workflow, child):
-    with pretending(workflow.facts, door=copy.deepcopy(workflow.facts.door)):
-        return right(workflow, child)
+@fault("core.budgets:caps_of_children", "plan")
+def child_not_charged(right, workflow):
+    return None
 
 
-@fault("plans.run:ReachedStep.is_charged", "plan")
-def doubt_returns_budget(right, step, record):
-    return right(step, record) and not (record and record.state == State.IN_DOUBT)
+@fault("plans.tables.runs:caps", "plan")
+def run_has_no_caps(right, run, amounts):
+    return {}
 
 
-@fault("plans.tables.resources:change_if_in_force", "plan")
+@fault("core.charges:settle", "plan")
+def doubt_returns_budget(right, record, now):
+    if record.state != State.IN_DOUBT:
+        return right(record, now)
+    with pretending(record, state=State.FAILED), pretending(record.facts, doubts=[]):
+        return right(record, now)
+
+
+@fault("store.undoing:line_up", "plan")
+async def reverts_side_by_side(right, session, drafts):
+    return await session.accept(drafts) if drafts else []
+
+
+@fault("resources.tables:change_if_in_force", "plan")
 async def stale_resource_orphaned(right, tx, seen, state):
     version = await tx.value("SELECT version FROM semel_resources WHERE id = ?", seen.id)
     return await right(tx, seen._replace(version=version), state)
@@ -410,6 +421,6 @@ async def teardown_does_not_wait(right, session, run):
     return None if only_running else wait
 
 
-@fault("plans.tables.resources:of_run", "plan")
+@fault("resources.tables:of_run", "plan")
 async def teardown_oldest_first(right, tx, run):
     return (await right(tx, run))[::-1]

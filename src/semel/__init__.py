@@ -16,8 +16,9 @@ from semel.core.errors import (
 from semel.core.rule import State
 from semel.core.signals import DidNotHappen, Happened, Refused, Retry, Unknown
 from semel.core.statement import Line, StatementReport
-from semel.plans.declarations import Gone, Options, Resource
-from semel.plans.module import Module
+from semel.modules.module import Module
+from semel.plans.declarations import Options
+from semel.resources.model import Gone, Resource
 from semel.runtime.action import Action
 from semel.runtime.approval import Approval
 from semel.runtime.context import Context

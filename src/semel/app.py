@@ -31,9 +31,10 @@ from semel.core.signals import Verdict
 from semel.core.statement import StatementReport
 from semel.inbox.extension import InboxExtension
 from semel.kernel import SETTLER, add_extension
+from semel.modules.module import Module, include
 from semel.plans.door import Door
 from semel.plans.extension import PlansExtension
-from semel.plans.module import Module, include
+from semel.resources.extension import ResourcesExtension
 from semel.runtime import bulk, deciding, hooks, reading, undoing, waiting
 from semel.runtime.action import Action, AsyncHandler, Declarer, SyncHandler, declared_name
 from semel.runtime.binding import NOT_GIVEN, Binding, Opening
@@ -64,6 +65,7 @@ _SHORTEST_LEASE_SECONDS = 0.1
 # Importing any part of semel imports this module, so tools that load no app get these too.
 add_extension(SchedulesExtension())
 add_extension(PlansExtension())
+add_extension(ResourcesExtension())
 add_extension(InboxExtension())
 add_extension(AccessExtension())
 add_extension(StatementsExtension())
@@ -295,7 +297,7 @@ class App:
 
     async def reconcile(self) -> builtins.list[Command]:
         """Have every resource in force asked about. It does not wait for the answers."""
-        return await self._plans.ask_to_reconcile(None)
+        return await self._plans.resources.ask_to_reconcile(None)
 
     @property
     def plans(self) -> Plans:

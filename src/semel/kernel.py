@@ -66,6 +66,7 @@ from semel.store.pruning import forget_batch as forget_commands
 from semel.store.rows import by_ids as commands_by_id
 from semel.store.rows import by_keys as commands_by_key
 from semel.store.rows import select as select_commands
+from semel.store.rows import update_locked as write_commands
 from semel.store.rows import with_stories
 from semel.store.session import Session
 from semel.store.workers import WorkerInfo
@@ -119,6 +120,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "signature",
     "stored_result",
     "undoing",
+    "write_commands",
     # Schedules.
     "cron",
     "schedules",

@@ -59,14 +59,18 @@ SOURCES = {
     "An inbox's name": "?",
     "A machine's peers": "inbox.standby:MOST_PEERS",
     "A batch of markers": "inbox.sending:BATCH_MARKERS inbox.receiving:BATCH_BYTES",
+    "Schedules that an app declares": "runtime.schedules.declared:MOST_SCHEDULES"
+    " runtime.schedules.declared:NAME_CHARS",
+    "Missed ticks that one record counts": "runtime.schedules.ticks:MOST_COUNTED",
+    "A schedule's log": "store.schedules:LOG_LINES_KEPT",
     "A plan's file": "plans.source:SOURCE_BYTES plans.source:DEEPEST",
     "The same, with aliases written out": "plans.source:MOST_VALUES plans.source:MOST_CHARACTERS",
     "A plan's phases and steps": "plans.model:MOST_PHASES plans.model:MOST_STEPS",
-    "An amount in a cost or budget": "plans.declarations:_LARGEST_AMOUNT",
+    "An amount in a cost or budget": "core.amounts:_LARGEST",
     "Problems in one dry run": "plans.dry_run:MOST_PROBLEMS",
     "An option source": "plans.choices:MOST_CHOICES",
-    "A run's resources": "plans.resources:MOST_IN_A_RUN core.limits:NOTES_BYTES",
-    "Resources in one call of `reconcile`": "plans.reconciling:HANDED_AT_ONCE",
+    "A run's resources": "resources.tracking:MOST_IN_A_RUN core.limits:NOTES_BYTES",
+    "Resources in one call of `reconcile`": "resources.reconciling:HANDED_AT_ONCE",
     "An event's payload": "plans.events:EVENT_BYTES",
     "A run's log": "plans.tables.plans:LOG_LINES_READ",
     "A frame, or a request to the sidecar": "link.protocol:FRAME_BYTES",
@@ -99,4 +103,4 @@ def test_a_row_gives_the_real_numbers(row):
     for (digits, unit), source in zip(numbers, SOURCES[row].split(), strict=True):
         if source != "?":
             real = pkgutil.resolve_name(source if source.startswith("semel") else f"semel.{source}")
-            assert float(digits.replace(",", "")) * UNITS.get(unit, 1) == real, source
+            assert float(digits.replace(",", "")) * UNITS.get(unit, 1) == float(real), source

@@ -55,7 +55,12 @@ def test_the_routes_in_the_manual_are_those_of_the_api():
     paths = create_api(semel.App("shop")).openapi()["paths"]
     real = {shape(path.replace("semel.ping", "{action}")) for path in paths}
     told = set()
-    for name, prefix in (("http-api", ""), ("observability", ""), ("plans", "/api")):
+    for name, prefix in (
+        ("http-api", ""),
+        ("observability", ""),
+        ("plans", "/api"),
+        ("schedules", "/api"),
+    ):
         for path in re.findall(r"`(?:[A-Z]+ )?(/[\w/{}.-]+)", prose(ROOT / f"docs/{name}.md")):
             told.add(shape(path if path.startswith("/api") else prefix + path))
     assert len(real) > 20 and real - told == set()

@@ -7,7 +7,7 @@ import pytest
 import semel
 from semel.operations.doctor import examine
 from semel.plans.report import report_as_json
-from semel.plans.tables import resources, runs
+from semel.resources import tables as resources
 from semel.web.api import plan_models
 from semel.web.api.openapi import document
 from semel.web.application import create_api
@@ -40,7 +40,7 @@ async def test_a_resource_of_a_refused_command_outside_a_run_is_not_in_force(sho
     assert (await shop.reconciled())["asked"] == 1
 
     async def pruned(session):
-        await runs.prune(session.tx, [command.id for command in sent], forget=False)
+        await resources.delete_never_created(session.tx, [command.id for command in sent])
         await session.tx.run("DELETE FROM semel_commands WHERE id = ?", sent[0].id)
         return [row.ref for row in await resources.find(session.tx, 10, None)]
 

@@ -17,8 +17,8 @@ import click
 import _semel_pytest
 import semel
 from semel.cli import main
+from semel.modules.module import ENTRY_POINTS
 from semel.observe.collector import _METRICS
-from semel.plans.module import ENTRY_POINTS
 from semel.web import create_api
 
 PACKAGES = (

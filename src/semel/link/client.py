@@ -21,13 +21,13 @@ from semel.link import protocol
 from semel.link.listening import Listening
 from semel.link.protocol import Frame
 from semel.loops import in_background
-from semel.plans.module import module_state
-from semel.plans.resources import found_gone
+from semel.modules.module import module_state
+from semel.resources.reverting import found_gone
 
 if TYPE_CHECKING:
     from semel.kernel import Context
-    from semel.plans.declarations import Resource
-    from semel.plans.module import Module
+    from semel.modules.module import Module
+    from semel.resources.model import Resource
 
 # Each attempt notes the boot that it sends to, so that an operator can see all that were asked.
 _AIM = "bootId@"

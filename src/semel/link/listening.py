@@ -15,7 +15,7 @@ from semel.link import protocol
 from semel.link.protocol import Frame
 
 if TYPE_CHECKING:
-    from semel.plans.module import Module
+    from semel.modules.module import Module
 
 log = logging.getLogger("semel")
 

@@ -13,7 +13,9 @@ from semel.inbox.tables.letters import is_dead_letter as is_dead_letter
 from semel.operations import actions
 from semel.operations.runs import run_in
 from semel.plans import views
-from semel.plans.tables import resources, runs
+from semel.plans.tables import runs
+from semel.resources import tables as resources
+from semel.resources.views import resource_list
 from semel.runtime.engine import Engine
 from semel.store import attention, rows, workers
 from semel.store.attention import MOST_COUNTED as MOST_COUNTED
@@ -82,7 +84,7 @@ async def needs(
                 found.runs = [await run_in(tx, app, id) for id in await runs.paused(tx, app, most)]
             elif kind == "reverts":
                 failed = await resources.with_failed_revert(tx, app, most)
-                found.reverts = await views.resource_list(tx, failed)
+                found.reverts = await resource_list(tx, failed)
             elif kind == "actions":
                 paused = engine.ledger.policy.paused.values()
                 found.pauses = [pause for pause in paused if pause.app == app][:most]

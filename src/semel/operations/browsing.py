@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from semel.core.record import Record
-from semel.plans.run import run_of
+from semel.plans.tables import runs
 from semel.plans.tables.runs import RunRow
 from semel.runtime.engine import Engine
 from semel.store import attention, browsing, rows
@@ -44,7 +44,7 @@ async def relatives(engine: Engine, record: Record, most_children: int, effort: 
             await browsing.find(tx, Filters(app, parent=record.id), None, most_children, effort),
             next(iter(await rows.by_ids(tx, filter(None, [record.parent]))), None),
             None if lane is None else await attention.lane_head(tx, app, lane),
-            await run_of(tx, record.id),
+            await runs.of_command(tx, record.id),
         )
 
     return await engine.ledger.read(read)

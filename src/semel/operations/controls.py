@@ -12,9 +12,10 @@ from semel.operations.keyed import Answer, KeyedControl, control_once
 from semel.plans import catalogue, views
 from semel.plans import controls as run_controls
 from semel.plans.operations import publishing_job
-from semel.plans.resources import order_revert
+from semel.plans.owners import RUNS
 from semel.plans.source import Source
-from semel.plans.tables import resources, runs
+from semel.resources import tables as resources
+from semel.resources.reverting import order_revert
 from semel.runtime import deciding
 from semel.runtime.engine import Engine
 from semel.store import policy
@@ -115,11 +116,10 @@ async def _drain(session: Session, engine: Engine, control: Control, by: Signatu
 async def _revert(session: Session, engine: Engine, control: Control, by: Signature) -> Controlled:
     tx = session.tx
     if (seen := await resources.get(tx, control.target)) and seen.app == engine.scope:
-        if seen.run:  # every writer locks the run before its resources
-            await runs.get(tx, seen.run, lock=True)
+        await RUNS.lock(tx, seen.run)
         seen = await resources.get(tx, seen.id, lock=True) or seen
         _require_version(f"the resource {seen.ref!r}", seen.version, by)
-    command = await order_revert(session, engine.scope, control.target, by)
+    command = await order_revert(session, RUNS, engine.scope, control.target, by)
     if not command.live:  # a revert under way records its end against the version that it read
         await resources.set_revert_command(tx, control.target, command.id)
     resource = await resources.get(tx, control.target)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from semel.core.record import Record
 from semel.plans import views
-from semel.plans.tables import resources, runs
+from semel.plans.tables import runs
 from semel.plans.tables.plans import PLAN_ACTION
+from semel.resources import tables as resources
 from semel.runtime.engine import Engine
 from semel.store.database import Tx
 

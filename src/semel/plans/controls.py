@@ -11,7 +11,8 @@ from semel.core.rule import State
 from semel.core.spelling import no_such
 from semel.kernel import Engine, Session
 from semel.plans import running
-from semel.plans.run import Run, locked, stop_steps, wake
+from semel.plans.owners import wake
+from semel.plans.run import Run, locked, stop_steps
 from semel.plans.tables.runs import RunRow
 
 Control = Literal["pause", "resume", "cancel", "skip", "retry"]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from semel.core.codec import shape_of
@@ -25,12 +24,9 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-REVERT_PREFIX = "semel.revert."
-RECONCILE_PREFIX = "semel.reconcile."
 EVENT_PREFIX = "semel.event."
 PLAN_DECLARATION = declare(PLAN_ACTION, {"max_attempts": 20}, workflow=True)
 OPTIONS_KEYWORD = "x-semel-options"
-_LARGEST_AMOUNT = 1e100  # so that no sum of costs overflows a float
 
 
 @dataclass(frozen=True)
@@ -44,22 +40,6 @@ class Options:
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
         return {**handler(schema), OPTIONS_KEYWORD: self.source}
-
-
-@dataclass(frozen=True)
-class Resource:
-    """Something that a command created at a target, as `ctx.track` recorded it."""
-
-    id: str
-    ref: str
-    stamp: str | None
-    payload: dict[str, Any] = field(compare=False, repr=False)
-    run: str | None
-
-
-@dataclass(frozen=True)
-class Gone:
-    """A revert's answer: the target had already lost the resource, so it is orphaned."""
 
 
 class Declarations:
@@ -127,11 +107,3 @@ DECLARATIONS = ServiceKey[Declarations]()
 
 def declarations_of(registry: Registry) -> Declarations:
     return registry.services[DECLARATIONS]
-
-
-def checked_amount(value: object, what: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
-        raise InvalidInput(f"{what} must be a number, zero or more, not {value!r:.80}")
-    if value > _LARGEST_AMOUNT:
-        raise InvalidInput(f"{what} is over the limit of {_LARGEST_AMOUNT:g}")
-    return value

@@ -8,13 +8,7 @@ from functools import partial
 from typing import Any
 
 from semel.core.command import Command
-from semel.core.intake import Draft
-from semel.core.record import Record
 from semel.kernel import (
-    RESOURCE_DECLARER,
-    RESOURCE_TRACKER,
-    Action,
-    Attempt,
     Binding,
     Context,
     Definition,
@@ -23,11 +17,11 @@ from semel.kernel import (
     context_state,
     ticks,
 )
-from semel.plans.allowance import ALLOWANCE
-from semel.plans.declarations import PLAN_DECLARATION, RECONCILE_PREFIX, Declarations
-from semel.plans.resource_actions import ResourceActions
+from semel.plans.declarations import PLAN_DECLARATION, Declarations
+from semel.plans.owners import RUNS
 from semel.plans.tables import plans
 from semel.plans.tables.plans import PLAN_ACTION
+from semel.resources.door import Resources
 
 
 async def _handle(
@@ -49,15 +43,14 @@ class Door(Declarations):
         super().__init__(binding.registry)
         self.binding = binding
         self.registry.add(Definition(PLAN_ACTION, _handle, PLAN_DECLARATION))
-        self.registry.services[_DOOR] = self.registry.services[RESOURCE_TRACKER] = self
-        self.registry.services[RESOURCE_DECLARER] = ResourceActions(self.registry)
-        self.registry.on_child.append(_set_child_cost)
+        self.registry.services[_DOOR] = self
+        self.resources = Resources(binding, RUNS)
         self.registry.background.append(self._at_start)
 
     @contextlib.asynccontextmanager
     async def _at_start(self) -> AsyncIterator[None]:
         engine = self.binding.current()
-        await self.ask_to_reconcile(None)
+        await self.resources.ask_to_reconcile(None)
         if await engine.ledger.read(lambda tx: plans.find(tx, self.registry.name), quick=True):
             from semel.plans import running
 
@@ -66,38 +59,13 @@ class Door(Declarations):
             await running.wake_runs_lacking_actions(engine)
         yield
 
-    async def ask_to_reconcile(self, module: str | None) -> list[Command]:
-        prefix = RECONCILE_PREFIX + (f"{module}." if module else "")
-        return [
-            await Action[..., Any](self.binding, action).once(self.binding.host.new_id()).submit()
-            for name, action in self.registry.actions.items()
-            if name.startswith(prefix)
-        ]
-
     async def emit(self, name: str, payload: Any, key: str, backfill: bool) -> Command:
         from semel.plans import events
 
         return await events.emit(await self.binding.ready(), name, payload, key, backfill)
 
-    async def track(
-        self, attempt: Attempt, ref: str, stamp: str | None, payload: dict[str, Any]
-    ) -> None:
-        from semel.plans import resources
-
-        await resources.track(attempt, ref, stamp, payload)
-
 
 _DOOR = ServiceKey[Door]()
-
-
-def _set_child_cost(workflow: Record, action: Definition, child: Draft) -> None:
-    """Work out a child's cost, if its workflow spends a run's budget. `allowance` charges it."""
-    if ALLOWANCE in workflow.facts.door:
-        from semel.plans import costs
-
-        child.cost = costs.cost_of(action, action.codec.arguments.load(child.args.text))
-        if action.terms.workflow:
-            child.door = {**(child.door or {}), ALLOWANCE: child.cost}
 
 
 def door_of(registry: Registry) -> Door:

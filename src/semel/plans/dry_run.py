@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import itertools
 import json
 import typing
@@ -13,17 +12,19 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from semel.core import amounts
 from semel.core.errors import Error, InvalidInput
 from semel.core.payload import values_at
 from semel.core.spelling import no_such
-from semel.kernel import Definition, cron
-from semel.plans import costs, model
+from semel.kernel import Definition, arguments_of, cost_of, cron
+from semel.plans import model
 from semel.plans.choices import Choice
-from semel.plans.declarations import REVERT_PREFIX, Declarations, Options
+from semel.plans.declarations import Declarations, Options
 from semel.plans.model import Phase, Plan, Schedule, Step, Trigger, Until
 from semel.plans.report import Asked, DryRunReport, Problem, StepFacts
 from semel.plans.source import Path, Source, Unreadable
 from semel.plans.substitution import references, substituted
+from semel.resources.model import REVERT_PREFIX
 
 M = TypeVar("M", bound=BaseModel)
 Lookup = Callable[[str], Awaitable[list[Choice]]]
@@ -88,8 +89,8 @@ def _is_reference(written: Any) -> bool:
 def _uses(action: Definition, names: set[str]) -> bool:
     """Whether its cost function is given any of these arguments."""
     assert callable(action.declared.cost)
-    wanted = inspect.signature(action.declared.cost).parameters.values()
-    return any(p.name in names or (p.kind is p.VAR_KEYWORD and names) for p in wanted)
+    wanted = arguments_of(action.declared.cost)
+    return bool(names if wanted is None else names & wanted)
 
 
 class _Check:
@@ -271,7 +272,7 @@ class _Check:
 
     def cost(self, path: Path, action: Definition, values: dict[str, Any]) -> dict[str, float]:
         try:
-            cost = costs.cost_of(action, values)
+            cost = {name: amounts.plain(amount) for name, amount in cost_of(action, values).items()}
         except InvalidInput as error:
             self.problem(path, str(error))
             return {}
@@ -291,7 +292,7 @@ class _Check:
         caps = {name: stated.get(name, default) for name, default in self.declared.budgets.items()}
         for name, cap in caps.items():
             if (name in stated or name in self.asked) and type(cap) in (int, float):
-                asked = costs.total(self.asked[name])
+                asked = amounts.plain(amounts.total(self.asked[name]))
                 self.report.budgets.append(Asked(name, asked, cap))
                 if asked > cap >= 0:
                     path = ("budgets", name) if name in stated else self.first_to_ask[name]

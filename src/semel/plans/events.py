@@ -1,6 +1,7 @@
 """Emitting events. Each is stored as a finished command, so its key makes it count only once.
 
-The transaction that stores an event also starts and advances the runs that wait for it.
+The transaction that stores an event also starts the plans that it triggers, and sends it as a
+signal to each run that listens for it.
 """
 
 from __future__ import annotations
@@ -18,10 +19,11 @@ from semel.core.record import Record
 from semel.core.spelling import no_such
 from semel.core.terms import Terms
 from semel.core.values.repeats import Compared, exceptions
-from semel.kernel import Engine, Registry, Session
+from semel.kernel import Engine, Registry, Session, signals
 from semel.plans.declarations import EVENT_PREFIX, declarations_of
 from semel.plans.model import stored_plan
-from semel.plans.run import draft, locked, start_unattended, under_way, wake
+from semel.plans.owners import wake
+from semel.plans.run import draft, locked, start_unattended, under_way
 from semel.plans.substitution import matches
 from semel.plans.tables import plans, runs
 
@@ -100,9 +102,10 @@ async def _advance_runs(session: Session, app: str, name: str, key: str, payload
             continue
         async with locked(session, app, run_id) as run:
             row = run.row
-            in_time = row.until_at is None or session.now < row.until_at
-            if (row.awaits, row.awaits_where) == (name, where) and in_time:
-                run.events[run.plan.phases[row.phase].name] = payload[:2]
+            if (row.awaits, row.awaits_where) == (name, where):
                 row.awaits = row.awaits_where = None
                 run.log(f"Heard {name} {key!r}.")
-                await wake(session, run_id)
+                workflow = await session.get(run_id)
+                signal = signals.Signal(app, workflow.action, workflow.key, run.until, key, payload)
+                await signals.send(session, [signal])
+                await wake(session, run_id)  # one that format 4 parked has not asked for the signal

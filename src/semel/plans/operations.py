@@ -18,11 +18,14 @@ from semel.kernel import Engine, Job, Registry, Session, Tx
 from semel.plans import catalogue, choices, controls, dry_run, views
 from semel.plans.choices import Choice
 from semel.plans.door import door_of
+from semel.plans.owners import RUNS
 from semel.plans.report import DryRunReport, checked_plan, problem_lines
-from semel.plans.resources import order_revert
-from semel.plans.tables import plans, resources, runs
+from semel.plans.tables import plans, runs
 from semel.plans.tables.plans import Published
 from semel.plans.views import Json
+from semel.resources import tables as resources
+from semel.resources.reverting import order_revert
+from semel.resources.views import resource_list
 
 PAGE_ROWS = 1_000
 
@@ -189,14 +192,14 @@ class Plans:
 
         async def read(tx: Tx) -> builtins.list[Json]:
             found = await resources.find(tx, limit, after, app=self._app, state=state, run=run)
-            return await views.resource_list(tx, found)
+            return await resource_list(tx, found)
 
         return await (await self._ready()).ledger.read(read)
 
     async def revert(self, resource: str, *, actor: str | None = None) -> Command:
         """Try a failed revert again, or take down a resource that belongs to no run."""
         engine, by = await self._ready(), kernel.signature(actor, None, None)
-        return await kernel.decide(engine, lambda s: order_revert(s, self._app, resource, by))
+        return await kernel.decide(engine, lambda s: order_revert(s, RUNS, self._app, resource, by))
 
 
 async def publishing_job(

@@ -20,17 +20,13 @@ from semel.core.intake import Draft, new_record
 from semel.core.limits import cut_reason, storable
 from semel.core.payload import Payload
 from semel.core.record import Record
-from semel.core.rule import DID_NOT_HAPPEN
 from semel.kernel import Session, Tx
-from semel.plans import costs
 from semel.plans.declarations import PLAN_DECLARATION
 from semel.plans.extension import NOT_CANCELLABLE
 from semel.plans.model import Plan, stored_plan
 from semel.plans.tables import plans, runs
 from semel.plans.tables.plans import PLAN_ACTION, Published
-from semel.plans.tables.runs import RunRow
-
-ACTOR_PREFIX = "run:"
+from semel.plans.tables.runs import ACTOR_PREFIX, RunRow
 
 
 @dataclass
@@ -42,12 +38,6 @@ class ReachedStep:
     risk: str = "change"
     problem: str | None = None  # why it has no command, or was given up
     outcome: str | None = None  # succeeded or skipped, once the run has moved past it
-
-    def is_charged(self, record: Record | None) -> bool:
-        """A workflow's children may have acted although it failed."""
-        if record is None or record.state not in DID_NOT_HAPPEN:
-            return self.command is not None
-        return record.terms.workflow and record.attempt > 0
 
 
 def steps_in(row: RunRow) -> dict[str, ReachedStep]:
@@ -100,23 +90,20 @@ class Run:
             self._logged[about] = str(occasion)
             self.log(text)
 
+    @property
+    def until(self) -> str:
+        """The name of the present phase's timer in the kernel, and of the signal that ends it."""
+        return f"until/{self.plan.phases[self.row.phase].name}"
+
     def commands(self) -> list[str]:
         return [entry.command for entry in self.entries.values() if entry.command]
-
-    def used(self, budget: str, records: dict[str, Record], *, reserving: bool = False) -> float:
-        """When `reserving`, a failed step that could still be retried keeps its share."""
-        return costs.total(
-            entry.cost.get(budget, 0)
-            for entry in self.entries.values()
-            if entry.is_charged(records.get(entry.command or ""))
-            or (reserving and entry.outcome is None)
-        )
 
     def end(self, state: str, reason: str, now: float) -> None:
         row = self.row
         row.state, row.reason, row.ended_at = state, cut_reason(reason), now
         row.awaits = row.awaits_where = row.until_at = row.lacking = None
-        self.log(reason)
+        # The log has given the cause of each skipped step already.
+        self.log(reason.partition(":")[0].rstrip(".") + "." if state == "completed" else reason)
 
     def has_changed(self) -> bool:
         return bool(self._lines) or self.row != self._as_read
@@ -138,15 +125,6 @@ async def locked(session: Session, app: str | None, run_id: str) -> AsyncIterato
     run = await Run.read(session.tx, app, run_id, lock=True)
     yield run
     await run.save(session)
-
-
-async def run_of(tx: Tx, command: str, *, lock: bool = False) -> RunRow | None:
-    """The run that a command acts for. A child may have an actor of its own."""
-    for actor in await runs.actors_of_ancestors(tx, command):
-        if actor.startswith(ACTOR_PREFIX):
-            if run := await runs.get(tx, actor.removeprefix(ACTOR_PREFIX), lock=lock):
-                return run
-    return None
 
 
 def plan_command(session: Session, app: str, key: str, **args: Any) -> Draft:
@@ -213,23 +191,20 @@ async def start_unattended(
 
 @dataclass
 class Wait:
-    """What a pass waits for: a change in one of the commands `on`, or `seconds` to pass.
+    """What a pass waits for: a change in one of the commands `on`, `seconds`, or a signal.
 
-    With neither, it waits until something calls `wake`.
+    With none of them, it waits until something calls `wake`.
     """
 
     why: str
     on: Sequence[Record] = ()
     seconds: float | None = None
+    signals: Sequence[str] = ()
 
     def park(self, workflow: Record, attempt_id: str, now: float) -> None:
-        parking.park_until(workflow, attempt_id, self.on, self.seconds, self.why, now)
-
-
-async def wake(session: Session, command: str) -> None:
-    """Make a parked or sleeping workflow due. One that is running will see the change anyway."""
-    for workflow in (await session.load([command])).values():
-        parking.wake_early(workflow, session.now)
+        parking.park_until(
+            workflow, attempt_id, self.on, self.seconds, self.why, now, signals=self.signals
+        )
 
 
 def close(records: Iterable[Record], by: decisions.Signature, now: float) -> None:

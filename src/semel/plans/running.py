@@ -2,44 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from typing import Any
 
 from semel import kernel
-from semel.core import attempts, identity
+from semel.core import amounts, attempts, identity
 from semel.core.decisions import Signature
 from semel.core.durations import spoken
 from semel.core.errors import InvalidInput, NotAllowed
 from semel.core.limits import cut_reason
-from semel.core.payload import Payload, is_lost, joined, masked, scrubbed, split, values_at
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.core.signals import Refused, Retry
-from semel.kernel import AppLedger, Attempt, Definition, Request, Session, cron
-from semel.plans import costs
-from semel.plans.allowance import ALLOWANCE
-from semel.plans.declarations import declarations_of
+from semel.kernel import AppLedger, Attempt, Definition, Request, Session, cron, journal
 from semel.plans.extension import STEP
 from semel.plans.model import ON_FAILURE_BY_RISK, Phase, Step
-from semel.plans.run import (
-    ReachedStep,
-    Run,
-    Wait,
-    begin,
-    close,
-    completion,
-    locked,
-    stop_steps,
-    wake,
-)
-from semel.plans.substitution import references, substituted, with_objects
+from semel.plans.owners import wake
+from semel.plans.run import ReachedStep, Run, Wait, begin, close, completion, locked, stop_steps
+from semel.plans.scope import Scope, action_named
+from semel.plans.substitution import substituted
 from semel.plans.tables import plans, runs
 
 # In a rolling deploy, another worker may have the action that this one lacks.
 _LACKING_SECONDS = 60.0
-
-_Results = dict[str, tuple[str, Any]]  # by step: the text of its result, and where its secrets are
 
 
 async def one_pass(attempt: Attempt, run_id: str, name: str | None) -> str:
@@ -94,13 +79,6 @@ async def skip(session: Session, engine: AppLedger, run: Run, name: str, by: Sig
         close([record], by, session.now)
 
 
-def _evaluates_to(value: Any, written: Any, scope: dict[str, Any]) -> bool:
-    try:
-        return bool(substituted(written, scope) == value)
-    except InvalidInput:  # the reference leads into a masked list or mapping
-        return False
-
-
 class _Pass:
     def __init__(self, session: Session, engine: AppLedger, run: Run, workflow: Record) -> None:
         self.session, self.engine, self.run, self.workflow = session, engine, run, workflow
@@ -131,7 +109,7 @@ class _Pass:
         self.run.log(f"Phase {phase.name} began.")
         if until is not None and until.event is not None:
             try:
-                where = substituted(until.where, self._scope(await self._results(until.where)))
+                where = substituted(until.where, (await self._scope(until.where)).values())
             except InvalidInput as error:
                 self.run.end("aborted", f"Aborted: in the phase {phase.name}, {error}.", self.now)
             else:
@@ -149,31 +127,36 @@ class _Pass:
             timed = next((wait.seconds for wait in waits if wait.seconds), None)
             awaited = [record for wait in waits for record in wait.on]
             return Wait(" ".join(wait.why for wait in waits), awaited, timed)
-        return self._until(phase)
+        return await self._until(phase)
 
-    def _until(self, phase: Phase) -> Wait | None:
-        row, until = self.row, phase.until
-        if until is None or phase.name in self.run.events:
+    async def _until(self, phase: Phase) -> Wait | None:
+        run, row, until = self.run, self.row, phase.until
+        if until is None or phase.name in run.events:
             return None
-        span = until.timeout if until.event else until.after
-        if span is not None and row.until_at is None:
-            row.until_at = self.now + span
-        if span is not None and row.until_at is not None and self.now >= row.until_at:
-            if until.event and row.awaits:
-                self.run.log(f"No {until.event} came within {spoken(span)}.")
+        span, signal = (until.timeout, run.until) if until.event else (until.after, None)
+        question = journal.Question(run.until, date=row.until_at, signal=signal)
+        question.seconds = span if row.until_at is None else None
+        await journal.ask(self.session, [(self.workflow, question)])
+        if (answer := question.answer) is not None:
+            if answer.value is not None:
+                run.events[phase.name] = answer.value[:2]
+            elif until.event:
+                run.log_once(
+                    "timeout", phase.name, f"No {until.event} came within {spoken(span or 0)}."
+                )
             row.awaits = row.awaits_where = None
             return None
-        what = f" for {until.event}" if until.event else ""
-        when = "" if row.until_at is None else f" until {cron.spelled(row.until_at)}"
-        self.run.log_once("until", phase.name, why := f"Waiting{what}{when}.")
-        return Wait(why, seconds=None if row.until_at is None else row.until_at - self.now)
+        ends_at, what = question.ends_at, f" for {until.event}" if until.event else ""
+        why = f"Waiting{what}{'' if ends_at is None else f' until {cron.spelled(ends_at)}'}."
+        run.log_once("until", phase.name, why)
+        return Wait(why, (), ends_at and ends_at - self.now, [signal] if signal else ())
 
     async def _advance_step(self, name: str, step: Step) -> Wait | None:
         run, label = self.run, f"Step {name} ({step.action})"
         if name not in run.entries:
             if self.row.paused:
                 return Wait("")
-            if (action := self._action(step.action)) is None:
+            if (action := action_named(self.engine.registry, step.action)) is None:
                 self.row.lacking = step.action
                 why = f"{label} waits: the app no longer has that action. It goes on once it does."
                 run.log_once(f"step {name}", "lacking", why)
@@ -216,106 +199,20 @@ class _Pass:
             return Wait(trouble, [record] if record else [])
         return None
 
-    def _action(self, name: str) -> Definition | None:
-        known = self.engine.registry.public()
-        return known.get(name) or next((a for a in known.values() if a.renamed_from == name), None)
-
     async def _accept(self, name: str, step: Step, action: Definition) -> ReachedStep:
-        risk, results = action.declared.risk, await self._results(step.args)
-        may_be_quoted = [*results.values(), *self.run.events.values()]
-        try:
-            payload, values = self._arguments(step, action, results)
-            may_be_quoted.insert(0, payload[:2])
-            cost = costs.cost_of(action, values)
-            await self._require_budget(cost)
-        except InvalidInput as error:
-            problem = str(error)
-            for text, secrets in may_be_quoted:
-                problem = scrubbed(problem, text, secrets)
-            return ReachedStep(risk=risk, problem=cut_reason(problem))
+        risk, scope = action.declared.risk, await self._scope(step.args)
         key = identity.child_key(self.workflow.action, self.workflow.key, name)
         request = Request(action, key, actor=self.run.actor)
-        request.door = {STEP: name, ALLOWANCE: cost} if action.terms.workflow else {STEP: name}
-        draft = request.draft(self.engine, payload)
-        draft.parent = self.workflow.id
-        (record,) = await self.session.accept([draft])
-        return ReachedStep(record.id, cost, risk)
+        request.door, request.caps = {STEP: name}, runs.caps(self.row.id, self.run.plan.budgets)
+        payload = None
+        try:
+            draft = request.draft(self.engine, payload := scope.arguments(step, action))
+            draft.parent = self.workflow.id
+            (record,) = await self.session.accept([draft])
+        except InvalidInput as error:
+            return ReachedStep(risk=risk, problem=cut_reason(scope.scrubbed(str(error), payload)))
+        cost = draft.price.amounts if draft.price else {}
+        return ReachedStep(record.id, {name: amounts.plain(cost[name]) for name in cost}, risk)
 
-    def _arguments(self, step: Step, action: Definition, results: _Results) -> tuple[Payload, Any]:
-        args = substituted(step.args, self._scope(results))
-        made = with_objects(step.args, args, self._objects(results))
-        payload, values = action.codec.encode_json_args(json.dumps(args), made)
-        # An argument that a secret is substituted into must be masked as a secret itself.
-        shown = self._scope(results, masking=True)
-        with_secrets = [
-            name for name in args if not _evaluates_to(args[name], step.args[name], shown)
-        ]
-        if not with_secrets:
-            return payload, values
-        own = [path for path in payload.secrets if path[0] not in with_secrets]
-        # An error may quote the secret alone, without the text that it was put into.
-        sources = [*results.values(), *self.run.events.values()]
-        used = json.dumps([args[name] for name in with_secrets])
-        inside = [
-            secret
-            for source in sources
-            for secret in values_at(*source)
-            if not isinstance(secret, str) or json.dumps(secret)[1:-1] in used
-        ]
-        text, rest = split(payload.text)
-        inside += rest.get("secrets", ())
-        text = joined(text, rest | {"secrets": inside}, f"arguments of {action.name}")
-        return Payload(text, [*own, *([name] for name in with_secrets)], payload.passed), values
-
-    def _objects(self, results: _Results) -> dict[str, Any]:
-        """Like `_scope`, but with results and events decoded to their declared Python types."""
-        declared, plan = declarations_of(self.engine.registry), self.run.plan
-        steps = {n: step for phase in plan.phases for n, step in phase.named_steps().items()}
-        heard = {phase.name: phase.until.event for phase in plan.phases if phase.until}
-        heard[""] = plan.trigger.event if plan.trigger else None
-        found: dict[str, Any] = {"steps": {}, "phases": {}}
-        for name, (text, _) in results.items():
-            if "\n" in text and (action := self._action(steps[name].action)):
-                with contextlib.suppress(ValueError):
-                    found["steps"][name] = action.codec.result.load(text)
-        for name, (text, _) in self.run.events.items():
-            if "\n" in text and (event := heard.get(name)) and event in declared.events:
-                with contextlib.suppress(ValueError):
-                    found["phases"][name] = declared.event_shape(event).load(text)
-        return found | {"event": found["phases"].get("")}
-
-    async def _results(self, value: Any) -> _Results:
-        """The results of the steps that this value refers to."""
-        wanted = {parts[1] for parts in references(value) if parts[0] == "steps" and parts[1:]}
-        names = {e.command: n for n, e in self.run.entries.items() if n in wanted and e.command}
-        found = await kernel.commands_by_id(self.session.tx, names) if names else []
-        return {
-            names[record.id]: (record.result, record.facts.secret_results)
-            for record in found
-            if record.result and not is_lost(record.result)
-        }
-
-    def _scope(self, results: _Results, *, masking: bool = False) -> dict[str, Any]:
-        """Everything that a reference may name."""
-
-        def read(text: str, secrets: Any) -> Any:
-            return masked(text, secrets if masking else ())
-
-        steps = {name: read(*result) for name, result in results.items()}
-        events = {phase: read(*payload) for phase, payload in self.run.events.items()}
-        scope = {
-            "run": {"id": self.row.id, "plan": self.run.plan.name},
-            "steps": steps,
-            "phases": events,
-        }
-        return {**scope, "event": events[""]} if "" in events else scope
-
-    async def _require_budget(self, cost: dict[str, float]) -> None:
-        run = self.run
-        skipped = [e.command for e in run.entries.values() if e.command and e.outcome == "skipped"]
-        records = await self.session.load(skipped if cost else [])
-        for budget, amount in cost.items():
-            cap = costs.plain(run.plan.budgets.get(budget, 0))
-            used = run.used(budget, records, reserving=True)
-            if costs.total([used, amount]) > cap:
-                raise InvalidInput(f"it costs {amount} {budget}, and {used} of {cap} are used")
+    async def _scope(self, value: Any) -> Scope:
+        return await Scope.read(self.session.tx, self.engine.registry, self.run, value)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from semel.core import attempts
 from semel.core.decisions import Signature
-from semel.core.record import Record
-from semel.core.rule import DID_NOT_HAPPEN, WAITING, State
+from semel.core.rule import WAITING, State
 from semel.core.signals import Retry
-from semel.kernel import Attempt, Session
-from semel.plans.resources import named, send_to_revert
+from semel.kernel import Attempt, Session, undoing
+from semel.plans.owners import RUNS, as_owner
 from semel.plans.run import Run, Wait, close, locked, stop_steps
-from semel.plans.tables import resources, runs
-from semel.plans.tables.resources import IN_FORCE, REVERTED, ResourceRow
+from semel.plans.tables import runs
+from semel.resources.reverting import named, take_down
 
 # Nothing wakes us when a handler that is past its deadline ends, so we look again this often.
 _STRAGGLER_SECONDS = 2.0
@@ -57,41 +56,20 @@ async def _await_the_end(session: Session, run: Run) -> Wait | None:
 
 
 async def _revert_all(session: Session, run: Run) -> Wait | None:
-    """One at a time, newest first. One that keeps failing does not hold up the older ones."""
-    stuck: list[Record] = []
-    run.row.teardown = "reverting"
-    for resource in await resources.of_run(session.tx, run.row.id):
-        if resource.state != IN_FORCE or await _was_never_created(session, run, resource):
-            continue
-        known = await session.load(filter(None, [resource.revert_command]))
-        revert = known.get(resource.revert_command or "") or await send_to_revert(
-            session, resource, run.actor, run.row.teardown_command
-        )
-        if revert.state == State.SUCCEEDED:  # a person resolved it, so no handler updated the row
-            await resources.change_if_in_force(session.tx, resource, REVERTED)
-            run.log(f"{named(resource)} is said to have been taken down.")
-        elif revert.state in (*DID_NOT_HAPPEN, State.IN_DOUBT):
+    """One that keeps failing does not hold up the older ones."""
+    left = await take_down(session, RUNS, as_owner(run.row), run.row.teardown_command)
+    under_way, stuck = undoing.progress(revert for _, revert in left)
+    for resource, revert in left:
+        if revert in stuck:
             trouble = (
                 f"{named(resource)} could not be taken down: {(revert.reason or '').rstrip('.')}. "
                 f"`semel resources --revert {resource.id}` tries again."
             )
             run.log_once(resource.id, (revert.id, revert.attempt), trouble)
-            stuck.append(revert)
-        else:
-            return Wait(f"Taking down {named(resource)}.", [revert, *stuck])
+    run.row.teardown = "reverting" if under_way else "stuck" if stuck else "done"
+    if under_way:
+        return Wait("Taking down its resources, newest first.", [under_way[-1], *stuck])
     if stuck:
-        run.row.teardown = "stuck"
         return Wait(f"{len(stuck)} of its resources could not be taken down.", stuck)
-    run.row.teardown = "done"
     run.log("Teardown is done: nothing is left in force.")
     return None
-
-
-async def _was_never_created(session: Session, run: Run, resource: ResourceRow) -> bool:
-    """If its command did not happen, drop its row: what the target has by that name is not ours."""
-    for creator in (await session.load([resource.command])).values():
-        if creator.state in DID_NOT_HAPPEN and not creator.terms.workflow:
-            await resources.delete(session.tx, resource.id)
-            run.log(f"{named(resource)} was never put up, so there is nothing to take down.")
-            return True
-    return False

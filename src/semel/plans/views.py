@@ -1,4 +1,4 @@
-"""Plans, runs and resources as JSON, with secrets masked. Every face shows these."""
+"""Plans and runs as JSON, with secrets masked. Every face shows these."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from semel import kernel
+from semel.core import amounts
 from semel.core.command import moment
-from semel.core.payload import masked
 from semel.core.record import Record
-from semel.core.rule import State
+from semel.core.rule import DID_NOT_HAPPEN
 from semel.kernel import Tx, cron, schedules, ticks
-from semel.plans import costs
 from semel.plans.model import Step, stored_plan
 from semel.plans.run import ReachedStep, Run, completion, skipped, steps_in
-from semel.plans.tables import plans, resources
+from semel.plans.tables import plans
 from semel.plans.tables.plans import Published
-from semel.plans.tables.resources import ResourceRow
 from semel.plans.tables.runs import RunRow
+from semel.resources import tables as resources
+from semel.resources.views import resource_list, why
 
 Json = dict[str, Any]
 
@@ -94,7 +94,7 @@ async def run_in_full(tx: Tx, app: str | None, run_id: str) -> Json:
             "action": step.action,
             "state": state or "not_started",
             "skipped": entry.outcome == "skipped",
-            "reason": _why(record, fleet) if record else entry.problem,
+            "reason": why(record, fleet) if record else entry.problem,
             "command": entry.command,
             "cost": entry.cost,
         }
@@ -116,7 +116,7 @@ async def run_in_full(tx: Tx, app: str | None, run_id: str) -> Json:
         "actor": run.actor,
         "phases": phases,
         "budgets": {
-            name: {"used": run.used(name, records), "cap": costs.plain(cap)}
+            name: {"used": _used(run, name, records), "cap": amounts.plain(cap)}
             for name, cap in run.plan.budgets.items()
             if cap or name in charged
         },
@@ -125,33 +125,13 @@ async def run_in_full(tx: Tx, app: str | None, run_id: str) -> Json:
     }
 
 
-def _why(record: Record, fleet: Sequence[kernel.WorkerInfo]) -> str | None:
-    if record.state == State.PENDING and not any(w.serves(record.action) for w in fleet):
-        return f"no live worker has the action {record.action}. It goes on once one does."
-    return "it is held for approval." if record.state == State.HELD else record.reason
+def _used(run: Run, budget: str, records: dict[str, Record]) -> float:
+    """From its steps and not the kernel's totals, which the runs that format 4 finished lack."""
 
+    def keeps_cost(step: Record | None) -> bool:  # a workflow's children may have acted
+        return not (
+            step and step.state in DID_NOT_HAPPEN and not (step.terms.workflow and step.attempt)
+        )
 
-async def resource_list(tx: Tx, found: Sequence[ResourceRow]) -> list[Json]:
-    ids = [row.revert_command for row in found if row.revert_command]
-    fleet = await kernel.read_workers(tx) if ids else []
-    reverts = {
-        record.id: {"command": record.id, "state": record.state, "reason": _why(record, fleet)}
-        for record in await kernel.commands_by_id(tx, ids)
-    }
-    return [
-        {
-            "id": row.id,
-            "app": row.app,
-            "action": row.action,
-            "ref": row.ref,
-            "stamp": row.stamp,
-            "payload": masked(row.payload, json.loads(row.secrets)),
-            "state": row.state,
-            "stateVersion": row.version,
-            "run": row.run,
-            "command": row.command,
-            "createdAt": _when(row.created_at),
-            "revert": reverts.get(row.revert_command or ""),
-        }
-        for row in found
-    ]
+    kept = [entry for entry in run.entries.values() if keeps_cost(records.get(entry.command or ""))]
+    return amounts.plain(amounts.total(entry.cost.get(budget, 0) for entry in kept))

@@ -20,7 +20,7 @@ _FROZEN_BYTES = 64 * 1024 * 1024
 @click.option("--check", metavar="FILE", help="Compare with this copy; exit 1 if they differ.")
 def command(app: str, check: str | None) -> None:
     """Print all that an app declares, as JSON."""
-    from semel.plans.manifest import differences, manifest
+    from semel.modules.manifest import differences, manifest
 
     text = json.dumps(manifest(binding_of(load_app(app)).registry), indent=2, sort_keys=True)
     if check is None:

@@ -11,7 +11,7 @@ from semel.cli.loading import load_app
 from semel.cli.output import print_json, say
 from semel.cli.working import working
 from semel.core.answers import error_for
-from semel.plans.declarations import RECONCILE_PREFIX
+from semel.resources.model import RECONCILE_PREFIX
 
 
 @click.command("reconcile")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from semel.core.limits import cut_reason
 from semel.kernel import BY_STATE, Batch, Tx, schedules
@@ -91,15 +91,10 @@ async def add_name(tx: Tx, plan: Published) -> None:
     )
 
 
-async def hand_over_schedules(tx: Tx) -> None:
-    """Format 4 kept a plan's schedule in the plan's row. Its waiting tick still fits."""
+async def with_own_schedule(tx: Tx) -> Sequence[Sequence[Any]]:
+    """The plans whose schedules are in their own rows, as format 4 kept them."""
     sql = "SELECT app, name, ticked_at, held FROM semel_plans WHERE ticked_at IS NOT NULL"
-    for app, name, ticked_at, held in await tx.rows(sql):
-        for plan in await find(tx, app, name):
-            if schedule := plan.schedule():
-                schedule.ticked_at = ticked_at
-                schedule.state = schedules.HELD if held else schedules.ACTIVE
-                await schedules.insert_if_absent(tx, schedule)
+    return await tx.rows(sql)
 
 
 async def add_version(tx: Tx, plan: Published, source: str) -> None:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
+from semel.core import budgets
+from semel.core.costs import Cap
 from semel.kernel import Tx
-from semel.plans.tables import resources
+from semel.resources import tables as resources
+
+ACTOR_PREFIX = "run:"
 
 
 @dataclass(slots=True)
@@ -28,7 +32,7 @@ class RunRow:
     paused: int = 0  # by a person
     lacking: str | None = None  # the action that its next step needs and the app does not have
     phase: int = -1
-    until_at: float | None = None
+    until_at: float | None = None  # only of a wait that began under format 4
     awaits: str | None = None
     awaits_where: str | None = None
     steps_text: str = "{}"
@@ -44,6 +48,11 @@ _SELECT = (
 )
 _OPEN = "FROM semel_runs WHERE app = ? AND teardown <> 'done'"
 PAUSED = "FROM semel_runs /*by semel_runs_paused*/ WHERE state = 'paused' AND app = ?"
+
+
+def caps(run: str, amounts: Mapping[str, float]) -> dict[str, Cap]:
+    """The caps of a run's steps. One that they cannot afford is not accepted."""
+    return budgets.scoped(budgets.scope_of(run), amounts, over=budgets.NOT_ACCEPTED, closed=True)
 
 
 async def get(tx: Tx, run: str, *, lock: bool = False) -> RunRow | None:
@@ -70,6 +79,12 @@ async def newest(
     where = " AND ".join(["true", *given])
     sql = f"{_SELECT} WHERE {where} ORDER BY started_at DESC, id DESC LIMIT ?"
     return [RunRow(*row) for row in await tx.rows(sql, *given.values(), limit)]
+
+
+async def not_torn_down(tx: Tx) -> list[RunRow]:
+    return [
+        RunRow(*row) for row in await tx.rows(f"{_SELECT} WHERE teardown <> 'done' ORDER BY id")
+    ]
 
 
 async def paused(tx: Tx, app: str, most: int) -> list[str]:
@@ -109,8 +124,8 @@ async def unstopped_commands(tx: Tx, actor: str) -> list[str]:
     return [row[0] for row in found]
 
 
-async def actors_of_ancestors(tx: Tx, command: str) -> list[str]:
-    """The actors of the command and its ancestors, from the topmost down."""
+async def of_command(tx: Tx, command: str, *, lock: bool = False) -> RunRow | None:
+    """The run that a command acts for. A child may have an actor of its own."""
     found = await tx.rows(
         "WITH RECURSIVE line (parent, actor, height) AS ("
         "SELECT parent, actor, 0 FROM semel_commands WHERE id = ?"
@@ -119,12 +134,15 @@ async def actors_of_ancestors(tx: Tx, command: str) -> list[str]:
         " SELECT actor FROM line WHERE actor IS NOT NULL ORDER BY height DESC",
         command,
     )
-    return [row[0] for row in found]
+    for (actor,) in found:
+        if actor.startswith(ACTOR_PREFIX):
+            if run := await get(tx, actor.removeprefix(ACTOR_PREFIX), lock=lock):
+                return run
+    return None
 
 
 async def prune(tx: Tx, commands: list[str], *, forget: bool) -> None:
     """Prune each finished run whose teardown is among these commands, in the same way as they."""
-    await resources.delete_never_created(tx, commands)
     found = await tx.rows(
         "SELECT id FROM semel_runs WHERE teardown_command IN (?*) AND teardown = 'done'", commands
     )
@@ -133,9 +151,6 @@ async def prune(tx: Tx, commands: list[str], *, forget: bool) -> None:
     if forget:
         await tx.run("DELETE FROM semel_runs WHERE id IN (?*)", ids)
         await tx.run("DELETE FROM semel_plan_log WHERE subject IN (?*)", ids)
-        await tx.run("DELETE FROM semel_resources WHERE run IN (?*)", ids)
     else:
         await tx.run("UPDATE semel_runs SET events_text = '{}' WHERE id IN (?*)", ids)
-        await tx.run(
-            "UPDATE semel_resources SET payload = '{}', secrets = '[]' WHERE run IN (?*)", ids
-        )
+    await resources.prune_of_runs(tx, ids, forget=forget)

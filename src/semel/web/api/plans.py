@@ -206,7 +206,7 @@ async def revert_resource(access: Operator, plans: AppPlans, id: str) -> Respons
 @router.post("/api/reconcile", response_model=plan_models.Reconciling, status_code=202)
 async def reconcile(access: Operator) -> Response:
     """Submit one command for each action that can reconcile. Its result has the counts."""
-    commands = await door_of(access.engine.registry).ask_to_reconcile(None)
+    commands = await door_of(access.engine.registry).resources.ask_to_reconcile(None)
     return wire.json_response(
         plan_models.Reconciling(commands=list(map(command_body, commands))), 202
     )

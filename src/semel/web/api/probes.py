@@ -8,8 +8,8 @@ import time
 from fastapi import APIRouter, Request, Response
 
 from semel.core.errors import ShuttingDown
+from semel.modules.manifest import manifest as declarations
 from semel.operations import doctor, ledgers
-from semel.plans.manifest import manifest as declarations
 from semel.runtime.binding import Binding
 from semel.web import problems
 from semel.web.api.access import Viewer

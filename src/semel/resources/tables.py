@@ -109,3 +109,10 @@ async def delete_never_created(tx: Tx, commands: list[str]) -> None:
     await tx.run(
         f"DELETE FROM semel_resources WHERE command IN (?*) AND {_NEVER_CREATED}", commands
     )
+
+
+async def prune_of_runs(tx: Tx, runs: list[str], *, forget: bool) -> None:
+    verb = "DELETE FROM semel_resources"
+    if not forget:
+        verb = "UPDATE semel_resources SET payload = '{}', secrets = '[]'"
+    await tx.run(f"{verb} WHERE run IN (?*)", runs)

@@ -14,11 +14,10 @@ from semel.core.payload import scrubbed
 from semel.core.record import Record
 from semel.core.rule import WAITING, State
 from semel.kernel import Context, Session, Tx, context_state, describe
-from semel.plans.declarations import Resource
-from semel.plans.resources import as_resource, call, orphaned_line
-from semel.plans.run import wake
-from semel.plans.tables import plans, resources, runs
-from semel.plans.tables.resources import IN_FORCE, ORPHANED, ResourceRow
+from semel.resources import tables
+from semel.resources.model import Owners, Resource
+from semel.resources.reverting import as_resource, call, orphaned_line
+from semel.resources.tables import IN_FORCE, ORPHANED, ResourceRow
 
 log = logging.getLogger("semel")
 
@@ -27,7 +26,9 @@ HANDED_AT_ONCE = 500
 _TRUST_ABSENCE_SECONDS = 60.0
 
 
-async def ask(ctx: Context, action: str, function: Callable[..., Any]) -> dict[str, int]:
+async def ask(
+    ctx: Context, owners: Owners, action: str, function: Callable[..., Any]
+) -> dict[str, int]:
     engine = context_state(ctx).own_attempt("reconcile").app
     app, stored = engine.registry.name, engine.stored_name(action)
     asked = orphaned = 0
@@ -35,7 +36,7 @@ async def ask(ctx: Context, action: str, function: Callable[..., Any]) -> dict[s
     while True:
         page, candidates = await engine.ledger.read(partial(_page, app, stored, after))
         if gone := await _gone(ctx, action, function, candidates):
-            orphaned += await engine.ledger.transact(partial(_orphan, gone))
+            orphaned += await engine.ledger.transact(partial(_orphan, owners, gone))
         asked += len(page)
         if len(page) < HANDED_AT_ONCE:
             break
@@ -49,7 +50,7 @@ async def _page(
     app: str, action: str, after: str | None, tx: Tx
 ) -> tuple[list[ResourceRow], list[ResourceRow]]:
     """The next resources in force, and those of them that an answer could be trusted about."""
-    page = await resources.find(tx, HANDED_AT_ONCE, after, app=app, action=action, state=IN_FORCE)
+    page = await tables.find(tx, HANDED_AT_ONCE, after, app=app, action=action, state=IN_FORCE)
     ids = {command for row in page for command in (row.command, row.revert_command) if command}
     now, found = await tx.now(), await kernel.commands_by_id(tx, ids)
     being_created = {record.id for record in found if _may_yet_create(record, now)}
@@ -96,13 +97,12 @@ async def _gone(
     return [row for row in candidates if row.id in ids or row.ref in refs]
 
 
-async def _orphan(gone: list[ResourceRow], session: Session) -> int:
+async def _orphan(owners: Owners, gone: list[ResourceRow], session: Session) -> int:
     count = 0
     for row in sorted(gone, key=lambda row: row.run or ""):
-        run = await runs.get(session.tx, row.run, lock=True) if row.run else None
-        if await resources.change_if_in_force(session.tx, row, ORPHANED):
+        run = await owners.lock(session.tx, row.run)
+        if await tables.change_if_in_force(session.tx, row, ORPHANED):
             count += 1
             if run is not None:
-                await plans.write_log(session.tx, run.id, session.now, [orphaned_line(row)])
-                await wake(session, run.teardown_command)
+                await owners.tell(session, run, orphaned_line(row), news=True)
     return count

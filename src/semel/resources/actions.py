@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.kernel import Context, Definition, Registry, declare, require_ctx_and
-from semel.plans.declarations import RECONCILE_PREFIX, REVERT_PREFIX
+from semel.resources.model import RECONCILE_PREFIX, REVERT_PREFIX, Owners
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,16 +16,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 class ResourceActions:
     """Their handlers import on first use, so that an app without resources never loads them."""
 
-    def __init__(self, registry: Registry) -> None:
-        self.registry = registry
+    def __init__(self, registry: Registry, owners: Owners) -> None:
+        self.registry, self.owners = registry, owners
 
     def revert(self, action: Definition, function: F, options: Mapping[str, Any]) -> F:
         require_ctx_and("resource", function, f"the revert of {action.name}")
 
         async def revert(ctx: Context, resource: str, ref: str) -> str:
-            from semel.plans import resources
+            from semel.resources import reverting
 
-            return await resources.revert(ctx, function, resource)
+            return await reverting.revert(ctx, self.owners, function, resource)
 
         self._add(action, REVERT_PREFIX, revert, options)
         return function
@@ -34,9 +34,9 @@ class ResourceActions:
         require_ctx_and("resources", function, f"the reconcile of {action.name}")
 
         async def reconcile(ctx: Context) -> dict[str, int]:
-            from semel.plans import reconciling
+            from semel.resources import reconciling
 
-            return await reconciling.ask(ctx, action.name, function)
+            return await reconciling.ask(ctx, self.owners, action.name, function)
 
         self._add(action, RECONCILE_PREFIX, reconcile, {})
         return function

@@ -37,7 +37,8 @@ from semel.kernel import (
 )
 from semel.plans.declarations import Declarations
 from semel.plans.door import Door, door_of
-from semel.plans.resource_actions import ResourceActions
+from semel.plans.owners import RUNS
+from semel.resources.actions import ResourceActions
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -75,7 +76,7 @@ class ModuleState:
     def __init__(self, name: str, api: str) -> None:
         self.api = api
         self.registry = Registry(name)
-        self.registry.services[RESOURCE_DECLARER] = ResourceActions(self.registry)
+        self.registry.services[RESOURCE_DECLARER] = ResourceActions(self.registry, RUNS)
         self.declared = Declarations(self.registry)
         self.binding = _BindingProxy(self.registry)
 
@@ -188,7 +189,7 @@ class Module:
 
     async def reconcile(self) -> list[Command]:
         """Have this module's resources asked about. It does not wait for the answers."""
-        return await self._door().ask_to_reconcile(self.name)
+        return await self._door().resources.ask_to_reconcile(self.name)
 
     def _door(self) -> Door:
         return door_of(self._state.binding.current().registry)

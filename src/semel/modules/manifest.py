@@ -10,7 +10,8 @@ from typing import Any
 from pydantic import PydanticUserError
 
 from semel.kernel import Definition, Registry
-from semel.plans.declarations import RECONCILE_PREFIX, REVERT_PREFIX, declarations_of
+from semel.plans.declarations import declarations_of
+from semel.resources.model import RECONCILE_PREFIX, REVERT_PREFIX
 
 
 def _schema(describe: Callable[[], Any]) -> Any:

@@ -1,0 +1,1 @@
+"""Modules, which bundle declarations, and the manifest of all that an app declares."""

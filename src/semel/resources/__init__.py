@@ -1,0 +1,4 @@
+"""Resources: what commands have put up at their targets, and taking it down again.
+
+Every process loads what declares them. The rest loads when a resource is first used.
+"""
