@@ -19,6 +19,7 @@ from typing import (
 )
 
 from semel.access.extension import AccessExtension
+from semel.alerts.door import alerts_of, configured
 from semel.core import limits
 from semel.core.answers import StillRunning, error_for
 from semel.core.budgets import Every, Over
@@ -113,6 +114,7 @@ class App:
         self.sync = Sync(self, self._binding)
         self._plans = Door(self._binding)
         self._registry.services[SETTLER] = _settle
+        self._registry.pollers.append(self._alerting)  # a test's sandbox leaves pollers out
         self._declare(_ping, {"name": PING_ACTION, "idempotent": True}, built_in=True)
 
     def __repr__(self) -> str:
@@ -176,6 +178,21 @@ class App:
         return hooks.declarer(self._binding, EVERY_ACTION, states, name)
 
     @checks_options("app.around")
+    @checks_options("app.alerts")
+    def alerts(self, url: str, *, link: str | None = None) -> None:
+        """Tell this apprise address when something needs a person. `link` is the server's URL."""
+        alerts = alerts_of(self._registry)
+        alerts.add(url, "app.alerts")
+        if link is not None:
+            alerts.set_link(link, "app.alerts: link")
+
+    def _alerting(self) -> contextlib.AbstractAsyncContextManager[None]:
+        if configured(self._registry) is None:
+            return contextlib.nullcontext()
+        from semel.operations.alerts import service
+
+        return service(self._binding)
+
     def around(self, function: F) -> F:
         """Wrap every attempt and check in a function that takes `ctx` and yields once."""
         self._registry.arounds.append(Around(function))
@@ -511,10 +528,12 @@ class App:
             engine, self.name, await deciding.known_action(engine, _name_of(action)), by
         )
 
-    async def resume(self, action: Action[..., Any] | str) -> None:
-        engine = await self._binding.ready()
+    async def resume(
+        self, action: Action[..., Any] | str, *, actor: str | None = None, note: str | None = None
+    ) -> None:
+        engine, by = await self._binding.ready(), deciding.signature(actor, note, None)
         await deciding.resume(
-            engine, self.name, await deciding.known_action(engine, _name_of(action))
+            engine, self.name, await deciding.known_action(engine, _name_of(action)), by
         )
 
 

@@ -53,7 +53,7 @@ from semel.runtime.request import Request
 from semel.runtime.schedules import cron, ticks
 from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
-from semel.store import attempted, journal, schedules, signals, spending, undoing
+from semel.store import attempted, audit, journal, schedules, signals, spending, undoing
 from semel.store.batch import apply as apply_ops
 from semel.store.conditions import BY_STATE
 from semel.store.database import Batch, Tx
@@ -108,6 +108,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "Session",
     "Tx",
     "apply_ops",
+    "audit",
     "cancel",
     "decide",
     "forget_commands",

@@ -33,6 +33,8 @@ SOURCES = {
         "store.drivers.sqlite.database:_LONGEST_LOCK_WAIT_SECONDS"
     ),
     "Lost retries whose tokens a check is asked about, after a restore": "core.checks:LOST_RETRIES",
+    "Addresses": "alerts.addresses:MOST_ADDRESSES",
+    "Things of one kind that alerts follow": "operations.needs:MOST_OF_A_KIND",
     "A file for `semel run` or `semel settle`": "tabular.files:FILE_BYTES",
     "Its rows": "tabular.table:MOST_ROWS",
     "One of its lines": "tabular.files:LINE_CHARS",

@@ -18,7 +18,7 @@ from semel.core.limits import PAGE_ROWS
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
-from semel.operations import actions, commands, ledgers
+from semel.operations import actions, alerts, commands, ledgers
 from semel.runtime import calls
 from semel.runtime.definition import Check
 from semel.runtime.engine import Engine
@@ -45,12 +45,14 @@ def work_only_on_request(app: App) -> dict[str, set[str]]:
 async def foreground_worker(
     app: App, url: str | None, patience: float
 ) -> AsyncIterator[ForegroundWorker]:
-    asked_for = work_only_on_request(app)
+    asked_for, addresses = work_only_on_request(app), alerts.configured(binding_of(app).registry)
     async with working(app, url) as engine:
         now = await ledgers.now(engine)
         with interrupts() as signals:
             engine.on_drain = signals.stop.set
             yield ForegroundWorker(engine, asked_for, signals, patience, now)
+        if addresses is not None:
+            await alerts.send_before_leaving(engine, addresses)
 
 
 class ForegroundWorker:

@@ -100,10 +100,10 @@ async def _set_paused(
     pause = (await policy.current(tx)).paused.get((app, stored))
     _require_version(f"the action {control.target}", actions.version_of(pause), by)
     if control.action == "resume":
-        session.made_due, pause = True, None
-        await policy.resume(tx, app, stored)
+        pause = None
     elif pause is None:
-        await policy.pause(tx, pause := Pause(app, stored, session.now, by.actor, by.note))
+        pause = Pause(app, stored, session.now, by.actor, by.note)
+    await deciding.set_paused(session, app, control.target, pause is not None, by)
     return Controlled(actions.version_of(pause))
 
 

@@ -6,7 +6,7 @@ import asyncio
 import logging
 
 from semel.core.errors import Error
-from semel.operations import foundations, schedules, usage
+from semel.operations import alerts, foundations, schedules, usage
 from semel.operations.census import OLD_DOUBT_SECONDS, Census
 from semel.operations.findings import Diagnosis, Finding
 from semel.runtime.engine import Engine
@@ -53,6 +53,7 @@ async def examine(
             "doubts": census.doubts,
             "budgets": lambda tx: usage.findings(tx, code),
             "statements": census.statements,
+            "alerts": lambda tx: alerts.findings(tx, code.name if code else engine.scope),
             "schedules": lambda tx: schedules.findings(tx, code.name if code else engine.scope),
         }
         for topic, question in questions.items():

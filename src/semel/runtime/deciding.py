@@ -17,7 +17,7 @@ from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import corrections, reading, recovery
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.workflow import gives_result
-from semel.store import family, marks, policy, relatives, repairs, undoing, workers
+from semel.store import audit, family, marks, policy, relatives, repairs, undoing, workers
 from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 from semel.store.ledger import Job
@@ -158,25 +158,27 @@ async def undo(session: Session, engine: AppLedger, command: str, by: Signature)
     return await repairs.order_undo(session, record, Signature(by.actor, by.note))
 
 
-async def pause(engine: AppLedger, app: str, action: str, by: Signature) -> bool:
-    stored = engine.ledger.policy.stored_name(app, action)
-
-    async def step(session: Session) -> bool:
-        return await policy.pause(
-            session.tx, policy.Pause(app, stored, session.now, by.actor, by.note)
-        )
-
-    return await engine.ledger.transact(step, repeatable=True)
-
-
-async def resume(engine: AppLedger, app: str, action: str) -> bool:
-    stored = engine.ledger.policy.stored_name(app, action)
-
-    async def step(session: Session) -> bool:
+async def set_paused(session: Session, app: str, action: str, paused: bool, by: Signature) -> bool:
+    """Whether that changed anything."""
+    tx, stored = session.tx, session.policy.stored_name(app, action)
+    if paused:
+        changed = await policy.pause(tx, policy.Pause(app, stored, session.now, by.actor, by.note))
+    else:
+        changed = await policy.resume(tx, app, stored)
         session.made_due = True
-        return await policy.resume(session.tx, app, stored)
+    if changed:
+        await audit.add(tx, session.now, app, "paused" if paused else "resumed", by, stored)
+    return changed
 
-    return await engine.ledger.transact(step, repeatable=True)
+
+async def pause(engine: AppLedger, app: str, action: str, by: Signature) -> bool:
+    transact = engine.ledger.transact
+    return await transact(lambda s: set_paused(s, app, action, True, by), repeatable=True)
+
+
+async def resume(engine: AppLedger, app: str, action: str, by: Signature | None = None) -> bool:
+    transact, by = engine.ledger.transact, by or Signature()
+    return await transact(lambda s: set_paused(s, app, action, False, by), repeatable=True)
 
 
 async def known_action(engine: AppLedger, name: str) -> str:

@@ -18,7 +18,7 @@ from semel.core.limits import cut_reason
 from semel.core.record import Record
 from semel.core.rule import WAITING
 from semel.core.statement import Item
-from semel.kernel import Session, lock_for_decision, retry, with_stories
+from semel.kernel import Session, audit, lock_for_decision, retry, with_stories
 from semel.statements import tables
 from semel.statements.judging import Match
 from semel.statements.matching import GIVES_RESULT, Comparison, listed_as
@@ -66,7 +66,8 @@ class Application:
         until = statement.covers[-1].end if statement.covers else None
         named = self._engine.registry.name, found.stored_name, statement.digest, statement.name
         row = StatementRow(*named, found.lines, until, session.now, self._by.actor)
-        await tables.note_application(session.tx, row)
+        if await tables.note_application(session.tx, row):
+            await audit.add(session.tx, session.now, row.app, "settled", self._by, row.action)
 
     async def _settle_batch(
         self, kind: str, page: list[tuple[int, Item]]

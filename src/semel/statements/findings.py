@@ -12,7 +12,7 @@ from semel.core import limits
 from semel.core.command import moment
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotFound
-from semel.kernel import Engine, Session, Tx, commands_by_id
+from semel.kernel import Engine, Session, Tx, audit, commands_by_id
 from semel.statements import tables
 from semel.statements.tables import Filters, FindingRow
 
@@ -73,9 +73,8 @@ async def dismiss(engine: Engine, ids: Sequence[str], by: Signature) -> list[Fin
 
     async def step(session: Session) -> list[Finding]:
         tx = session.tx
-        known = [(await _require(tx, engine, id)).id for id in ids]
-        await tables.dismiss(tx, known, session.now, by.actor, by.note)
-        return await views(tx, engine, [await _require(tx, engine, id) for id in known])
+        await _dismiss(session, [await _require(tx, engine, id) for id in dict.fromkeys(ids)], by)
+        return await views(tx, engine, [await _require(tx, engine, id) for id in ids])
 
     return await engine.ledger.transact(step, repeatable=True)
 
@@ -83,15 +82,21 @@ async def dismiss(engine: Engine, ids: Sequence[str], by: Signature) -> list[Fin
 async def dismiss_all(engine: Engine, filters: Filters, by: Signature) -> int:
     async def step(after: FindingRow | None, session: Session) -> tuple[int, FindingRow | None]:
         rows = await tables.open_findings(session.tx, filters, after, _DISMISSED_AT_ONCE)
-        ids = [row.id for row in rows]
-        count = await tables.dismiss(session.tx, ids, session.now, by.actor, by.note)
-        return count, rows[-1] if rows else None
+        return await _dismiss(session, rows, by), rows[-1] if rows else None
 
     total, last = await engine.ledger.transact(partial(step, None), repeatable=True)
     while last is not None:
         count, last = await engine.ledger.transact(partial(step, last), repeatable=True)
         total += count
     return total
+
+
+async def _dismiss(session: Session, rows: list[FindingRow], by: Signature) -> int:
+    rows = [row for row in rows if row.dismissed_at is None]
+    for row in rows:
+        what = f"The finding {row.id} ({row.kind}) of the statement {row.statement}"
+        await audit.add(session.tx, session.now, row.app, "dismissed", by, row.action, what)
+    return await tables.dismiss(session.tx, [r.id for r in rows], session.now, by.actor, by.note)
 
 
 async def _require(tx: Tx, engine: Engine, id: object) -> FindingRow:

@@ -47,9 +47,10 @@ async def first_application(tx: Tx, app: str, action: str, digest: str) -> State
     return next((StatementRow(*row) for row in await tx.rows(sql, app, action, digest)), None)
 
 
-async def note_application(tx: Tx, row: StatementRow) -> None:
+async def note_application(tx: Tx, row: StatementRow) -> bool:
+    """Whether it is the first."""
     sql = "INSERT INTO semel_statements VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-    await tx.run(sql, *row)
+    return bool(await tx.run(sql, *row))
 
 
 async def add_findings(tx: Tx, rows: Sequence[FindingRow]) -> int:
@@ -93,6 +94,12 @@ async def tallies(tx: Tx, app: str | None) -> list[tuple[str, str, str, int]]:
         app,
     )
     return [(row[0], row[1], row[2], row[3]) for row in found]
+
+
+async def open_by_statement(tx: Tx, app: str) -> list[tuple[str, str, float, int]]:
+    """The action and the digest, when the latest was found, and how many there are."""
+    sql = f"SELECT action, digest, max(found_at), count(*) {OPEN} GROUP BY action, digest"
+    return [(row[0], row[1], row[2], row[3]) for row in await tx.rows(sql, app)]
 
 
 async def dismiss(tx: Tx, ids: list[str], now: float, actor: str | None, note: str | None) -> int:

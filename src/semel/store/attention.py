@@ -62,6 +62,24 @@ async def commands(tx: Tx, app: str, kind: str, most: int, after: int = 0) -> li
     return await rows.select(tx, where, app, after, most)
 
 
+class Waiting(NamedTuple):
+    id: str
+    action: str
+    attempt: int
+    generation: int
+    changed_at: float
+
+
+async def newest(tx: Tx, app: str, kind: str, most: int) -> list[Waiting]:
+    return await newest_from(tx, f"FROM semel_commands {_where(kind)}", app, most)
+
+
+async def newest_from(tx: Tx, source: str, app: str, most: int) -> list[Waiting]:
+    """`source` is as in `Extension.needs_a_person`, and selects commands."""
+    sql = f"SELECT {', '.join(Waiting._fields)} {source} ORDER BY seq DESC LIMIT ?"
+    return [Waiting(*row) for row in await tx.rows(sql, app, most)]
+
+
 class BlockedLane(NamedTuple):
     name: str
     blocker: str  # the id of the command that waits for a person: the head, or one below it

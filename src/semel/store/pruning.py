@@ -11,7 +11,7 @@ from semel.core.identity import UNDO_ACTION
 from semel.core.pruning import drop_payloads
 from semel.core.record import Record, column_values
 from semel.core.rule import FINISHED, State, Stop
-from semel.store import journal, policy, relatives, rows, undoing
+from semel.store import audit, journal, policy, relatives, rows, undoing
 from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 
@@ -87,6 +87,7 @@ async def prune_batch(
         workflows = [record for record in records if record.terms.workflow]
         await journal.forget(tx, [w for w in workflows if forget_keys or not _can_run_again(w)])
         if records and forget_keys:
+            await audit.keep_for(tx, records)
             await delete_locked(tx, [record.id for record in records])
         elif records:
             await _drop_payloads(tx, records)

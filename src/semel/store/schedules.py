@@ -119,6 +119,16 @@ async def read_log(
     return [LogLine(*row) for row in reversed(found)]
 
 
+async def lost_ticks(tx: Tx, app: str, since: float, most: int) -> list[tuple[str, int, int]]:
+    """The schedule, the line and the number of ticks, of each line about ticks that did nothing."""
+    found = await tx.rows(
+        "SELECT name, line, ticks FROM semel_schedule_log WHERE app = ? AND at >= ?"
+        " AND cause IS NOT NULL ORDER BY at DESC LIMIT ?",
+        *(app, since, most),
+    )
+    return [(name, line, ticks or 1) for name, line, ticks in found]
+
+
 class SchedulesExtension(Extension[None]):
     async def on_restore(self, transaction: Transaction, actor: str) -> list[str]:
         """Hold every schedule, as its ticks may have fired in the time that the ledger has lost."""

@@ -2,11 +2,14 @@
 
 import click
 
-from semel.cli.options import json_option, url_option, with_ledger
+from semel.cli.options import actor_option, json_option, url_option, with_ledger
 from semel.cli.output import print_json
 from semel.core.durations import seconds
+from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
+from semel.operations import audit
 from semel.operations.pruning import prune
+from semel.runtime.deciding import signature
 
 
 @click.command()
@@ -21,6 +24,8 @@ from semel.operations.pruning import prune
 @click.option(
     "--forget-keys", is_flag=True, help="Delete whole commands, so that their keys can run again."
 )
+@click.option("--forget-audit", is_flag=True, help="Also delete what `semel audit` keeps of them.")
+@actor_option
 @url_option
 @json_option
 def command(
@@ -28,6 +33,8 @@ def command(
     app: str | None,
     action: str | None,
     forget_keys: bool,
+    forget_audit: bool,
+    actor: str,
     url: str | None,
     as_json: bool,
 ) -> None:
@@ -35,9 +42,14 @@ def command(
     age = seconds(older_than, "--older-than")
     if app is not None:
         checked_name(app, "--app")
+    if forget_audit and (action is not None or not forget_keys):
+        raise InvalidInput("--forget-audit goes with --forget-keys, and without --action")
+    by = signature(actor, None, None)
     done = with_ledger(
         url, lambda engine: prune(engine, age, app=app, action=action, forget_keys=forget_keys)
     )
+    if forget_audit:
+        with_ledger(url, lambda engine: audit.forget(engine, age, app, by))
     if as_json:
         counts = {"pruned": done.commands, "spared": done.spared}
         sizes = {"payloadBytes": done.payload_bytes, "savedBytes": done.saved_bytes}

@@ -12,15 +12,19 @@ from semel.runtime import deciding
 
 @click.command("resume")
 @click.argument("action")
+@options.actor_option
+@options.note_option
 @options.app_option
 @options.url_option
-def command(action: str, app: str | None, url: str | None) -> None:
+def command(action: str, actor: str, note: str | None, app: str | None, url: str | None) -> None:
     """Let the commands of a paused action begin again."""
 
     async def resume() -> None:
         async with options.existing_ledger(url) as engine:
             owner = await app_with(engine, action, app)
-            changed = await deciding.resume(engine, owner, action)
+            changed = await deciding.resume(
+                engine, owner, action, deciding.signature(actor, note, None)
+            )
         say(f"{action} of the app {owner} {'is resumed' if changed else 'was not paused'}.")
 
     asyncio.run(resume())
