@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 
 from click.testing import CliRunner
 from prometheus_client import CollectorRegistry
@@ -64,3 +65,31 @@ async def test_use_is_shown_without_the_code_and_a_spent_budget_is_reported(app,
     assert await about_budgets(url) == [
         "Spent budgets: shop/cents (70 of 100 used for seller 'ann')."
     ]
+
+
+async def test_a_cost_that_binds_nothing_is_reported_until_it_does(url, bank, caplog):
+    def warnings():
+        found = [r.getMessage() for r in caplog.records if r.levelno == logging.WARNING]
+        caplog.clear()
+        return [text.partition(". ")[0] for text in found if "no cap" in text]
+
+    app = semel.App("shop", url=url)
+    app.budget("cents", default=1000)
+    bank.declare(app)
+    app.action(name="mail", cost={"emails": 1})(lambda ctx: None)
+    async with app:
+        assert warnings() == ["no cap binds the cost of mail (emails), payout"]
+
+    app = semel.App("shop", url=url)
+    app.budget("emails", cap=10)
+    payout = bank.declare(app)
+    app.action(name="mail", cost={"emails": 1})(lambda ctx: None)
+    async with app:
+        await payout.once("a").run(cents=99_999)
+        await app.list()
+        assert warnings() == ["no cap binds the cost of payout (cents)"]
+    assert await about_budgets(url) == ["Costs that no cap binds: shop/payout (cents)."]
+
+    app.budget("cents", cap=1000)
+    async with app:
+        assert (warnings(), await about_budgets(url)) == ([], ["Every cap has room."])

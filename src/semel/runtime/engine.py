@@ -10,7 +10,6 @@ from typing import Any
 from semel.core.command import Command
 from semel.core.record import Record
 from semel.host import Host
-from semel.runtime import controls
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.dispatch import Dispatcher
 from semel.runtime.observing import spans_if_wanted
@@ -34,7 +33,6 @@ class Engine(AppLedger):
         self.leaving = False
         # Called when an operator drains this worker. A face that owns the process replaces it.
         self.on_drain: Callable[[], object] = self._stop_working_soon
-        self._controls = controls.Controls(self)
         self._dispatcher: Dispatcher | None = None
         self._schedules: Keeper | None = None
         self._background = contextlib.AsyncExitStack()
@@ -60,7 +58,7 @@ class Engine(AppLedger):
     async def _declared_anew(self) -> None:
         if self.worker is not None:
             if self.ledger.gate_is_open:
-                await self._controls.publish()
+                await self.worker.controls.publish()
             self.worker.lease.beat_soon()
             if self._schedules is not None and self.worker.accepting:
                 await self._schedules.look_if_declared_anew()
@@ -87,7 +85,7 @@ class Engine(AppLedger):
             await workers.forget_departed(session.tx, session.now)
 
         await self.ledger.transact(tidy, repeatable=True)
-        await self._controls.publish()
+        await worker.controls.publish()
         await worker.begin_work(lambda: self.on_drain())
         self._dispatcher = Dispatcher(worker)
         self._dispatcher.start()

@@ -14,6 +14,7 @@ from semel.core.record import Record
 from semel.loops import Wakeup, settle
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.attempt import Attempt
+from semel.runtime.controls import Controls
 from semel.runtime.definition import Definition
 from semel.runtime.executor import Executor
 from semel.runtime.lease import Load
@@ -26,6 +27,7 @@ class Worker(Executor):
         super().__init__(app, lease_seconds, deps, asyncio.get_running_loop())
         self.concurrency = self.free_slots = concurrency
         self.room = Room()  # for workflows
+        self.controls = Controls(app)
         self.wakeup = Wakeup()  # of the dispatcher
         self.starved = False  # work is due and no slot is free
         # Until when, by the monotonic clock, a limit allows no attempt, and no check.
@@ -130,6 +132,8 @@ class Worker(Executor):
     ) -> None:
         attempt = self.admit(action, record, attempt_id, begun_at)
         attempt.caller = caller
+        if action.declared.cost is not None:
+            self.controls.note_attempt(action, record)
         self.running[attempt] = self.spawn(self.execute(attempt, values))
 
     def _finished(self, attempt: Attempt) -> None:
