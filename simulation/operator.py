@@ -146,6 +146,8 @@ class Operator:
         }.get(row.state, ("watch", "watch", "watch", "cancel"))
         anything = ("resolve", "force", "retry", "correct", "approve", "cancel", "cancel")
         what = self._chance.choice(likely if self._chance.random() < 0.65 else anything)
+        if row.parent and self._world.scenario.order_people and self._chance.random() < 0.4:
+            what = "correct"
         if what == "resolve":
             self._resolve(row, carelessly=self._world.faults.strikes("wrong verdict"))
         elif what == "approve":

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from semel.core import attempts, derive
 from semel.core.rule import State
+from semel.store import relatives
 from semel.store.schedules import ACTIVE, HELD
 
 
@@ -227,7 +228,7 @@ def hook_lost_on_short_path(right, policy, op):
     return right(dataclasses.replace(policy, subscriptions={}), op)
 
 
-@fault("store.batch:_may_have_children", "workflows")
+@fault("core.attempts:may_go_on", "workflows")
 def child_of_stopped_workflow(right, parent, attempt_id):
     return parent is not None
 
@@ -305,10 +306,12 @@ def cancel_undoes_nothing(right, workflow):
     return workflow.state == State.FAILED
 
 
-@fault("core.decisions:why_not_retryable", "undo operator")
-def retried_while_undoing(right, record):
-    with pretending(record.facts, undoing=None):
-        return right(record)
+@fault("store.repairs:retry", "undo operator")
+async def retried_while_undoing(right, session, record, by, **options):
+    with contextlib.ExitStack() as stack:
+        for each in (record, *await relatives.steps_below(session, record)):
+            stack.enter_context(pretending(each.facts, undoing=None))
+        await right(session, record, by, **options)
 
 
 @fault("store.repairs:_failed_by", "workflows operator")

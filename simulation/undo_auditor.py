@@ -98,6 +98,8 @@ class UndoAuditor:
         subject = self._subject(undo)
         if self._undo_of.setdefault(subject.id, undo.id) != undo.id:
             self._fail("undone at most once", f"{subject} has a second undo")
+        if not self._story(subject).effects:
+            self._fail("only what happened is undone", f"{subject} has an undo, and no effect")
         root = self._subject(self._world.witness.rows[undo.parent or ""])
         for step in self._below(root):
             kind = self._scenario.kinds.get(step.action)

@@ -8,6 +8,9 @@ import pytest
 import semel
 from tests.support.waiting import eventually
 
+# For what depends on no SQL of its own.
+on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+
 CHARGE, RESERVE, SHIP = (f"checkout/7/{name}" for name in ("charge", "reserve", "ship"))
 DONE = ["reserve 7", "charge 7"]
 UNDONE = ["refund charge-7", "release reserve-7"]

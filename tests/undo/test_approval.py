@@ -5,6 +5,7 @@ from pydantic import BaseModel, SecretStr
 
 import semel
 from tests.support.waiting import eventually, reaches
+from tests.undo.shop import on_sqlite
 
 LARGE = semel.Approval(when=lambda cents: cents > 5_000, people=2)
 
@@ -47,6 +48,7 @@ async def test_it_takes_that_many_different_people_and_not_the_requester(app):
     assert bank.paid == [5_000, 5_001]
 
 
+@on_sqlite
 async def test_each_of_many_commands_is_judged_by_its_own_arguments(app):
     bank = Bank(app, approval=LARGE)
     async with app:
@@ -56,6 +58,7 @@ async def test_each_of_many_commands_is_judged_by_its_own_arguments(app):
     assert states == ["pending", "held", "pending"] and sorted(bank.paid) == [1, 2]
 
 
+@on_sqlite
 async def test_a_correction_drops_the_approvals_and_fires_held_again(app):
     bank, heard = Bank(app, approval=LARGE), []
 
@@ -80,6 +83,7 @@ async def test_a_correction_drops_the_approvals_and_fires_held_again(app):
     assert bank.paid == [70]
 
 
+@on_sqlite
 async def test_a_correction_without_the_code_cannot_slip_under_when(app, url, cli):
     bank = Bank(app, approval=LARGE)
     async with app:
@@ -126,6 +130,7 @@ async def test_a_corrected_step_does_not_pay_past_its_workflows_approval(
     assert bank.paid == [25_000_000]
 
 
+@on_sqlite
 async def test_whoever_corrects_a_workflow_cannot_approve_its_steps(app):
     bank = Bank(app, approval=semel.Approval())
 
@@ -163,6 +168,7 @@ async def test_a_deploy_that_asks_for_more_binds_what_has_not_begun(url):
     assert not after.paid
 
 
+@on_sqlite
 async def test_a_when_that_raises_holds_the_command(app):
     bank = Bank(app, approval=semel.Approval(when=lambda cents: 1 / cents))
     async with app:
@@ -175,6 +181,7 @@ class Card(BaseModel):
 
 
 @pytest.mark.parametrize("with_code", [True, False])
+@on_sqlite
 async def test_the_history_of_a_correction_masks_secrets_and_is_pruned(app, url, cli, with_code):
     @app.action
     async def charge(ctx, card: Card) -> None:

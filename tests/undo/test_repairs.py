@@ -7,7 +7,7 @@ import pytest
 
 import semel
 from tests.support.waiting import reaches
-from tests.undo.shop import CHARGE, DONE, SHIP, Shop, reason_of
+from tests.undo.shop import CHARGE, DONE, SHIP, Shop, on_sqlite, reason_of
 
 
 @pytest.fixture
@@ -39,6 +39,7 @@ async def test_retrying_the_step_that_failed_retries_every_workflow_above(
     assert any("ann: its step charge" in (line.text or "") for line in done.history)
 
 
+@on_sqlite
 async def test_retrying_another_failed_child_leaves_the_workflow_alone(app, shop):
     @app.workflow
     async def order(ctx) -> None:
@@ -57,6 +58,7 @@ async def test_retrying_another_failed_child_leaves_the_workflow_alone(app, shop
 
 @pytest.mark.parametrize("then", ["a fallback", "a return"])
 @pytest.mark.parametrize("depth", [1, 2])
+@on_sqlite
 async def test_a_step_that_its_workflow_went_on_without_needs_force(app, shop, then, depth):
     @app.workflow
     async def order(ctx) -> None:
@@ -125,6 +127,7 @@ async def test_resolve_and_retry_shows_the_workflow_no_failure(app):
     assert shop.effects == [*DONE, "ship 7"] and not failures
 
 
+@on_sqlite
 async def test_resolve_and_retry_does_neither_if_it_cannot_do_both(app, shop):
     shop.script["charge"] = [ConnectionError()]
     async with app:

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 
 import semel
 from tests.support.waiting import eventually, reaches
-from tests.undo.shop import CHARGE, DONE, RESERVE, SHIP, UNDONE, Shop, reason_of
+from tests.undo.shop import CHARGE, DONE, RESERVE, SHIP, UNDONE, Shop, on_sqlite, reason_of
 
 
 async def test_a_failed_workflow_is_undone_newest_first_and_is_then_final(app, shop):
@@ -26,6 +26,7 @@ async def test_a_failed_workflow_is_undone_newest_first_and_is_then_final(app, s
     assert shop.effects == DONE + UNDONE
 
 
+@on_sqlite
 async def test_with_nothing_to_undo_a_workflow_can_still_be_retried(app, shop):
     shop.script["reserve"] = [semel.Refused("sold out")]
     async with app:
@@ -120,6 +121,7 @@ async def test_a_failed_undo_is_heard_of_and_the_older_go_on(app, shop, retried)
     assert shop.effects == DONE + UNDONE[::-1]
 
 
+@on_sqlite
 async def test_an_undo_in_doubt_is_settled_by_its_check_and_never_repeated(app, shop):
     shop.script["refund"] = ["lose the answer"]
     may_answer = asyncio.Event()
@@ -139,6 +141,7 @@ async def test_an_undo_in_doubt_is_settled_by_its_check_and_never_repeated(app, 
     assert shop.effects == DONE + UNDONE
 
 
+@on_sqlite
 async def test_a_held_undo_keeps_the_order_even_if_the_next_is_cancelled(app):
     shop = Shop(app)
 
@@ -237,6 +240,7 @@ async def test_the_next_in_the_lane_waits_for_the_undos(app, shop):
     assert shop.effects == [*DONE, *UNDONE, "reserve 8", "charge 8", "ship 8"]
 
 
+@on_sqlite
 async def test_a_pass_that_returns_after_its_cancel_does_not_succeed(app, shop):
     waiting = asyncio.Event()
 
@@ -257,6 +261,7 @@ async def test_a_pass_that_returns_after_its_cancel_does_not_succeed(app, shop):
     assert shop.effects == ["charge 7", "refund charge-7"]
 
 
+@on_sqlite
 async def test_an_undo_waits_for_a_missing_result(app, shop):
     shop.script["charge"] = ["lose the answer"]
     async with app:
@@ -273,6 +278,7 @@ async def test_an_undo_waits_for_a_missing_result(app, shop):
     assert shop.effects == DONE + UNDONE[::-1]
 
 
+@on_sqlite
 async def test_an_undos_error_does_not_show_its_commands_secrets(app, caplog):
     @app.action
     async def charge(ctx, card: SecretStr) -> SecretStr:
@@ -292,6 +298,7 @@ async def test_an_undos_error_does_not_show_its_commands_secrets(app, caplog):
     assert "4111" not in caplog.text + str(doubt.args) and "8841" not in caplog.text
 
 
+@on_sqlite
 async def test_what_cannot_be_undone_is_refused_with_the_cause(app, shop):
     shop.script["charge"] = [semel.Refused("no"), ConnectionError()]
     async with app:

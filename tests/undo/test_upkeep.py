@@ -6,7 +6,7 @@ import semel
 from semel.testing import crash_test, sandbox
 from tests.server.conftest import served  # noqa: F401
 from tests.support.waiting import reaches
-from tests.undo.shop import CHARGE, DONE, RESERVE, UNDONE, Shop
+from tests.undo.shop import CHARGE, DONE, RESERVE, UNDONE, Shop, on_sqlite
 
 PRUNE = ("prune", "--older-than", "0")
 
@@ -51,6 +51,7 @@ async def test_pruning_spares_what_an_undo_needs_until_it_has_run(app, url, cli,
     assert shop.effects[3:] == UNDONE[::-1]
 
 
+@on_sqlite
 async def test_a_pruned_command_is_not_undone_and_a_forgotten_key_is_undone_anew(
     app, url, cli, shop
 ):
@@ -95,6 +96,18 @@ async def test_a_deploy_that_adds_undo_and_renames_covers_work_in_flight(url, cl
     assert effects == [("capture", "ch_1")]
 
 
+async def test_a_deploy_leaves_alone_a_workflow_that_had_already_failed(sqlite_url):
+    before, after = (Shop(semel.App("shop", url=sqlite_url), undo=undo) for undo in (False, True))
+    before.script["ship"] = [semel.Refused("no courier")]
+    async with before.app:
+        order = await before.app.wait((await before.checkout.once("7").submit("7")).id)
+    async with after.app:
+        await after.checkout.signal("7", "a late webhook")
+        await after.app.drain()
+        assert (await after.app.command(order.id)).undo is None
+
+
+@on_sqlite
 async def test_an_undo_that_a_deploy_has_dropped_waits_and_is_reported(app, url, cli, shop):
     async with app:
         charge = await app.wait((await shop.charge.once("k").submit("7")).id)
@@ -128,6 +141,7 @@ async def test_a_restored_ledger_doubts_the_undos_that_it_may_have_lost(app, url
     assert shop.effects[3:] == UNDONE
 
 
+@on_sqlite
 async def test_an_undoing_goes_on_in_another_ledger(app, url, cli, shop, tmp_path):
     snapshot, moved = tmp_path / "all.jsonl", f"sqlite:///{tmp_path}/moved.db"
     async with app:

@@ -6,7 +6,7 @@ from semel.core.decisions import Signature, call_off, named
 from semel.core.derive import schedule
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX
 from semel.core.payload import plain
-from semel.core.record import Record
+from semel.core.record import Line, Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, WAITING, State, Stop
 
 
@@ -30,6 +30,12 @@ def has_come_to_nothing(workflow: Record) -> bool:
     return cancelled or workflow.state == State.FAILED
 
 
+def has_just_ended(workflow: Record, former_state: str | None, lines: Iterable[Line]) -> bool:
+    """An old failure must not be undone merely because its row is written after a deploy."""
+    called_off = any(line.event in (Stop.CANCELLED, "closed") for line in lines)
+    return workflow.state != former_state or (called_off and workflow.state != State.FAILED)
+
+
 def has_landed_late(record: Record, former_state: str | None) -> bool:
     """Whether it has just succeeded, after its workflow was free to take it that it had not."""
     ignored = former_state == State.IN_DOUBT and record.terms.ignore_doubt
@@ -46,8 +52,9 @@ def include(member: Record, undoing: str, by: Signature, now: float) -> None:
         member.version, member.changed_at = member.version + 1, now
 
 
-def keep_lane(workflow: Record) -> None:
+def keep_lane(workflow: Record, undoing: Record) -> None:
     """The next in its lane must not find this one's effects half undone."""
+    undoing.facts.outer_lanes = [workflow.lane] if workflow.lane else []
     workflow.facts.keeps_lane, workflow.lane_role = True, "head"
 
 

@@ -206,7 +206,7 @@ class Session:
             record.new_lines, loaded.implied_lines = None, []
             if (record.state, record.result) != (loaded.state, loaded.result):
                 self._wake_waiters(record)
-            if undoing.follows_from(self.policy, record, loaded.state):
+            if undoing.follows_from(self.policy, record, loaded.state, lines):
                 self._for_undoing.append((record, loaded.row[_LANE_ROLE] == "head"))
             self._note_change(record, loaded.state)
             loaded.row, loaded.state, loaded.result = record.row(), record.state, record.result

@@ -15,11 +15,11 @@ from itertools import pairwise
 from typing import Protocol
 
 from semel.core import approval, undoing
-from semel.core.decisions import Signature
+from semel.core.decisions import Signature, named
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX, child_key
 from semel.core.intake import Draft
 from semel.core.payload import Payload, joined, secrets_of
-from semel.core.record import TRACE, Record
+from semel.core.record import TRACE, Line, Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State
 from semel.core.terms import Terms
 from semel.core.undoing import progress as progress
@@ -57,12 +57,15 @@ def is_to_be_undone(policy: Policy, record: Record) -> bool:
     return is_new and undoing.has_come_to_nothing(record) and declares_undo(policy, record)
 
 
-def follows_from(policy: Policy, record: Record, former_state: str | None) -> bool:
+def follows_from(
+    policy: Policy, record: Record, former_state: str | None, lines: Sequence[Line]
+) -> bool:
     """Whether `follow` has anything to do about a record that has just been written."""
     if record.action == UNDO_ACTION:
         return record.state in FINISHED
     if record.terms.workflow:
-        return is_to_be_undone(policy, record)
+        is_due = is_to_be_undone(policy, record)
+        return is_due and undoing.has_just_ended(record, former_state, lines)
     return undoing.has_landed_late(record, former_state) and declares_undo(policy, record)
 
 
@@ -71,29 +74,29 @@ async def follow(session: Accepting, record: Record, *, headed_its_lane: bool) -
         for root in (await session.load(filter(None, [undoing.subject_of(record)]))).values():
             undoing.release_lane(root, session.now)
     elif record.terms.workflow:
-        if await _begin_if_due(session, record) and headed_its_lane:
-            undoing.keep_lane(record)
+        if (walk := await _begin_if_due(session, record)) and headed_its_lane:
+            undoing.keep_lane(record, walk)
     else:
         await _catch_up(session, record)
 
 
-async def _begin_if_due(session: Accepting, workflow: Record) -> bool:
+async def _begin_if_due(session: Accepting, workflow: Record) -> Record | None:
     """With nothing to undo, the workflow ends as any other does, and can still be retried."""
     if not is_to_be_undone(session.policy, workflow):
-        return False
+        return None
     steps = await relatives.steps_below(session, workflow)
     if not any(needs_undo(session.policy, step) for step in steps):
-        return False
+        return None
     how = "failed" if workflow.state == State.FAILED else "was cancelled"
-    await begin(session, workflow, Signature(note=f"{workflow.action} {workflow.key!r} {how}."))
-    return True
+    return await begin(session, workflow, Signature(note=f"{named(workflow)} {how}."))
 
 
 async def _catch_up(session: Accepting, late: Record) -> None:
     """It happened after it was ruled out, perhaps when the undoing was over or never needed."""
     if late.facts.undoing is None:
         for workflow in reversed(await relatives.workflows_above(session, late)):
-            await _begin_if_due(session, workflow)
+            if workflow.terms.undo:  # as it was declared when it ended, and not since
+                await _begin_if_due(session, workflow)
     elif late.facts.undo is None:
         await begin(session, late, Signature(note="It happened late."))
 
@@ -113,7 +116,6 @@ async def begin(session: Accepting, root: Record, by: Signature) -> Record:
     # In the time that a restored ledger has lost, these undos may have run already.
     walk.facts.restored = any(r.facts.restored for r in (*covered, *above, *earlier.values()))
     if root.terms.workflow:
-        walk.facts.outer_lanes = [root.lane] if root.lane else []
         undoing.assign(root, walk, session.now)
     return walk
 
