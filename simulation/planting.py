@@ -14,6 +14,7 @@ from unittest import mock
 
 import click
 
+import simulation.planted_controls  # noqa: F401 (it adds its faults)
 from simulation.planted import PLANTED, Fault
 from simulation.scenario import Scenario
 from simulation.world import simulate

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import semel
 from semel.core.codec import Codec
 from semel.loops import run_inline, settle
+from simulation.controls import CASH
 from simulation.process import EPOCH, Process
 from simulation.scenario import BUDGET, EVENT, LARGE, UNDO, Kind
 from simulation.target import Hear, Reply
@@ -35,8 +36,9 @@ def build(world: "World", process: Process) -> semel.App:
     app.budget(BUDGET)
     app.event(EVENT)
     app.event("opening")
+    limits = scenario.controls.declare(app)
     for kind in scenario.kinds.values():
-        _Handlers(world, process, kind).declare(app)
+        _Handlers(world, process, kind).declare(app, limits.get(kind.name, []))
     if scenario.workflows:
         _declare_workflow(app, scenario.orders_undo, scenario.order_people)
     if scenario.hooks:
@@ -55,6 +57,10 @@ def build(world: "World", process: Process) -> semel.App:
 
 def _cost(amount: int) -> dict[str, int]:
     return {BUDGET: amount}
+
+
+def _cost_in_cash_too(amount: int) -> dict[str, int]:
+    return {BUDGET: amount, CASH: amount}
 
 
 def _approval_by(people: int) -> semel.Approval | None:
@@ -92,7 +98,7 @@ class _Handlers:
         self._world, self._process, self._kind = world, process, kind
         self._chance, self._target, self._strikes = world.chance, world.target, world.faults.strikes
 
-    def declare(self, app: semel.App) -> None:
+    def declare(self, app: semel.App, limits: list[Any]) -> None:
         kind = self._kind
         if kind.name.startswith(UNDO):
             return self._declare_undo(action_named(app, kind.name.removeprefix(UNDO)))
@@ -111,7 +117,8 @@ class _Handlers:
             retry_on=ConnectionRefusedError,
             refuse_on=PermissionError,
             risk=kind.risk,
-            cost=_cost,
+            limits=limits,
+            cost=_cost_in_cash_too if self._world.scenario.controls.cap else _cost,
         )(self._as_declared(self._act))
         if kind.trust is not None:
             action.check(trust_absence_after=kind.trust)(self._as_declared(self._check))

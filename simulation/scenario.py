@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from simulation import timetable
+from simulation import controls, timetable
 
 BUDGET = "coins"
 EVENT = "wakeup"
@@ -54,6 +54,11 @@ FAULTS = {
 
 FEATURES: dict[str, Callable[[Scenario], object]] = {
     "approval": lambda s: "approval" in s.kinds,
+    "cap": lambda s: s.controls.cap,
+    "flood": lambda s: s.controls.is_flood,
+    "limits": lambda s: s.controls.limits and not s.controls.is_flood,
+    "per": lambda s: any(limit.per for limit in s.controls.limits) and not s.controls.is_flood,
+    "priorities": lambda s: any(call.priority for call in s.controls.calls),
     "check": lambda s: any(kind.trust for kind in s.kinds.values()),
     "concurrency": lambda s: any(kind.concurrency for kind in s.kinds.values()),
     "hooks": lambda s: s.hooks,
@@ -134,6 +139,15 @@ class Scenario:
             self._add_undos()
         actions = [name for name in self.kinds if not name.startswith(UNDO)]
         self.schedule = timetable.draw(chance, actions, self.storm_seconds) if odds(0.15) else None
+        self._add_controls(actions, may_cap=not (has_plan or self.schedule))
+
+    def _add_controls(self, actions: list[str], *, may_cap: bool) -> None:
+        chance, seconds = self._chance, 0.7 * self.storm_seconds
+        self.controls = controls.draw(chance, actions, seconds, may_cap=may_cap)
+        for number, (at, action, amount, priority) in enumerate(self.controls.calls):
+            options = {"lane": None, "priority": priority}
+            method = "submit" if self.controls.is_flood else chance.choice(("run", "submit"))
+            self.jobs.append(Job(at, action, f"c{number}", {"amount": amount}, options, method))
 
     def _add_undos(self) -> None:
         """They come last, so that no job or step is drawn from them."""

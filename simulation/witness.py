@@ -90,15 +90,15 @@ class Witness:
         self._world = world
         self._connection: sqlite3.Connection | None = None
 
-    def _select(self, columns: Any, rest: str) -> list[Any]:
+    def select(self, columns: Any, rest: str) -> list[Any]:
         self._connection = self._connection or sqlite3.connect(self._world.path)
         return self._connection.execute(f"SELECT {', '.join(columns)} FROM {rest}").fetchall()
 
     def look(self) -> None:
         world = self._world
-        for worker, until in self._select(("id", "lease_until"), "semel_workers"):
+        for worker, until in self.select(("id", "lease_until"), "semel_workers"):
             world.processes[worker.partition("-")[0]].hear_of_lease(until - EPOCH)
-        found = self._select(Row._fields, "semel_commands ORDER BY seq")
+        found = self.select(Row._fields, "semel_commands ORDER BY seq")
         changes = [(self.rows.get(r[0]), Row(*r)) for r in found if self.rows.get(r[0]) != r]
         for _, row in changes:
             self.rows[row.id] = self.by_key[row.action, row.key] = row
@@ -107,25 +107,24 @@ class Witness:
         if len(found) != len(self.by_key):
             world.fail("same key, same answer", "two commands have one key")
         was_paused = self.paused
-        paused = self._select(("action",), "semel_actions WHERE paused_at IS NOT NULL")
+        paused = self.select(("action",), "semel_actions WHERE paused_at IS NOT NULL")
         self.paused = [action for (action,) in paused]
         world.auditor.commit(changes, was_paused)
+        world.control_auditor.commit(changes)
         world.undo_auditor.commit(changes)
         for _, row in changes:
             world.operator.see_change(row)
         if world.scenario.schedule:
-            found = self._select(
-                ScheduleRow._fields, "semel_schedules WHERE name NOT LIKE 'plan:%'"
-            )
+            found = self.select(ScheduleRow._fields, "semel_schedules WHERE name NOT LIKE 'plan:%'")
             world.schedule_auditor.commit(changes, [ScheduleRow(*row) for row in found])
         if world.scenario.plan:
             runs, resources = self.runs, self.resources
-            self.runs = self._by_id(RunRow, "semel_runs")
-            self.resources = self._by_id(ResourceRow, "semel_resources")
+            self.runs = self.by_id(RunRow, "semel_runs")
+            self.resources = self.by_id(ResourceRow, "semel_resources")
             world.plan_auditor.commit(changes, runs, resources)
 
-    def _by_id(self, kind: Any, table: str) -> dict[str, Any]:
-        return {row[0]: kind(*row) for row in self._select(kind._fields, f"{table} ORDER BY id")}
+    def by_id(self, kind: Any, table: str) -> dict[str, Any]:
+        return {row[0]: kind(*row) for row in self.select(kind._fields, f"{table} ORDER BY id")}
 
     def children(self, parent: Row) -> dict[str, Row]:
         """By the names that their workflow gave them."""
@@ -135,7 +134,7 @@ class Witness:
     def history(self) -> dict[str, list[str]]:
         """The events of each command that has any written out."""
         events: dict[str, list[str]] = {}
-        for command, event in self._select(("command", "event"), "semel_history"):
+        for command, event in self.select(("command", "event"), "semel_history"):
             events.setdefault(command, []).append(event)
         return events
 

@@ -16,6 +16,8 @@ from pathlib import Path
 from unittest import mock
 
 from simulation.auditor import Auditor
+from simulation.control_auditor import ControlAuditor
+from simulation.controls import short_period
 from simulation.disk import Database
 from simulation.faults import Crash, Faults
 from simulation.judge import Judge
@@ -99,6 +101,8 @@ def _installed(world: World) -> Iterator[None]:
         )
         for module in ("binding", "calls", "context", "undoing"):
             stack.enter_context(mock.patch(f"semel.runtime.{module}.block_on", block_on))
+        for module in ("core.charges", "store.spending"):
+            stack.enter_context(mock.patch(f"semel.{module}.period_at", short_period))
         # Or an app read after its close would be closed at our exit, on a loop that runs no more.
         stack.enter_context(mock.patch("semel.runtime.binding._lazy", set()))
         yield
@@ -123,6 +127,7 @@ class World:
         self.judge = Judge(self)
         self.auditor = Auditor(self)
         self.plan_auditor = PlanAuditor(self)
+        self.control_auditor = ControlAuditor(self)
         self.undo_auditor = UndoAuditor(self)
         self.schedule_auditor = ScheduleAuditor(self)
         self.people = People(self)
@@ -180,6 +185,7 @@ class World:
     def run(self) -> None:
         for kind in self.scenario.kinds.values():
             self.note(str(kind))
+        self.note(f"limits: {self.scenario.controls.limits}, cap: {self.scenario.controls.cap}")
         self.note(f"plan: {self.scenario.plan}")
         self.note(f"schedule: {self.scenario.schedule}")
         for works in [True] * self.scenario.workers + [False] * self.chance.randint(0, 1):
@@ -216,6 +222,7 @@ class World:
         else:
             self.auditor.close()
             self.plan_auditor.close()
+            self.control_auditor.close()
             self.undo_auditor.close()
             self.note("all is settled")
             self.scheduler.stopped = True
