@@ -17,14 +17,14 @@ from click.testing import CliRunner
 
 import semel
 from semel.cli import main as command_line
-from simulation.histories import decisions, statements, upkeep, workload
+from simulation.histories import decisions, statements, upkeep, waits, workload
 from simulation.histories.machine import Machine, Process
 from simulation.histories.model import FINISHED, Commands, Model
 from simulation.histories.program import Program, Release
 from simulation.histories.target import Args, Target
 from simulation.histories.undoing import UNDOING, Undoing
 
-STEPS = workload.STEPS | decisions.STEPS | statements.STEPS | upkeep.STEPS
+STEPS = workload.STEPS | decisions.STEPS | statements.STEPS | upkeep.STEPS | waits.STEPS
 _CALM_SECONDS = 400.0
 
 Step = tuple[int, str]  # its number, which seeds its choices, and its kind
@@ -61,6 +61,7 @@ class History:
         self.model = Model(self)
         self.target = Target(self)
         self.undoing = Undoing(self)
+        self.waits = waits.Waits(self)
         self.release = Release()
         self.undelivered: list[tuple[str, Args]] = []
         self.serials = itertools.count(1)

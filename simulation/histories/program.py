@@ -164,6 +164,7 @@ class Program:
         await history.between_decisions()
         history.say(f"  {work} begins a pass with {args.cents} {args.currency}")
         history.model.starts(role, work, args, ctx.attempt)
+        await history.waits.begin_pass(ctx, work)
 
         async def ask(child: Child, *, submit: bool = False) -> None:
             name = child.work.rpartition("/")[2]

@@ -115,6 +115,7 @@ def prune(history: History, chance: Random) -> None:
             for work in [work for work in before if work not in after]:
                 history.model.forget(work)
                 history.undoing.forget(work)
+                history.waits.forget(work)
             history.stop()
 
 
@@ -161,6 +162,7 @@ def _put_back(history: History, backup: Backup, how: str) -> None:
     history.ledger.put_back(backup.data, in_use=history.process.alive)
     history.release, history.spare = copy.deepcopy(backup.release), None
     history.model.restore(backup.works, backup.commands, backup.at)
+    history.waits.restore()
     history.undoing.restore(backup.commands, backup.undos, backup.at)
     history.undelivered[:] = [m for m in history.undelivered if m[0] in history.model.works]
 

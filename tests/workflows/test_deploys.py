@@ -288,3 +288,43 @@ async def test_after_a_restore_a_renamed_step_may_have_run_under_either_name(url
         await app.drain()
         assert (await app.get("charge", "checkout/a/capture")).state == "in_doubt"
     assert not charges
+
+
+async def test_a_workflow_that_lacks_a_steps_result_needs_a_person_too(app, bank):
+    bank.errors["a"] = ConnectionResetError()
+
+    @app.workflow
+    async def order(ctx) -> str:
+        return await bank.step(ctx, "a")
+
+    async def stuck():
+        await app.drain()
+        return (await attention.summary(binding_of(app).engine)).counts["diverged"]
+
+    async with app:
+        command = await order.once("k").submit()
+        assert await stuck() == 0
+        (child,) = await app.list(state="in_doubt")
+        await app.resolve(child.id, semel.Happened(None))
+        assert (await stuck(), (await app.command(command.id)).code) == (1, "lacks_result")
+        await app.resolve(child.id, semel.Happened("found"))
+        assert (await stuck(), (await app.command(command.id)).result) == (0, "found")
+
+
+@pytest.mark.parametrize("corrected", [False, True])
+async def test_only_a_correction_lets_a_new_name_replace_a_failed_step(app, bank, corrected):
+    """After a deploy, older code could still ask for the failed one, and both would act."""
+    names, bank.errors["bad"] = ["first"], semel.Refused("no")
+
+    @app.workflow
+    async def order(ctx, what: str) -> None:
+        await bank.step(ctx, what, names[-1])
+
+    async with app:
+        command = await order.once("k").submit(what="bad")
+        await app.wait(command.id)
+        names.append("second")
+        await app.retry(command.id, args={"what": "good"} if corrected else None)
+        await app.drain()
+        command = await app.command(command.id)
+    assert (command.code or command.state) == ("succeeded" if corrected else "diverged")

@@ -79,7 +79,7 @@ async def test_the_console_lists_a_diverged_workflow_and_can_order_it_on(sqlite_
     async with operating(shop.app) as operator:
         await shop.approve_all()
         page = await operator.page("")
-        assert "Diverged workflows" in page and "checkout/a/capture" in text_of(page)
+        assert "Stuck workflows" in page and "checkout/a/capture" in text_of(page)
         (button,) = buttons(page, "diverge")
         assert (await operator.press(button, "go-on")).status_code == 200
         await shop.app.drain()

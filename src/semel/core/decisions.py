@@ -118,6 +118,7 @@ def retry(
             facts.first_args, facts.first_passed = digests(record.args), record.passed
         record.args, record.passed, record.limit_key = args.text, args.passed, None
         facts.secret_args, facts.digests, facts.any_args = list(args.secrets), None, False
+        facts.corrected = record.terms.workflow
         facts.notes = {}  # they were about the old arguments
         approval.ask_again(record, by.actor, demand or Demand())
     facts.forced = force and bool(facts.doubts)

@@ -9,6 +9,7 @@ from semel.core.record import DIVERGED, Record
 from semel.core.rule import State
 
 DIVERGED_REASON = "Diverged. "
+LACKS_RESULT = "lacks_result"  # the `code` of a workflow whose child happened, but has no result
 LOST = "lost/"  # with its key, the id of a child that a restore may have taken from the ledger
 
 
@@ -50,6 +51,8 @@ def park(
     park_until(workflow, attempt_id, children, seconds, why, now, signals=parking.signals)
     if parking.unasked and workflow.state == State.PENDING:
         workflow.code, workflow.facts.unasked = DIVERGED, parking.unasked
+    elif unchanged and workflow.state == State.PENDING:
+        workflow.code = LACKS_RESULT
 
 
 def park_until(

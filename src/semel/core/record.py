@@ -71,6 +71,7 @@ class Facts:
     wait_ends: dict[str, float] = field(default_factory=dict)  # of each `wait=` it was parked in
     accepted_version: int = 1  # `Terms.version` when it was accepted
     unasked: list[str] = field(default_factory=list)  # the children for which it has diverged
+    corrected: bool = False  # a workflow whose arguments were, so it may want other children
     left_behind: list[str] = field(default_factory=list)  # those that a person told it to ignore
     waiters: list[str] = field(default_factory=list)  # workflows parked on this command
     culprit: str | None = None  # the child whose error failed this workflow

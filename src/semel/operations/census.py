@@ -66,8 +66,8 @@ class Census:
             ),
             *_about(
                 await health.diverged(tx, self._app),
-                ("backlog", "failed", "Workflows that have diverged from their earlier passes"),
-                "Deploy code that asks for their earlier steps; `semel replay APP` tries it first.",
+                ("backlog", "failed", "Workflows that have diverged, or lack a step's result"),
+                "Their reasons say what to deploy or resolve. `semel replay APP` tries new code.",
             ),
         ] or [Finding("backlog", "ok", "A live worker serves every pending command.")]
 

@@ -27,8 +27,9 @@ class EarlierChildren:
         self._may_have_been: dict[str, str] = {}  # former keys, by the present ones
         self._unasked: dict[str, dict[str, Record]] = {}  # by action, and then by key
         for child in self._children.values():
-            # One that did not happen, and runs again only if it is asked for, cannot act twice.
-            is_void = child.state in DID_NOT_HAPPEN and child.facts.retry_when_asked
+            # Its name may have come from the arguments that were corrected.
+            is_void = bool(facts and facts.corrected) and child.state in DID_NOT_HAPPEN
+            is_void = is_void and child.facts.retry_when_asked
             if not is_void and child.id not in left_behind:
                 self._unasked.setdefault(child.action, {})[child.key] = child
 

@@ -1,4 +1,4 @@
-"""Workflows that have diverged, and wait for other code or for a person."""
+"""Workflows that have diverged or lack a child's result, and so wait for a person."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from semel.store.database import Tx
 from semel.store.session import Session
 
 # The condition of the index `semel_diverged`, which a query must repeat to use it.
-DIVERGED = "/*by semel_diverged*/ WHERE code = 'diverged' AND state = 'pending'"
+DIVERGED = "/*by semel_diverged*/ WHERE code IN ('diverged', 'lacks_result') AND state = 'pending'"
 _AT_ONCE = 500
 
 

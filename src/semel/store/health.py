@@ -99,7 +99,7 @@ async def blocked_lanes(tx: Tx, app: str | None) -> list[Tally]:
         "  WHERE q.app = h.app AND q.lane = h.lane AND q.lane_role = 'queued') AS behind"
         " FROM semel_commands AS h /*by semel_lane_head*/ WHERE lane_role = 'head'"
         " AND app = coalesce(?, app) AND (state IN ('in_doubt', 'held') OR state = 'pending'"
-        "  AND code = 'diverged' OR state = 'pending'"
+        "  AND code IS NOT NULL AND parked = 1 OR state = 'pending'"
         "  AND EXISTS (SELECT 1 FROM semel_commands AS c /*by semel_by_parent*/"
         "   WHERE c.parent = h.id AND c.state IN ('in_doubt', 'held')"
         "   AND h.parked = 1))"

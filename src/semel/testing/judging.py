@@ -69,6 +69,8 @@ def findings(run: Outcome, normal: Outcome | None) -> list[Finding]:
     for command in run.commands:
         name = _name(command, run)
         found += _of_command(command, run, expected[name] if name in done else None)
+        if record_of(command).has_diverged:
+            found.append(Finding("failure", f"{command.action} diverged", _STRAY))
     return found or (list(_of_whole(run, normal)) if normal else [])
 
 

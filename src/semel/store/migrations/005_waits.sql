@@ -43,6 +43,6 @@ CREATE INDEX semel_signals_to_receive ON semel_signals (key, action, app, name, 
 CREATE INDEX semel_signals_to_deliver ON semel_signals (app, sent_at) WHERE delivered = 0;
 CREATE INDEX semel_answers_by_signal ON semel_answers (workflow, signal) WHERE signal IS NOT NULL;
 
--- Workflows whose code no longer fits the children that they have. See core/parking.py.
+-- Workflows whose code does not fit the children that they have, or their results. See core/parking.py.
 CREATE INDEX semel_diverged ON semel_commands (app, seq)
-    WHERE code = 'diverged' AND state = 'pending';
+    WHERE code IN ('diverged', 'lacks_result') AND state = 'pending';
