@@ -69,7 +69,7 @@ def assign(record: Record, undo: Record, now: float) -> None:
     """A command gets one undo, ever."""
     if record.facts.undo is None:
         record.facts.undo = undo.id
-        record.log(now, "undo", f"Its undo is the command {undo.id}.")
+        record.log(now, "undo", f"The command {undo.id} undoes it.")
         record.version, record.changed_at = record.version + 1, now
 
 
