@@ -13,9 +13,11 @@ from semel.app import binding_of
 from semel.cli import main
 from semel.plans import source
 from semel.web.application import create_api
+from tests.console.visiting import buttons, operating, text_of
 from tests.plans.support import UNTIL_SOLD_OUT, Shop, log_of, phase, plan, step
 from tests.plans.test_schedules import FRIDAYS, MAIL, published, restart_at
 
+on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 TEXT = """# Every week.
 name: sale  # as the staff call it
 phases: [{name: main, steps: [{action: mail, args: {text: hello}}]}]
@@ -26,7 +28,9 @@ async def cli(url, *words):
     return (await asyncio.to_thread(CliRunner().invoke, main, [*words, "--url", url])).output
 
 
-@pytest.mark.parametrize("how", ["command", "file"])
+@pytest.mark.parametrize(
+    ("url", "how"), [("sqlite", "command"), ("postgres", "file")], indirect=["url"]
+)
 async def test_a_renamed_scheduled_plan_fires_once(url, clock, how):
     shop = await published(url, clock, MAIL)
     async with shop.app:
@@ -51,6 +55,7 @@ async def test_a_renamed_scheduled_plan_fires_once(url, clock, how):
     assert "Renamed from sale to fair" in log
 
 
+@on_sqlite
 async def test_a_rename_keeps_comments_and_runs_and_takes_no_name_that_is_in_use(shop):
     await shop.plans.publish(TEXT)
     await shop.plans.publish(plan(phase(until=UNTIL_SOLD_OUT), MAIL | {"name": "b"}, name="other"))
@@ -99,6 +104,7 @@ async def test_nothing_starts_a_retired_plan_until_it_is_published_again(url, cl
     assert len(runs) == 2 and "Missed" not in log
 
 
+@on_sqlite
 async def test_the_api_renames_and_retires(shop):
     await shop.plans.publish(TEXT)
     token = await tokens.create(binding_of(shop.app).engine, "ann", "operator")
@@ -112,6 +118,7 @@ async def test_the_api_renames_and_retires(shop):
         assert retired["retired"] and "Retired by ann" in log_of(retired)
 
 
+@on_sqlite
 async def test_an_edit_to_comments_alone_is_kept_and_moves_no_tick(url, clock):
     shop, text = Shop(url), f"{TEXT}schedule: {json.dumps(FRIDAYS)}\n"
     clock.set("2020-01-01T12:00")
@@ -124,6 +131,7 @@ async def test_an_edit_to_comments_alone_is_kept_and_moves_no_tick(url, clock):
     assert len((await restart_at(shop, clock, "2020-01-03T20:00:02"))[0]) == 1
 
 
+@on_sqlite
 async def test_the_dry_run_knows_a_cost_that_uses_no_reference(shop):
     def text(**args):
         return plan(phase(step("mail", **args)), trigger=UNTIL_SOLD_OUT)
@@ -135,6 +143,7 @@ async def test_the_dry_run_knows_a_cost_that_uses_no_reference(shop):
         assert [facts.cost for facts in report.steps] == [cost]
 
 
+@on_sqlite
 async def test_a_run_that_skipped_a_step_for_its_budget_says_so_everywhere(shop, url):
     costly = step("mail", text="all", copies="${event.count}")
     event = {"item": "lamp", "count": 11}
@@ -146,3 +155,11 @@ async def test_a_run_that_skipped_a_step_for_its_budget_says_so_everywhere(shop,
     assert (await shop.plans.runs())[0]["reason"] == found["reason"]
     for words in (["runs"], ["show", run]):
         assert "partly completed" in await cli(url, "plan", *words)
+    async with operating(Shop(url).app, work=False) as operator:
+        for path in ("plans", "plans/sale", f"runs/{run}"):
+            page = text_of(await operator.page(path))
+            assert "Partly completed" in page and "it costs 11 emails" in page
+        await shop.plans.retire("sale")
+        for path in ("plans", "plans/sale"):
+            page = await operator.page(path)
+            assert "Retired" in text_of(page) and not buttons(page, "rehearse")

@@ -2,8 +2,11 @@
 
 from datetime import datetime
 
+import pytest
+
 import semel
 
+on_both_stores = pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 WEEKDAYS = "0 9 * * MON-FRI"
 WEDNESDAY = "2020-01-01T08:00"
 

@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from semel.app import binding_of
-from tests.schedules.support import WEDNESDAY, Payroll
+from tests.schedules.support import WEDNESDAY, Payroll, on_both_stores
 from tests.support.scripted import sql
 
 
@@ -20,6 +20,7 @@ async def settle(*fleet):
     return await fleet[0].app.schedules()
 
 
+@on_both_stores
 async def test_a_fleet_fires_each_tick_once(url, clock):
     paid = []
     fleet = [Payroll(url, paid=paid) for _ in range(3)]
@@ -61,6 +62,7 @@ async def test_in_a_rolling_deploy_the_old_one_fires_and_then_the_new(url, clock
     assert old.paid == ["01-01T09:00", *after] and not old.heard + new.heard
 
 
+@on_both_stores
 async def test_a_renamed_schedule_stays_held_and_keeps_its_record(url, clock):
     old = Payroll(url)
     await old.work_at(clock, WEDNESDAY)
@@ -79,6 +81,7 @@ async def test_a_tick_that_falls_in_a_deploy_is_started_or_on_record(url, clock,
     assert (new.paid, len(new.heard)) == (paid, 1 - len(paid))
 
 
+@on_both_stores
 async def test_a_tick_that_a_crash_interrupted_ends_with_its_version(url, clock):
     await Payroll(url).work_at(clock, WEDNESDAY)
     sql(url, "UPDATE semel_schedules SET tick = NULL")  # as if it had fired, and not reported

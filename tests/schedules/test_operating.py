@@ -12,7 +12,7 @@ from semel.access import tokens
 from semel.app import binding_of
 from semel.cli import main
 from semel.web.application import create_api
-from tests.schedules.support import WEDNESDAY, Payroll
+from tests.schedules.support import WEDNESDAY, Payroll, on_both_stores
 
 
 async def cli(url, *words, status=0):
@@ -28,6 +28,7 @@ async def doctor(url):
     return " ".join(f"{f['status']}: {f['text']}" for f in found if f["topic"] == "schedules")
 
 
+@on_both_stores
 async def test_an_operator_sees_holds_releases_and_removes_one(url, clock):
     payroll = Payroll(url)
     await payroll.work_at(clock, WEDNESDAY)
@@ -75,6 +76,7 @@ async def test_the_api_lists_and_holds(url):
             assert (await http.delete("/schedules/pay/eu", headers=operator)).status_code == 409
 
 
+@on_both_stores
 async def test_a_restore_holds_it_and_a_prune_that_forgets_keys_repeats_nothing(url, clock):
     payroll = Payroll(url)
     await payroll.work_at(clock, WEDNESDAY)

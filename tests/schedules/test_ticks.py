@@ -7,7 +7,7 @@ from pydantic import SecretStr
 import semel
 from semel.kernel import cron
 from semel.testing import sandbox
-from tests.schedules.support import WEDNESDAY, WEEKDAYS, Payroll, at
+from tests.schedules.support import WEDNESDAY, WEEKDAYS, Payroll, at, on_both_stores
 
 
 def test_times_are_kept_once_each_across_both_changes_of_the_clocks():
@@ -48,6 +48,7 @@ async def test_the_test_clock_fires_a_workflow_at_its_local_time_with_that_time(
     ]
 
 
+@on_both_stores
 async def test_a_missed_tick_is_on_record_is_heard_of_and_can_be_run_after_all(url, clock):
     payroll = Payroll(url, args={"cents": 5})
     await payroll.work_at(clock, WEDNESDAY)
@@ -124,7 +125,7 @@ async def test_a_clock_that_is_set_back_fires_nothing_again(url, clock):
         ({"grace": 0}, "grace"),
         ({"args": {"cents": "many"}}, "cents"),
         ({"args": {"cent": 1}}, "cent"),
-        ({"args": [1]}, "mapping"),
+        ({"args": [1]}, "a dict or a function"),
         ({"name": "plan:sale"}, "colon"),
         ({"name": "pay"}, "already declared"),
     ],

@@ -41,9 +41,8 @@ class Draft:
     # Set if it is bare but for its parent, and has nothing from that while it has these facts.
     parent_facts: str | None = None
     door: dict[str, Any] | None = None
-    cost: dict[str, float] | None = None  # by budget, for a door that charges the parent
     exempt: bool = False  # the `when` of its action's approval said no
-    refusal: str | None = None  # set by the store, if a door did not let the parent have it
+    refusal: str | None = None  # set by the store, if a cap does not let it be accepted
     moved_past: Sequence[str] = ()  # what the pass was told did not succeed, before it asked
     differs_from: Callable[[Record], object] | None = None  # whether it has other arguments
     price: Price | None = None  # if its action declares a cost

@@ -29,7 +29,7 @@ _LACKING_SECONDS = 60.0
 
 async def one_pass(attempt: Attempt, run_id: str, name: str | None) -> str:
     async def job(session: Session) -> Run:
-        if name and not await runs.get(session.tx, run_id):
+        if name and not attempt.record.facts.silent:  # only a skipped tick's workflow fires hooks
             await _begin_late(session, attempt.record, name)
         async with locked(session, attempt.record.app, run_id) as run:
             # Lock the steps before their workflow, as a finishing step does, to avoid a deadlock.
@@ -55,9 +55,9 @@ async def one_pass(attempt: Attempt, run_id: str, name: str | None) -> str:
 async def _begin_late(session: Session, workflow: Record, name: str) -> None:
     """A skipped tick left only the workflow, and a person has retried it."""
     plan = await plans.lock(session.tx, workflow.app, name)
-    if plan is None or plan.retired:
-        raise NotAllowed(f"the plan {name} is retired")
     if not await runs.get(session.tx, workflow.id):
+        if plan is None or plan.retired:
+            raise NotAllowed(f"the plan {name} is retired")
         await begin(session, plan, workflow.id, "by a retry of a tick that was skipped")
 
 

@@ -11,7 +11,6 @@ from semel.core.errors import InvalidInput, NotFound
 from semel.core.flow import Limit
 from semel.core.identity import HOOK_PREFIX, UNDO_ACTION, UNDO_PREFIX
 from semel.core.intake import Draft
-from semel.core.record import Record
 from semel.core.spelling import suggestion
 from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around
@@ -49,7 +48,6 @@ class Registry:
         self.pollers: list[Background] = []  # those that take messages from their source
         self.on_draft: list[Callable[[Draft], object]] = []  # in the caller's context
         self.spans: Spans | None = None  # looked for whenever the app is opened or first used
-        self.on_child: list[Callable[[Record, Definition, Draft], object]] = []  # with its workflow
         self.services = Services()
         self.undoing: Definition | None = None  # is added with the first undo
         # Keys by stored action name. If set, a worker begins only these commands and hooks, and

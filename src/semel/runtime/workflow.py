@@ -265,8 +265,6 @@ class Pass:
             child.moved_past, self._told = list(self._told), {}
         # Not a closure over the draft, which only the garbage collector could free.
         child.differs_from = functools.partial(action.codec.differing, repeat=child.args)
-        for listener in self.attempt.app.registry.on_child:
-            listener(parent, action, child)
 
     async def _hold_back(self, children: Sequence[Draft]) -> None:
         """A new child may be an earlier one under another name, and would then act twice.

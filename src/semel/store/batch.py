@@ -10,7 +10,6 @@ from semel.core import attempts, budgets
 from semel.core.intake import new_record
 from semel.core.record import Record
 from semel.store import claiming, family, fast_statements, rows
-from semel.store.extensions import EXTENSIONS
 from semel.store.fast_statements import is_plain_success
 from semel.store.ops import Accept, Change, Claim, Finish, Grouped, Op
 from semel.store.session import Session
@@ -110,12 +109,6 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
         ):
             op.record = (await session.load([draft.id])).get(draft.id) if op.unsure else None
             continue
-        if parent is not None and parent.facts.door:
-            refusals = (each.on_accept_child(parent, draft) for each in EXTENSIONS)
-            draft.refusal = next(filter(None, refusals), None)
-            if draft.refusal:
-                op.record = None
-                continue
         record = new_record(draft, now, parent)
         begun = False
         if draft.price is not None and record.facts.costs:  # only a claim reserves them

@@ -13,7 +13,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from semel.core.intake import Draft
 from semel.core.record import ORIGIN_KEYS, Record
 from semel.host import Host
 from semel.store.database import Tx
@@ -60,13 +59,6 @@ class Extension(Generic[Part]):
 
         A change to `running` may go untold, as workers begin most commands with one statement.
         """
-
-    def on_accept_child(self, workflow: Record, child: Draft) -> str | None:
-        """A pass of a workflow with `Facts.door` asks for a child. Returns why it is refused.
-
-        The workflow is locked and may be changed. A later pass asks for the same child again.
-        """
-        return None
 
     async def on_new_token(self, tx: Tx, record: Record) -> None:
         """A retry gave the command a new token, so nothing was done under its former one."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Json
 from pydantic import Field as Limit
 
-from semel.core.errors import InvalidInput, missing_extra
+from semel.core.errors import InvalidInput, NotFound, missing_extra
 from semel.plans.model import Plan
 from semel.plans.report import DryRunReport, checked_plan
 from semel.plans.source import DEEPEST, Source, Unreadable
@@ -19,6 +19,7 @@ from semel.web.console.fields import ABSENT, Reading
 from semel.web.console.forms import form_of
 from semel.web.console.plans import plans_of, traits
 from semel.web.console.rendering import Page, Visit
+from semel.web.console.wording import as_json
 
 Mapping = dict[str, Any]
 _Path = Annotated[tuple[str | int, ...], Limit(min_length=1, max_length=DEEPEST)]
@@ -71,13 +72,22 @@ def _drop_stray_arguments(visit: Visit, step: Mapping) -> None:
             drafts.put(step, ("args", name), ABSENT)
 
 
+async def _published_text(visit: Visit, asked: Edit, draft: Mapping) -> str | None:
+    """If the form has changed nothing, the plan keeps its text and so its comments."""
+    if asked.plan is not None:
+        with contextlib.suppress(NotFound):
+            text: str = (await plans_of(visit).plan(asked.plan))["source"]
+            return text if as_json(Source(text).data) == as_json(draft) else None
+    return None
+
+
 async def _editor(visit: Visit, asked: Edit) -> Page:
     focus: tuple[int, ...] = ()
     source, parsed = asked.source, None
     if source is None:
         try:
             draft, focus = _edited(visit, asked)
-            source = drafts.as_yaml(draft)
+            source = await _published_text(visit, asked, draft) or drafts.as_yaml(draft)
         except ModuleNotFoundError:
             raise missing_extra("The plan editor", "plans") from None
         except RecursionError:
