@@ -53,12 +53,14 @@ def draw(chance: random.Random, actions: list[str], storm_seconds: float) -> Iti
 
     def legs() -> list[Leg]:
         whats = chance.choices(kinds, k=chance.randint(2, 4))
-        whats.insert(chance.randint(0, 1), "renamed")
+        whats.insert(chance.choice((0, 0, 1)), "renamed")
         times = {"receive": (None, 0.0, 0.3, 1.0)}
         return [Leg(what, chance.choice(times.get(what, (0.05, 0.4, 1.2)))) for what in whats]
 
-    releases = chance.choice(([], [MENDED], [CARELESS, MENDED], [CARELESS, FIRST, MENDED]))
-    moments = sorted(chance.uniform(0.1, storm_seconds) for _ in releases)
+    releases = chance.choice(([], [MENDED], *[[CARELESS, MENDED]] * 2, [CARELESS, FIRST, MENDED]))
+    first = chance.uniform(0.2, 0.6) * storm_seconds
+    gaps = [chance.uniform(0.5, 3) for _ in releases]  # a pass takes a second to diverge
+    moments = [first + sum(gaps[:number]) for number in range(len(releases))]
     journeys = {f"j{number}": legs() for number in range(chance.randint(1, 4))}
     return Itinerary(
         chance.choice(actions), sync, journeys, list(zip(moments, releases, strict=True))

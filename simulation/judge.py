@@ -87,6 +87,7 @@ class Judge:
         if row and row.state in DID_NOT_HAPPEN and not story.ruled_out(attempt.number):
             self._fail(NO_GUESSING, f"{attempt} took effect, and the command is {row.state}")
         self._world.plan_auditor.effect(attempt)
+        self._world.wait_auditor.effect()
         self._world.control_auditor.effect(attempt)
 
     def hook_ran(self, command: semel.Command) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 import semel
+from simulation.itinerary import JOURNEY
 from simulation.node import Node
 from simulation.scenario import PEOPLE, PLAN
 from simulation.truth import BY_HAND, Order, Story
@@ -28,7 +29,7 @@ class Operator:
         self._chance = world.chance
         self._witness = world.witness
         self._kinds = world.scenario.kinds
-        self._ours = (*self._kinds, "order")
+        self._ours = (*self._kinds, "order", JOURNEY)
 
     def _decide(
         self, name: str, decision: Decision, story: Story | None = None, order: Order | None = None

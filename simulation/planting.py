@@ -14,7 +14,8 @@ from unittest import mock
 
 import click
 
-import simulation.planted_controls  # noqa: F401 (it adds its faults)
+import simulation.planted_controls
+import simulation.planted_waits  # noqa: F401 (each adds its faults)
 from simulation.planted import PLANTED, Fault
 from simulation.scenario import Scenario
 from simulation.world import simulate

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import semel
 from semel.core.codec import Codec
 from semel.loops import run_inline, settle
+from simulation import itinerary
 from simulation.controls import CASH
 from simulation.process import EPOCH, Process
 from simulation.scenario import BUDGET, EVENT, LARGE, UNDO, Kind
@@ -48,6 +49,8 @@ def build(world: "World", process: Process) -> semel.App:
             world.faults.in_a_handler(process)
             world.judge.hook_ran(command)
 
+    if scenario.itinerary:
+        itinerary.declare(world, process, app)
     if scenario.schedule and (timetable := scenario.schedule.version_at(world.scheduler.now)):
         timetable.declare(app)
     for name, action in app._registry.actions.items():

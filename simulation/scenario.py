@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from simulation import controls, timetable
+from simulation import controls, itinerary, timetable
 
 BUDGET = "coins"
 EVENT = "wakeup"
@@ -61,6 +61,7 @@ FEATURES: dict[str, Callable[[Scenario], object]] = {
     "priorities": lambda s: any(call.priority for call in s.controls.calls),
     "check": lambda s: any(kind.trust for kind in s.kinds.values()),
     "concurrency": lambda s: any(kind.concurrency for kind in s.kinds.values()),
+    "deploys": lambda s: s.itinerary and s.itinerary.deploys,
     "hooks": lambda s: s.hooks,
     "lanes": lambda s: any(job.options["lane"] for job in s.jobs),
     "long": lambda s: s.storm_seconds > 6,  # a fault may outlast the ledger's patience
@@ -71,6 +72,7 @@ FEATURES: dict[str, Callable[[Scenario], object]] = {
     "sync": lambda s: any(kind.sync for kind in s.kinds.values()),
     "people": lambda s: s.order_people or any(kind.people for kind in s.kinds.values()),
     "undo": lambda s: s.orders_undo,
+    "waits": lambda s: s.itinerary,
     "windowed": lambda s: "windowed" in s.kinds,
     "workflows": lambda s: s.workflows,
 }
@@ -140,6 +142,10 @@ class Scenario:
         actions = [name for name in self.kinds if not name.startswith(UNDO)]
         self.schedule = timetable.draw(chance, actions, self.storm_seconds) if odds(0.15) else None
         self._add_controls(actions, may_cap=not (has_plan or self.schedule))
+        waits = not has_plan and odds(0.35)
+        self.itinerary = itinerary.draw(chance, actions, self.storm_seconds) if waits else None
+        if waits and not self.controls.calls:  # so that more of the faults fall on the journeys
+            del self.jobs[pick((0, 4)) :]
 
     def _add_controls(self, actions: list[str], *, may_cap: bool) -> None:
         chance, seconds = self._chance, 0.7 * self.storm_seconds

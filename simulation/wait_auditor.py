@@ -52,7 +52,7 @@ class WaitAuditor:
         world, storm = self._world, self._world.scenario.storm_seconds
         insist, moment = world.people.insist, lambda share: world.chance.uniform(0, share * storm)
         for key, legs in self._itinerary.legs.items():
-            insist(f"journey {key}", lambda node, key=key: self._submit(node, key), moment(0.4))
+            insist(f"journey {key}", lambda node, key=key: self._submit(node, key), moment(0.3))
             receives = sum(leg.what == "receive" for leg in legs)
             self._sent[key] = {next(world.scheduler.serials): Sent() for _ in range(receives)}
             signals = [(SIGNAL, value) for value in self._sent[key]]

@@ -114,6 +114,9 @@ class Witness:
         world.undo_auditor.commit(changes)
         for _, row in changes:
             world.operator.see_change(row)
+        if world.scenario.itinerary:
+            timers = self.select(("workflow", "question", "ends_at"), "semel_timers")
+            world.wait_auditor.commit(changes, timers)
         if world.scenario.schedule:
             found = self.select(ScheduleRow._fields, "semel_schedules WHERE name NOT LIKE 'plan:%'")
             world.schedule_auditor.commit(changes, [ScheduleRow(*row) for row in found])

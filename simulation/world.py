@@ -32,6 +32,7 @@ from simulation.scheduler import Scheduler, Thread
 from simulation.target import Target
 from simulation.truth import Story
 from simulation.undo_auditor import UndoAuditor
+from simulation.wait_auditor import WaitAuditor
 from simulation.witness import Witness
 
 _CALM_SECONDS = 120.0  # the time that everything has to settle in
@@ -99,7 +100,7 @@ def _installed(world: World) -> Iterator[None]:
         stack.enter_context(
             mock.patch("semel.store.ledger.database_at", lambda url, host: Database(world, host))
         )
-        for module in ("binding", "calls", "context", "undoing"):
+        for module in ("binding", "calls", "context", "undoing", "workflow"):
             stack.enter_context(mock.patch(f"semel.runtime.{module}.block_on", block_on))
         for module in ("core.charges", "store.spending"):
             stack.enter_context(mock.patch(f"semel.{module}.period_at", short_period))
@@ -129,6 +130,7 @@ class World:
         self.plan_auditor = PlanAuditor(self)
         self.control_auditor = ControlAuditor(self)
         self.undo_auditor = UndoAuditor(self)
+        self.wait_auditor = WaitAuditor(self)
         self.schedule_auditor = ScheduleAuditor(self)
         self.people = People(self)
         self.operator = Operator(self)
@@ -188,11 +190,13 @@ class World:
         self.note(f"limits: {self.scenario.controls.limits}, cap: {self.scenario.controls.cap}")
         self.note(f"plan: {self.scenario.plan}")
         self.note(f"schedule: {self.scenario.schedule}")
+        self.note(f"itinerary: {self.scenario.itinerary}")
         for works in [True] * self.scenario.workers + [False] * self.chance.randint(0, 1):
             self._start_node(works)
         self.people.arrive()
         self.operator.meddle()
         self.schedule_auditor.arrive()
+        self.wait_auditor.arrive()
         self.scheduler.at(self.scenario.storm_seconds, self._calm_down)
         self.scheduler.run()
         self.counts.update(
@@ -209,13 +213,14 @@ class World:
 
     def _look_for_the_end(self) -> None:
         left = [*self.auditor.unsettled(), *self.plan_auditor.unsettled()]
-        left += self.schedule_auditor.unsettled()
+        left += [*self.schedule_auditor.unsettled(), *self.wait_auditor.unsettled()]
         left += [f"the caller of {name} has no answer" for name in self.people.waiting]
         if left and self.scheduler.now > self.scenario.storm_seconds + _CALM_SECONDS:
             self.fail("everything settles", "; ".join(left[:5]))
         elif left:
             self.operator.tidy_up()
             self.schedule_auditor.tidy_up()
+            self.wait_auditor.tidy_up()
         elif not self._repeated:
             self._repeated = True
             self.people.repeat_every_key()
