@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simulation.controls import CASH, FLOOD_PRIORITY, Shared, short_period
 from simulation.truth import Try
@@ -33,6 +33,10 @@ def _amount(row: Row) -> int:
     return int(json.loads(row.args)["amount"])
 
 
+def _held(row: Row) -> list[dict[str, Any]]:
+    return [charge for charge in row.fact("charges") or () if charge["held"]]
+
+
 class ControlAuditor:
     def __init__(self, world: World) -> None:
         self._world, self._fail = world, world.fail
@@ -53,10 +57,14 @@ class ControlAuditor:
                 continue
             if row.state == "held" and (row.reason or "").startswith("Over budget"):
                 self._held_for_the_cap.add((row.id, _amount(row)))
+            if self._controls.cap and row.state == "succeeded" and _amount(row) and not _held(row):
+                self._fail("budgets", f"{row} succeeded, and its cost is not charged")
             if row.attempt > (before.attempt if before else 0):
                 assert row.began_at is not None
                 self._begins[row.id, row.attempt] = row.began_at, _amount(row)
                 self._check_limits(row, row.began_at)
+                if self._controls.cap and _amount(row):
+                    self._check_reserved(row)
                 if before is not None:
                     self._check_priority(row, former)
                 if self._controls.is_flood:
@@ -118,6 +126,25 @@ class ControlAuditor:
         cap = self._controls.cap
         assert cap is not None
         return short_period(began_at, cap.every, None).start, amount if cap.per else 0
+
+    def _check_reserved(self, row: Row) -> None:
+        assert self._controls.cap is not None
+        period, value = self._account(row.began_at or 0.0, _amount(row))
+        ours = [c for c in _held(row) if c["period"] == period and row.attempt in c["attempts"]]
+        may_share = self._kinds[row.action].window and not row.fact("forced")
+        if not ours or (len(ours[0]["attempts"]) > 1 and not may_share):
+            self._fail("budgets", f"{row} began, and its cost is not reserved: {_held(row)}")
+        witness, of_ours = self._world.witness, f"period = {period} AND value = '{value or ''}'"
+        used = sum(
+            float(n) for (n,) in witness.select(("used",), f"semel_spending WHERE {of_ours}")
+        )
+        was_let = any(command == row.id for command, _ in self._held_for_the_cap)
+        was_let = was_let and self._world.story(row.action, row.key).count("approve")
+        # In one commit, it may have been followed by another that a person let pass the cap.
+        alone = sum(other.began_at == row.began_at for other in witness.rows.values()) == 1
+        is_excused = was_let or (self._held_for_the_cap and not alone)
+        if used > self._controls.cap.cap and not is_excused and len(ours[0]["attempts"]) == 1:
+            self._fail("budgets", f"{row} began, and {used:g} are used, which is past the cap")
 
     def _counts(self, attempt: Try) -> bool:
         """Not if a person wrongly said that it did not happen, or let it pass the cap."""

@@ -73,7 +73,7 @@ def forced_attempt_not_charged(right, record, cost, now):
         return right(record, cost, now)
 
 
-@fault("core.charges:keep", "cap operator")
+@fault("core.charges:keep", "cap careless")
 def late_effect_not_charged(right, record, attempt):
     if record.state == State.RUNNING or attempt in record.facts.doubts:
         right(record, attempt)

@@ -55,6 +55,7 @@ FAULTS = {
 FEATURES: dict[str, Callable[[Scenario], object]] = {
     "approval": lambda s: "approval" in s.kinds,
     "cap": lambda s: s.controls.cap,
+    "careless": lambda s: s.faults["wrong verdict"] and s.decisions_a_second > 2,
     "flood": lambda s: s.controls.is_flood,
     "limits": lambda s: s.controls.limits and not s.controls.is_flood,
     "per": lambda s: any(limit.per for limit in s.controls.limits) and not s.controls.is_flood,
