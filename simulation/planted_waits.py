@@ -84,9 +84,9 @@ def version_follows_the_code(right, ctx):
 
 
 @fault("core.attempts:begin", "deploys")
-def older_code_runs_it(right, record, attempt_id, worker, terms, now):
+def older_code_runs_it(right, record, *rest, **named):
     with pretending(record.facts, accepted_version=1):
-        return right(record, attempt_id, worker, terms, now)
+        return right(record, *rest, **named)
 
 
 @fault("store.fast_statements:accept_steps", "workflows operator")
