@@ -20,7 +20,7 @@ def settle(history: History, chance: Random) -> None:
     if not hasattr(semel, "Line"):  # histories also run on releases that have no statements
         return
     role, retry, late_by = (
-        chance.choice(list(ACTIONS)),
+        chance.choice([role for role in ACTIONS if role in history.program.actions]),
         chance.random() < 0.6,
         chance.choice((0, 9)),
     )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from semel.app import App
 from semel.core.answers import Cancelled, Failed, InDoubt, ResultUnavailable, StillRunning
 from semel.core.command import Command
+from semel.core.erasure import Erasure
 from semel.core.errors import (
     Error,
     InvalidInput,
@@ -37,6 +38,7 @@ __all__ = [
     "Command",
     "Context",
     "DidNotHappen",
+    "Erasure",
     "Error",
     "Failed",
     "Finding",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import (
@@ -25,6 +25,7 @@ from semel.core.answers import StillRunning, error_for
 from semel.core.budgets import Every, Over
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
+from semel.core.erasure import Erasure
 from semel.core.errors import InvalidInput
 from semel.core.identity import PING_ACTION
 from semel.core.options import checks_options
@@ -50,6 +51,7 @@ from semel.runtime.schedules import declared
 from semel.statements import findings
 from semel.statements.extension import StatementsExtension
 from semel.statements.findings import Finding
+from semel.store.keyring import keyring_of
 from semel.store.policy import EVERY_ACTION
 from semel.store.rows import Search
 from semel.store.schedules import SchedulesExtension
@@ -95,6 +97,7 @@ class App:
         concurrency: int = 64,
         lease: Duration = 15,
         lifespan: Callable[..., Any] | None = None,
+        encryption_keys: str | Sequence[str] | None = None,
     ) -> None:
         self.name = limits.checked_name(name, "the app's name")
         lease_seconds = seconds(lease, "lease")
@@ -102,6 +105,8 @@ class App:
             raise InvalidInput(f"lease must be at least {_SHORTEST_LEASE_SECONDS} s, not {lease!r}")
         enter = None if lifespan is None else as_context_manager(lifespan, "lifespan")
         self._registry = Registry(self.name)
+        if encryption_keys is not None:
+            self._registry.keyring = keyring_of(encryption_keys)
         self._registry.undoing = undoing.undoing_workflow()
         self._binding = Binding(
             self._registry,
@@ -362,12 +367,13 @@ class App:
         start_within: Duration | None = None,
         actor: str | None = None,
         priority: int | None = None,
+        subject: str | None = None,
     ) -> builtins.list[Command]:
         """Accept `(key, arguments)` pairs in one transaction: all of them, or none."""
         engine = await self._binding.ready()
         definition = self._registry.require(_name_of(action))
         options = {"lane": lane, "delay": delay, "start_within": start_within, "actor": actor}
-        options["priority"] = priority
+        options |= {"priority": priority, "subject": subject}
         spans = self._registry.spans
         with (
             spans.calling("submit_many", self.name, definition.name)
@@ -394,6 +400,7 @@ class App:
         state: str | None = None,
         key_prefix: str | None = None,
         parent: str | None = None,
+        subject: str | None = None,
         token: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
@@ -408,6 +415,7 @@ class App:
             limit=limit,
             since=reading.checked_moment(since, "since"),
             until=reading.checked_moment(until, "until"),
+            subject=subject,
             token=token,
         )
         return await reading.find(await self._binding.ready(), search)
@@ -519,6 +527,13 @@ class App:
         engine, by = await self._binding.ready(), deciding.signature(actor, note, version)
         return await deciding.decide(engine, lambda s: deciding.undo(s, engine, id, by))
 
+    async def erase(self, subject: str, *, actor: str | None = None) -> Erasure:
+        """Remove the data of this subject's finished commands for good. Their keys stay."""
+        from semel.operations import privacy
+
+        by = deciding.signature(actor, None, None)
+        return await privacy.erase(await self._binding.ready(), subject, by, app=self.name)
+
     async def pause(
         self, action: Action[..., Any] | str, *, actor: str | None = None, note: str | None = None
     ) -> None:
@@ -553,6 +568,7 @@ class Sync:
         self.cancel = self._blocking(app.cancel)
         self.approve = self._blocking(app.approve)
         self.undo = self._blocking(app.undo)
+        self.erase = self._blocking(app.erase)
         self.pause = self._blocking(app.pause)
         self.resume = self._blocking(app.resume)
         self.schedules = self._blocking(app.schedules)

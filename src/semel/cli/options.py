@@ -97,6 +97,10 @@ actor_option = click.option(
 )
 app_option = click.option("--app", metavar="NAME", help="Look only at this app in the ledger.")
 note_option = click.option("--note", metavar="TEXT", help="Why. It is kept on record.")
+rewrite_option = click.option(
+    "--rewrite", is_flag=True, help="Also write the files afresh. Workers wait meanwhile."
+)
+OLD_COPIES = "The database's files may still hold old copies; --rewrite removes them."
 priority_option = click.option(
     "--priority",
     type=click.IntRange(-PRIORITY, PRIORITY),

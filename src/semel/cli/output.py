@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from semel.core.encrypted import with_placeholders
+
 JSON_LOG = "semel.json_log"  # in click's `meta`: the handler, if the log is to be JSON
 
 
@@ -15,7 +17,9 @@ def plain(text: object, *, lines: bool = False) -> str:
     if isinstance(text, str) and text.isprintable():
         return str(text)
     kept = "\n" if lines else ""
-    return "".join(c if c.isprintable() or c in kept else repr(c)[1:-1] for c in str(text))
+    return "".join(
+        c if c.isprintable() or c in kept else repr(c)[1:-1] for c in with_placeholders(str(text))
+    )
 
 
 def counted(count: int, noun: str) -> str:
@@ -36,7 +40,7 @@ def say(text: str, *, err: bool = False) -> None:
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value))
+    click.echo(with_placeholders(json.dumps(value)))
 
 
 def print_table(

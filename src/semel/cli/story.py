@@ -24,7 +24,7 @@ _STATES = {
     State.IN_DOUBT: "is in doubt: its effect may or may not have happened",
 }
 _FIELDS = (
-    *("id", "app", "version", "token", "lane", "priority", "parent"),
+    *("id", "app", "version", "token", "lane", "priority", "subject", "parent"),
     *("undo", "approved", "code", "reason", "result"),
 )
 

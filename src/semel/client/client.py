@@ -78,6 +78,7 @@ class Client:
         start_within: Duration | None = None,
         wait: Duration | None = None,
         priority: int | None = None,
+        subject: str | None = None,
     ) -> RemoteCall[..., Any]:
         """As `action.once(key)`. Given the action itself, arguments and results have its types."""
         options = {"lane": None if lane is None else limits.checked_name(lane, "lane")}
@@ -87,6 +88,8 @@ class Client:
             options["delay"] = f"{seconds(delay, 'delay'):f}s"
         if start_within is not None:
             options["startWithin"] = f"{seconds(start_within, 'start_within'):f}s"
+        if subject is not None:
+            options["subject"] = limits.checked_name(subject, "subject")
         if priority is not None:
             options["priority"] = str(checked_priority(priority))
         return RemoteCall(
@@ -137,6 +140,7 @@ class Client:
         state: str | None = None,
         key_prefix: str | None = None,
         parent: str | None = None,
+        subject: str | None = None,
         token: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
@@ -146,7 +150,7 @@ class Client:
         """Commands in order of acceptance. For the next page, pass the last one's id as `after`."""
         name = None if action is None else _name_of(action)
         filters = {"action": name, "state": state, "keyPrefix": key_prefix, "parent": parent}
-        filters["token"] = token
+        filters |= {"subject": subject, "token": token}
         for side, moment in {"since": since, "until": until}.items():
             checked_moment(moment, side)
             filters[side] = None if moment is None else moment.isoformat()

@@ -58,6 +58,7 @@ def _record_of(reported: dict[str, Any]) -> Record:
         conflict=reported["conflict"],
         passed=None,
         priority=reported.get("priority", 0),
+        subject=reported.get("subject"),
         terms_text=Terms(workflow=reported["workflow"]).text,
         story=story,
     )

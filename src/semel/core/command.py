@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, cast
 
+from semel.core import encrypted
 from semel.core.approval import Approvals, approvals_of
 from semel.core.codec import Codec
 from semel.core.payload import MASK, is_lost, masked
@@ -127,7 +128,7 @@ class Command:
 
     @property
     def reason(self) -> str | None:
-        return self._record.shown_reason
+        return encrypted.shown(self._record.shown_reason)
 
     @property
     def code(self) -> str | None:
@@ -159,6 +160,11 @@ class Command:
         return self._record.priority
 
     @property
+    def subject(self) -> str | None:
+        """Whom it is about."""
+        return self._record.subject
+
+    @property
     def parent(self) -> str | None:
         """The id of the workflow that accepted it."""
         return self._record.parent
@@ -175,7 +181,7 @@ class Command:
 
     @property
     def notes(self) -> dict[str, Any]:
-        return dict(self._record.facts.notes)
+        return encrypted.shown_members(self._record.facts.notes)
 
     @property
     def conflict(self) -> bool:
@@ -227,14 +233,19 @@ def fate_of_steps(workflow: Record) -> str:
 
 
 def _story(record: Record) -> list[Line]:
-    return record.story or ([] if record.lines else record.implied_story())
+    story = record.story or ([] if record.lines else record.implied_story())
+    return [line._replace(text=encrypted.shown(line.text)) for line in story]
 
 
 def shown_args(record: Record) -> Any:
+    if encrypted.is_encrypted(record.args):
+        return encrypted.PLACEHOLDER
     return None if record.args is None else masked(record.args, record.facts.secret_args)
 
 
 def shown_result(record: Record) -> Any:
+    if encrypted.is_encrypted(record.result):
+        return encrypted.PLACEHOLDER
     if record.result is not None and record.terms.secret_result:
         return MASK
     return None if record.result is None else masked(record.result, record.facts.secret_results)
@@ -260,6 +271,7 @@ def as_json(command: Command) -> dict[str, Any]:
         "replayed": command.replayed,
         "lane": command.lane,
         "priority": command.priority,
+        "subject": command.subject,
         "parent": command.parent,
         "undo": command.undo,
         "approvals": approvals and {"by": list(approvals.by), "missing": approvals.missing},

@@ -50,6 +50,7 @@ class Draft:
     child_caps: dict[str, Cap] | None = None  # for its descendants only
     priority: int | None = None  # None for that of its parent, or else 0
     limit_key: str | None = None
+    subject: str | None = None  # None for that of its parent
 
     @property
     def is_bare(self) -> bool:
@@ -60,6 +61,7 @@ class Draft:
         has_facts = (
             self.priority
             or self.limit_key
+            or self.subject
             or self.args.secrets
             or self.door
             or self.terms.version != 1
@@ -103,7 +105,11 @@ def plain_parents_facts(workflow: Record) -> str | None:
     """For `Draft.parent_facts`. None unless its children are known to take nothing from it."""
     text = workflow.facts_text or ""
     own_facts_only = not text or _NOT_HANDED_DOWN.issuperset(json.loads(text))
-    return text if own_facts_only and workflow.lane is None and not workflow.priority else None
+    return (
+        text
+        if own_facts_only and not (workflow.lane or workflow.priority or workflow.subject)
+        else None
+    )
 
 
 def finished_record(draft: Draft, worker: str, result: str, now: float) -> Record:
@@ -118,6 +124,7 @@ def finished_record(draft: Draft, worker: str, result: str, now: float) -> Recor
 def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) -> None:
     facts = record.facts
     record.limit_key = draft.limit_key
+    record.subject = draft.subject or (parent.subject if parent else None)
     record.priority = (
         (parent.priority if parent else 0) if draft.priority is None else draft.priority
     )

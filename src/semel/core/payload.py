@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
+from semel.core.encrypted import is_encrypted
 from semel.core.errors import InvalidInput
 from semel.core.identity import shortened
 from semel.core.limits import NESTING, PAYLOAD_BYTES
@@ -63,6 +64,11 @@ def split(text: str) -> tuple[str, dict[str, Any]]:
 
 def plain(text: str) -> Any:
     """The JSON value, with its secrets."""
+    if is_encrypted(text):
+        raise InvalidInput(
+            "the ledger is encrypted, and this process has no key for this value;"
+            " set SEMEL_ENCRYPTION_KEYS"
+        )
     return json.loads(text.partition("\n")[0])
 
 

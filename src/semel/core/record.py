@@ -182,6 +182,7 @@ class Record:
     priority: int = 0
     limit_key: str | None = None  # the values of the arguments that its limits are `per`
     queue: str = ""  # its `limit_key`, while those limits hold it back; see `store/queues.py`
+    subject: str | None = None  # whom it is about
     seq: int = 0
 
     story: list[Line] | None = None  # the stored history, when it has been read

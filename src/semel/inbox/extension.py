@@ -15,6 +15,7 @@ from semel.kernel import Extension, Transaction, Tx
 
 class InboxExtension(Extension[PeerGroup]):
     action_prefixes = (letters.INBOX_PREFIX,)
+    private_columns = MappingProxyType({"semel_message_bodies": ("data",)})
     origin_key = markers.ORIGIN
     needs_a_person = MappingProxyType({"letters": letters.WAITING})
 

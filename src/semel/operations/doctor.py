@@ -41,6 +41,10 @@ async def examine(
         remedy = "Free some space if its disk is full. Work resumes once it takes writes."
         durability.append(Finding("durability", "failed", f"Writes are failing: {fault}.", remedy))
     findings = [*durability, *schema, *_own_worker(engine)]
+    if engine.scope is not None and (why := engine.ledger.why_unreadable()):
+        findings.append(
+            Finding("worker", "failed", f"It begins nothing, as {why}.", "Restart it so.")
+        )
     if deep and all(finding.passes for finding in schema):
         code = code or (engine.registry if engine.scope else None)
         census = Census(code, old_doubt_seconds)

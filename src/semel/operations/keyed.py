@@ -83,12 +83,13 @@ async def apply_once(
             _TERMS,
             keyed.actor,
             door={"request": fingerprint},
+            subject=session.subject(),  # the answer may quote that command
         )
         result = json.dumps({"status": answer.status, "body": answer.body})
         return (await session.insert([finished_record(draft, keyed.actor, result, session.now)]))[0]
 
     record = await engine.ledger.transact(job, repeatable=True)
-    if record.facts.door.get("request") != fingerprint:
+    if record.facts.door.get("request", fingerprint) != fingerprint:  # erasing drops it
         raise KeyConflict(keyed.if_reused)
     if record.result is None:
         raise AnswerPruned

@@ -46,9 +46,9 @@ async def survey(tx: Tx, engine: Engine, *, waits_for_checks: bool = True) -> li
         tx, app, now - _TICK_SECONDS, MOST_OF_A_KIND
     ):
         found.append(Need("ticks", f"{name}/{line}", name, ticks))
-    for action, digest, latest, count in await statements.open_by_statement(tx, app):
+    for stored, digest, latest, count in await statements.open_by_statement(tx, app):
         found.append(
-            Need("findings", f"{digest}/{action}/{latest}", known.shown_name(app, action), count)
+            Need("findings", f"{digest}/{stored}/{latest}", known.shown_name(app, stored), count)
         )
     return found
 

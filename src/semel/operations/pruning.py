@@ -27,6 +27,8 @@ async def prune(
     forget_keys: bool = False,
 ) -> Pruned:
     """Prune the commands of one app, one action or the whole ledger. Returns the totals."""
+    if not forget_keys:  # the digests that take the arguments' place are made from them
+        engine.ledger.require_keys()
     total = Pruned()
     for its_app, stored in await _chosen(engine, app, action):
         total.add(await _in_batches(engine, older_than_seconds, its_app, stored, forget_keys))

@@ -8,6 +8,7 @@ from typing import Any
 
 from semel.core.command import moment
 from semel.core.decisions import Signature
+from semel.core.encrypted import PLACEHOLDER, is_encrypted
 from semel.core.errors import InvalidInput, NotAllowed, NotFound
 from semel.core.limits import checked_name
 from semel.core.rule import State
@@ -100,7 +101,7 @@ async def _views(tx: Tx, found: Sequence[Schedule]) -> list[Json]:
             "name": s.name,
             "app": s.app,
             "action": names.shown_name(s.app, s.action),
-            "args": s.args and json.loads(s.args),
+            "args": PLACEHOLDER if is_encrypted(s.args) else s.args and json.loads(s.args),
             "cron": s.cron,
             "timezone": s.timezone,
             "grace": s.grace,

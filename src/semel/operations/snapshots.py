@@ -59,6 +59,7 @@ async def export(engine: Engine, file: IO[bytes], name: str) -> Exported:
         nonlocal begun
         if begun:  # what has been written cannot be taken back
             raise Unavailable(f"the ledger at {engine.ledger.label} went away during the export")
+        tx = tx.as_stored  # what is encrypted stays so
         live = sum(worker.alive for worker in await workers.read_all(tx))
         now, tables = moment(await tx.now()).isoformat(), await copying.carried(tx)
         begun = True

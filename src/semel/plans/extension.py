@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import MappingProxyType
 
 from semel.core.errors import NotAllowed
@@ -15,10 +16,18 @@ STEP, NOT_CANCELLABLE = "step", "kept"
 
 
 class PlansExtension(Extension[None]):
+    private_columns = MappingProxyType(
+        {"semel_runs": ("reason", "events_text"), "semel_plan_log": ("words",)}
+    )
     needs_a_person = MappingProxyType({"runs": runs.PAUSED})
 
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
         await runs.prune(tx, commands, forget=forget)
+
+    async def on_erase_below(
+        self, tx: Tx, workflows: list[str], quotes: Callable[[str | None], bool]
+    ) -> None:
+        await runs.scrub(tx, workflows, quotes)
 
     async def on_older_rows(self, tx: Tx) -> None:
         await format_4.hand_over(tx)

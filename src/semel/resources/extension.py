@@ -11,6 +11,7 @@ from semel.resources.model import REVERT_PREFIX
 
 
 class ResourcesExtension(Extension[None]):
+    private_columns = MappingProxyType({"semel_resources": ("payload",)})
     needs_a_person = MappingProxyType({"reverts": tables.WITH_FAILED_REVERT})
     shows_doubts_of = (REVERT_PREFIX,)  # each is shown with its resource
 

@@ -48,7 +48,7 @@ async def track(tx: Tx, resource: ResourceRow) -> None:
         " ON CONFLICT (id) DO UPDATE SET stamp = excluded.stamp, payload = excluded.payload,"
         " secrets = excluded.secrets, state = 'in_force', revert_command = NULL,"
         " version = semel_resources.version + 1",
-        *resource,
+        *tx.protected("semel_resources", resource._fields, resource),
     )
 
 

@@ -87,6 +87,7 @@ class Action(Generic[P, R]):
         actor: str | None = None,
         tx: object = None,
         priority: int | None = None,
+        subject: str | None = None,
     ) -> Call[P, R]:
         """Name one unit of work. However often it is called, the effect starts at most once."""
         request = Request(
@@ -99,6 +100,7 @@ class Action(Generic[P, R]):
             actor=actor,
             tx=tx,
             priority=priority,
+            subject=subject,
         )
         return Call(self._binding, request)
 

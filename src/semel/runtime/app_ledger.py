@@ -13,7 +13,8 @@ from semel.runtime import signatures
 from semel.runtime.definition import Definition
 from semel.runtime.observing import spans_if_wanted
 from semel.runtime.registry import Registry
-from semel.store import policy
+from semel.store import encryption, policy
+from semel.store.keyring import keyring_of
 from semel.store.ledger import Ledger
 from semel.store.policy import EVERY_ACTION, Subscription
 from semel.store.session import Session
@@ -25,7 +26,7 @@ class AppLedger:
         registry.spans = spans_if_wanted()
         self.url = url
         self.host = host
-        self.ledger = Ledger(url, host)
+        self.ledger = Ledger(url, host, registry.keyring or keyring_of(None))
         self.scope: str | None = registry.name or None  # None: every app in the ledger
         self.revision = -1  # of the registry, as last declared to the ledger
         self.by_stored_name: dict[str, Definition] = {}
@@ -59,6 +60,8 @@ class AppLedger:
                 return
             if not self.ledger.id:
                 await self.ledger.open(create=self._create)
+            if self.scope is not None:
+                self.ledger.require_keys()
             if self.ledger.gate_is_open and self.has_news(self.ledger.policy):
                 await self.ledger.transact(self.declare, repeatable=True)
                 await self.ledger.refresh_policy()
@@ -83,8 +86,16 @@ class AppLedger:
             for hook, on, state in self.registry.subscriptions
         }
 
+    def _new_key(self, known: policy.Policy) -> str | None:
+        """An app turns encryption on by starting with a key. A tool that only looks does not."""
+        keyring = self.ledger.keyring
+        first = keyring.ids[0] if keyring and self.scope is not None else None
+        return None if known.keys.get(first or "") else first
+
     def has_news(self, known: policy.Policy) -> bool:
         app = self.registry.name
+        if self._new_key(known):
+            return True
         return any(
             known.aliases.get((app, name)) != known.stored_name(app, former)
             for name, former in self._renames().items()
@@ -106,6 +117,10 @@ class AppLedger:
 
     async def declare(self, session: Session) -> None:
         tx, app = session.tx, self.registry.name
+        self.ledger.require_keys(session.policy)
+        if key := self._new_key(session.policy):
+            await encryption.add_key(tx, key)
+            await policy.mark_changed(tx)
         await policy.declare_renames(tx, app, self._renames(), session.now)
         known = await policy.current(tx)
         self.require_distinct_names(known)

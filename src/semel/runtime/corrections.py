@@ -33,6 +33,7 @@ async def corrected(
     from semel.core.values.correcting import Overlay
     from semel.core.values.shape import outermost
 
+    engine.ledger.require_keys(session.policy)
     if not isinstance(args, Mapping):
         raise InvalidInput("args must be a mapping from parameter names to values")
     action, stored = engine.action_of(record), plain(record.args or "{}")
@@ -217,6 +218,8 @@ async def given_result(session: Session, engine: AppLedger, record: Record, valu
     """Raises `InvalidInput` if it is no result of this command's action."""
     from semel.core.values.shape import outermost
 
+    if value is not None:
+        engine.ledger.require_keys(session.policy)
     if action := engine.action_of(record):
         return action.codec.encode_given_result(value)
     what, known = f"result of {record.action}", await signatures.read(session.tx, record)

@@ -19,7 +19,7 @@ from semel.runtime.app_ledger import AppLedger
 from semel.runtime.request import Request, require_same_arguments
 from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
-from semel.store import policy, rows, schema
+from semel.store import encryption, policy, rows, schema
 from semel.store.borrowing import NOT_IN_A_TRANSACTION as NOT_IN_A_TRANSACTION
 from semel.store.borrowing import borrow
 from semel.store.database import Blocked, BorrowedTx, Work
@@ -117,7 +117,9 @@ class Outbox:
                 now, known = await self._on_both_connections(tx)
             if known.aliases:
                 self.engine.require_distinct_names(known)
-            return await job(Session(tx, now, known, host))
+            self._ledger.require_keys(known)
+            private = encryption.wrapped(tx, self._ledger.keyring, lambda: known.keys)
+            return await job(Session(private, now, known, host))
 
     async def _rehearse(self, earlier: Sequence[PostponedWrite], job: Job[T]) -> T:
         """What the job would answer after those writes. Nothing is kept."""
@@ -180,7 +182,8 @@ async def _accept(session: Session, draft: Draft) -> Record:
         record.review_at = session.now  # so that a worker gives it its turn; see store/lanes.py
     # Most commands are one INSERT, and PostgreSQL slows down with many savepoints.
     several = record.new_lines or session.policy.hooks(record.app, record.action, record.state)
-    guard = tx.all_or_nothing() if several and isinstance(tx, BorrowedTx) else None
+    own = tx.as_stored
+    guard = own.all_or_nothing() if several and isinstance(own, BorrowedTx) else None
     async with guard or contextlib.nullcontext():
         try:
             [holder] = await session.insert([record])

@@ -60,7 +60,7 @@ async def find(engine: AppLedger, search: Search) -> list[Command]:
     limits.checked_count(search.limit, "limit", limits.PAGE_ROWS)
     if search.state is not None and search.state not in tuple(State):
         raise InvalidInput(f"state must be one of {', '.join(State)}, not {search.state!r:.80}")
-    for name in ("action", "key", "key_prefix", "parent", "lane", "actor"):
+    for name in ("action", "key", "key_prefix", "parent", "lane", "actor", "subject"):
         if getattr(search, name) not in (None, ""):
             limits.checked_name(getattr(search, name), name)
     if search.after is not None:

@@ -16,6 +16,7 @@ from semel.runtime.definition import Definition
 from semel.runtime.invoke import Around
 from semel.runtime.services import Services
 from semel.store.extensions import EXTENSIONS
+from semel.store.keyring import Keyring
 from semel.store.policy import UNDO
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Registry:
         self.on_draft: list[Callable[[Draft], object]] = []  # in the caller's context
         self.spans: Spans | None = None  # looked for whenever the app is opened or first used
         self.services = Services()
+        self.keyring: Keyring | None = None  # if the app was given its own
         self.undoing: Definition | None = None  # is added with the first undo
         # Keys by stored action name. If set, a worker begins only these commands and hooks, and
         # runs nothing in the background: it is there for one caller's work, as under `semel run`.

@@ -9,6 +9,7 @@ from typing import Any
 from semel.core import errors
 from semel.core.costs import Cap
 from semel.core.durations import Duration, seconds
+from semel.core.encrypted import is_encrypted
 from semel.core.flow import checked_priority
 from semel.core.intake import Draft
 from semel.core.limits import checked_name
@@ -36,6 +37,7 @@ class Request:
     start_within: float | None = None
     wait: float | None = None
     priority: int | None = None
+    subject: str | None = None
     door: dict[str, Any] | None = None
     caps: dict[str, Cap] | None = None
 
@@ -51,6 +53,7 @@ class Request:
         actor: str | None = None,
         tx: object = None,
         priority: int | None = None,
+        subject: str | None = None,
     ) -> None:
         self.action = action
         self.key = checked_name(key, "the key")
@@ -65,6 +68,8 @@ class Request:
             self.start_within = seconds(start_within, "start_within", positive=True)
         if wait is not None:
             self.wait = seconds(wait, "wait")
+        if subject is not None:
+            self.subject = checked_name(subject, "subject")
         if priority is not None:
             self.priority = checked_priority(priority)
 
@@ -87,7 +92,10 @@ class Request:
             self.start_within,
             door=self.door,
             priority=self.priority,
+            subject=self.subject,
         )
+        if app.ledger.policy.keys and (why := app.ledger.why_unreadable()):
+            raise errors.Unavailable(why)
         if self.action.per:
             values = self.action.codec.arguments.load(args.text)
             draft.limit_key = self.action.limit_key(values, args.secrets)
@@ -104,6 +112,10 @@ class Request:
 
 
 def require_same_arguments(action: Definition, draft: Draft, record: Record) -> None:
+    if record.id != draft.id and (is_encrypted(record.args) or is_encrypted(record.result)):
+        raise errors.Unavailable(
+            f"{action.name} {draft.key!r} is encrypted, and no key here opens it"
+        )
     if record.id != draft.id and (names := action.codec.differing(record, draft.args)):
         if draft.was_corrected_in(record):
             return

@@ -8,6 +8,10 @@ from semel.statements import tables
 
 class StatementsExtension(Extension[None]):
     needs_a_person = MappingProxyType({"findings": tables.OPEN})
+    private_columns = MappingProxyType({"semel_findings": ("words",)})
+
+    async def on_erase(self, tx: Tx, commands: list[str]) -> None:
+        await tables.drop_words(tx, commands, even_if_open=True)
 
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
-        await tables.drop_dismissed_words(tx, commands)
+        await tables.drop_words(tx, commands, even_if_open=False)

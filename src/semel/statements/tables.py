@@ -110,10 +110,11 @@ async def dismiss(tx: Tx, ids: list[str], now: float, actor: str | None, note: s
     )
 
 
-async def drop_dismissed_words(tx: Tx, commands: list[str]) -> None:
+async def drop_words(tx: Tx, commands: list[str], *, even_if_open: bool) -> None:
     """They may quote arguments, which pruning takes from the command."""
     await tx.run(
         "UPDATE semel_findings /*by semel_findings_by_command*/ SET words = ''"
-        " WHERE command IS NOT NULL AND command IN (?*) AND dismissed_at IS NOT NULL",
+        " WHERE command IS NOT NULL AND command IN (?*)"
+        + ("" if even_if_open else " AND dismissed_at IS NOT NULL"),
         commands,
     )

@@ -69,8 +69,14 @@ async def of_commands(tx: Tx, records: Sequence[Record]) -> list[Entry]:
         *(list(told), list(_DECISIONS)),
     )
     entries = list(_asked(records))
+    resolved = {(row[0], row[2]) for row in lines if row[3] == "resolved"}
     for command, line, at, event, actor, words in lines:
-        if event != "happened" or (words or "").startswith(_REPORT):
+        # Its text may have been erased, or be encrypted, so the actor tells too.
+        by_a_person = actor not in (None, "check", told[command].worker)
+        is_a_report = (words or "").startswith(_REPORT) or (
+            by_a_person and (command, at) not in resolved
+        )
+        if event != "happened" or is_a_report:
             event = "resolved" if event == "happened" else event
             entries.append(_about(told[command], line, at, event, actor, words))
     return entries

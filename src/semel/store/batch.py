@@ -113,7 +113,12 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
         begun = False
         if draft.price is not None and record.facts.costs:  # only a claim reserves them
             charged += [record] if budgets.is_charged_at_once(record) else []
-        elif op.worker and record.due_at == now and (draft.app, draft.action) not in paused:
+        elif (
+            op.worker
+            and not session.lacks_a_key
+            and record.due_at == now
+            and (draft.app, draft.action) not in paused
+        ):
             if begun := draft.start_within is None:
                 attempts.begin_first(record, draft.id, op.worker, draft.terms, now)
         groups.setdefault(begun if draft.is_bare else None, []).append((op, record))

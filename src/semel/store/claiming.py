@@ -29,6 +29,8 @@ _AGENDA = (
     f"  {_OURS} AND c.queue > '') FROM batch"
 )
 
+_KEYLESS_SECONDS = 5.0
+
 
 class Agenda(NamedTuple):
     """Seconds until each kind of work is next due; zero or less if it is due now."""
@@ -77,6 +79,9 @@ async def claim(session: Session, op: Claim) -> None:
             if record.id in found
             and op.attempt_id in (found[record.id].attempt_id, *found[record.id].facts.unreported)
         ]
+        return
+    if session.lacks_a_key:
+        op.throttled = dict.fromkeys((want.action for want in op.wants), _KEYLESS_SECONDS)
         return
     starter, paused = Starter(session, op), session.policy.paused
     wants = [want for want in op.wants if (op.app, want.action) not in paused]

@@ -95,6 +95,15 @@ class Tx(ABC):
     async def stamp(self) -> tuple[float, int]:
         """The database's clock, and the version of the ledger's policy."""
 
+    @property
+    def as_stored(self) -> Tx:
+        """The same transaction, without the encryption that may be wrapped around it."""
+        return self
+
+    def protected(self, table: str, names: Iterable[str], row: Row) -> Row:
+        """These columns of a table as they are to be written. See `store/encryption.py`."""
+        return row
+
     async def now(self) -> float:
         return (await self.stamp())[0]
 
@@ -259,6 +268,16 @@ class Database(ABC):
     def copy_file(self, target: Path) -> None:
         """Where there is a `file`: copy all that has been committed. From any thread."""
         raise NotImplementedError
+
+    @abstractmethod
+    async def drop_old_copies(self, *, at_any_cost: bool) -> bool:
+        """Write the files afresh, without what was deleted or overwritten. Returns whether it did.
+
+        That holds up every writer, so unless `at_any_cost` it is done only where it is quick.
+        """
+
+    async def outlast_open_writes(self) -> None:  # noqa: B027
+        """Return once every write that has begun by now has ended. With one writer, it has."""
 
     # The doctor's questions.
 

@@ -29,7 +29,7 @@ class Taken(NamedTuple):
 async def lock_due(session: Session, app: str, action: str, most: int) -> list[Row]:
     """The id and the `limit_key` of each, in their order."""
     found: list[Row] = []
-    for which in (_NEVER_ASKED, _LONGEST_DUE):
+    for which in () if session.lacks_a_key else (_NEVER_ASKED, _LONGEST_DUE):
         if len(found) < most:
             sql = f"SELECT id, coalesce(limit_key, '{{}}') FROM semel_commands {which}"
             found += await session.tx.rows(sql, app, action, session.now, most - len(found))

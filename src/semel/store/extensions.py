@@ -10,7 +10,7 @@ ledger without loading any app's code.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from semel.core.record import ORIGIN_KEYS, Record
@@ -43,6 +43,8 @@ class Extension(Generic[Part]):
     shows_doubts_of: tuple[str, ...] = ()
     # Tables that describe this one installation, and so are left out of a snapshot.
     local_tables: tuple[str, ...] = ()
+    # By table, the columns that may hold users' data or the text of errors, and so are encrypted.
+    private_columns: Mapping[str, Collection[str]] = {}
 
     async def load_policy(self, tx: Tx) -> Part | None:
         """Read what every writer must know. It is cached until `mark_policy_changed` is called."""
@@ -68,6 +70,14 @@ class Extension(Generic[Part]):
 
     async def on_older_rows(self, tx: Tx) -> None:
         """A migration or an import may have brought rows of an older format. It may be repeated."""
+
+    async def on_erase(self, tx: Tx, commands: list[str]) -> None:
+        """After `on_prune`: nothing that these commands were given or told may be left."""
+
+    async def on_erase_below(
+        self, tx: Tx, workflows: list[str], quotes: Callable[[str | None], bool]
+    ) -> None:
+        """Steps of these workflows are being erased, and so must be any text that `quotes` them."""
 
     async def on_restore(self, transaction: Transaction, actor: str) -> list[str]:
         """The ledger may have lost commits. Returns what the operator should be told."""

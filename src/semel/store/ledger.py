@@ -14,15 +14,16 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from semel.core.errors import NotFound, ShuttingDown, Unavailable
+from semel.core.errors import InvalidInput, NotFound, ShuttingDown, Unavailable
 from semel.core.record import Record
 from semel.host import Host
 from semel.loops import call_on, on_loop, running_loop, settle
-from semel.store import autocommit, batch, policy, schema
+from semel.store import autocommit, batch, encryption, policy, schema
 from semel.store.autocommit_writer import AutocommitWriter, Statement
 from semel.store.batch import LastBatch
 from semel.store.database import Blocked, Busy, Hint, StoreDown, T, Tx, Work
 from semel.store.drivers.registry import database_at
+from semel.store.keyring import Keyring
 from semel.store.marks import Keeper
 from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.session import Session
@@ -42,7 +43,8 @@ class WritePermit:
 
 
 class Ledger:
-    def __init__(self, url: str, host: Host) -> None:
+    def __init__(self, url: str, host: Host, keyring: Keyring | None = None) -> None:
+        self.keyring = keyring
         self.host = host
         self.database = database_at(url, host)
         self.label = self.database.label
@@ -108,6 +110,29 @@ class Ledger:
 
     def is_proven_dead(self, worker: str) -> bool:
         return self.host.is_proven_dead(self.life_lock(worker))
+
+    # Private data.
+
+    def _encrypting(self, work: Work[T]) -> Work[T]:
+        if self.keyring is None:
+            return work
+        return lambda tx: work(encryption.wrapped(tx, self.keyring, lambda: self.policy.keys))
+
+    def why_unreadable(self, known: policy.Policy | None = None) -> str | None:
+        """Set if the ledger may hold values whose key this process lacks."""
+        keys = (known or self.policy).keys
+        return encryption.why_unreadable(self.keyring, keys, self.label) if keys else None
+
+    def require_keys(self, known: policy.Policy | None = None) -> None:
+        if why := self.why_unreadable(known):
+            raise InvalidInput(why)
+
+    async def drop_old_copies(self, *, at_any_cost: bool) -> bool:
+        drop = functools.partial(self.database.drop_old_copies, at_any_cost=at_any_cost)
+        return await self._with_retries(drop, repeatable=True)
+
+    async def outlast_open_writes(self) -> None:
+        await self._with_retries(self.database.outlast_open_writes, repeatable=True)
 
     # The write gate. It closes when the process begins to leave, and new work is then refused.
 
@@ -215,7 +240,7 @@ class Ledger:
                     self._after_commit(session, ops)
                 return undone
 
-            return await self.database.autocommit(work)
+            return await self.database.autocommit(self._encrypting(work))
 
         return commit
 
@@ -228,14 +253,19 @@ class Ledger:
             now, version = await tx.stamp()
             if version != self.policy.version:
                 self.policy = await policy.load(tx, version)
+                if why := self.why_unreadable():
+                    log.error("no command will be accepted or begun here, because %s", why)
             session = Session(tx, now, self.policy, self.host)
             session.tried_at = tried_at
+            session.lacks_a_key = self.why_unreadable() is not None
             result = await job(session)
             await session.flush()
             return result, session
 
         try:
-            result, session = await self.database.write(work, lock_wait=lock_wait, urgent=urgent)
+            result, session = await self.database.write(
+                self._encrypting(work), lock_wait=lock_wait, urgent=urgent
+            )
         except StoreDown as error:
             if not isinstance(error, Busy):
                 self._write_faults.append((self.host.monotonic(), str(error)))
@@ -269,14 +299,16 @@ class Ledger:
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
         """Run `work` on one snapshot. It is `quick` if it reads a few rows by index."""
         return await self._with_retries(
-            lambda: self.database.read(work, quick=quick), repeatable=True
+            lambda: self.database.read(self._encrypting(work), quick=quick), repeatable=True
         )
 
     async def peek(self, work: Work[T]) -> T:
         """A quick read that needs no one snapshot, for the loops that poll."""
         if not self.database.has_autocommit:
             return await self.read(work, quick=True)
-        return await self._with_retries(lambda: self.database.autocommit(work), repeatable=True)
+        return await self._with_retries(
+            lambda: self.database.autocommit(self._encrypting(work)), repeatable=True
+        )
 
     async def _peek_at_outcomes(self, work: Work[T]) -> T:
         """A waiting caller is told only what the standby has too, which an empty write ensures."""

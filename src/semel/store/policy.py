@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from semel.core.errors import InvalidInput
 from semel.core.identity import HOOK_PREFIX, UNDO_PREFIX
-from semel.store import schema, workers
+from semel.store import encryption, schema, workers
 from semel.store.database import Batch, StoreDown, Tx
 from semel.store.extensions import EXTENSIONS, Extension, Part
 
@@ -40,6 +40,7 @@ class Policy:
     subscriptions: dict[tuple[str, str, str], list[str]] = field(default_factory=dict)
     aliases: dict[tuple[str, str], str] = field(default_factory=dict)
     latest_names: dict[tuple[str, str], str] = field(default_factory=dict)
+    keys: dict[str, bool] = field(default_factory=dict)  # by id, whether each may still write
     # What each door's `load_policy` returned, by its type, and the doors that watch state changes.
     parts: dict[type, Any] = field(default_factory=dict)
     watchers: list[tuple[Extension[Any], Any]] = field(default_factory=list)
@@ -65,7 +66,7 @@ async def load(tx: Tx, version: int) -> Policy:
         raise StoreDown(
             schema.other_format(await tx.value("SELECT format FROM semel_meta")), lasting=True
         )
-    policy = Policy(version)
+    policy = Policy(version, keys=await encryption.known_keys(tx))
     for extension in EXTENSIONS:
         if (part := await extension.load_policy(tx)) is not None:
             policy.parts[type(part)] = part

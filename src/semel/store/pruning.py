@@ -120,6 +120,11 @@ def _can_run_again(workflow: Record) -> bool:
     return bool(workflow.live) or not (final and workflow.state in FINISHED)
 
 
+async def awaiting_a_hook(tx: Tx, commands: list[str]) -> set[str]:
+    sql = f"SELECT id FROM semel_commands AS c WHERE id IN (?*) AND NOT ({_AWAITS_NO_HOOK})"
+    return {command for (command,) in await tx.rows(sql, commands)}
+
+
 async def _not_needed_by_a_workflow(
     tx: Tx, records: list[Record], forget_keys: bool
 ) -> list[Record]:

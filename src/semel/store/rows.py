@@ -179,6 +179,7 @@ class Search:
     # Bounds on the time of acceptance, of which `until` is left out.
     since: float | None = None
     until: float | None = None
+    subject: str | None = None
     token: str | None = None  # it has no column, so `runtime/reading.py` turns it into a key
 
 
@@ -194,7 +195,7 @@ def _narrowest_index(search: Search) -> tuple[str | None, str]:
         return "semel_live", "live = 1"
     if search.state not in (None, State.SUCCEEDED):
         return "semel_by_state", BY_STATE
-    for name in ("lane", "actor"):
+    for name in ("subject", "lane", "actor"):
         if getattr(search, name) is not None:
             return f"semel_by_{name}", "true"
     if search.key_prefix:
@@ -206,7 +207,7 @@ async def find(tx: Tx, search: Search) -> list[Record]:
     index, condition = _narrowest_index(search)
     conditions = [condition, "conflict = 1"] if search.conflict else [condition]
     params: list[Any] = []
-    for name in ("app", "action", "state", "key", "parent", "lane", "actor"):
+    for name in ("app", "action", "state", "key", "parent", "lane", "actor", "subject"):
         if (wanted := getattr(search, name)) is not None:
             conditions.append(f"{name} = ?")
             params.append(wanted)

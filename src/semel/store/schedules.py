@@ -8,7 +8,7 @@ from typing import NamedTuple
 from semel.core.errors import NotAllowed
 from semel.core.limits import cut_reason
 from semel.core.record import Record
-from semel.store.database import Tx
+from semel.store.database import Row, Tx
 from semel.store.extensions import Extension, Transaction
 
 ACTIVE, HELD, REMOVED = "active", "held", "removed"
@@ -65,13 +65,17 @@ async def get(tx: Tx, app: str, name: str, *, lock: bool = False) -> Schedule | 
     return next(iter(await find(tx, app, name, lock=lock)), None)
 
 
+def _row(tx: Tx, schedule: Schedule) -> Row:
+    return tx.protected("semel_schedules", _NAMES, astuple(schedule))
+
+
 async def save(tx: Tx, schedule: Schedule) -> None:
     changes = ", ".join(f"{name} = excluded.{name}" for name in _NAMES[2:])
-    await tx.run(f"{_INSERT} ON CONFLICT (app, name) DO UPDATE SET {changes}", *astuple(schedule))
+    await tx.run(f"{_INSERT} ON CONFLICT (app, name) DO UPDATE SET {changes}", *_row(tx, schedule))
 
 
 async def insert_if_absent(tx: Tx, schedule: Schedule) -> None:
-    await tx.run(f"{_INSERT} ON CONFLICT DO NOTHING", *astuple(schedule))
+    await tx.run(f"{_INSERT} ON CONFLICT DO NOTHING", *_row(tx, schedule))
 
 
 async def rename(tx: Tx, schedule: Schedule, name: str) -> None:

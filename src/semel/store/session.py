@@ -15,6 +15,7 @@ from typing import Any
 
 from semel.core import attempts, budgets
 from semel.core.derive import head_its_lane
+from semel.core.encrypted import is_encrypted
 from semel.core.errors import InvalidInput, NotAllowed, no_such_command
 from semel.core.intake import Draft, new_record
 from semel.core.limits import storable
@@ -51,6 +52,7 @@ class Session:
     # When this transaction was begun, by the monotonic clock. `Ledger` sets it in those it opens.
     tried_at: float
     made_due_with_priority = False
+    lacks_a_key = False  # so it must begin nothing, as it may be unable to read what it needs
     _spending: Spending | None = None
 
     def __init__(self, tx: Tx, now: float, policy: Policy, host: Host) -> None:
@@ -81,6 +83,10 @@ class Session:
         if missing := [command for command in ids if command not in self._loaded]:
             await self.adopt_all(await rows.by_ids(self.tx, missing, lock=True))
         return {command: self._loaded[command].record for command in ids if command in self._loaded}
+
+    def subject(self) -> str | None:
+        """Whom the commands that it has locked are about."""
+        return next(filter(None, (each.record.subject for each in self._loaded.values())), None)
 
     async def get(self, command: str) -> Record:
         found = await self.load([storable(command)])
@@ -248,10 +254,12 @@ class Session:
             "command": about.id,
             "state": about.state,
             "version": about.version,
-            "reason": about.reason,
+            "reason": None if is_encrypted(about.reason) else about.reason,
         }
         key, payload = f"{about.id}/{about.version}", Payload(json.dumps(args))
-        draft = Draft(self.host.new_id(), about.app, hook, key, payload, HOOK_TERMS)
+        draft = Draft(
+            self.host.new_id(), about.app, hook, key, payload, HOOK_TERMS, subject=about.subject
+        )
         if trace := about.facts.door.get(TRACE):
             draft.door = {TRACE: trace}
         return new_record(draft, self.now)

@@ -172,6 +172,7 @@ def _draft_about(
     if not terms.workflow and (secrets := secrets_of(about)):  # for errors to be scrubbed of
         text = joined(text, {"secrets": secrets}, "an undo's arguments")
     draft = Draft(session.host.new_id(), about.app, action, key, Payload(text), terms, actor)
+    draft.subject = about.subject
     if trace := about.facts.door.get(TRACE):
         draft.door = {TRACE: trace}
     return draft

@@ -34,19 +34,24 @@ class BadRow(InvalidInput):
 class KeyTemplate:
     """Text with `{column}` in it."""
 
-    def __init__(self, template: str, arguments: Arguments) -> None:
+    def __init__(self, template: str, arguments: Arguments, option: str = "--key") -> None:
+        self.option = option
         try:
             parts = list(string.Formatter().parse(template))
         except ValueError as error:
-            raise InvalidInput(f"--key {template!r}: {error}") from None
+            raise InvalidInput(f"{option} {template!r}: {error}") from None
         self.columns = [name for _, name, _, _ in parts if name is not None]
         if not self.columns or not all(map(loosely, self.columns)):
-            raise InvalidInput("--key must name a column that tells rows apart, as in 'april/{id}'")
+            raise InvalidInput(
+                f"{option} must name a column that tells rows apart, as in 'april/{{id}}'"
+            )
         if any(form or conversion for _, _, form, conversion in parts):
-            raise InvalidInput("--key takes plain {column} names, with no format after them")
+            raise InvalidInput(f"{option} takes plain {{column}} names, with no format after them")
         for name in self.columns:
             if (parameter := arguments.named(name)) and parameter.secret:
-                raise InvalidInput(f"--key cannot use {name}: it is a secret, and keys are shown")
+                raise InvalidInput(
+                    f"{option} cannot use {name}: it is a secret, and would be shown"
+                )
         self.prefix = parts[0][0]  # with which every key begins
         self.fill = "".join(
             text.replace("{", "{{").replace("}", "}}") + ("" if name is None else "{}")
@@ -61,6 +66,7 @@ class Layout:
         self,
         row: FileRow,
         key: KeyTemplate,
+        subject: KeyTemplate | None,
         arguments: Arguments,
         sources: Mapping[str, Source],
         locale: Locale | None,
@@ -74,12 +80,18 @@ class Layout:
             if source.column:
                 self.places[name] = self._place_of(source.column, "--column")
         self.key_places = [self._place_of(name, "--key") for name in key.columns]
+        self._subject = subject
+        self._subject_places = (
+            [self._place_of(n, "--subject") for n in subject.columns] if subject else []
+        )
         self.secret_places = {
             i for name, i in self.places.items() if arguments.parameters[name].secret
         }
-        if secret := self.secret_places.intersection(self.key_places):
-            raise BadRow([f": --key cannot use {row.names[min(secret)]}, which is a secret"])
-        used = {*self.places.values(), *self.key_places}
+        if secret := self.secret_places.intersection(self.key_places + self._subject_places):
+            raise BadRow(
+                [f": {row.names[min(secret)]} is a secret, so no key or subject can use it"]
+            )
+        used = {*self.places.values(), *self.key_places, *self._subject_places}
         self.unused = [name for index, name in enumerate(row.names) if name and index not in used]
         # JSON values have types of their own, so only a factor makes one need converting.
         self.converters = {
@@ -110,17 +122,23 @@ class Layout:
                 converter.column.see(place, cell)
 
     def key(self, row: FileRow) -> str:
-        parts = []
-        for index in self.key_places:
+        return self._filled(row, self._key, self.key_places)
+
+    def subject(self, row: FileRow) -> str | None:
+        return self._filled(row, self._subject, self._subject_places) if self._subject else None
+
+    def _filled(self, row: FileRow, template: KeyTemplate, places: list[int]) -> str:
+        parts, what = [], template.option.removeprefix("--")
+        for index in places:
             cell = row.cells[index]
             if row.is_json and isinstance(cell, bool | float | list | dict):
                 raise BadRow([self._about(row, index, "a key takes text or a whole number")])
             text = "" if cell is None else _as_written(row, index).strip()
             if why := _unfit_for_key(self._names[index], text):
-                raise BadRow([self._about(row, index, why)])
+                raise BadRow([self._about(row, index, why.replace("the key", f"the {what}"))])
             parts.append(text)
         try:
-            return checked_name(self._key.fill(*parts), "its key")
+            return checked_name(template.fill(*parts), f"its {what}")
         except InvalidInput as error:
             raise BadRow([f": {error}"]) from None
 

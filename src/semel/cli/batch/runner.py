@@ -107,7 +107,7 @@ class Runner:
         counted: set[tuple[str, int]] = set()
         with contextlib.suppress(KeyConflict):  # another process took the key; the report says so
             if record is None:
-                request = Request(self._action, row.key, actor=self._actor)
+                request = Request(self._action, row.key, subject=row.subject, actor=self._actor)
                 record = await self._foreground.accept(request, row.args)
             record = await self._foreground.follow(
                 record, lambda seen: self._observe(row.line, seen, counted)

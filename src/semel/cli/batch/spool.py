@@ -15,6 +15,7 @@ _BATCH_CHARS = 1024 * 1024
 class Row(NamedTuple):
     line: int
     key: str
+    subject: str | None
     args: Payload
 
 
@@ -28,9 +29,9 @@ class Spool:
         self._batch: list[tuple[object, ...]] = []
         self._chars = 0
 
-    def add(self, line: int, key: str, args: Payload) -> None:
+    def add(self, line: int, key: str, subject: str | None, args: Payload) -> None:
         self.count += 1
-        self._batch.append((line, key, *args))
+        self._batch.append((line, key, subject, *args))
         self._chars += len(args.text)
         if len(self._batch) >= _BATCH_ROWS or self._chars >= _BATCH_CHARS:
             self.flush()
@@ -45,4 +46,4 @@ class Spool:
         self._file.seek(0)
         for size in self._sizes:
             batch = marshal.loads(self._file.read(size))
-            yield [Row(line, key, Payload(*args)) for line, key, *args in batch]
+            yield [Row(line, key, subject, Payload(*args)) for line, key, subject, *args in batch]

@@ -21,7 +21,7 @@ async def refuse_twins(url: str, app: str, action: Definition, spool: Spool, pre
         name = await keys.stored_name(engine, app, action)
         odd = await _odd_keys(engine, app, name, prefix)
         for batch in spool.batches():
-            forms = ((line, key, as_seen(key)) for line, key, _ in batch)
+            forms = ((line, key, as_seen(key)) for line, key, *_ in batch)
             suspects = [
                 (line, key, form) for line, key, form in forms if form != key or form in odd
             ]

@@ -30,10 +30,14 @@ class Validation:
         key: KeyTemplate,
         arguments: Arguments,
         sources: Mapping[str, Source],
+        subject: KeyTemplate | None = None,
     ) -> None:
         required = [n for n, p in arguments.parameters.items() if p.required and n not in sources]
         mapped = [source.column for source in sources.values() if source.column]
-        needed = dict.fromkeys([*required, *mapped, *key.columns])
+        needed = dict.fromkeys(
+            [*required, *mapped, *key.columns, *(subject.columns if subject else ())]
+        )
+        self._subject = subject
         self.table = Table(copy, needed, reading, has_secrets=arguments.has_secrets)
         self.columns: dict[str, bool] = {}  # all that the file has, and whether each is secret
         self.unused: list[str] = []
@@ -93,7 +97,7 @@ class Validation:
             cause = "it reads as a row, but is above the header; move it down, or pass --skip-first"
             self._faults.append((row.line, f": {cause} {row.line}"))
             raise BadRow([])
-        spool.add(row.line, key, args)
+        spool.add(row.line, key, layout.subject(row), args)
         if not row.is_json:
             self._totals.add(row, amounts)
         return key
@@ -118,7 +122,9 @@ class Validation:
         if layout := self._layouts.get(row.names):
             return layout
         try:
-            layout = Layout(row, self.key, self._arguments, self._sources, self.table.locale)
+            layout = Layout(
+                row, self.key, self._subject, self._arguments, self._sources, self.table.locale
+            )
         except BadRow as error:
             if row.is_json:
                 raise
@@ -138,7 +144,7 @@ class Validation:
         firsts: dict[str, tuple[int, str]] = {}
         count, unit = 0, self.table.unit
         for batch in spool.batches() if self._suspects else ():
-            for line, key, _ in batch:
+            for line, key, *_ in batch:
                 if (seen := as_seen(key)) not in self._suspects:
                     continue
                 first_line, first = firsts.setdefault(seen, (line, key))

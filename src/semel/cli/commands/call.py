@@ -36,6 +36,7 @@ from semel.runtime.request import Request
 @click.option("--key", required=True, metavar="KEY", help="The name of this unit of work.")
 @options.wait_option
 @options.priority_option
+@click.option("--subject", metavar="NAME", help="Whom it is about, for `semel erase`.")
 @options.actor_option
 @options.url_option
 @options.json_option
@@ -47,6 +48,7 @@ def command(
     key: str,
     wait: float,
     priority: int | None,
+    subject: str | None,
     actor: str,
     url: str | None,
     as_json: bool,
@@ -55,7 +57,7 @@ def command(
     with nothing_accepted_yet(), app_prints_to_stderr(as_json):
         app = load_app(spec)
         action = binding_of(app).registry.require(name)
-        request = Request(action, key, actor=actor, priority=priority)
+        request = Request(action, key, actor=actor, priority=priority, subject=subject)
         args = Arguments(action).from_words(options.assignments(words))
 
     async def call_and_print() -> int:

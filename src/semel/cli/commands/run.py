@@ -52,6 +52,7 @@ class _Choices:
     out: Path | None
     skip_conflicts: bool
     keep_last: bool
+    subject: str | None
     columns: tuple[str, ...]
     reading: Reading
     wait: float
@@ -64,6 +65,7 @@ class _Choices:
 @click.argument("name", metavar="ACTION")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--key", required=True, metavar="TEMPLATE", help="As in 'payroll-04/{employee_id}'.")
+@click.option("--subject", metavar="TEMPLATE", help="Whom a row is about, for `semel erase`.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal.")
 @click.option("--dry-run", is_flag=True, help="Validate and count, but create and change nothing.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="Start at most N new rows.")
@@ -97,7 +99,9 @@ def command(spec: str, name: str, url: str | None, **given: Any) -> None:
             key = KeyTemplate(choices.key, arguments)
             sources = sources_of(choices.columns, action.name, arguments.parameters)
             copy = stack.enter_context(copy_of(choices.file))
-            file = Validation(copy, choices.reading, key, arguments, sources)
+            about = choices.subject
+            subject = None if about is None else KeyTemplate(about, arguments, "--subject")
+            file = Validation(copy, choices.reading, key, arguments, sources, subject)
             found = _prepare(app, action, url, spool, file, choices)
         if not choices.dry_run:
             exit_after(_run(app, action, url, spool, file, found, choices))

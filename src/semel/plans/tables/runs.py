@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
 from semel.core import budgets
 from semel.core.costs import Cap
+from semel.core.erasure import ERASED
 from semel.kernel import Tx
 from semel.resources import tables as resources
 
@@ -60,14 +61,30 @@ async def get(tx: Tx, run: str, *, lock: bool = False) -> RunRow | None:
     return RunRow(*found[0]) if found else None
 
 
+def _row(tx: Tx, run: RunRow) -> Sequence[object]:
+    return tx.protected("semel_runs", _NAMES, astuple(run)[:-1])
+
+
+async def scrub(tx: Tx, ids: list[str], quotes: Callable[[str | None], bool]) -> None:
+    """Take out of these runs whatever quotes a command that is being erased."""
+    for id, reason in await tx.rows("SELECT id, reason FROM semel_runs WHERE id IN (?*)", ids):
+        if quotes(reason):
+            await tx.run("UPDATE semel_runs SET reason = ? WHERE id = ?", ERASED, id)
+    sql = "SELECT subject, line, words FROM semel_plan_log WHERE subject IN (?*)"
+    for run, line, words in await tx.rows(sql, ids):
+        if quotes(words):
+            sql = "UPDATE semel_plan_log SET words = ? WHERE subject = ? AND line = ?"
+            await tx.run(sql, ERASED, run, line)
+
+
 async def insert(tx: Tx, run: RunRow) -> None:
     sql = f"INSERT INTO semel_runs VALUES ({', '.join('?' * len(_NAMES))})"
-    await tx.run(sql, *astuple(run)[:-1])
+    await tx.run(sql, *_row(tx, run))
 
 
 async def update_locked(tx: Tx, run: RunRow) -> None:
     changes = ", ".join(f"{name} = ?" for name in _NAMES[1:])
-    await tx.run(f"UPDATE semel_runs SET {changes} WHERE id = ?", *astuple(run)[1:-1], run.id)
+    await tx.run(f"UPDATE semel_runs SET {changes} WHERE id = ?", *_row(tx, run)[1:], run.id)
 
 
 async def newest(

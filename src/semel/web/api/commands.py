@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import AwareDatetime
 
 from semel.core.command import Command, as_json, record_of
+from semel.core.encrypted import is_encrypted
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.payload import for_client, plain
 from semel.core.record import Record
@@ -25,7 +26,7 @@ router = APIRouter(tags=["commands"])
 PAGE_COMMANDS = 1_000
 # Most commands finish within this. Only the others pay for a wait that shutdown can interrupt.
 _FIRST_WAIT_SECONDS = 0.25
-_OPTIONS = ("lane", "delay", "notBefore", "startWithin", "priority")
+_OPTIONS = ("lane", "delay", "notBefore", "startWithin", "priority", "subject")
 
 
 # The OpenAPI document has one path for each action instead, with its real arguments.
@@ -39,6 +40,7 @@ async def submit_command(
     not_before: Annotated[AwareDatetime | None, Query(alias="notBefore")] = None,
     start_within: Annotated[str | None, Query(alias="startWithin")] = None,
     priority: int | None = None,
+    subject: str | None = None,
 ) -> Response:
     engine = access.engine
     if is_built_in(action) and action not in callable_actions(engine.registry):
@@ -61,6 +63,7 @@ async def submit_command(
         wait=wait and min(wait, _FIRST_WAIT_SECONDS),
         actor=access.actor,
         priority=priority,
+        subject=subject,
     )
     args, values = declared.codec.encode_json_args(await wire.read_body(request) or b"{}")
     if wait is None:
@@ -87,6 +90,7 @@ async def list_commands(
     parent: str | None = None,
     lane: str | None = None,
     actor: str | None = None,
+    subject: str | None = None,
     token: str | None = None,
     since: Annotated[AwareDatetime | None, Query(description="Accepted then or later.")] = None,
     until: Annotated[AwareDatetime | None, Query(description="Accepted before then.")] = None,
@@ -105,6 +109,7 @@ async def list_commands(
         parent=parent,
         lane=lane,
         actor=actor,
+        subject=subject,
         token=token,
         since=reading.checked_moment(since, "since"),
         until=reading.checked_moment(until, "until"),
@@ -134,6 +139,8 @@ async def get_command(access: Viewer, request: Request, id: str) -> Response:
 
 def command_body(command: Command) -> models.Command:
     record, shown = record_of(command), as_json(command)
+    if is_encrypted(record.result):
+        return models.Command(**shown, result_masked=True, workflow=record.terms.workflow)
     details = for_client(record.result or "") if shown["resultAvailable"] else {}
     masked = details is None or shown["result"] != plain(record.result or "null")
     body = models.Command(**shown, result_masked=masked, workflow=record.terms.workflow)

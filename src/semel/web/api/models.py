@@ -140,6 +140,7 @@ class Command(ResponseBody):
     replayed: bool
     lane: str | None
     priority: int
+    subject: str | None
     parent: str | None
     workflow: bool = Field(description="If so, its state says nothing of its children's effects.")
     undo: str | None = Field(description="The id of the command that undoes it, if there is one.")

@@ -31,6 +31,7 @@ _SUBMIT_PARAMETERS = (
     ("query", "delay", _TEXT, "Seconds, or text such as `10m`."),
     ("query", "notBefore", {**_TEXT, "format": "date-time"}, "Instead of `delay`."),
     ("query", "startWithin", _TEXT, "It is cancelled if it has not started by then."),
+    ("query", "subject", _NAME, "Whom it is about, so that their data can be erased."),
     ("query", "priority", {"type": "integer"}, "A higher one starts first. The default is 0."),
 )
 

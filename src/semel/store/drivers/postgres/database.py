@@ -89,6 +89,15 @@ _AUTOCOMMIT_SETTINGS = (
     "SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')"
     " WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)"
 )
+_OUR_TABLES = (
+    "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r' AND relname LIKE 'semel\\_%'"
+    " AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'semel_meta'::regclass)"
+)
+# Every write begins by reading this table, and keeps a lock on it until it ends.
+_OPEN_WRITES = (
+    "SELECT virtualtransaction FROM pg_locks WHERE relation = 'semel_meta'::regclass"
+    " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+)
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
 _STAMP = f"SELECT {CLOCK}, {POLICY_VERSION} FROM semel_meta"
 
@@ -386,6 +395,26 @@ class PostgresDatabase(Database):
 
     def further_assessments(self) -> dict[str, Work[list[Assessment]]]:
         return {"replicas": health.replicas, "vacuum": health.vacuum}
+
+    async def drop_old_copies(self, *, at_any_cost: bool) -> bool:
+        if not at_any_cost:  # its locks would stop every machine
+            return False
+        connection = await self._new_connection()
+        try:
+            for (table,) in await connection.fetch(_OUR_TABLES):
+                await connection.execute(f"VACUUM (FULL, ANALYZE) {table}")
+        finally:
+            connection.terminate()
+        return True
+
+    async def outlast_open_writes(self) -> None:
+        async def open_writes(among: list[str] | None) -> list[str]:
+            found = await self.read(lambda tx: tx.rows(_OPEN_WRITES), quick=True)
+            return [id for (id,) in found if among is None or id in among]
+
+        earlier = await open_writes(None)
+        while earlier := await open_writes(earlier):
+            await asyncio.sleep(0.05)
 
     def life_lock_folder(self) -> Path:
         user = os.getuid() if hasattr(os, "getuid") else 0

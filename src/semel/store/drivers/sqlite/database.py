@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
+import functools
 import os
 import sqlite3
 import threading
@@ -44,6 +45,7 @@ _BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.ENAME
 _BUSY = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL}
 _LASTING = {sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_READONLY}
 _DOWN = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOMEM}
+_QUICK_TO_REWRITE_BYTES = 64 * 1024 * 1024
 _IDLE_CONNECTIONS = 4
 _SLOW_READS_AT_ONCE = 4
 _LOCK_WAIT_SECONDS = 1.0
@@ -337,6 +339,26 @@ class SqliteDatabase(Database):
             contextlib.closing(sqlite3.connect(target)) as copy,
         ):
             source.backup(copy)
+
+    async def drop_old_copies(self, *, at_any_cost: bool) -> bool:
+        if not at_any_cost and self.file.stat().st_size > _QUICK_TO_REWRITE_BYTES:
+            return False
+
+        def run(sql: str) -> None:
+            with self._holding_the_file() as connection:
+                connection.execute("PRAGMA temp_store=FILE")  # it makes a copy of the whole ledger
+                try:
+                    if any(row[0] for row in connection.execute(sql).fetchall()):
+                        raise Busy("a reader still uses the log")
+                finally:
+                    connection.execute("PRAGMA temp_store=MEMORY")
+
+        try:
+            for sql in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
+                await self._when_free(functools.partial(run, sql))
+        except Busy:
+            return False
+        return True
 
     def mark_file(self, ledger_id: str) -> Path:
         return Path(f"{self.file}-mark")

@@ -1,0 +1,72 @@
+import asyncio
+import json
+
+import pytest
+from click.testing import CliRunner
+
+import semel
+from semel.cli import main
+from tests.privacy.conftest import A, Shop, digest_of, found_in
+
+
+async def test_nothing_of_the_subject_is_left_in_the_files_and_nothing_runs_again(url, stored):
+    shop = Shop(url)
+    async with shop.app as app:
+        await shop.trade()
+        await shop.trade("seller-8", "S8-")
+        assert found_in(stored()) == list(Shop.PLACES)
+        commands, paid = await app.list(subject="seller-7"), list(shop.paid)
+        assert {"hook:hear", "semel.undo:payout", "settle"} < {c.action for c in commands}
+
+        done = await app.erase("seller-7", actor="ann")
+        assert (done.erased, done.unfinished) == (len(commands), ())
+        assert found_in(data := stored()) == []
+        assert digest_of("S7-arg") not in data and digest_of("S7-signal") not in data
+        assert found_in(data, "S8-") == list(Shop.PLACES)
+        assert (await app.erase("seller-7")).erased == 0
+
+        for account in ("S7-arg", "another"):
+            with pytest.raises(semel.ResultUnavailable, match="erased"):
+                await shop.payout.once("seller-7/paid").run(account)
+        with pytest.raises(semel.Failed):
+            await shop.settle.once("seller-7").run("S7-arg")
+        assert not await shop.settle.signal("seller-7", "go", "S7-signal", id="1")
+        await app.drain()
+        assert (shop.paid, found_in(stored())) == (paid, [])
+        last = (await app.get(shop.payout, "seller-7/paid")).history[-1]
+        assert (last.event, last.actor) == ("erased", "ann")
+
+
+async def test_digests_that_pruning_left_go_too(url, stored):
+    shop = Shop(url)
+    async with shop.app:
+        await shop.trade()
+    run = CliRunner().invoke
+    await asyncio.to_thread(run, main, ["prune", "--older-than", "0", "--url", url])
+    assert digest_of("S7-arg") in stored()
+    words = ["erase", "seller-7", "--json", "--rewrite", "--url", url]
+    said = json.loads((await asyncio.to_thread(run, main, words)).stdout)
+    assert (said["unfinished"], said["rewritten"]) == ([], True)
+    assert digest_of("S7-arg") not in stored() and found_in(stored()) == []
+
+
+@pytest.mark.parametrize("keys", [None, A])
+async def test_what_is_unfinished_or_still_needed_is_reported_and_left_whole(url, keys):
+    shop = Shop(url, keys)
+
+    @shop.app.workflow
+    async def order(ctx) -> str:
+        first = await shop.payout.once(ctx.child_key("pay")).run("S7-arg")
+        await ctx.receive("go", str)
+        return first
+
+    async with shop.app as app:
+        waiting = await order.once("k", subject="seller-7").submit()
+        doubt = await shop.payout.once("lost", subject="seller-7").submit("S7-arg", "lost")
+        await app.drain()
+        (step,) = await app.list(parent=waiting.id)
+        assert set((await app.erase("seller-7")).unfinished) == {waiting.id, step.id, doubt.id}
+        await order.signal("k", "go", "", id="1")
+        assert await order.once("k").run() == "S7-result"
+        assert (await app.erase("seller-7")).unfinished == (doubt.id,)
+        assert (await app.command(step.id)).result is None
