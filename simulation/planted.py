@@ -408,7 +408,7 @@ def doubt_returns_budget(right, record, now):
 
 @fault("store.undoing:line_up", "plan")
 async def reverts_side_by_side(right, session, drafts):
-    return await session.accept(drafts) if drafts else []
+    return [(await right(session, [draft]))[0] for draft in drafts]
 
 
 @fault("resources.tables:change_if_in_force", "plan")

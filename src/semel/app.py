@@ -219,8 +219,6 @@ class App:
         overlap: Literal["allow", "skip"] = "allow",
     ) -> None:
         """Submit a command at each time of `cron`. `args` may be a function of that time."""
-        if not isinstance(action, Action | str):
-            raise InvalidInput(f"schedule takes an action or a workflow, not {action!r:.80}")
         declared.declare(
             self._registry,
             self._registry.require(_name_of(action)),

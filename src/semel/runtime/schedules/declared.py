@@ -16,7 +16,6 @@ from semel.core.limits import checked_name
 from semel.core.payload import masked
 from semel.core.record import Record
 from semel.core.signals import Refused
-from semel.core.spelling import no_such
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.context import Context, context_state
 from semel.runtime.declaration import Declaration
@@ -35,7 +34,6 @@ Args = Mapping[str, Any] | Callable[[datetime], Mapping[str, Any]] | None
 TICK_PREFIX = "semel.schedule."
 MOST_SCHEDULES = 1_000
 NAME_CHARS = 200  # so that a key, which adds a time, stays within its limit
-_CHOICES = {"missed": ("skip", "run_once"), "overlap": ("allow", "skip")}
 
 DECLARED = ServiceKey[dict[str, "Declared"]]()
 
@@ -113,9 +111,6 @@ def declare(
     try:
         if is_built_in(action.name):
             raise InvalidInput(f"{action.name} is one of semel's own actions")
-        for option, value in (("missed", missed), ("overlap", overlap)):
-            if value not in _CHOICES[option]:
-                raise InvalidInput(no_such(f"choice for {option}", value, _CHOICES[option]))
         timing = (checked_name(expression, "cron"), checked_name(timezone, "timezone"))
         terms = (*timing, seconds(grace, "grace", positive=True), missed, overlap)
         what = (action.name, _shown(action, args), *terms)
