@@ -182,6 +182,8 @@ class Auditor:
         needed = {"second": "succeeded", "fallback": "failed"}.get(row.key.rpartition("/")[2])
         if needed and needed not in self._story(witness.children(parent)["first"]).states:
             self._fail("workflows", f"{row} was accepted before the first child had {needed}")
+        if needed == "failed" and (first := witness.children(parent)["first"]).state != needed:
+            self._fail("workflows", f"{row} was accepted, though {first} is now {first.state}")
 
     def unsettled(self) -> Iterator[str]:
         """Everything that must come to rest once the faults have stopped."""

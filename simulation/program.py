@@ -80,7 +80,7 @@ def _declare_workflow(app: semel.App, undo: bool, people: int) -> None:
             try:
                 return await child(first, "first")
             except semel.Failed:
-                await asyncio.sleep(0.06)  # in which a person may retry the first
+                await asyncio.sleep(0.25)  # in which a person may retry the first
                 return await child(second, "fallback")
         if shape == "fan":
             return "+".join(await asyncio.gather(child(first, "left"), child(second, "right")))
