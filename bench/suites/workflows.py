@@ -1,4 +1,4 @@
-"""Workflows of ten steps on both stores: beside DBOS, in great numbers, and beside sleepers."""
+"""Workflows of ten steps on both stores: beside DBOS, sleepers and limits, and in great numbers."""
 
 import itertools
 import tempfile
@@ -9,6 +9,7 @@ from bench.processes import Figures, fresh, medians
 from tests.support.servers import Postgres, find_program
 
 _SEMEL = "bench.contenders.with_semel_workflows"
+_WITH_LIMITS = "bench.contenders.with_semel_limits"
 _NUMBERS_A_ROUND = 1_000_000  # more than a round can use, so that no key is a repeat
 _SLOW_STEP_SECONDS = 0.1
 _BACKLOG = {
@@ -38,6 +39,24 @@ def _steps_a_second(new_url: NewUrl, times_dbos: float, quick: bool) -> list[rep
     ]
 
 
+def _beside_limits(new_url: NewUrl, quick: bool) -> list[report.Target]:
+    """Workflows, and other values of the same limit, beside many values that are at their limit."""
+    seconds, count = (0.4, 2_000) if quick else (1.6, 100_000)
+    crowded, firsts = new_url(), itertools.count(0, _NUMBERS_A_ROUND)
+    fresh(f"{_WITH_LIMITS}:fill", crowded, count)
+
+    def measured(url: str) -> Figures:
+        steps = fresh(f"{_WITH_LIMITS}:direct", url, seconds, next(firsts))
+        return steps | fresh(f"{_WITH_LIMITS}:new_sellers", url, seconds, next(firsts))
+
+    beside = f"{count:,} values at their limit"
+    contenders = {"no values": lambda: measured(new_url()), beside: lambda: measured(crowded)}
+    columns = {"steps": "steps/s", "sellers": "new values/s"}
+    comparison = report.Comparison(columns, medians(contenders, quick))
+    comparison.show()
+    return [comparison.of(what, beside, "no values", at_least=0.8) for what in columns]
+
+
 def _backlogs(new_url: NewUrl, quick: bool) -> list[report.Target]:
     """The large ones are run once, as each is long enough to even out a slow spell."""
     few, *many = (50, 150) if quick else (500, 5_000, 50_000)
@@ -60,7 +79,11 @@ def _backlogs(new_url: NewUrl, quick: bool) -> list[report.Target]:
 
 def _measure(store: str, new_url: NewUrl, times_dbos: float, quick: bool) -> None:
     print(f"\n{store}", flush=True)
-    report.targets(*_steps_a_second(new_url, times_dbos, quick), *_backlogs(new_url, quick))
+    report.targets(
+        *_steps_a_second(new_url, times_dbos, quick),
+        *_beside_limits(new_url, quick),
+        *_backlogs(new_url, quick),
+    )
 
 
 def run(quick: bool) -> None:

@@ -106,6 +106,8 @@ class Bridge:
     ) -> None:
         if key_capacity < 1:
             raise ValueError(f"key_capacity must be 1 or more, not {key_capacity}")
+        if conformance not in (True, False, None):  # "false" would open the probes
+            raise TypeError(f"conformance must be True or False, not {conformance!r:.80}")
         self.boot_id = uuid.uuid4().hex
         hello = {
             "kind": protocol.HELLO,

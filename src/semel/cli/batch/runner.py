@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Callable
+from typing import Any
 
 from semel.cli.batch.spool import Spool
 from semel.cli.batch.survey import RowStatus, statuses
@@ -33,12 +34,13 @@ class Runner:
         foreground: ForegroundWorker,
         action: Definition,
         actor: str,
+        priority: int | None,
         advance: Callable[[int], object],
     ) -> None:
         self.why_stopped: str | None = None
         self._foreground = foreground
         self._action = action
-        self._actor = actor
+        self._options: dict[str, Any] = {"actor": actor, "priority": priority}
         self._advance = advance
         self._unknowns = 0  # in a row
         self._answers = 0  # since the last unknown outcome
@@ -107,7 +109,7 @@ class Runner:
         counted: set[tuple[str, int]] = set()
         with contextlib.suppress(KeyConflict):  # another process took the key; the report says so
             if record is None:
-                request = Request(self._action, row.key, subject=row.subject, actor=self._actor)
+                request = Request(self._action, row.key, subject=row.subject, **self._options)
                 record = await self._foreground.accept(request, row.args)
             record = await self._foreground.follow(
                 record, lambda seen: self._observe(row.line, seen, counted)

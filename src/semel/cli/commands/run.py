@@ -56,6 +56,7 @@ class _Choices:
     columns: tuple[str, ...]
     reading: Reading
     wait: float
+    priority: int | None
     actor: str
     as_json: bool
 
@@ -74,6 +75,7 @@ class _Choices:
 @click.option("--keep-last", is_flag=True, help="Run the last row although it looks like a total.")
 @reading_options
 @options.wait_option
+@options.priority_option
 @options.actor_option
 @options.url_option
 @options.json_option
@@ -178,7 +180,7 @@ async def _run(
     with app_prints_to_stderr(choices.as_json):
         async with foreground_worker(app, url, choices.wait) as job:
             with progress_bar(spool.count) as advance:
-                runner = Runner(job, action, choices.actor, advance)
+                runner = Runner(job, action, choices.actor, choices.priority, advance)
                 await job.do(runner.run(spool, choices.limit))
     report = RunReport(action, file, job.began_at)
     with printing_results():
