@@ -92,7 +92,7 @@ async def _apply(
         case Retry(force, args):
             return await deciding.retry(session, engine, command, by, force=force, args=args)
         case RetryWithText(force):
-            args = await _parsed(session, command, decision) or None
+            args = await _parsed(session, command, decision) if decision.texts else None
             return await deciding.retry(session, engine, command, by, force=force, args=args)
         case Resolve(verdict, retry):
             return await deciding.resolve(session, engine, command, verdict, by, then_retry=retry)

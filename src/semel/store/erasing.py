@@ -79,7 +79,7 @@ async def _erase(session: Session, records: list[Record], new: list[Record], by:
         await extension.on_prune(tx, ids, forget=False)
         await extension.on_erase(tx, ids)
     await tx.run("UPDATE semel_history SET words = NULL WHERE command IN (?*)", ids)
-    await journal.forget(tx, [record for record in records if record.terms.workflow])
+    await journal.forget(tx, [r for r in records if r.terms.workflow], keep_signal_ids=True)
     for record in await session.adopt_all(new):
         record.args = None  # so that no digest is made of them
         drop_payloads(record)

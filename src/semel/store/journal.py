@@ -202,9 +202,9 @@ async def reset_timers(tx: Tx, workflow: str) -> None:
     await tx.run("DELETE FROM semel_timers WHERE workflow = ?", workflow)
 
 
-async def forget(tx: Tx, workflows: Sequence[Record]) -> None:
+async def forget(tx: Tx, workflows: Sequence[Record], *, keep_signal_ids: bool = False) -> None:
     """For workflows that will never make another pass."""
     if ids := [workflow.id for workflow in workflows]:
         await tx.run("DELETE FROM semel_answers WHERE workflow IN (?*)", ids)
         await tx.run("DELETE FROM semel_timers WHERE workflow IN (?*)", ids)
-        await signals.forget(tx, workflows)
+        await signals.forget(tx, workflows, keep_ids=keep_signal_ids)

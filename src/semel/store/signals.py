@@ -203,9 +203,15 @@ async def mark_received(tx: Tx, taken: Sequence[tuple[Record, str, str]]) -> Non
     )
 
 
-async def forget(tx: Tx, workflows: Sequence[Record]) -> None:
+async def forget(tx: Tx, workflows: Sequence[Record], *, keep_ids: bool) -> None:
+    """While its id is kept, a signal that is sent again does not bring its value back."""
+    change = (
+        "UPDATE semel_signals SET value = NULL, digests = ''"
+        if keep_ids
+        else "DELETE FROM semel_signals"
+    )
     await tx.run(
-        "DELETE FROM semel_signals WHERE (app, action, key) IN (SELECT * FROM batch)",
+        f"{change} WHERE (app, action, key) IN (SELECT * FROM batch)",
         batch=Batch(_ADDRESS, [(w.app, w.action, w.key) for w in workflows]),
     )
 
