@@ -14,6 +14,7 @@ SOURCES = {
     "A result, as JSON": "core.limits:PAYLOAD_BYTES core.limits:NESTING",
     "What is stored beside either, such as time zones": "core.payload:_SECOND_LINE_BYTES",
     "A key, lane, actor or name": "core.limits:NAME_CHARS",
+    "Encryption keys": "store.keyring:MOST_KEYS store.keyring:SHORTEST_KEY_CHARS",
     "A reason": "core.limits:REASON_CHARS",
     "A command's notes": "core.limits:NOTES_BYTES",
     "History read with a command": "core.limits:HISTORY_LINES_READ",
