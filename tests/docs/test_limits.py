@@ -37,6 +37,13 @@ SOURCES = {
         "store.drivers.sqlite.database:_LONGEST_LOCK_WAIT_SECONDS"
     ),
     "Lost retries whose tokens a check is asked about, after a restore": "core.checks:LOST_RETRIES",
+    "A signal or a remembered value, as JSON": "core.limits:PAYLOAD_BYTES core.limits:NESTING",
+    "A workflow's sleeps, receives and remembered values": "core.limits:ANSWERS_FOR_A_WORKFLOW",
+    "Signals for one key": "core.limits:SIGNALS_FOR_A_WORKFLOW",
+    "A signal's wait for its workflow": "core.limits:EARLY_SIGNAL_SECONDS",
+    "A workflow's `version`": "core.limits:WORKFLOW_VERSION",
+    "Passes in a worker's memory": "core.limits:WORKFLOWS_IN_MEMORY core.limits:WORKFLOW_LEVELS",
+    "A pass under `semel replay`": "runtime.rehearsal:LONGEST_SECONDS",
     "Addresses": "alerts.addresses:MOST_ADDRESSES",
     "Things of one kind that alerts follow": "operations.needs:MOST_OF_A_KIND",
     "A file for `semel run` or `semel settle`": "tabular.files:FILE_BYTES",

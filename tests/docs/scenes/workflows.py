@@ -1,6 +1,10 @@
+import uuid
 from types import SimpleNamespace
 
+import pydantic
+
 import semel
+from semel.testing import sandbox
 from tests.docs.stand_ins import raises, recorder, shop
 from tests.support.waiting import eventually
 
@@ -26,11 +30,21 @@ async def play(page):
     assert booked == [("refund/order-1042/pay", "succeeded")]
     assert alerts == ["payout lost: TimeoutError"]
 
+    bank.loses_replies = False
+    page.give(pydantic=pydantic, uuid=uuid)
+    await page.run("class Payment", "async def purchase")
+    async with sandbox(app):
+        await page.run("await checkout.once")
+        assert len(await page.checkout.once("order-7").run(order="A-7")) == 32
+        with raises(semel.Failed):
+            await page.checkout.once("unpaid").run(order="A-8")
+        await page.purchase.once("new").run(order="A-9", cents=1)
+    assert calls[1:] == [("email", "checkout/order-7/tell"), ("email", "purchase/new/thanks")]
+
     @app.action
     async def closed(ctx, to: str, text: str) -> None:
         raise semel.Refused("no such mailbox")
 
-    bank.loses_replies = False
     page.give(email=closed)
     async with app:
         with raises(semel.Failed):
