@@ -6,6 +6,7 @@ import json
 from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from semel.core.flow import digest_of
 from simulation.controls import CASH, FLOOD_PRIORITY, Shared, short_period
 from simulation.truth import Try
 from simulation.witness import Row
@@ -134,7 +135,8 @@ class ControlAuditor:
         may_share = self._kinds[row.action].window and not row.fact("forced")
         if not ours or (len(ours[0]["attempts"]) > 1 and not may_share):
             self._fail("budgets", f"{row} began, and its cost is not reserved: {_held(row)}")
-        witness, of_ours = self._world.witness, f"period = {period} AND value = '{value or ''}'"
+        digest = digest_of(str(value)) if value else ""
+        witness, of_ours = self._world.witness, f"period = {period} AND value = '{digest}'"
         used = sum(
             float(n) for (n,) in witness.select(("used",), f"semel_spending WHERE {of_ours}")
         )

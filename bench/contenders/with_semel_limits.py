@@ -13,7 +13,8 @@ _SUBMITTED_AT_ONCE = 10_000
 
 
 @app.action(limits=[app.limit("seller", rate="1/d", per="seller")])
-async def pay(ctx: semel.Context, seller: str) -> None: ...
+async def pay(ctx: semel.Context, seller: str, number: int = 0) -> int:
+    return number
 
 
 def fill(url: str, count: int) -> None:
@@ -33,7 +34,7 @@ def fill(url: str, count: int) -> None:
 def new_sellers(url: str, seconds: float, first_number: int = 0) -> Figures:
     async def measure() -> Figures:
         def call(number: int) -> object:
-            return pay.once(load.key(number)).run(seller=f"new-{number}")
+            return pay.once(load.key(number)).run(seller=f"new-{number}", number=number)
 
         numbers = itertools.count(first_number)
         async with app.open(url=url):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 
+import pytest
 from click.testing import CliRunner
 from prometheus_client import CollectorRegistry
 
@@ -12,6 +13,7 @@ import semel.observe
 from semel.cli import main
 from semel.operations.doctor import examine
 from semel.runtime.engine import open_existing
+from tests.support.scripted import connect
 
 
 async def cli(url, *words):
@@ -93,3 +95,18 @@ async def test_a_cost_that_binds_nothing_is_reported_until_it_does(url, bank, ca
     app.budget("cents", cap=1000)
     async with app:
         assert (warnings(), await about_budgets(url)) == ([], ["Every cap has room."])
+
+
+async def test_no_value_is_stored_outside_the_arguments(sqlite_url, bank):
+    app = semel.App("shop", url=sqlite_url)
+    app.budget("cents", cap=100, per="seller")
+    payout = bank.declare(app, limits=[app.limit("seller", rate="5/h", per="seller")])
+    async with app:
+        await payout.once("a").run(cents=70, seller="ann@example.com")
+        await cli(sqlite_url, "prune", "--older-than=0")
+        assert (await app.budgets())[0]["values"][0]["value"].startswith("#")
+        with pytest.raises(semel.Failed, match="70 of 100 are used"):
+            await payout.once("b").run(cents=70, seller="ann@example.com")
+        await cli(sqlite_url, "prune", "--older-than=0")
+    with connect(sqlite_url) as connection:
+        assert "ann@example.com" not in "".join(connection.iterdump())

@@ -120,7 +120,7 @@ class Shortfall(NamedTuple):
         if cost["scope"] != APP_WIDE and cap and (workflow := cap.get("declared_by")):
             allowance = f"the {plain(cost['cap'])} that {workflow} declares as its cost"
             return f"{record.action} {costs} {allowance} are used"
-        whose = f" for {cost['value']!r}" if cost["value"] else ""
+        whose = " by those with the same value" if cost["value"] else ""
         return f"it {costs} {plain(cost['cap'])} are used{whose}"
 
 

@@ -20,7 +20,7 @@ class Cost(TypedDict):
 
     budget: str
     scope: str
-    value: str  # of the argument that the budget is `per`
+    value: str  # the digest of the argument that the budget is `per`
     amount: str
     cap: str
     over: str

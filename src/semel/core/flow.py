@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ QUEUES = "semel.queues:"  # and a stored name: all that an action's `per` limits
 # has waited this long, the one that has waited longest gets a start.
 STARTS_AHEAD = 9
 LONG_WAIT_SECONDS = 5.0
+_DIGEST_CHARS = 20
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,18 @@ def checked_priority(value: object) -> int:
     return int(value)
 
 
+def spelled(value: object) -> str:
+    """A JSON value as text, so that 7 and "7" are one seller."""
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def digest_of(text: str) -> str:
+    """What is stored of the value that a limit or a budget is `per`: arguments are private."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:_DIGEST_CHARS]
+
+
 def limit_key(values: Mapping[str, str]) -> str:
-    """For the column: the values of the arguments that an action's limits are `per`."""
+    """For the column: the digests of the arguments that an action's limits are `per`."""
     return json.dumps(values, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 

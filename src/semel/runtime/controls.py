@@ -14,7 +14,7 @@ from semel.runtime.app_ledger import AppLedger
 from semel.runtime.costs import price_of
 from semel.runtime.definition import Definition
 from semel.runtime.registry import Registry
-from semel.store import budget_upkeep, limit_upkeep, unbound_costs
+from semel.store import budget_upkeep, limit_upkeep, unbound_costs, workers
 from semel.store.session import Session
 from semel.store.unbound_costs import Unbound
 
@@ -52,7 +52,10 @@ class Controls:
                 sharing.setdefault(limit, set()).add(name)
         await tx.lock([f"controls/{app}"])
         await limit_upkeep.declare(tx, app, sharing, served)
-        is_whole_app = registry.asked_for is None
+        # Another worker may serve other actions of the app, and have budgets that we lack.
+        fleet = [worker for worker in await workers.read_all(tx, app) if worker.alive]
+        is_whole_app = all(name in served for worker in fleet for name in worker.actions)
+        is_whole_app = is_whole_app and registry.asked_for is None
         waiting = await budget_upkeep.declare(tx, app, registry.budgets, drop=is_whole_app)
         held = (await unbound_costs.read(tx, app)).get(app, set())
         unbound = unbound_in(registry, held | self._seen)
@@ -91,6 +94,6 @@ def unbound_in(registry: Registry, seen: Collection[Unbound]) -> set[Unbound]:
             registry.actions[each.action].declared.cost if each.action in registry.actions else None
         )
         is_named = callable(cost) or each.budget in (cost or ())
-        if each.budget and is_named and not (each.in_plans or _is_capped(registry, each.budget)):
+        if each.budget and is_named and not (each.if_unscoped or _is_capped(registry, each.budget)):
             found.add(each)
     return found

@@ -84,7 +84,7 @@ def price_of(
                 continue
             if budget.per is not None and budget.per not in values:
                 raise InvalidInput(lacks_argument(action, budget))
-            value = "" if budget.per is None else value_of(values, budget.per, secrets)
+            value = "" if budget.per is None else value_of(values[budget.per])
             costs.append(budget.cost(amount, value))
     except ValueError as error:
         raise InvalidInput(scrubbed(str(error), args, secrets)) from None

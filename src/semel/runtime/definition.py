@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from semel.core.codec import Codec
 from semel.core.errors import InvalidInput
 from semel.core.flow import OWN_LIMIT, Limit, limit_key
-from semel.core.record import JsonPath
 from semel.core.spelling import no_such
 from semel.runtime.approval import Condition
 from semel.runtime.declaration import Declaration, check_cost
@@ -61,8 +60,8 @@ class Definition:
         own = Limit(OWN_LIMIT + stored_name, declared.rate, declared.concurrency)
         return (own, *declared.limits)
 
-    def limit_key(self, values: Mapping[str, Any], secrets: Sequence[JsonPath]) -> str:
-        return limit_key({name: value_of(values, name, secrets) for name in self.per})
+    def limit_key(self, values: Mapping[str, Any]) -> str:
+        return limit_key({name: value_of(values[name]) for name in self.per})
 
     def is_exempt(self, args: str) -> bool:
         """Whether its approval has a `when` that says no to these stored arguments."""

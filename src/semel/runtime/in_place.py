@@ -115,7 +115,7 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
     limits, key = work.action.limits(draft.action), None
     if work.action.per:
         values = work.action.codec.arguments.load(draft.args.text)
-        key = draft.limit_key = work.action.limit_key(values, draft.args.secrets)
+        key = draft.limit_key = work.action.limit_key(values)
 
     async def begin_again(session: Session, record: Record) -> None:
         if (record.app, record.action) in session.policy.paused:
@@ -130,7 +130,7 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
             session, record, draft.id, lease.id, draft.terms, price, draft.exempt
         ):
             record.limit_key = key
-            allowance.spend(limits, key)
+            allowance.spend(limits, key, record.id)
             await allowance.write()
             await session.flush()  # so that the next in this commit counts it
 

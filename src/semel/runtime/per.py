@@ -1,28 +1,17 @@
 """The value by which a limit or a budget with `per=` tells commands apart."""
 
-import json
-from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from semel.core.payload import digest
-from semel.core.record import JsonPath
-
-_LONGEST_BYTES = 100
+from semel.core.flow import digest_of, spelled
 
 
-def value_of(values: Mapping[str, Any], argument: str, secrets: Sequence[JsonPath]) -> str:
-    """As text, so that 7 and "7" are one seller. A secret or a long value is kept as its digest."""
-    value = values[argument]
-    if type(value) is not str:
+def value_of(argument: Any) -> str:
+    if type(argument) is not str:
         from pydantic_core import to_jsonable_python
 
-        value = to_jsonable_python(_comparable(value), fallback=repr, bytes_mode="hex")
-    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
-    is_secret = any(path[:1] == [argument] for path in secrets)
-    if is_secret or not text.isprintable() or not 0 < len(text.encode()) <= _LONGEST_BYTES:
-        return f"#{digest(text)}"
-    return text
+        argument = to_jsonable_python(_comparable(argument), fallback=repr, bytes_mode="hex")
+    return digest_of(spelled(argument))
 
 
 def _comparable(value: Any) -> Any:

@@ -98,7 +98,7 @@ class Request:
             raise errors.Unavailable(why)
         if self.action.per:
             values = self.action.codec.arguments.load(args.text)
-            draft.limit_key = self.action.limit_key(values, args.secrets)
+            draft.limit_key = self.action.limit_key(values)
         if self.action.declared.cost is not None or self.caps:
             draft.caps = self.caps
             draft.price = price_of(app.registry.budgets, self.action, args.text, args.secrets)

@@ -50,4 +50,5 @@ class Turns:
         if turn.is_owed:
             self._starts_ahead -= starts * STARTS_AHEAD
         elif turn.is_ahead:
-            self._starts_ahead += starts
+            # What was owed and could not be used is not saved up for a flood of low priorities.
+            self._starts_ahead = min(self._starts_ahead, STARTS_AHEAD) + starts

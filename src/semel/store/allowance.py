@@ -18,9 +18,10 @@ _ROW = "SELECT actions FROM semel_limits WHERE app = ? AND name = ?"
 # As in `rows.by_keys`, the `|| ''` leaves PostgreSQL no index but the key's.
 _BY_VALUE = "WHERE app || '' = ? AND name || '' = ? AND value IN"
 _PLACES = (
-    "SELECT limit_key, count(*), CAST(NULL AS float8) FROM semel_commands /*by semel_live*/"
+    "SELECT limit_key, count(*), CAST(NULL AS float8), min(id)"
+    " FROM semel_commands /*by semel_live*/"
     " WHERE app = ? AND action IN (?*) AND live = 1{} GROUP BY limit_key UNION ALL"
-    " SELECT limit_key, count(*), min(check_deadline) FROM semel_commands"
+    " SELECT limit_key, count(*), min(check_deadline), min(id) FROM semel_commands"
     " /*by semel_being_checked*/ WHERE app = ? AND action IN (?*) AND check_deadline > ?"
     " GROUP BY limit_key"
 )
@@ -40,7 +41,7 @@ def recent_starts(counted_at: float, text: str, seconds: float, now: float) -> S
 async def places_taken(
     tx: Tx, app: str, actions: list[str], now: float, *, for_checks: bool = False
 ) -> Sequence[Row]:
-    """Rows of a `limit_key`, a count, and for checks when the first of them is given up."""
+    """Rows of a `limit_key`, a count, when the first check is given up, and one of their ids."""
     # A thread past its deadline keeps its place, but not from the check that asks about it.
     sql = _PLACES.format(" AND state = 'running'" if for_checks else "")
     return await tx.rows(sql, app, actions, app, actions, now)
@@ -57,7 +58,7 @@ class Allowance:
         self._actions: dict[str, list[str] | None] = {}  # by limit; None if another holds its row
         self._places: dict[str, Counter[str]] = {}  # by limit and value
         self._starts: dict[tuple[Limit, str], Slices] = {}
-        self._spent: dict[tuple[Limit, str], Slices] = {}
+        self._spent: dict[tuple[Limit, str], str] = {}  # each with the last command counted
         self.now = 0.0
         self.check_ends_at = math.inf  # when the first check under way is given up
 
@@ -102,7 +103,7 @@ class Allowance:
     async def _count_places(self, limit: Limit) -> None:
         taken = self._places[limit.name] = Counter()
         actions = self._actions[limit.name] or []
-        for key, count, check_ends_at in await places_taken(
+        for key, count, check_ends_at, _ in await places_taken(
             self._tx, self._app, actions, self.now, for_checks=self._for_checks
         ):
             taken[value_in(key, limit)] += count
@@ -163,13 +164,13 @@ class Allowance:
                 found[limit.name] = opens_at and opens_at - self.now
         return found
 
-    def spend(self, limits: Sequence[Limit], key: str | None) -> None:
+    def spend(self, limits: Sequence[Limit], key: str | None, command: str) -> None:
         for limit in limits:
             value = value_in(key, limit)
             if limit.concurrency is not None:
                 self._places[limit.name][value] += 1
             if limit.rate is not None:
-                slices = self._spent[limit, value] = self._starts[limit, value]
+                slices, self._spent[limit, value] = self._starts[limit, value], command
                 width = limit.rate.per_seconds / _SLICES_IN_A_PERIOD
                 if not slices or self.now - slices[-1][0] > width:
                     slices.append([self.now, self.now, 0])
@@ -177,16 +178,17 @@ class Allowance:
 
     async def write(self) -> None:
         now, spent, self._spent = self.now, self._spent, {}
-        values = [
-            (limit.name, value, json.dumps([[a - now, b - now, count] for a, b, count in slices]))
-            for (limit, value), slices in spent.items()
-        ]
+        values = []
+        for (limit, value), command in spent.items():
+            recent = [[first - now, last - now, n] for first, last, n in self._starts[limit, value]]
+            values.append((limit.name, value, json.dumps(recent), command))
         await self._tx.run(
-            "INSERT INTO semel_starts SELECT ?, name, value, ?, recent FROM batch WHERE true"
-            " ON CONFLICT (value, name, app)"
-            " DO UPDATE SET counted_at = excluded.counted_at, recent = excluded.recent",
+            "INSERT INTO semel_starts SELECT ?, name, value, ?, recent, command FROM batch"
+            " WHERE true ON CONFLICT (value, name, app) DO UPDATE SET"
+            " counted_at = excluded.counted_at, recent = excluded.recent,"
+            " command = excluded.command",
             *(self._app, now),
-            batch=Batch("name text, value text, recent text", values),
+            batch=Batch("name text, value text, recent text, command text", values),
         )
         # Each value that is written takes two with it that no longer count, so they cannot pile up.
         for limit, count in Counter(limit for limit, _ in spent if limit.per).items():

@@ -90,17 +90,17 @@ class Import:
 
     async def take_totals(self, values: Sequence[Row], place: str) -> None:
         """They follow the commands. They are higher than those only if some were pruned."""
-        session, theirs = self._session, {Account(*row[:5]): row[5:7] for row in values}
+        session, theirs = self._session, {Account(*row[:5]): row[5:8] for row in values}
         try:
-            for text, charged_at in theirs.values():
+            for text, charged_at, _ in theirs.values():
                 checked_amount(exact(text), "used"), float(charged_at)
         except (ArithmeticError, ValueError, TypeError):
             raise InvalidInput(f"{place} or soon after: an amount cannot be read") from None
         await session.flush()
         await session.tx.lock({spending.lock_name(at.app, at.budget) for at in theirs})
         ours, written = await spending.totals(session.tx, list(theirs)), []
-        for account, (text, charged_at) in theirs.items():
+        for account, (text, charged_at, command) in theirs.items():
             used, last = ours.get(account, (Decimal(0), charged_at))
             at_least = total([text, self._since.get(account, 0)])
-            written.append((account, max(used, at_least), max(last, charged_at)))
+            written.append((account, max(used, at_least), max(last, charged_at), command))
         await spending.write_totals(session.tx, written)

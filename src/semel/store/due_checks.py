@@ -48,7 +48,7 @@ async def take(
     chosen: list[str] = []
     for command, key in found:
         if allowance.room(limits, most - len(chosen), key):
-            allowance.spend(limits, key)
+            allowance.spend(limits, key, command)
             chosen.append(command)
     await allowance.write()
     if len(found) == PAGE_ROWS and not chosen:

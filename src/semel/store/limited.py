@@ -92,7 +92,7 @@ class _Action:
             if (values := self._starter.decoded(want, record)) is not None:
                 since = queue.served_at if queue else max(record.due_at or 0.0, want.served_at)
                 order = (-math.inf if owed else -record.priority, place, since)
-                key = want.limit_key and want.limit_key(values, record.facts.secret_args)
+                key = want.limit_key and want.limit_key(values)
                 found.append(_Candidate(order, self, record, values, key, queue))
         return found
 
@@ -137,7 +137,7 @@ class _Action:
             record.limit_key = key
         if await self._starter.start(want, record, values):
             self._left -= 1
-            allowance.spend(want.limits, key)
+            allowance.spend(want.limits, key, record.id)
             if queue is not None:
                 self._queues.note_start(queue, was_owed=order[0] == -math.inf)
             else:

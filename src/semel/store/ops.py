@@ -10,7 +10,7 @@ from semel.core.attempts import AttemptResult
 from semel.core.budgets import Price
 from semel.core.flow import Limit
 from semel.core.intake import Draft
-from semel.core.record import JsonPath, Record
+from semel.core.record import Record
 from semel.core.terms import Terms
 from semel.store.marks import Keeper
 from semel.store.policy import Policy
@@ -104,7 +104,7 @@ class Want(NamedTuple):
     decode: Callable[[str], dict[str, Any]]
     priorities: Sequence[int] = (0,)  # only these, in this order
     limits: Sequence[Limit] = ()
-    limit_key: Callable[[dict[str, Any], Sequence[JsonPath]], str] | None = None
+    limit_key: Callable[[dict[str, Any]], str] | None = None
     has_queues: bool = False  # or may have
     served_at: float = 0.0  # when this worker last began one that came from no queue
     keys: list[str] | None = None  # only these

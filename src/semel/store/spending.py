@@ -50,6 +50,7 @@ class Spending:
         self._current: set[Account] = set()  # those that were found to be of the present period
         self._stored: dict[tuple[Account, Period], Decimal] = {}
         self._waits: dict[str, tuple[str, str, str, str, float, int]] = {}
+        self._commands: dict[Account, str] = {}  # the last to be charged to each
         self._turned_away: dict[Account, float] = {}
         self._done_waiting: set[str] = set()
         self._declared: dict[str, dict[str, Budget]] = {}
@@ -58,7 +59,8 @@ class Spending:
         """Call it whenever a record that has costs or charges is about to be written."""
         if record.facts.over_budget == "wait" and record.state != State.PENDING:
             self._done_waiting.add(record.id)
-        self.enter(charges.settle(record, self._now))
+        self.enter(changes := charges.settle(record, self._now))
+        self._commands |= {account: record.id for account, amount in changes if amount > 0}
 
     def enter(self, changes: Changes) -> None:
         for account, amount in changes:
@@ -166,7 +168,8 @@ class Spending:
             used = max(Decimal(0), total([used, amount]))
             # A charge that is taken again late belongs to its own period, and not to the present.
             is_new = amount > 0 and account in self._current
-            written.append((account, used, max(charged_at, self._now) if is_new else charged_at))
+            charged_at = max(charged_at, self._now) if is_new else charged_at
+            written.append((account, used, charged_at, self._commands.get(account)))
         await write_totals(self._tx, written)
 
     async def _write_turned_away(self) -> None:
@@ -215,14 +218,17 @@ async def totals(tx: Tx, accounts: Sequence[Account]) -> dict[Account, tuple[Dec
     return {Account(*row[:5]): (exact(row[5]), row[6]) for row in found}
 
 
-async def write_totals(tx: Tx, values: Sequence[tuple[Account, Decimal, float]]) -> None:
+async def write_totals(
+    tx: Tx, values: Sequence[tuple[Account, Decimal, float, str | None]]
+) -> None:
     await tx.run(
         "INSERT INTO semel_spending SELECT batch.*, NULL FROM batch WHERE true"
         f" ON CONFLICT ({', '.join(Account._fields)})"
-        " DO UPDATE SET used = excluded.used, charged_at = excluded.charged_at",
+        " DO UPDATE SET used = excluded.used, charged_at = excluded.charged_at,"
+        " command = coalesce(excluded.command, semel_spending.command)",
         batch=Batch(
-            f"{_ACCOUNT}, used text, charged_at float8",
-            [(*account, str(used), at) for account, used, at in values],
+            f"{_ACCOUNT}, used text, charged_at float8, command text",
+            [(*account, str(used), *rest) for account, used, *rest in values],
         ),
     )
 

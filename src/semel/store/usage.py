@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
-from semel.core.amounts import exact, total
+from semel.core.amounts import total
 from semel.core.budgets import Budget
+from semel.core.command import shown_args
 from semel.core.costs import APP_WIDE
 from semel.core.durations import Rate
-from semel.core.flow import Limit, value_in
+from semel.core.flow import Limit, digest_of, spelled, value_in
+from semel.core.limits import NAME_CHARS, storable
 from semel.core.periods import Period, period_at
-from semel.store import allowance, spending
+from semel.store import allowance, rows, spending
 from semel.store.database import Tx
 
 VALUES_SHOWN = 20
@@ -57,28 +60,45 @@ async def of_limits(tx: Tx, app: str | None) -> list[LimitUsage]:
             Limit(name, starts and Rate(starts, seconds), concurrency, per),
             json.loads(text),
         )
-        running: Counter[str] = Counter()
-        for key, count, _ in await allowance.places_taken(tx, owner, actions, now):
+        running, commands = Counter[str](), dict[str, str]()
+        for key, count, _, command in await allowance.places_taken(tx, owner, actions, now):
             running[value_in(key, limit)] += count
-        started = await _starts(tx, owner, limit, now)
-        values = [Counted(value, running[value], started[value]) for value in running | started]
+            commands[value_in(key, limit)] = command
+        started = await _starts(tx, owner, limit, now, commands)
+        busiest = [value for value, _ in (running + started).most_common(VALUES_SHOWN)]
+        shown = await _shown(tx, per, {value: commands[value] for value in busiest})
+        values = [Counted(shown[value], running[value], started[value]) for value in busiest]
         values.sort(key=lambda counted: (-counted.running - counted.starts, counted.value))
-        found.append(LimitUsage(owner, limit, actions, values[:VALUES_SHOWN]))
+        found.append(LimitUsage(owner, limit, actions, values))
     return found
 
 
-async def _starts(tx: Tx, app: str, limit: Limit, now: float) -> Counter[str]:
+async def _shown(tx: Tx, per: str | None, commands: Mapping[str, str | None]) -> dict[str, str]:
+    """Each digest's value as one of its commands shows it, or else the digest itself."""
+    shown = {digest: f"#{digest}" for digest in commands}
+    for record in await rows.by_ids(tx, filter(None, commands.values())) if per else ():
+        if isinstance(args := shown_args(record), dict):
+            text = spelled(args.get(per))
+            shown[digest_of(text)] = storable(text[:NAME_CHARS])
+    return shown
+
+
+async def _starts(
+    tx: Tx, app: str, limit: Limit, now: float, commands: dict[str, str]
+) -> Counter[str]:
+    """By value. It adds one of each value's commands to `commands`."""
     started: Counter[str] = Counter()
     if limit.rate is None:
         return started
-    for value, counted_at, text in await tx.rows(
-        "SELECT value, counted_at, recent FROM semel_starts /*by semel_starts_by_age*/"
+    for value, counted_at, text, command in await tx.rows(
+        "SELECT value, counted_at, recent, command FROM semel_starts /*by semel_starts_by_age*/"
         " WHERE app = ? AND name = ? ORDER BY counted_at DESC LIMIT ?",
         *(app, limit.name, _VALUES_READ),
     ):
         if bool(value) == bool(limit.per):  # or it was counted before `per` was changed
             slices = allowance.recent_starts(counted_at, text, limit.rate.per_seconds, now)
             started[value] = int(sum(part[2] for part in slices))
+            commands.setdefault(value, command)
     return started
 
 
@@ -110,10 +130,11 @@ async def _of_budget(tx: Tx, app: str, budget: Budget, now: float) -> BudgetUsag
         " ORDER BY spent DESC, used DESC, value LIMIT ?",
         *(cap, cap, *ours, VALUES_SHOWN),
     )
-    shown = [row[0] for row in first]
-    parts = await tx.rows(f"SELECT value, used {totals} AND value IN (?*)", *ours, shown)
+    sql = f"SELECT value, used, command {totals} AND value IN (?*)"
+    parts = await tx.rows(sql, *ours, [row[0] for row in first])
+    shown = await _shown(tx, budget.per, {value: command for value, _, command in parts})
     values = [
-        Spent(value, total(exact(used) for whose, used in parts if whose == value), bool(spent))
+        Spent(shown[value], total(used for of, used, _ in parts if of == value), bool(spent))
         for value, spent, _ in first
     ]
     sql = "SELECT count(*) FROM semel_budget_waits WHERE app = ? AND budget = ?"

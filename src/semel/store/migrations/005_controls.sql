@@ -1,7 +1,7 @@
--- What has been taken from each cap. `scope` is empty for an app's own caps, `value` is that of the
--- argument which the budget is `per`, and `period` is when the period started. `used` is decimal
--- text, which is exact on both databases. `least_turned_away` is the lowest cost that it had no
--- room for.
+-- What has been taken from each cap. `scope` is empty for an app's own caps, and `period` is when
+-- the period started. `value` is the digest of the argument that the budget is `per`, and `command`
+-- is one that has that value, to show it by. `used` is decimal text, which is exact on both
+-- databases. `least_turned_away` is the lowest cost that it had no room for.
 CREATE TABLE semel_spending (
     scope text COLLATE "C" NOT NULL,
     app text COLLATE "C" NOT NULL,
@@ -10,6 +10,7 @@ CREATE TABLE semel_spending (
     period double precision NOT NULL,
     used text NOT NULL,
     charged_at double precision NOT NULL,
+    command text,
     least_turned_away double precision,
     PRIMARY KEY (scope, app, budget, value, period)
 );
@@ -38,7 +39,7 @@ CREATE TABLE semel_budgets (
     PRIMARY KEY (app, name)
 );
 
--- `limit_key` has the values of the arguments that a command's limits are `per`. While those limits
+-- `limit_key` has digests of the arguments that a command's limits are `per`. While those limits
 -- hold a due command back, `queue` is a copy of it, which takes the command out of others' way.
 ALTER TABLE semel_commands ADD COLUMN priority integer NOT NULL DEFAULT 0;
 ALTER TABLE semel_commands ADD COLUMN limit_key text COLLATE "C";
@@ -76,19 +77,21 @@ CREATE TABLE semel_limits (
     PRIMARY KEY (app, name)
 );
 
--- The starts that count against a rate, as JSON, in seconds from `counted_at`.
+-- The starts that count against a rate, as JSON, in seconds from `counted_at`. `value` and
+-- `command` are as in `semel_spending`.
 CREATE TABLE semel_starts (
     app text COLLATE "C" NOT NULL,
     name text COLLATE "C" NOT NULL,
     value text COLLATE "C" NOT NULL,
     counted_at double precision NOT NULL,
     recent text NOT NULL,
+    command text,
     PRIMARY KEY (value, name, app)
 );
 CREATE INDEX semel_starts_by_age ON semel_starts (app, name, counted_at);
 
 -- The column is left empty, and not dropped, because snapshots of format 4 have it.
-INSERT INTO semel_starts SELECT app, 'semel.action:' || action, '', 0, recent_starts
+INSERT INTO semel_starts SELECT app, 'semel.action:' || action, '', 0, recent_starts, NULL
     FROM semel_actions WHERE recent_starts IS NOT NULL;
 UPDATE semel_actions SET recent_starts = NULL;
 
@@ -97,6 +100,6 @@ CREATE TABLE semel_unbound_costs (
     app text COLLATE "C" NOT NULL,
     action text COLLATE "C" NOT NULL,
     budget text COLLATE "C" NOT NULL,
-    in_plans integer NOT NULL,
-    PRIMARY KEY (app, action, budget, in_plans)
+    if_unscoped integer NOT NULL,
+    PRIMARY KEY (app, action, budget, if_unscoped)
 );
