@@ -64,3 +64,6 @@ def fill_with_sleepers(url: str, count: int) -> None:
             f"{numbers} INSERT INTO {table} ({', '.join(columns)})"
             f" SELECT {', '.join(values)} FROM numbers CROSS JOIN {table}",
         )
+    if not url.startswith("sqlite:"):  # or the server would do these during the measurement
+        sql(url, "VACUUM ANALYZE")
+        sql(url, "CHECKPOINT")

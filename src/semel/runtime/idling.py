@@ -48,13 +48,9 @@ class Wait:
         self.is_urgent = True
 
     def told(self) -> str:
-        if self.begun_here is not None:
-            return (
-                f"Waiting for {self.begun_here.action} {self.begun_here.key!r}, which is running."
-            )
-        if self.why or self.child is None:
-            return self.why
-        return f"Waiting for {self.child.action} {self.child.key!r}, which is {self.child.state}."
+        """Without a `why`, the child may have begun since it was last seen."""
+        child = self.child or self.begun_here
+        return self.why or (f"Waiting for {child.action} {child.key!r}." if child else "")
 
 
 class Idling:

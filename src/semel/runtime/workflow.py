@@ -320,7 +320,8 @@ class Pass:
             limit = (limit[0], self.attempt.host.monotonic() + limit[1])
         # The version is read first, as another thread may be finishing this very record.
         while (version := child.version) and (wait := self._wait_on(child, limit)):
-            child = await self._hold(wait, functools.partial(ledger.changed, child.id, version))
+            ended = functools.partial(ledger.changed, child.id, version, past_running=True)
+            child = await self._hold(wait, ended)
         self.idling.stir()
         return child
 
@@ -348,7 +349,8 @@ class Pass:
             far_off = child.state == State.HELD or child.facts.parked or delay >= IDLE_SECONDS
             if far_off and limit is None:
                 on_its_own_child = child.facts.parked and not child.facts.signals
-                wait.why = (on_its_own_child and child.reason) or wait.told()
+                why = f"Waiting for {child.action} {child.key!r}, which is {child.state}."
+                wait.why = (on_its_own_child and child.reason) or why
         elif self._lacks_result(child):
             wait.lacks_result = True
             wait.need_a_person("happened, but has no result: resolve it again with one")

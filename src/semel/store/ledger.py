@@ -325,10 +325,10 @@ class Ledger:
         self.policy = await self.read(policy.current, quick=True)
         return self.policy
 
-    async def changed(self, command: str, version: int) -> Record:
+    async def changed(self, command: str, version: int, past_running: bool = False) -> Record:
         """Wait until a command is past this version. Its history is not read."""
         self.listen()
-        return await self._watcher.changed(command, version)
+        return await self._watcher.changed(command, version, past_running)
 
     def look_for_changes(self) -> None:
         """Poll now for those who wait in `changed`. Call it on the store's loop."""

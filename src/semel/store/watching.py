@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
 from semel.core.errors import Error, NotFound, ShuttingDown, Unavailable
 from semel.core.record import Record
+from semel.core.rule import State
 from semel.host import Host
 from semel.loops import Wakeup, post, settle
 from semel.store import rows
@@ -22,6 +24,12 @@ _MANY_WATCHES = 256
 class _Watch(NamedTuple):
     version: int
     future: asyncio.Future[Record]
+    past_running: bool
+
+
+def _answer(answers: list[tuple[_Watch, Record]]) -> None:
+    for watch, record in answers:
+        settle(watch.future, record)
 
 
 class Watcher:
@@ -38,19 +46,24 @@ class Watcher:
         self._host = host
         self._watches: dict[str, list[_Watch]] = {}
         self._waiting: set[asyncio.Future[Record]] = set()
+        self._arrivals: deque[tuple[str, _Watch]] = deque()
+        self._told_of_arrivals = False
         self._wakeup = Wakeup()
         self._task: asyncio.Task[None] | None = None
         self._soon: asyncio.TimerHandle | None = None
         self._closed = False
 
-    async def changed(self, command: str, version: int) -> Record:
-        """The command, once it is past this version."""
+    async def changed(self, command: str, version: int, past_running: bool) -> Record:
+        """The command, once it is past this version. With `past_running`, and is not running."""
         if self._closed:
             raise ShuttingDown
-        watch = _Watch(version, asyncio.get_running_loop().create_future())
+        watch = _Watch(version, asyncio.get_running_loop().create_future(), past_running)
         self._waiting.add(watch.future)
         try:
-            post(self._loop, self._add, command, watch)
+            self._arrivals.append((command, watch))
+            if not self._told_of_arrivals:  # waking the store's thread costs more than all the rest
+                self._told_of_arrivals = True
+                post(self._loop, self._add_arrivals)
             return await watch.future
         finally:
             self._waiting.discard(watch.future)
@@ -59,8 +72,11 @@ class Watcher:
     def is_watching(self) -> bool:
         return bool(self._waiting)
 
-    def _add(self, command: str, watch: _Watch) -> None:
-        self._watches.setdefault(command, []).append(watch)
+    def _add_arrivals(self) -> None:
+        self._told_of_arrivals = False
+        while self._arrivals:
+            command, watch = self._arrivals.popleft()
+            self._watches.setdefault(command, []).append(watch)
         if self._closed:
             self._fail(list(self._watches), ShuttingDown)
         elif self._task is None:
@@ -77,12 +93,18 @@ class Watcher:
     def tell(self, records: Iterable[Record]) -> None:
         if not self._watches:
             return
+        by_loop: dict[asyncio.AbstractEventLoop, list[tuple[_Watch, Record]]] = {}
         for record in records:
             for watch in self._watches.pop(record.id, ()):
-                if record.version > watch.version:
-                    post(watch.future.get_loop(), settle, watch.future, record)
-                else:
+                # The version is read first, as another thread may be finishing this very record.
+                if (version := record.version) <= watch.version:
                     self._watches.setdefault(record.id, []).append(watch)
+                elif watch.past_running and record.state == State.RUNNING:
+                    self._watches.setdefault(record.id, []).append(watch._replace(version=version))
+                else:
+                    by_loop.setdefault(watch.future.get_loop(), []).append((watch, record))
+        for loop, answers in by_loop.items():
+            post(loop, _answer, answers)
 
     def _fail(self, commands: Iterable[str], error: Callable[[], Exception]) -> None:
         for command in commands:
