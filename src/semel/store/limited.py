@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -45,8 +46,12 @@ async def claim(session: Session, starter: Starter, wants: Sequence[Want]) -> No
     await allowance.write()
     for action in actions:
         await action.finish()
+    # One that got all it asked for is asked again at once, so that the claim shares a commit with
+    # the outcomes of quick handlers.
+    begun = Counter(record.action for record, _ in op.begun)
     for want in wants:
-        op.throttled |= allowance.in_the_way(want.limits)
+        if begun[want.action] < want.most:
+            op.throttled |= allowance.in_the_way(want.limits)
 
 
 async def _paused(starter: Starter, want: Want) -> bool:

@@ -20,7 +20,7 @@ class Unbound(NamedTuple):
 
 async def read(tx: Tx, app: str | None) -> dict[str, set[Unbound]]:
     found: dict[str, set[Unbound]] = {}
-    sql = "SELECT app, action, budget, if_unscoped FROM semel_unbound_costs WHERE app = coalesce(?, app)"
+    sql = "SELECT * FROM semel_unbound_costs WHERE app = coalesce(?, app)"
     for owner, *rest in await tx.rows(sql, app):
         found.setdefault(owner, set()).add(Unbound(*rest))
     return found
