@@ -77,13 +77,18 @@ class Auditor:
             family = [other for other in rows.values() if other.action.startswith(UNDOING)]
         return sum(self._story(each).count("retry", "force", "correct") for each in family)
 
+    def _was_corrected(self, row: Row) -> bool:
+        """Itself, or a workflow above it that then passed it other arguments."""
+        parent = self._world.witness.rows.get(row.parent or "")
+        return bool(self._story(row).count("correct") or (parent and self._was_corrected(parent)))
+
     def _check_step(self, before: Row, row: Row) -> None:
         step = f"{row} went from {before.state} to {row.state}"
         if before.state == "succeeded" and (row.state, row.result) != (before.state, before.result):
             self._fail(SAME_ANSWER, f"{step}, and from {before.result} to {row.result}")
         if row.version < before.version + (row.state != before.state):
             self._fail("versions", f"{step}, and its version did not rise")
-        if row.args != before.args and not self._story(row).count("correct"):
+        if row.args != before.args and not self._was_corrected(row):
             self._fail(SAME_ANSWER, f"the arguments of {row} changed, and nobody corrected them")
         if before.state in DID_NOT_HAPPEN and row.state != before.state:
             if row.state == "succeeded" and not row.conflict:

@@ -129,6 +129,9 @@ class Model:
         it.ever_given.add(args)
         if any(self.works[name].role == "review" for name, _ in lineage(before[work], before)):
             it.to_review |= {args} if it.role != "review" else set()
+        for name, command in before.items():  # a shared step belongs to the first that asked
+            if name.startswith("shared") and work in dict(lineage(command, before)):
+                self.works[name].may_change = True
         for name, below in self._below(work):
             below.may_change, below.asked_for = True, False
             if name in before and before[name].state in NOT_HAPPENED:

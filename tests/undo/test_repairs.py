@@ -152,3 +152,26 @@ async def test_a_shared_step_takes_along_each_workflow_that_it_failed(app, shop)
         await app.retry((await app.get(shop.reserve, "table")).id)
         assert [await order.once(key).run() for key in "ab"] == ["reserve-table"] * 2
     assert shop.effects == ["reserve table"]
+
+
+@on_sqlite
+@pytest.mark.parametrize("other_asks", ["before", "after"])
+async def test_a_correction_does_not_stop_a_step_that_another_workflow_wants(app, shop, other_asks):
+    @app.workflow
+    async def order(ctx, fails: bool, skips: bool = False) -> None:
+        if not skips:
+            await shop.reserve.once("table").submit("table")
+        if fails:
+            raise semel.Refused("a wrong argument")
+
+    async with app:
+        await app.pause(shop.reserve)
+        first = await app.wait((await order.once("a").submit(True)).id)
+        if other_asks == "before":
+            await order.once("b").run(False)
+        await app.retry(first.id, args={"fails": False, "skips": True})
+        await app.wait(first.id)
+        await order.once("b").run(False)
+        await app.resume(shop.reserve)
+        await app.drain()
+    assert shop.effects == ["reserve table"]

@@ -97,12 +97,18 @@ def _may_run_again(child: Record) -> bool:
 
 async def _suspend(session: Session, child: Record, by: Signature) -> None:
     """Its arguments came from those that were corrected, so it must not start with them."""
+    if child.state not in FINISHED and await _is_shared(session, child):
+        return  # another workflow has asked for it with just these arguments
     if child.state not in FINISHED and child.facts.stop is None:
         decisions.call_off(child, Stop.STOPPED, by, session.now)
         decisions.retry_when_asked(child, by, session.now)
     if child.state != State.SUCCEEDED and not child.facts.moved_past:
         for grandchild in await relatives.children(session, child):
             await _suspend(session, grandchild, by)
+
+
+async def _is_shared(session: Session, child: Record) -> bool:
+    return len((await relatives.asker_ids(session.tx, [child]))[child.id]) > 1
 
 
 async def _resume(session: Session, child: Record, by: Signature) -> None:
@@ -169,6 +175,9 @@ async def ask_again(session: Session, draft: Draft, holder: Record) -> Record | 
     if shared:
         sql = "INSERT INTO semel_shared_steps VALUES (?, ?) ON CONFLICT DO NOTHING"
         await session.tx.run(sql, child.id, draft.parent)
+        was_suspended = child.facts.retry_when_asked and child.facts.stop == Stop.STOPPED
+        if was_suspended and draft.differs_from and not draft.differs_from(child):
+            await _retry_as_asked(session, draft, child)
     elif child.facts.retry_when_asked:
         await _retry_as_asked(session, draft, child)
     return child
