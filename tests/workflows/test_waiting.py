@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -386,3 +387,41 @@ def test_a_context_without_a_ledger_gives_a_workflow_its_signals_and_version():
     assert order.handler(context(order, signals=paid, version=1))[0] == 1
     with pytest.raises(semel.InvalidInput, match="give it the signal 'paid'"):
         order.handler(context(order))
+
+
+async def _by_gather(*branches):
+    await asyncio.gather(*branches)
+
+
+async def _by_wait(*branches):
+    await asyncio.wait([asyncio.create_task(branch) for branch in branches])
+
+
+async def _by_task_group(*branches):
+    async with asyncio.TaskGroup() as group:
+        for branch in branches:
+            group.create_task(branch)
+
+
+@sandboxed
+@pytest.mark.parametrize("join", [_by_gather, _by_wait, _by_task_group])
+async def test_a_branch_in_a_slow_read_is_not_cut_off_and_then_the_pass_is_parked(app, bank, join):
+    @app.workflow
+    async def both(ctx) -> None:
+        turn = asyncio.Lock()
+
+        async def slow():
+            await asyncio.to_thread(time.sleep, 0.1)  # five times as long as a pass idles here
+            await bank.step(ctx, "after the read")
+
+        async def listen():
+            async with turn:
+                await ctx.receive("go")
+
+        await join(listen(), join(slow(), listen()))
+
+    async with app:
+        command = await both.once("k").submit()
+        await app.drain()
+        assert (await app.command(command.id)).reason == "Waiting for the signal 'go'."
+    assert bank.done == ["after the read"]

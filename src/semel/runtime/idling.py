@@ -18,12 +18,13 @@ from semel.core.intake import Draft
 from semel.core.parking import Parking
 from semel.core.record import Record
 from semel.host import Host
+from semel.runtime import branches
 
 # A pass that has only waited for this long leaves memory, and runs again when a child settles.
 IDLE_SECONDS = 60.0
 LOOK_SECONDS = 1.0
-# A branch may be awaiting something other than semel, which cannot be seen from here.
-BRANCH_SECONDS = 0.25
+# A task that nothing awaits cannot be seen from here until it makes its first call.
+BRANCH_SECONDS = 0.1
 # A result or an exception takes two or three turns of the event loop to pass through each `gather`.
 TURNS_TO_UNWIND = 16
 
@@ -144,10 +145,20 @@ class Idling:
         """A branch that has just been answered may need some turns to make its next call."""
         if turns:
             self._next_look = self._loop.call_soon(self._park_if_still, activity, waits, turns - 1)
-        elif activity == self._activity and not self._at_work and waits == self.waits.keys():
-            self._park(self._parking())
-        else:
+        elif activity != self._activity or self._at_work or waits != self.waits.keys():
             self._look()
+        elif self._is_busy_elsewhere():
+            self._next_look_at = math.inf
+            self._look_in(BRANCH_SECONDS)
+        else:
+            self._park(self._parking())
+
+    def _is_busy_elsewhere(self) -> bool:
+        """Parking would cut that branch off, and nothing might wake the workflow for it."""
+        if not self._has_branches or self._host.monotonic() - self._active_at >= IDLE_SECONDS:
+            return False
+        tasks = [*self._branches, *([self.main_task] if self.main_task else [])]
+        return branches.any_busy(tasks, set(self.waits.values()))
 
     def _patience_left(self) -> float:
         idle = self._host.monotonic() - self._active_at
