@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 import semel
+from semel.app import binding_of
+from semel.store.claiming import Agenda
 from semel.testing import sandbox
 from tests.support.waiting import eventually
 
@@ -73,3 +75,32 @@ async def test_children_take_their_workflows_priority_unless_they_have_their_own
 def test_a_priority_is_a_whole_number(shop, priority):
     with pytest.raises(semel.InvalidInput, match="priority must be a whole number from -1,000 to"):
         shop.action(name="step")(lambda ctx: None).once("k", priority=priority)
+
+
+async def test_a_slot_that_comes_free_during_a_read_goes_to_a_command_that_the_read_missed(
+    sqlite_url, monkeypatch
+):
+    app, order, gate = semel.App("shop", url=sqlite_url, concurrency=1), [], asyncio.Event()
+
+    @app.action
+    async def pay(ctx) -> None:
+        order.append(ctx.key)
+        await gate.wait()
+
+    async with app:
+        await pay.once("running").submit()
+        await eventually(lambda: order)
+        await pay.once("low").submit()
+        engine = binding_of(app).current()
+
+        async def slow_peek(work, peek=engine.ledger.peek):
+            found = await peek(work)
+            if isinstance(found, Agenda) and not gate.is_set():
+                await pay.once("high", priority=1).submit()
+                gate.set()
+                await eventually(lambda: engine.worker.free_slots)
+            return found
+
+        monkeypatch.setattr(engine.ledger, "peek", slow_peek)
+        await app.drain()
+    assert order == ["running", "high", "low"]

@@ -74,13 +74,15 @@ class Dispatcher:
         actions = worker.app.by_stored_name
         if self._hinted and await self._claim_without_agenda(actions):
             return True, _FIRST_POLL_SECONDS
-        self._priorities_seen = worker.ledger.commits_with_priority
+        self._priorities_seen, was_full = worker.ledger.commits_with_priority, not worker.free_slots
         agenda = await worker.ledger.peek(
             lambda tx: claiming.agenda(tx, worker.registry.name, list(actions))
         )
         read_at = worker.host.monotonic()
         if not worker.accepting or read_at >= worker.lease.valid_until:
             return False, SLOWEST_POLL_SECONDS
+        if was_full and worker.free_slots and self._has_new_priorities():
+            return False, 0.0  # the slot may have come free after a command that the agenda lacks
         due, self._with_queues = self._due(agenda, actions), agenda.queues_in
         only = None if len(due) > 1 else next(iter(due), self._only_due[0])
         self._only_due = (None if agenda.by_priority or agenda.queues_in else only, read_at)
