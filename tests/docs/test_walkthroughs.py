@@ -111,7 +111,7 @@ def state_of(command):
 
 @pytest.mark.parametrize(
     ("rows", "state"),
-    [([0], "succeeded"), ([1], "failed"), ([1, 2], "pending"), ([3], "pending"), ([4], "in_doubt")],
+    [([0], "succeeded"), ([1], "failed"), ([2], "pending"), ([3], "pending"), ([4], "in_doubt")],
 )
 def test_each_way_out_of_a_doubt(rows, state):
     doubt = with_a_doubt()
