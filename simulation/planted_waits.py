@@ -63,9 +63,10 @@ def divergence_unnoticed(right, earlier, action):
     return False
 
 
-@fault("runtime.idling:Idling._patience_left", "waits")
+@fault("runtime.idling:Idling._look", "waits")
 def slower_branch_diverges(right, idling):
-    return 0.0 if any(wait.diverges for wait in idling.waits) else right(idling)
+    is_held_back = any(wait.diverges for wait in idling.waits)
+    return idling._park(idling._parking()) if is_held_back else right(idling)
 
 
 @fault("runtime.earlier:EarlierChildren.renamed", "deploys")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 SAME_ANSWER = "every pass is told the same"
 _SLACK_SECONDS = 1e-5  # floats near the epoch are this coarse
+_ROLLING_SECONDS = 1.5  # how long old code may go on beside new
 
 
 @dataclass
@@ -34,6 +37,7 @@ class WaitAuditor:
         self._fail = world.fail
         self._itinerary = world.scenario.itinerary
         self._sent: dict[str, dict[int, Sent]] = {}  # by key, and then by value
+        self._sent_when_asked: set[tuple[str, int]] = set()  # by key and leg
         self._answers: dict[tuple[str, int], Any] = {}  # by key and leg
         self._earliest_end: dict[tuple[str, int], float] = {}
         self._timers: dict[tuple[str, str], float] = {}  # as on disk, by key and question
@@ -50,18 +54,30 @@ class WaitAuditor:
         if self._itinerary is None:
             return
         world, storm = self._world, self._world.scenario.storm_seconds
-        insist, moment = world.people.insist, lambda share: world.chance.uniform(0, share * storm)
+        chance, deploys = world.chance, self._itinerary.deploys
         for key, legs in self._itinerary.legs.items():
-            insist(f"journey {key}", lambda node, key=key: self._submit(node, key), moment(0.3))
-            receives = sum(leg.what == "receive" for leg in legs)
-            self._sent[key] = {next(world.scheduler.serials): Sent() for _ in range(receives)}
-            signals = [(SIGNAL, value) for value in self._sent[key]]
-            signals += [(f"race {n}", 0) for n, leg in enumerate(legs) if leg.what == "race"]
-            for signal in signals * world.chance.choice((1, 2)):
-                send = lambda node, key=key, signal=signal: self._send(node, key, *signal)  # noqa: E731
-                insist(f"signal {key} {signal}", send, moment(1.2))
+            start = chance.uniform(0, 0.3 * storm)
+            if deploys and chance.random() < 0.3:  # while old and new code are both at work
+                start += deploys[-1][0]
+            world.people.insist(f"journey {key}", lambda n, key=key: self._submit(n, key), start)
+            self._sent[key] = {}
+            for number, leg in enumerate(legs):
+                if leg.what == "race":
+                    self._send_in(start + chance.uniform(0, storm), key, f"race {number}")
+                elif leg.what == "receive" and chance.random() < 0.4:
+                    self._send_in(chance.uniform(0, storm), key, SIGNAL)
+                elif leg.what == "receive":
+                    self._sent_when_asked.add((key, number))
         for at, _ in self._itinerary.deploys:
-            world.scheduler.at(at, lambda: self._replace_old_nodes(share=0.7))
+            world.scheduler.at(at, lambda: self._replace_old_nodes(share=0.6))
+
+    def _send_in(self, seconds: float, key: str, name: str) -> None:
+        world, value = self._world, next(self._world.scheduler.serials)
+        if name == SIGNAL:
+            self._sent[key][value] = Sent()
+        for again in (0, world.chance.uniform(0, 1))[: world.chance.choice((1, 2))]:
+            send = functools.partial(self._send, key=key, name=name, value=value)
+            world.people.insist(f"signal {value} to {key}", send, seconds + again)
 
     async def _submit(self, node: Node, key: str) -> None:
         self._accepted_by.setdefault(key, set()).add(self.releases[node.process].version)
@@ -97,7 +113,9 @@ class WaitAuditor:
 
     def tidy_up(self) -> None:
         """Only the deploy is finished. A workflow that has diverged must go on by itself."""
-        self._replace_old_nodes(share=1.0)
+        deploys, now = self._itinerary.deploys if self._itinerary else [], self._world.scheduler.now
+        if not any(at <= now < at + _ROLLING_SECONDS for at, _ in deploys):
+            self._replace_old_nodes(share=1.0)
 
     # What passes are told.
 
@@ -121,6 +139,11 @@ class WaitAuditor:
     def asks(self, key: str, leg: int, seconds: float | None) -> None:
         end = math.inf if seconds is None else self._world.scheduler.now + seconds
         self._earliest_end.setdefault((key, leg), end)
+        if (key, leg) in self._sent_when_asked:
+            self._sent_when_asked.remove((key, leg))
+            chance = self._world.chance  # races are as it is parked, and as it times out
+            around = chance.choice((0.0, 0.5, max(0.0, (seconds or 0.0) - 0.02)))
+            self._send_in(around + chance.uniform(0, chance.choice((0.003, 0.03))), key, SIGNAL)
 
     def woke(self, key: str, leg: int) -> None:
         if self._world.scheduler.now < self._earliest_end[key, leg] - _SLACK_SECONDS:
@@ -168,8 +191,9 @@ class WaitAuditor:
         for _, row in changes:
             if row.action == JOURNEY and (row.reason or "").startswith("Diverged"):
                 self._world.counts["divergences"] += 1
-                if len(self._itinerary.deploys) < 1:
-                    self._fail("deploys", f"{row} diverged, and no code had changed")
+                is_renamed = re.search("asked for '[^']*/(charge|capture)'", row.reason or "")
+                if not (is_renamed and self._itinerary.deploys):
+                    self._fail("deploys", f"{row} diverged over a step that was never renamed")
 
     def effect(self) -> None:
         """The renamed step is one piece of work, under whichever name."""

@@ -14,7 +14,6 @@ from typing import Any
 _AMONG_TASKS = {
     ("asyncio.tasks", "_wait"): "fs",
     ("asyncio.tasks", "wait_for"): "fut",
-    ("asyncio.tasks", "_wait_for_one"): "todo",
     ("asyncio.taskgroups", "__aexit__"): "self",
     ("asyncio.taskgroups", "_aexit"): "self",
     ("asyncio.locks", "acquire"): "",

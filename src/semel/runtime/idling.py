@@ -23,7 +23,7 @@ from semel.runtime import branches
 # A pass that has only waited for this long leaves memory, and runs again when a child settles.
 IDLE_SECONDS = 60.0
 LOOK_SECONDS = 1.0
-# A task that nothing awaits cannot be seen from here until it makes its first call.
+# Some tasks, such as one that nothing awaits, cannot be seen until they make their first call.
 BRANCH_SECONDS = 0.1
 # A result or an exception takes two or three turns of the event loop to pass through each `gather`.
 TURNS_TO_UNWIND = 16
