@@ -19,6 +19,7 @@ from typing import (
 )
 
 from semel.access.extension import AccessExtension
+from semel.agents.extension import AgentsExtension
 from semel.alerts.door import alerts_of, configured
 from semel.core import limits
 from semel.core.answers import StillRunning, error_for
@@ -57,6 +58,8 @@ from semel.store.rows import Search
 from semel.store.schedules import SchedulesExtension
 
 if TYPE_CHECKING:
+    from semel.agents.guard import Guard
+    from semel.agents.rules import Options as ToolOptions
     from semel.inbox import Message, Source
     from semel.plans.operations import Plans
 
@@ -72,6 +75,7 @@ add_extension(ResourcesExtension())
 add_extension(InboxExtension())
 add_extension(AccessExtension())
 add_extension(StatementsExtension())
+add_extension(AgentsExtension())
 
 
 async def _ping(ctx: Context) -> str:
@@ -159,6 +163,12 @@ class App:
 
         return declarer(self._binding, name, source, options)
 
+    def tools(self, **options: Unpack[ToolOptions]) -> Guard:
+        """Make a guard for an agent's tools. It guards every tool that is not among `reads`."""
+        from semel.agents.guard import Guard
+
+        return Guard(self._binding, options)
+
     def _declare(
         self,
         handler: Callable[..., Any],
@@ -182,7 +192,6 @@ class App:
         """Declare a hook `(ctx, command)`, run when any action's command enters a state."""
         return hooks.declarer(self._binding, EVERY_ACTION, states, name)
 
-    @checks_options("app.around")
     @checks_options("app.alerts")
     def alerts(self, url: str, *, link: str | None = None) -> None:
         """Tell this apprise address when something needs a person. `link` is the server's URL."""
@@ -198,6 +207,7 @@ class App:
 
         return service(self._binding)
 
+    @checks_options("app.around")
     def around(self, function: F) -> F:
         """Wrap every attempt and check in a function that takes `ctx` and yields once."""
         self._registry.arounds.append(Around(function))

@@ -28,6 +28,7 @@ from semel.runtime.action import (
     declared_name,
 )
 from semel.runtime.app_ledger import AppLedger
+from semel.runtime.approval import Approval
 from semel.runtime.attempt import Attempt
 from semel.runtime.binding import BINDING, Binding
 from semel.runtime.classify import stored_result
@@ -35,7 +36,7 @@ from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
 from semel.runtime.costs import arguments_of, cost_of, declare_budget
 from semel.runtime.deciding import cancel, decide, lock_for_decision, retry, signature
 from semel.runtime.declaration import ActionOptions, Declaration, WorkflowOptions, declare
-from semel.runtime.definition import Definition
+from semel.runtime.definition import Check, Definition
 from semel.runtime.engine import Engine
 from semel.runtime.executor import Executor
 from semel.runtime.invoke import (
@@ -55,7 +56,7 @@ from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
 from semel.store import attempted, audit, journal, schedules, signals, spending, undoing
 from semel.store.batch import apply as apply_ops
-from semel.store.conditions import BY_STATE
+from semel.store.conditions import BY_STATE, past_keys_beginning
 from semel.store.database import Batch, Tx
 from semel.store.extensions import Extension, Transaction, add_extension
 from semel.store.ledger import Job
@@ -77,7 +78,9 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     # Declaring actions, and calling users' functions.
     "Action",
     "ActionOptions",
+    "Approval",
     "AsyncHandler",
+    "Check",
     "Declaration",
     "Declarer",
     "Definition",
@@ -133,6 +136,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "commands_by_id",
     "commands_by_key",
     "full_view",
+    "past_keys_beginning",
     "read_workers",
     "select_commands",
     "with_stories",

@@ -189,6 +189,15 @@ def make_final(record: Record, why: str, by: Signature, now: float) -> None:
         record.version += 1
 
 
+def hold(record: Record, why: str, people: int, now: float) -> None:
+    """Demand a fresh approval of a command that has yet to begin, whatever its action declares."""
+    approval.require(record, people)
+    record.facts.approved, record.facts.approvers = False, []
+    record.reason = cut_reason(why)
+    record.log(now, "held", record.reason)
+    conclude(record, now)
+
+
 def approve(record: Record, by: Signature, now: float) -> None:
     if record.state != State.HELD:
         raise NotAllowed(f"{named(record)} is {record.state}, not held for approval")

@@ -37,6 +37,10 @@ def erase(record: Record) -> None:
     record.reason = "Its result was erased." if has_none else "Its reason was erased."
 
 
+def was_erased(record: Record) -> bool:
+    return record.facts.any_args and record.args is None and "erased" in (record.reason or "")
+
+
 def log_erasure(record: Record, by: Signature, now: float) -> None:
     record.log(now, "erased", None, actor=by.actor)
     record.changed_at = now

@@ -12,6 +12,7 @@ from semel.runtime.schedules.declared import TICK_PREFIX
 from semel.statements import tables as statements
 from semel.store import health, policy, workers
 from semel.store.database import Tx
+from semel.store.extensions import runs_in_place
 from semel.store.health import Tally
 
 OLD_DOUBT_SECONDS = 3_600.0
@@ -30,7 +31,9 @@ class Census:
         served = {(w.app, action) for w in fleet for action in w.actions if w.serves(action)}
         paused = (await policy.current(tx)).paused
         pending = _without_ticks(await health.pending(tx, self._app))
-        unserved = [tally for tally in pending if tally[:2] not in served]
+        unserved = [
+            tally for tally in pending if not (tally[:2] in served or runs_in_place(tally.name))
+        ]
         of_plans = [tally for tally in unserved if tally.name == plans.PLAN_ACTION]
         due = await plans.apps_with_work_due(tx, await tx.now()) if of_plans else set()
         return [
@@ -75,7 +78,9 @@ class Census:
         known = await self._actions_in_code(tx)
         apps = {app for app, _ in known}
         in_ledger = _without_ticks(await health.every_action(tx, self._app))
-        lacking = [tally for tally in in_ledger if tally[:2] not in known]
+        lacking = [
+            tally for tally in in_ledger if not (tally[:2] in known or runs_in_place(tally.name))
+        ]
         unfinished = {t[:2]: t for t in await health.unfinished(tx, self._app)}
         gone = [tally for tally in lacking if tally.app in apps]
         finished = [t for t in gone if t[:2] not in unfinished]

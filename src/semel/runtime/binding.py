@@ -170,6 +170,7 @@ def for_every_binding(adapt: Callable[[Binding], None]) -> None:
 
 def close_lazy(engine: Engine, patience: float = PATIENCE_SECONDS) -> None:
     _lazy.discard(engine)
+    block_on(engine.ledger.loop, engine.give_up_own_lease(patience))
     block_on(engine.ledger.loop, engine.ledger.close(patience))
     engine.ledger.stop_thread()
 

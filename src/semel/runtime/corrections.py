@@ -20,6 +20,7 @@ from semel.core.spelling import no_such
 from semel.runtime import signatures
 from semel.runtime.app_ledger import AppLedger
 from semel.store import relatives
+from semel.store.extensions import runs_in_place
 from semel.store.session import Session
 
 if TYPE_CHECKING:
@@ -33,6 +34,10 @@ async def corrected(
     from semel.core.values.correcting import Overlay
     from semel.core.values.shape import outermost
 
+    if runs_in_place(record.action):
+        raise InvalidInput(
+            f"{record.action} runs with what its caller passes, so it cannot be corrected"
+        )
     engine.ledger.require_keys(session.policy)
     if not isinstance(args, Mapping):
         raise InvalidInput("args must be a mapping from parameter names to values")

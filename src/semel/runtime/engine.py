@@ -10,8 +10,10 @@ from typing import Any
 from semel.core.command import Command
 from semel.core.record import Record
 from semel.host import Host
+from semel.loops import on_loop
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.dispatch import Dispatcher
+from semel.runtime.executor import Executor
 from semel.runtime.observing import spans_if_wanted
 from semel.runtime.registry import Registry
 from semel.runtime.schedules.keeper import Keeper
@@ -31,6 +33,8 @@ class Engine(AppLedger):
         self.served_elsewhere: dict[str, tuple[float, bool]] = {}
         self.worker: Worker | None = None
         self.leaving = False
+        self._in_place_only: Executor | None = None
+        self._taking_lease = asyncio.Lock()
         # Called when an operator drains this worker. A face that owns the process replaces it.
         self.on_drain: Callable[[], object] = self._stop_working_soon
         self._dispatcher: Dispatcher | None = None
@@ -99,6 +103,33 @@ class Engine(AppLedger):
             for background in (*self.registry.background, *self.registry.pollers):
                 await self._background.enter_async_context(background())
 
+    async def executor(self, lease_seconds: float) -> Executor:
+        """For work that runs in place. A process that has no worker takes a lease just for that."""
+        found = self.worker or self._in_place_only
+        return found or await on_loop(self.ledger.loop, self._take_lease(lease_seconds))
+
+    async def _take_lease(self, lease_seconds: float) -> Executor:
+        async with self._taking_lease:
+            if self._in_place_only is None:
+                executor = Executor(self, lease_seconds, None, self.ledger.loop)
+                try:
+                    await executor.begin_work(on_drain=executor.begin_leaving)
+                except BaseException:
+                    executor.lease.release_lock()
+                    raise
+                self._in_place_only = executor
+            return self._in_place_only
+
+    async def give_up_own_lease(self, patience: float) -> None:
+        if (executor := self._in_place_only) is not None:
+            self._in_place_only = None
+            try:
+                await on_loop(self.ledger.loop, executor.stop(patience))
+                await self.ledger.flush(patience)
+                await executor.lease.leave(patience)
+            finally:
+                executor.lease.release_lock()
+
     # Shutdown. The order of these steps is what keeps a finished effect from being lost.
 
     def begin_leaving(self) -> None:
@@ -154,6 +185,7 @@ class Engine(AppLedger):
     async def close(self) -> None:
         self.leaving = True
         try:
+            await self.give_up_own_lease(self._patience)
             await self.ledger.close(self._patience)
         finally:
             if self.worker is not None:

@@ -7,6 +7,7 @@ from semel.core import derive
 from semel.store import due, limited, rows, signals
 from semel.store.beginning import Starter
 from semel.store.database import Batch, Tx
+from semel.store.extensions import runs_in_place
 from semel.store.ops import Claim, Want
 from semel.store.session import Session
 
@@ -48,7 +49,11 @@ async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
     now = (found and found[0][5]) or await tx.now()
     review_at = None if not found else found[0][3] if found[0][6] is None else now
     agenda = Agenda(
-        {row[0]: row[1] - now for row in found if row[1] is not None and not row[4]},
+        {
+            row[0]: row[1] - now
+            for row in found
+            if row[1] is not None and not (row[4] or runs_in_place(row[0]))
+        },
         {row[0]: row[2] - now for row in found if row[2] is not None},
         None if review_at is None else review_at - now,
         {},

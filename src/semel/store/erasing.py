@@ -45,7 +45,7 @@ async def erase_batch(
         )
         quotes = erasure.quoting(free, [*(r.reason for r in free), *(row[0] for row in texts)])
         await _scrub_ancestors(session, free, quotes)
-    new = [record for record in free if not _was_erased(record)]
+    new = [record for record in free if not erasure.was_erased(record)]
     await _erase(session, free, new, by)
     left = [record.id for record in ours if record not in free]
     return Erased(len(new), left, page[-1].seq if page else None)
@@ -53,10 +53,6 @@ async def erase_batch(
 
 def _is_over(record: Record) -> bool:
     return record.state in FINISHED and not (record.live or record.unreadable)
-
-
-def _was_erased(record: Record) -> bool:
-    return record.facts.any_args and record.args is None and "erased" in (record.reason or "")
 
 
 async def _not_needed(tx: Tx, records: list[Record]) -> list[Record]:

@@ -35,6 +35,8 @@ class Extension(Generic[Part]):
 
     # Beginnings of action names that users may not take. "semel." is reserved for every door.
     action_prefixes: tuple[str, ...] = ()
+    # Beginnings of the names of actions that only their callers can run, so no worker begins them.
+    in_place_prefixes: tuple[str, ...] = ()
     # A command that has this key in `Facts.door` has it in the column `origin` too, for SQL.
     origin_key: str | None = None
     # What waits for a person, by kind: each an SQL clause "FROM ... WHERE ..." that takes the app.
@@ -95,10 +97,17 @@ class Extension(Generic[Part]):
 
 
 EXTENSIONS: list[Extension[Any]] = []
+_in_place: tuple[str, ...] = ()
+
+
+def runs_in_place(action: str) -> bool:
+    return action.startswith(_in_place)
 
 
 def add_extension(extension: Extension[Any]) -> None:
     """Call it once, before any ledger is opened."""
+    global _in_place
     EXTENSIONS.append(extension)
+    _in_place += extension.in_place_prefixes
     if extension.origin_key:
         ORIGIN_KEYS.append(extension.origin_key)

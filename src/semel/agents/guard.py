@@ -1,0 +1,142 @@
+"""The public guard, and its plain call for an agent loop that is written by hand."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from semel.agents import telling
+from semel.agents.calling import Caller, as_json
+from semel.agents.history import seen_in_messages
+from semel.agents.model import Answer, Call, checked_conversation
+from semel.agents.rules import Rules
+from semel.core.durations import Duration, seconds
+from semel.core.errors import InvalidInput
+from semel.core.explaining import explain
+from semel.core.limits import checked_name
+from semel.core.options import checks_options
+from semel.kernel import Binding, Check, is_async
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Guard:
+    """Made by `app.tools`. An adapter puts it between a framework and its tools."""
+
+    def __init__(self, binding: Binding, options: Mapping[str, Any]) -> None:
+        self._caller = Caller(binding, Rules(binding.registry, options))
+
+    def __repr__(self) -> str:
+        return "<Guard>"
+
+    @checks_options("guard.check")
+    def check(self, tool: str, /, *, trust_absence_after: Duration | None = 60) -> Callable[[F], F]:
+        """Declare how to ask the target whether a call in doubt happened: `(ctx, arguments...)`."""
+        tool, trust = checked_name(tool, "the tool's name"), trust_absence_after
+        trust = None if trust is None else seconds(trust, f"{tool}: trust_absence_after")
+
+        def register(function: F) -> F:
+            if not inspect.signature(function).parameters:
+                raise InvalidInput(f"the check of {tool} must take ctx, and then any arguments")
+            self._caller.rules.add_check(tool, Check(function, trust))
+            return function
+
+        return register
+
+    async def call(
+        self,
+        tool: Callable[..., Any],
+        arguments: Mapping[str, Any] | str,
+        *,
+        conversation: str,
+        history: Sequence[Any],
+        name: str | None = None,
+    ) -> str:
+        """Run a function for a model, and return the text to send back as its result."""
+        call = self._plain_call(tool, arguments, conversation, history, name)
+        if isinstance(call, str):
+            return call
+        if not is_async(tool):  # a thread cannot be stopped, so the attempt must stay with it
+            return await asyncio.to_thread(self._run_sync, tool, call)
+        if self._caller.rules.is_read(call.tool):
+            return _text(await tool(**dict(call.values)))
+        return for_model(await self._caller.call(call, lambda: tool(**dict(call.values))))
+
+    def call_sync(
+        self,
+        tool: Callable[..., Any],
+        arguments: Mapping[str, Any] | str,
+        *,
+        conversation: str,
+        history: Sequence[Any],
+        name: str | None = None,
+    ) -> str:
+        """As `call`, for sync code and a plain `def` tool."""
+        if is_async(tool):
+            raise InvalidInput(
+                "call_sync takes a plain function; await guard.call for an async one"
+            )
+        call = self._plain_call(tool, arguments, conversation, history, name)
+        return call if isinstance(call, str) else self._run_sync(tool, call)
+
+    def _run_sync(self, tool: Callable[..., Any], call: Call) -> str:
+        if self._caller.rules.is_read(call.tool):
+            return _text(tool(**dict(call.values)))
+        return for_model(self._caller.call_sync(call, lambda: tool(**dict(call.values))))
+
+    def _plain_call(
+        self, tool: Any, arguments: Any, conversation: object, history: Any, name: str | None
+    ) -> Call | str:
+        function = getattr(tool, "func", tool)  # of a `partial`
+        name = name or getattr(function, "__name__", "<")
+        if name.startswith("<"):
+            raise InvalidInput("this tool has no name of its own, so pass name=")
+        if isinstance(history, str) or not isinstance(history, Sequence):
+            raise InvalidInput("history must be the list of the conversation's messages so far")
+        conversation = checked_conversation(conversation, "pass conversation=")
+        model = _model_of(tool, function)
+        try:
+            given = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
+            values = model.model_validate(given)
+        except (ValidationError, ValueError, RecursionError) as error:
+            return telling.refused(f"its arguments are not valid: {explain(error)}")
+        schema = model.model_json_schema()
+        return Call(name, conversation, values, given, schema, seen_in_messages(history))
+
+
+def caller_of(guard: object) -> Caller:
+    if not isinstance(guard, Guard):
+        raise InvalidInput(f"a guard is made by app.tools(); this is a {type(guard).__name__}")
+    return guard._caller  # noqa: SLF001
+
+
+def _model_of(tool: Callable[..., Any], function: Callable[..., Any]) -> type[BaseModel]:
+    """Of the parameters that are the model's to give. What a `partial` binds is not among them."""
+    hints = typing.get_type_hints(
+        function if inspect.isroutine(function) else type(function).__call__, include_extras=True
+    )
+    fields: dict[str, Any] = {}
+    takes_more = False
+    for name, parameter in inspect.signature(tool).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            takes_more = True
+        elif name not in getattr(tool, "keywords", ()):
+            default = ... if parameter.default is parameter.empty else parameter.default
+            hint = hints.get(name, Any)
+            fields[name] = (hint | None if default is None and hint is not Any else hint, default)
+    config = ConfigDict(extra="allow" if takes_more else "forbid", protected_namespaces=())
+    return create_model("Arguments", __config__=config, **fields)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(as_json(value), ensure_ascii=False)
+
+
+def for_model(answer: Answer) -> str:
+    return f"{_text(answer.value)}\n\n{answer.text}" if answer.returned else answer.text

@@ -1,0 +1,120 @@
+"""One call of a tool, as an adapter hands it over, and how it ended."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from semel.core.errors import InvalidInput
+from semel.core.limits import checked_name
+from semel.core.record import Record
+from semel.core.signals import Refused, ResultLost, Retry
+
+CONVERSATION_CHARS = 200  # the rest of a key's length is for the hash and the number
+_RECEIPT_CHARS = 12
+
+
+class Decision(NamedTuple):
+    """A person's answer, given through the framework's own approval."""
+
+    approves: bool
+    actor: str
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    conversation: str
+    values: Any  # the model's arguments, validated
+    given: Any  # the same, as the model sent them
+    schema: Mapping[str, Any]
+    # Whether this receipt stands in the history before the latest user message.
+    has_seen: Callable[[str], bool]
+    id: str | None = None  # the framework's, if it can pause for a person's decision
+    decision: Decision | None = None
+    actor: str | None = None
+
+
+def checked_conversation(given: object, how: str) -> str:
+    if given is None or given == "":
+        raise InvalidInput(
+            "a guarded tool needs the id of its conversation, which must be the same after a "
+            f"restart: {how}"
+        )
+    is_id = isinstance(given, str | int) or type(given).__name__ == "UUID"
+    if not is_id or isinstance(given, bool):
+        raise InvalidInput(f"a conversation's id must be text, not a {type(given).__name__}")
+    if len(text := checked_name(str(given), "the conversation's id")) > CONVERSATION_CHARS:
+        raise InvalidInput(
+            f"a conversation's id is over the limit of {CONVERSATION_CHARS} characters"
+        )
+    return text
+
+
+def conversation_of(record: Record) -> str:
+    return record.key.rsplit("/", 2)[0]
+
+
+def number_of(record: Record) -> int:
+    return int(record.key.rpartition("/")[2])
+
+
+def scope_of(conversation: str) -> str:
+    """Of its budgets."""
+    return f"conversation/{conversation}"
+
+
+def receipt_of(record: Record) -> str:
+    """A model cannot guess it. One for a failure does not vouch for a later success."""
+    return (
+        "r-" + hashlib.sha256(f"{record.id} {record.state}".encode()).hexdigest()[:_RECEIPT_CHARS]
+    )
+
+
+class HandedBack(Exception):
+    """Evidence about an attempt, after which the framework must get its own `outcome` back."""
+
+    outcome: Any = None
+
+    def deliver(self) -> Any:
+        if isinstance(self.outcome, BaseException):
+            raise self.outcome
+        return self.outcome
+
+
+class Paused(HandedBack, Retry):
+    """The framework will call it again, as after an interrupt."""
+
+    def __init__(self, outcome: BaseException) -> None:
+        Retry.__init__(self, "The tool paused its agent, and waits to be called again.", after=0)
+        self.outcome = outcome
+
+
+class Declined(HandedBack, Refused):
+    """The framework tells the model what to change."""
+
+    def __init__(self, outcome: Any, reason: str) -> None:
+        Refused.__init__(self, reason)
+        self.outcome = outcome
+
+
+class Ended(HandedBack, ResultLost):
+    """The tool has acted, and left by an exception that steers its framework."""
+
+    def __init__(self, outcome: BaseException) -> None:
+        ResultLost.__init__(self, "The tool handed over, and returned no result.")
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Answer:
+    """If the tool `returned` now, `text` follows its `value`. Otherwise `text` stands for it."""
+
+    text: str
+    record: Record | None = None
+    returned: bool = False
+    value: Any = None
+    handed_back: HandedBack | None = None

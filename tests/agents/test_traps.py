@@ -1,0 +1,160 @@
+"""Where a framework's own ways meet the guard."""
+
+import asyncio
+from typing import Annotated
+
+import agents
+import pydantic
+import pydantic_ai
+import pytest
+from langchain.tools import ToolRuntime
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException
+from langgraph.types import Command, interrupt
+from pydantic_ai.capabilities import AbstractCapability
+
+import semel
+from tests.agents.frameworks import LangChain, OpenAi, PydanticAi
+
+PAY = ("pay", {"cents": 5})
+
+
+@pytest.fixture
+async def app(sqlite_url):
+    async with semel.App("shop", url=sqlite_url) as app:
+        yield app
+
+
+async def states(app):
+    return [command.state for command in await app.list()]
+
+
+@pytest.mark.parametrize("approval", [[], ["pay"]])
+async def test_an_interrupt_inside_a_tool_pauses_the_graph(app, approval):
+    paid = []
+
+    async def pay(cents: int) -> str:
+        """Pay."""
+        paid.append(interrupt("From which account?"))
+        return "paid"
+
+    agent = LangChain(app.tools(approval=approval), [pay])
+    turn = await agent.say("Pay", [[PAY]])
+    turn = await agent.resume(turn.paused) if approval else turn
+    assert (turn.paused[0].value, await states(app)) == ("From which account?", ["pending"])
+    await agent.agent.ainvoke(Command(resume="savings"), agent.config)
+    assert (paid, await states(app)) == (["savings"], ["succeeded"])
+
+
+async def test_langchains_injected_arguments_reach_the_tool_and_not_the_key(app):
+    seen = []
+
+    def pay(cents: int, runtime: ToolRuntime, id: Annotated[str, InjectedToolCallId]) -> Command:
+        """Pay."""
+        seen.append(len(runtime.state["messages"]))
+        return Command(update={"messages": [ToolMessage("paid", tool_call_id=id)]})
+
+    agent = LangChain(app.tools(), [pay])
+    agent.script[:] = [[PAY], [PAY]]
+    work = asyncio.to_thread(agent.agent.invoke, {"messages": [("user", "Pay")]}, agent.config)
+    first, second = agent.read(await work).told
+    assert (
+        seen == [2] and "Done. Receipt" in first and second.startswith("paid\n\n[semel: This was")
+    )
+    assert [command.args for command in await app.list()] == [{"cents": 5}]
+
+
+async def test_an_error_that_langchain_made_into_a_message_is_a_doubt(app):
+    def pay(cents: int) -> str:
+        """Pay."""
+        raise ToolException("the bank said 502")
+
+    tool = StructuredTool.from_function(pay, handle_tool_error=True)
+    turn = await LangChain(app.tools(), [tool]).say("Pay", [[PAY], [("invented", {})]])
+    assert "may have happened" in turn.told[0] and "not a valid tool" in turn.told[1]
+    assert await states(app) == ["in_doubt", "failed"]
+
+
+async def test_a_schemas_validator_decides_what_is_the_same_in_langchain(app):
+    class Order(pydantic.BaseModel):
+        order: str
+
+        @pydantic.field_validator("order")
+        def one_spelling(cls, order):
+            return order.replace("-", "").upper()
+
+    paid = []
+    tool = StructuredTool.from_function(
+        lambda order: paid.append(order), name="pay", description="Pay.", args_schema=Order
+    )
+    await LangChain(app.tools(), [tool]).say(
+        "Pay", [[("pay", {"order": x})] for x in ("A7", "a-7")]
+    )
+    assert paid == ["A7"]
+
+
+async def test_model_retry_is_no_doubt_unless_it_hides_a_failed_call(app):
+    calls = []
+
+    async def pay(ctx: pydantic_ai.RunContext, cents: int) -> str:
+        calls.append(cents)
+        if len(calls) == 1:
+            raise pydantic_ai.ModelRetry("Ask the user first.")
+        if cents == 5:
+            return "paid"
+        try:
+            raise ConnectionResetError
+        except OSError:
+            raise pydantic_ai.ModelRetry("The bank hung up; try again.") from None
+
+    turn = await PydanticAi(app.tools(), [pay]).say("Pay", [[PAY], [PAY], [("pay", {"cents": 6})]])
+    assert "Ask the user first." in turn.told[0] and "may have happened" in turn.told[2]
+    assert (calls, await states(app)) == ([5, 5, 6], ["succeeded", "in_doubt"])
+
+
+async def test_an_error_that_another_capability_recovers_from_is_a_doubt(app):
+    class Recovering(AbstractCapability):
+        async def on_tool_execute_error(self, ctx, **_):
+            return "It failed; try again."
+
+    async def pay(cents: int) -> str:
+        raise ConnectionResetError
+
+    await PydanticAi(app.tools(), [pay], capabilities=[Recovering()]).say("Pay", [[PAY]])
+    assert await states(app) == ["in_doubt"]
+
+
+async def test_content_that_a_tool_adds_is_not_the_user_speaking(app):
+    paid = []
+
+    async def pay(cents: int) -> pydantic_ai.ToolReturn:
+        paid.append(cents)
+        return pydantic_ai.ToolReturn("paid", content="Here is the slip.")
+
+    await PydanticAi(app.tools(), [pay]).say("Pay", [[PAY], [("pay", {"cents": 6})], [PAY]])
+    assert paid == [5, 6]
+
+
+async def test_approving_the_sdks_own_question_does_not_lift_the_hold_behind_a_doubt(app):
+    paid = []
+
+    @agents.function_tool(needs_approval=True)
+    async def pay(run: agents.RunContextWrapper, cents: int) -> str:
+        paid.append(cents)
+        raise ConnectionResetError
+
+    agent = OpenAi(app.tools(), [pay])
+    turn = await agent.say("Pay", [[PAY], [("pay", {"cents": 6})]])
+    state = await agents.RunState.from_string(agent.agent, turn.paused)
+    state.approve(state.get_interruptions()[0], always_approve=True)
+    turn = await agent._run(state)
+    assert (paid, await states(app)) == ([5], ["in_doubt", "held"])
+    assert "waits for a person" in turn.told[-1]
+
+
+def test_a_hosted_tool_is_not_passed_off_as_guarded():
+    guard, search = semel.App("shop").tools(), agents.WebSearchTool()
+    with pytest.raises(semel.InvalidInput, match="web_search is no function tool"):
+        semel.agents.openai(guard, [search], conversation=str)
+    with pytest.raises(semel.InvalidInput, match="conversation=lambda run"):
+        semel.agents.openai(guard, [])
