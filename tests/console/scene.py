@@ -69,11 +69,19 @@ class Shop:
     """`effects` is what the targets have seen, and `faults` what they do next under a key."""
 
     def __init__(self, url):
-        self.app = app = semel.App("shop", url=url)
+        self.url, self.app = url, semel.App("shop", url=url)
         self.effects, self.faults = collections.Counter(), {}
         self.banners, self.stuck_pages, self.received = {}, set(), []
+        self.pages = {"home": "Home page", "basket": "Basket", "checkout": "Checkout"}
         self.late = asyncio.Event()
+        vars(self).update(self._declare(self.app))
 
+    def second_app(self):
+        """The same code and targets, for another worker."""
+        self._declare(app := semel.App("shop", url=self.url))
+        return app
+
+    def _declare(self, app):
         def act(name):
             fault = self.faults[name].pop(0) if self.faults.get(name) else None
             if not isinstance(fault, semel.Refused | semel.Retry):
@@ -123,15 +131,12 @@ class Shop:
         async def deploys(ctx, message: Message) -> None:
             pass
 
-        self.payout, self.refund, self.send_receipt = payout, refund, send_receipt
-        self.book_courier, self.fulfil = book_courier, fulfil
-        self._declare_for_plans(act)
+        self._declare_for_plans(app, act)
+        return {each.name: each for each in (payout, refund, send_receipt, book_courier, fulfil)}
 
-    def _declare_for_plans(self, act):
-        app = self.app
+    def _declare_for_plans(self, app, act):
         app.budget("emails", default=1_000)
         app.event("sold_out", SoldOut)
-        self.pages = {"home": "Home page", "basket": "Basket", "checkout": "Checkout"}
         app.options("pages")(lambda: self.pages)
 
         @app.action(idempotent=True)
@@ -175,6 +180,15 @@ class Shop:
         with contextlib.suppress(semel.InDoubt):
             await self.payout.once(key, **options).run(account, cents)
         return await self.app.get("payout", key)
+
+    async def checked(self, *doubts):
+        """Wait for their checks, whose answers change their versions."""
+
+        async def is_asked(doubt):
+            return "checked" in [line.event for line in (await self.app.command(doubt.id)).history]
+
+        for doubt in doubts:
+            await eventually(lambda doubt=doubt: is_asked(doubt))
 
     async def conflict(self, key, **options):
         doubt = await self.doubt(key, "A-1187", 41_900, **options)
@@ -265,10 +279,11 @@ class Shop:
 
 
 @contextlib.asynccontextmanager
-async def served(app, *, work=True, hosts=()):
+async def served(app, *, work=True, hosts=(), prefix=""):
     """The server, with `url` and a token for each role in `tokens`."""
     with serving.listen("127.0.0.1", 0) as listener:
         server = serving.HttpServer(app, listener, hosts)
+        server._uvicorn.config.root_path = prefix  # which a proxy strips
         async with app.open(work=work):
             server.engine, server.url = app._binding.engine, serving.address_of(listener)
             server.tokens = {r: await tokens.create(server.engine, r, r) for r in tokens.ROLES}

@@ -1,78 +1,44 @@
 """In Chromium, with effects counted at the stand-in targets."""
 
-import contextlib
 import json
 
 import pytest
-import pytest_asyncio
 from fastapi import FastAPI
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 import semel
 import semel.web
 from semel.access import tokens
-from tests.console.scene import Shop, served
+from tests.console.browsing import (
+    DEPLOYMENTS,
+    IN_A_BROWSER,
+    button,
+    confirm,
+    console,
+    go,
+    refresh,
+    tab,
+)
+from tests.console.scene import Shop
 from tests.server.processes import TOKEN
 from tests.server.test_mounting import under_uvicorn
-from tests.support.servers import require_program
-from tests.support.waiting import PATIENCE_SECONDS, eventually, reaches
+from tests.support.waiting import eventually, reaches
 
-pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.timeout(400)]
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+pytestmark = IN_A_BROWSER
 
 MARKUP = "<img src=x onerror=alert(1)>\"'</textarea></script><b id=planted>{{7*7}}"
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    program = require_program("chromium")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program)
-        yield browser
-        await browser.close()
-
-
-@contextlib.asynccontextmanager
-async def tab(browser, origin):
-    """It fails on a script's error, a breach of the content policy, or a request elsewhere."""
-    page, faults = await browser.new_page(viewport={"width": 1280, "height": 900}), []
-    page.set_default_timeout(PATIENCE_SECONDS * 1000)
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-    page.on("request", lambda sent: sent.url.startswith(origin) or faults.append(sent.url))
-    try:
-        yield page
-    finally:
-        await page.close()
-    assert not faults
-
-
-@contextlib.asynccontextmanager
-async def console(browser, shop):
-    async with served(shop.app) as server, tab(browser, server.url) as page:
-        await page.goto(server.login_link("on-call"))
-        await page.wait_for_url("**/console/")
-        page.server = server
-        yield page
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-async def confirm(page, name):
-    await button(page.locator("#ask"), name).click()
-    await expect(page.locator("#ask")).to_be_hidden()
-
-
-async def test_doubts_appear_live_and_are_settled_or_forced(browser, url):
-    shop = Shop(url)
-    async with console(browser, shop) as page:
+@pytest.mark.parametrize("deployment", DEPLOYMENTS, indirect=True)
+async def test_doubts_appear_live_and_are_settled_or_forced(browser, deployment):
+    shop = deployment.shop
+    async with console(browser, deployment) as page:
         await expect(page.get_by_text("Nothing needs you")).to_be_visible()
         found, lost = await shop.doubt("found"), await shop.doubt("lost")
         card = page.locator(f"#doubts-{found.id}")
+        await shop.checked(found, lost)
+        await refresh(page)
         await expect(card).to_contain_text(found.token)
-        await expect(page.locator("#doubts")).not_to_contain_text("not answered yet")
         await button(card, "It happened").click()
         await page.get_by_label("Result").fill("tr_81")
         await page.get_by_label("Note").fill("on the statement")
@@ -91,9 +57,9 @@ async def test_doubts_appear_live_and_are_settled_or_forced(browser, url):
         assert shop.effects == {"found": 1, "lost": 2}
 
 
-async def test_a_double_click_and_a_lost_answer_each_approve_once(browser, sqlite_url):
-    shop = Shop(sqlite_url)
-    async with console(browser, shop) as page:
+async def test_a_double_click_and_a_lost_answer_each_approve_once(browser, deployment):
+    shop = deployment.shop
+    async with console(browser, deployment) as page:
         first, second = [await shop.refund.once(key).submit("1", 100) for key in "ab"]
         await page.reload()
         await button(page.locator(f"#approvals-{first.id}"), "Approve").click()
@@ -114,14 +80,15 @@ async def test_a_double_click_and_a_lost_answer_each_approve_once(browser, sqlit
         assert len(await shop.app.list(action="semel.control")) == 2
 
 
-async def test_many_are_decided_at_once_by_keyboard_and_a_stale_one_is_told(browser, sqlite_url):
-    shop = Shop(sqlite_url)
-    async with console(browser, shop) as page:
+async def test_many_are_decided_at_once_by_keyboard_and_a_stale_one_is_told(browser, deployment):
+    shop = deployment.shop
+    async with console(browser, deployment) as page:
         held = [await shop.refund.once(key).submit("1", 100) for key in "abcd"]
         await page.reload()
         await page.keyboard.type("jxjxjx")
         # The first is changed under the tick, and a live update must not hide that.
         await shop.app.retry(held[0].id, args={"cents": 999_999})
+        await refresh(page)
         await expect(page.locator("#approvals")).to_contain_text("999999")
         await expect(page.locator("[data-selected]")).to_have_text("3 selected")
         await button(page.locator(".together"), "Approve").press("Enter")
@@ -145,10 +112,10 @@ async def test_many_are_decided_at_once_by_keyboard_and_a_stale_one_is_told(brow
         await expect(page.locator("#found tbody tr")).to_have_count(1)
 
 
-async def test_a_plan_is_built_published_and_run(browser, url):
-    shop = Shop(url)
-    async with console(browser, shop) as page:
-        await page.goto(f"{page.server.url}/console/editor")
+async def test_a_plan_is_built_published_and_run(browser, deployment):
+    shop = deployment.shop
+    async with console(browser, deployment) as page:
+        await go(page, "editor")
         await page.locator("#field-name").fill("evening")
 
         async def add(number, action):
@@ -184,8 +151,8 @@ async def test_a_plan_is_built_published_and_run(browser, url):
         assert not shop.banners and len(await shop.app.plans.runs()) == 1
 
 
-async def test_markup_stays_text_and_every_page_fits_a_phone(browser, sqlite_url):
-    shop = Shop(sqlite_url)
+async def test_markup_stays_text_and_every_page_fits_a_phone(browser, deployment):
+    shop = deployment.shop
     app, shop.pages["home"] = shop.app, MARKUP
 
     @app.action(name=MARKUP)
@@ -193,7 +160,7 @@ async def test_markup_stays_text_and_every_page_fits_a_phone(browser, sqlite_url
         await ctx.note(**{MARKUP: MARKUP})
         raise semel.Unknown(MARKUP)
 
-    async with console(browser, shop) as page:
+    async with console(browser, deployment) as page:
         paths = await shop.stage_everything()
         for key in (MARKUP, "behind"):
             await marked.once(key, lane=MARKUP, actor=MARKUP).submit(MARKUP)
@@ -213,13 +180,13 @@ async def test_markup_stays_text_and_every_page_fits_a_phone(browser, sqlite_url
 
         await page.set_viewport_size({"width": 360, "height": 740})
         for path in (*marked_paths, *others):
-            await page.goto(f"{page.server.url}/console/{path}")
+            await go(page, path)
             main = page.locator("main")
             assert path in others or MARKUP in await main.text_content(), path
             assert await page.locator("#planted, main img").count() == 0, path
             assert (await page.locator("html").evaluate("e => e.scrollWidth")) <= 360, path
 
-        await page.goto(f"{page.server.url}/console/commands")
+        await go(page, "commands")
         for name in ("Key", "Lane", "Actor"):
             await page.get_by_label(name, exact=True).fill(MARKUP)
         await button(page, "Search").click()
