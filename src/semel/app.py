@@ -499,6 +499,7 @@ class App:
             engine, lambda session: deciding.retry(session, engine, id, by, force=force, args=args)
         )
 
+    @checks_options("app.cancel")
     async def cancel(
         self,
         id: str,
@@ -506,10 +507,17 @@ class App:
         actor: str | None = None,
         note: str | None = None,
         version: int | None = None,
+        interrupt: bool = False,
+        attempt: int | None = None,
     ) -> Command:
-        """Allow no further attempt, ever. An effect under way is not interrupted."""
+        """Allow no further attempt, ever. With `interrupt`, cut off an async handler as well.
+
+        It then waits a moment for the handler to end. One that has not is still `running`.
+        """
+        from semel.operations import cancelling
+
         engine, by = await self._binding.ready(), deciding.signature(actor, note, version)
-        return await deciding.decide(engine, lambda s: deciding.cancel(s, engine, id, by))
+        return (await cancelling.cancel(engine, id, by, interrupt=interrupt, attempt=attempt))[0]
 
     async def approve(
         self,

@@ -48,5 +48,6 @@ def test_no_evidence_at_all_lets_a_doubt_be_guessed_away():
             assert not (evidence.unknown or evidence.under_way)
         if state in ("pending", "held"):
             assert evidence.stop is None and evidence.attempts_remain
-            assert not evidence.unknown or evidence.inside_window or evidence.forced
+            excused = evidence.inside_window or evidence.forced or evidence.resends
+            assert not evidence.unknown or excused
     assert reached == set(State)

@@ -46,7 +46,9 @@ async def test_reused_stale_and_malformed_controls(api, shop):
     stale = await api.control("approve", held, "a-1", stateVersion=held["version"] + 1)
     assert (stale.status_code, stale.json()["type"]) == (409, "urn:semel:problem:stale")
     assert (await api.control("approve", held, "a-1")).status_code == 422
-    assert (await api.control("approve", {**held, "id": "none"}, "a-2")).status_code == 404
+    assert (await api.control("approve", {**held, "id": "0" * 32}, "a-2")).status_code == 404
+    for id in ("none", held["id"][1:], held["id"] + "\n", "G" * 32):
+        assert (await api.control("approve", {**held, "id": id}, "a-3")).status_code == 400
     for action_id in ("", "two words", "x" * 129, "a\n", 7, None):
         assert (await api.control("approve", held, action_id)).status_code == 400
     for action, more in [
@@ -54,6 +56,8 @@ async def test_reused_stale_and_malformed_controls(api, shop):
         ("resolve", {}),
         ("resolve", {"outcome": "did-not-happen", "result": 1}),
         ("approve", {"force": True}),
+        ("approve", {"interrupt": True}),
+        ("cancel-task", {"attempt": 0}),
         ("approve", {"stateVersion": "1"}),
     ]:
         assert (await api.control(action, held, "a-3", **more)).status_code == 400

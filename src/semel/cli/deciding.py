@@ -1,4 +1,4 @@
-"""What `semel retry`, `resolve`, `cancel` and `approve` share."""
+"""What `semel retry`, `resolve`, `approve` and the other decisions share."""
 
 import asyncio
 

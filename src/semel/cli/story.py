@@ -10,6 +10,7 @@ from semel.core.approval import spoken as spoken_approvals
 from semel.core.budgets import OVER_BUDGET
 from semel.core.command import ATTEMPT_EVENTS, Command, Event, as_json, fate_of_steps, record_of
 from semel.core.decisions import why_not_retryable
+from semel.core.record import RESENT
 from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.operations.attention import is_failed_undo
 from semel.operations.ledgers import ledger_file
@@ -52,6 +53,8 @@ def story(command: Command) -> Iterator[str]:
     yield headline(command)
     if command.conflict:
         yield "CONFLICT: later evidence contradicts a decision. It may have happened twice."
+    if command.resent and command.reason != RESENT:
+        yield RESENT
     yield ""
     shown["approved"] = ", ".join(command.approvals.by) or None if command.approvals else None
     shown["priority"] = command.priority or None

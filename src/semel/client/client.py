@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 import time
 import uuid
 from collections.abc import Callable, Coroutine, Mapping
@@ -18,7 +19,7 @@ from semel.core import limits
 from semel.core.answers import StillRunning, error_for
 from semel.core.command import Command
 from semel.core.durations import Duration, seconds
-from semel.core.errors import InvalidInput, NotFound
+from semel.core.errors import InvalidInput, NotFound, no_such_command
 from semel.core.flow import checked_priority
 from semel.core.options import checks_options
 from semel.core.signals import DidNotHappen, Happened, Verdict
@@ -201,11 +202,20 @@ class Client:
         corrected = None if args is None else dict(args)
         return await self._control("retry", id, version, note=note, force=force, args=corrected)
 
+    @checks_options("client.cancel")
     async def cancel(
-        self, id: str, *, note: str | None = None, version: int | None = None
+        self,
+        id: str,
+        *,
+        note: str | None = None,
+        version: int | None = None,
+        interrupt: bool = False,
+        attempt: int | None = None,
     ) -> Command:
-        """Allow no further attempt, ever. An effect under way is not interrupted."""
-        return await self._control("cancel-task", id, version, note=note)
+        """Allow no further attempt, ever. With `interrupt`, cut off an async handler as well."""
+        more: dict[str, Any] = {"interrupt": True} if interrupt else {}  # older servers lack them
+        more |= {} if attempt is None else {"attempt": attempt}
+        return await self._control("cancel-task", id, version, note=note, **more)
 
     async def approve(
         self, id: str, *, note: str | None = None, version: int | None = None
@@ -220,6 +230,8 @@ class Client:
         return await self._control("undo", id, version, note=note)
 
     async def _control(self, action: str, id: str, version: int | None, **more: Any) -> Command:
+        if not re.fullmatch(limits.ID_PATTERN, limits.checked_id(id)):
+            raise no_such_command(id)  # as `App` does
         named = {"action": action, "command": id, "actionId": str(uuid.uuid4())}
         body = untyped_body({**named, "stateVersion": version, **more}, action)
         answer = await self._transport.ask("/api/runner", body=body)

@@ -64,6 +64,7 @@ def _record_of(reported: dict[str, Any]) -> Record:
     )
     facts = record.facts
     facts.notes, facts.undo = reported["notes"], reported.get("undo")
+    facts.resent = reported.get("resent", False)
     if approvals := reported.get("approvals"):
         facts.needs_approval, facts.approved = True, not approvals["missing"]
         facts.approvers, facts.people = approvals["by"], len(approvals["by"]) + approvals["missing"]

@@ -165,7 +165,10 @@ class Call:
 
     def _gives_up_a_retry(self) -> bool:
         record = context_state(self._ctx).record
-        return not record.terms.window and record.spent < record.terms.max_attempts
+        return (
+            not (record.terms.window or record.terms.resend)
+            and record.spent < record.terms.max_attempts
+        )
 
     def in_flight(self, why: str, after: float | None) -> Exception:
         """The target is still working on an earlier attempt."""

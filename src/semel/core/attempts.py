@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from semel.core import approval, charges
-from semel.core.derive import conclude, review, schedule, set_aside
+from semel.core import approval, charges, resending
+from semel.core.derive import conclude, evidence_of, review, schedule, set_aside
 from semel.core.durations import backoff_seconds
 from semel.core.limits import cut_reason
 from semel.core.payload import Payload
@@ -76,6 +76,7 @@ def begin(
     review(record, now)
     if record.due_at is None:
         return False
+    resends = resending.is_allowed(record) and not evidence_of(record, now).inside_window
     begin_first(record, attempt_id, worker, terms, now)
     facts.entered = False
     facts.not_before = record.reason = record.code = None
@@ -83,6 +84,8 @@ def begin(
         facts.start_by = None  # resuming is not starting
         facts.sleeping, facts.signals, facts.unasked = False, [], []
     record.log(now, "began", attempt=record.attempt, actor=worker)
+    if resends:
+        resending.note_begin(record, now)
     return True
 
 
@@ -175,7 +178,10 @@ def _end(record: Record, news: AttemptResult, now: float) -> None:
         facts.refunded += 1
     else:
         facts.forced, facts.wait_ends = False, {}
-        record.known_outcome = news.outcome is not Outcome.UNKNOWN
+        if facts.interrupt != record.attempt:  # which says nothing of the target's health
+            record.known_outcome = news.outcome is not Outcome.UNKNOWN
+    if news.outcome is Outcome.NOTHING and len(facts.doubts) < 2:
+        facts.resent = False
     if news.outcome is Outcome.UNKNOWN:
         _doubt(record, record.terms)
     if news.outcome is not Outcome.HAPPENED:
@@ -198,6 +204,7 @@ def _doubt(record: Record, terms: Terms) -> None:
     facts.window = min(terms.window, facts.window or 0.0) if facts.doubts else terms.window
     facts.doubts.append(record.attempt)
     facts.token_doubted = True
+    resending.note_doubt(record, terms)
 
 
 def _hear_late(record: Record, number: int, news: AttemptResult, now: float) -> None:
@@ -221,7 +228,7 @@ def _hear_happened(
     charges.keep(record, number)
     if number in facts.doubts:
         facts.doubts.remove(number)
-    may_repeat = facts.confirmed or terms.window or terms.workflow
+    may_repeat = facts.confirmed or facts.resent or terms.window or terms.workflow
     claim = f"Attempt {number} happened"
     ruled_out = flag_if_ruled_out(record, claim, None, now, attempt=number, by_its_handler=True)
     if not ruled_out and record.state == State.SUCCEEDED and not may_repeat:
@@ -310,6 +317,7 @@ def _end_without_answer(record: Record, no_answer: NoAnswer, terms: Terms, now: 
     _end(record, AttemptResult(outcome, no_answer.reason, delay=delay, refund=refund), now)
     if not harmless:
         record.facts.window = min(record.facts.window or 0.0, terms.window)
+        resending.note_doubt(record, terms)
     record.log(now, outcome.name.lower(), no_answer.reason, attempt=record.attempt)
 
 
@@ -362,6 +370,7 @@ def doubt_after_restore(record: Record, now: float, actor: str | None) -> None:
             _doubt(record, record.terms)
             record.log(now, "unknown", reason, attempt=record.attempt)
         facts.window, facts.forced, facts.tokens_ahead = 0.0, False, 0
+        facts.resend_past = 0
         facts.absent_from = max(facts.absent_from, now + record.terms.timeout)
         record.reason = reason
     conclude(record, now, ended=True)

@@ -52,14 +52,20 @@ def _covering(record: Record, cost: Cost, now: float) -> list[Charge]:
         if charge["held"]
         and (charge["scope"], charge["budget"]) == (cost["scope"], cost["budget"])
         and charge["value"] == cost["value"]
-        and (charge.get("standing") or (charge["period"] == period and not facts.forced))
+        and (charge.get("standing") or (charge["period"] == period and not _may_act_again(record)))
     ]
+
+
+def _may_act_again(record: Record) -> bool:
+    facts = record.facts
+    return facts.forced or (record.terms.resend and bool(facts.doubts))
 
 
 def still_needed(record: Record, cost: Cost, now: float) -> Decimal:
     """How much of this cost the next attempt must take."""
     facts = record.facts
-    if cost["scope"] == APP_WIDE and not facts.forced and cost["budget"] in (facts.caps or ()):
+    may_be_prepaid = cost["scope"] == APP_WIDE and not _may_act_again(record)
+    if may_be_prepaid and cost["budget"] in (facts.caps or ()):
         assert facts.caps is not None
         if [cost["value"], period_of(cost, now).start] in facts.caps[cost["budget"]].get(
             "prepaid", ()

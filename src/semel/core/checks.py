@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from semel.core import charges
+from semel.core import charges, resending
 from semel.core.attempts import flag_if_ruled_out, keep_result
 from semel.core.derive import conclude
 from semel.core.durations import backoff_seconds
@@ -103,7 +103,7 @@ def not_found(
             return
         too_early = facts.earlier_token_open
     if no_proof:
-        _ask_again(record, inquiry, "The check did not find it, but that is no proof.", now)
+        _without_proof(record, inquiry, "The check did not find it, but that is no proof.", now)
     elif too_early:
         text = "The check did not find it, but the request may still be on its way."
         _ask_again(record, inquiry, text, now, latest=trusted_at)
@@ -121,6 +121,7 @@ def clear_doubts(record: Record, text: str, actor: str | None, now: float) -> No
         record.log(now, "nothing", text, attempt=number, actor=actor)
     facts.cleared += facts.doubts
     facts.doubts, facts.window = [], None
+    facts.resend_past, facts.resent = 0, False
     facts.tokens_ahead, facts.earlier_token_open = None, False
 
 
@@ -128,7 +129,16 @@ def cannot_tell(record: Record, inquiry: Inquiry, why: str, now: float) -> None:
     if record.state == State.IN_DOUBT and record.attempt == inquiry.attempt:
         if record.facts.tokens_ahead is not None:
             _turn_to_next_token(record, ruled_out=False)
-        _ask_again(record, inquiry, why, now)
+        _without_proof(record, inquiry, why, now)
+
+
+def _without_proof(record: Record, inquiry: Inquiry, text: str, now: float) -> None:
+    # A handler that was running when the check looked may have acted since.
+    if inquiry.handler_alive or record.live or not resending.stop_asking(record):
+        _ask_again(record, inquiry, text, now)
+    else:
+        record.log(now, "checked", text, attempt=record.attempt, actor="check")
+        conclude(record, now)
 
 
 def _turn_to_next_token(record: Record, *, ruled_out: bool) -> bool:

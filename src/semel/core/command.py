@@ -18,6 +18,7 @@ _Outcome = Literal["happened", "nothing", "unknown"]
 # How the faces say an attempt's events, after "Attempt 2".
 ATTEMPT_EVENTS = {
     "began": "began",
+    "resent": "is a resend",
     "entered": "reached its irreversible step",
     "happened": "took effect",
     "nothing": "did nothing",
@@ -189,6 +190,11 @@ class Command:
         return bool(self._record.conflict)
 
     @property
+    def resent(self) -> bool:
+        """Whether `doubt="resend"` sent it again past a doubt, so that it may have acted twice."""
+        return self._record.facts.resent
+
+    @property
     def created_at(self) -> datetime:
         return moment(self._record.created_at)
 
@@ -277,6 +283,7 @@ def as_json(command: Command) -> dict[str, Any]:
         "approvals": approvals and {"by": list(approvals.by), "missing": approvals.missing},
         "notes": command.notes,
         "conflict": command.conflict,
+        "resent": command.resent,
         "attempts": [
             {
                 "number": attempt.number,

@@ -1,5 +1,6 @@
 """Applies the one rule to a record, and works out when it next needs a worker."""
 
+from semel.core import resending
 from semel.core.limits import SET_ASIDE_SECONDS, cut_reason
 from semel.core.record import SET_ASIDE, Record
 from semel.core.rule import FINISHED, WAITING, Evidence, State, Stop, state_of
@@ -30,6 +31,7 @@ def evidence_of(record: Record, now: float) -> Evidence:
         forced=facts.forced,
         awaits_approval=(facts.needs_approval and not facts.approved)
         or facts.over_budget == "hold",
+        resends=resending.is_allowed(record),
     )
 
 
@@ -74,10 +76,8 @@ def schedule(record: Record, now: float) -> None:
         record.due_at = facts.not_before or record.due_at or now
     else:
         record.due_at = None
-    limits = [
-        facts.start_by,
-        last_safe_start(record) if facts.doubts and not facts.forced else None,
-    ]
+    needs_window = facts.doubts and not (facts.forced or resending.is_allowed(record))
+    limits = [facts.start_by, last_safe_start(record) if needs_window else None]
     moments = [moment for moment in limits if moment is not None]
     record.review_at = min(moments) if moments and record.state in WAITING else None
 
@@ -105,6 +105,8 @@ def review(record: Record, now: float) -> None:
         record.reason = None
     if record.state in WAITING and state_of(evidence_of(record, now)) == State.IN_DOUBT:
         record.reason = "Not repeated: the target may no longer remember the token."
+        if record.facts.resend_past:
+            record.reason = "Not repeated: its action is no longer declared to resend."
         record.log(now, "expired", record.reason)
         conclude(record, now)
     elif record.state in WAITING and start_by is not None and now >= start_by:

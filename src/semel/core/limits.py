@@ -41,6 +41,9 @@ def checked_name(value: object, what: str) -> str:
     return value if type(value) is str else str.__str__(value)
 
 
+ID_PATTERN = "^[0-9a-f]{32}$"
+
+
 def checked_id(value: object) -> str:
     if not isinstance(value, str):
         raise InvalidInput(f"a command's id is text, not {type(value).__name__}")

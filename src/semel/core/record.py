@@ -20,6 +20,8 @@ LOST = '\n{"lost":true}'  # ends a result of which only a part could be stored
 TRACE = "trace"  # in `Facts.door`: the W3C trace context of the call that submitted it
 SET_ASIDE = "A worker cannot decode"  # begins the reason of a command that waits for other code
 DIVERGED = "diverged"  # the `code` of a pending workflow whose children no longer fit its function
+INTERRUPTED = "interrupted"  # the `code` of a command whose handler was cut off on a person's order
+RESENT = "It was sent again after an unknown attempt, so it may have acted twice."
 # The keys of `Facts.door` that say which door a command came by. See `Extension.origin_key`.
 ORIGIN_KEYS: list[str] = []
 _WHOLE_DIGEST = re.compile("[0-9a-f]{32}")
@@ -44,6 +46,9 @@ class Facts:
     approved: bool = False
     needs_approval: bool = False
     forced: bool = False
+    resend_past: int = 0  # the attempt whose doubt need not hold up an action that resends
+    resent: bool = False  # an attempt was begun past such a doubt, so it may have acted twice
+    interrupt: int = 0  # the attempt whose handler a person has ordered cut off
     entered: bool = False  # the latest attempt is past `ctx.irreversible()`
     refunded: int = 0  # attempts that do not count against `max_attempts`
     not_before: float | None = None
@@ -224,7 +229,9 @@ class Record:
     def shown_reason(self) -> str | None:
         """Pruning does not store its own, which would take more room than many a result."""
         pruned = self.state == State.SUCCEEDED and self.args is None and self.result is None
-        return self.reason or ("Its result was pruned." if pruned else None)
+        if self.reason or pruned:
+            return self.reason or "Its result was pruned."
+        return RESENT if self.facts.resent else None
 
     @property
     def spent(self) -> int:

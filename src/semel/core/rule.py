@@ -5,7 +5,7 @@ Handlers, checks and people only ever add evidence; none of them sets a state. T
 promises hold whatever the order of events:
 
 - `pending` is the only state from which an effect starts, and an unknown attempt rules it out
-  unless the target deduplicates or a person has forced one more try.
+  unless the target deduplicates, the action is declared to resend, or a person forces one more try.
 - `failed` and `cancelled` are the last rows, reached only when no attempt happened and none is
   unknown. So a refusal, a cancel or the last retry never clears an earlier doubt.
 """
@@ -52,10 +52,11 @@ class Evidence(NamedTuple):
     inside_window: bool = False
     forced: bool = False
     awaits_approval: bool = False
+    resends: bool = False
 
 
 def another_attempt_allowed(evidence: Evidence) -> bool:
-    safe = not evidence.unknown or evidence.inside_window or evidence.forced
+    safe = not evidence.unknown or evidence.inside_window or evidence.forced or evidence.resends
     return safe and evidence.attempts_remain and evidence.stop is None
 
 

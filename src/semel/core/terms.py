@@ -26,6 +26,8 @@ class Terms:
     people: int = 0  # how many named people an approval takes; 0 if anyone's will do
     undo: bool = False  # an action has an undo; a workflow undoes its steps unless it succeeds
     ignore_doubt: bool = False
+    resend: bool = False
+    checks_first: bool = False  # it resends, but has a check to ask before that
     pause_after: int = 0
     secret_result: bool = False  # masked whole, at no cost to the write that stores it
 
@@ -41,6 +43,8 @@ class Terms:
         return replace(
             self,
             window=min(self.window, current.window),
+            resend=self.resend and current.resend,
+            checks_first=self.checks_first or current.checks_first,
             prepares=self.prepares and current.prepares,
             workflow=self.workflow and current.workflow,
         )

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import PydanticUserError
 
+from semel.core.terms import Terms
 from semel.kernel import Definition, Registry
 from semel.plans.declarations import declarations_of
 from semel.resources.model import RECONCILE_PREFIX, REVERT_PREFIX
@@ -31,6 +32,10 @@ def _schema(describe: Callable[[], Any]) -> Any:
         return {}
 
 
+def _doubt(terms: Terms) -> str:
+    return "ignore" if terms.ignore_doubt else "resend" if terms.resend else "hold"
+
+
 def _action(registry: Registry, action: Definition) -> dict[str, Any]:
     declared, cost = action.declared, action.declared.cost
     return {
@@ -45,7 +50,7 @@ def _action(registry: Registry, action: Definition) -> dict[str, Any]:
         "maxAttempts": declared.terms.max_attempts,
         "prepares": declared.terms.prepares,
         "approval": declared.terms.approval,
-        "doubt": "ignore" if declared.terms.ignore_doubt else "hold",
+        "doubt": _doubt(declared.terms),
         "pauseAfter": declared.terms.pause_after or None,
         "concurrency": declared.concurrency,
         "rate": declared.rate and f"{declared.rate.starts}/{declared.rate.per_seconds:g}s",

@@ -13,10 +13,12 @@ from semel.core.record import Record
 from semel.core.signals import Verdict
 from semel.core.undoing import is_failed_undo
 from semel.inbox.tables import letters
-from semel.operations.keyed import Answer, KeyedControl, control_once
+from semel.operations import cancelling
+from semel.operations.keyed import Answer, KeyedControl, control_once, follow_up_once
 from semel.runtime import deciding, signatures
 from semel.runtime.engine import Engine
 from semel.store import workers
+from semel.store.ledger import Job
 from semel.store.session import Session
 
 # Takes an argument's name, the text that was typed for it, its stored value, and the kinds of
@@ -48,6 +50,7 @@ class Resolve:
 @dataclass(frozen=True)
 class Cancel:
     final: bool = True  # or else a later retry lifts it
+    interrupt: bool = False
 
 
 class Approve:
@@ -68,6 +71,7 @@ Decision = Retry | RetryWithText | Resolve | Cancel | Approve | Undo | Dismiss
 class Decided(NamedTuple):
     record: Record
     has_worker: bool  # whether a live worker serves its action
+    stopping: cancelling.Stopping | None = None  # of a cancel
 
 
 async def decide(engine: Engine, command: str, decision: Decision, by: Signature) -> Command:
@@ -75,14 +79,48 @@ async def decide(engine: Engine, command: str, decision: Decision, by: Signature
 
 
 async def decide_once(
-    engine: Engine, keyed: KeyedControl[Decided], command: str, decision: Decision, by: Signature
+    engine: Engine,
+    keyed: KeyedControl[Decided],
+    command: str,
+    decision: Decision,
+    by: Signature,
+    *,
+    attempt: int | None = None,
+    stopping_in: Callable[[Answer], cancelling.Stopping | None],
 ) -> Answer:
-    async def step(session: Session) -> Decided:
-        record = await _apply(session, engine, command, decision, by)
-        known = await workers.read_all(session.tx, record.app)
-        return Decided(record, any(worker.serves(record.action) for worker in known))
+    """`stopping_in` reads back from a stored answer what `keyed.render` put there."""
 
-    return await control_once(engine, keyed, step)
+    async def step(session: Session) -> Decided:
+        await cancelling.require_attempt(session, engine, command, by, attempt)
+        if not isinstance(decision, Cancel):
+            return await _decided(session, await _apply(session, engine, command, decision, by))
+        called_off = await cancelling.call_off(
+            session, engine, command, by, final=decision.final, interrupt=decision.interrupt
+        )
+        return await _decided(session, *called_off)
+
+    answer = await control_once(engine, keyed, step)
+    ordered = stopping_in(answer) if isinstance(decision, Cancel) and decision.interrupt else None
+    if ordered is None or not ordered.running:
+        return answer
+
+    # The order had to be committed before a worker could obey it, so its outcome is stored apart.
+    async def outcome() -> Job[Decided]:
+        stopping = await cancelling.see_through(engine, ordered)
+
+        async def look(session: Session) -> Decided:
+            return await _decided(session, await session.get(command), stopping)
+
+        return look
+
+    return (await follow_up_once(engine, keyed, outcome))._replace(replayed=answer.replayed)
+
+
+async def _decided(
+    session: Session, record: Record, stopping: cancelling.Stopping | None = None
+) -> Decided:
+    known = await workers.read_all(session.tx, record.app)
+    return Decided(record, any(worker.serves(record.action) for worker in known), stopping)
 
 
 async def _apply(
@@ -96,8 +134,11 @@ async def _apply(
             return await deciding.retry(session, engine, command, by, force=force, args=args)
         case Resolve(verdict, retry):
             return await deciding.resolve(session, engine, command, verdict, by, then_retry=retry)
-        case Cancel(final):
-            return await deciding.cancel(session, engine, command, by, final=final)
+        case Cancel(final, interrupt):
+            off = cancelling.call_off(
+                session, engine, command, by, final=final, interrupt=interrupt
+            )
+            return (await off)[0]
         case Approve():
             return await deciding.approve(session, engine, command, by)
         case Undo():

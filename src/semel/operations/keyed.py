@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from semel.core.errors import Error, InvalidInput, KeyConflict, Stale
@@ -112,3 +112,19 @@ async def control_once(
     reused = f"the actionId {key!r} was already used for another request; nothing was changed"
     keyed = KeyedRequest(CONTROL_ACTION, key, control.actor, control.request, control.shown, reused)
     return await apply_once(engine, keyed, answer)
+
+
+async def follow_up_once(
+    engine: Engine,
+    control: KeyedControl[T],
+    prepare: Callable[[], Awaitable[Callable[[Session], Awaitable[T]]]],
+) -> Answer:
+    """A second answer to a control, which replaces the first. `prepare` may take its time."""
+    second = replace(control, action_id=f"{control.action_id}/outcome")  # no actionId has a slash
+    identity = (engine.registry.name, CONTROL_ACTION, second.action_id)
+    stored = await engine.ledger.read(lambda tx: rows.by_keys(tx, [identity]), quick=True)
+
+    async def pruned_meanwhile(session: Session) -> T:
+        raise AnswerPruned
+
+    return await control_once(engine, second, pruned_meanwhile if stored else await prepare())

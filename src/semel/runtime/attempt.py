@@ -38,6 +38,7 @@ class WorkflowPass(Protocol):
 class Attempt:
     stop_reason: str | None = None
     overdue = False
+    cut_off = False  # its task has been cancelled on a person's order
     timed = False  # whether the executor is watching its deadline
     entered = False
     # Whether `ctx.irreversible()` is open, or ended other than by an exception of its own code.

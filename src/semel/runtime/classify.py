@@ -14,6 +14,7 @@ from semel.core.codec import Codec
 from semel.core.durations import spoken
 from semel.core.limits import NAME_CHARS, storable
 from semel.core.payload import Payload
+from semel.core.record import INTERRUPTED
 from semel.core.rule import Stop
 from semel.core.signals import Refused, ResultLost, Retry, Unknown, Unsettled, UnsettledForNow
 from semel.runtime.attempt import Attempt, Interrupted
@@ -54,6 +55,8 @@ def of_error(attempt: Attempt, error: BaseException, *, started: bool) -> Attemp
     else:
         reason = f"Before the handler started: {describe(error)}"
         news = AttemptResult(Outcome.NOTHING, reason, delay=attempt.backoff())
+    if attempt.cut_off and news.outcome is Outcome.UNKNOWN:
+        news.code = INTERRUPTED
     news.reason = news.reason and attempt.scrubbed(news.reason)
     news.code = news.code and attempt.scrubbed(news.code)[:NAME_CHARS]
     expected = not isinstance(error, Exception) or type(error).__module__.startswith("semel.")
@@ -138,6 +141,8 @@ def _reason(attempt: Attempt, error: BaseException) -> str:
             return overdue_reason(attempt.action.terms.timeout)
         if attempt.stop_reason and attempt.harmless_so_far:
             return attempt.stop_reason
+        if attempt.cut_off:
+            return "It was interrupted in its effect."
         if attempt.stop_reason:  # an earlier cancel's reason would claim that nothing had begun
             return "Its worker was shutting down, and cut it off in its effect."
     return describe(error)

@@ -52,7 +52,7 @@ class ActionOptions(_NamedOptions, total=False):
     timeout: Duration
     retry_on: Exceptions
     prepares: bool
-    doubt: Literal["hold", "ignore"]
+    doubt: Literal["hold", "ignore", "resend"]
     pause_after: int | None
 
 
@@ -115,6 +115,7 @@ def declare(action: str, options: Mapping[str, Any], *, workflow: bool = False) 
         people=approval.people if isinstance(approval, Approval) else 0,
         undo=bool(options.get("undo")),
         ignore_doubt=options.get("doubt") == "ignore",
+        resend=options.get("doubt") == "resend",
         pause_after=count("pause_after", limits.ATTEMPTS) or 0,
     )
     return Declaration(

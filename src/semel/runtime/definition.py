@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from semel.core.codec import Codec
@@ -80,3 +81,4 @@ class Definition:
                 f"the check of {self.name} must take ({expected}): {error}"
             ) from None
         self.check = check
+        self.terms = replace(self.terms, checks_first=self.terms.resend)

@@ -284,12 +284,19 @@ class Executor:
 
     def _hear_of_stop(self, record: Record) -> None:
         if record.facts.stop in (Stop.CANCELLED, Stop.STOPPED):
-            post(self.loop, self._stop_attempt, record.id, record.attempt_id)
+            cut_off = record.facts.interrupt == record.attempt
+            post(self.loop, self._stop_attempt, record.id, record.attempt_id, cut_off)
 
-    def _stop_attempt(self, command: str, attempt_id: str) -> None:
+    def _stop_attempt(self, command: str, attempt_id: str, cut_off: bool) -> None:
         for attempt in list(self.running):
-            if (attempt.record.id, attempt.id) == (command, attempt_id) and not attempt.stop_reason:
-                attempt.request_stop("It was stopped before its effect.")
+            if (attempt.record.id, attempt.id) != (command, attempt_id):
+                continue
+            is_news = not attempt.stop_reason
+            attempt.request_stop("It was stopped before its effect.")
+            if cut_off and attempt.task is not None and not attempt.cut_off:
+                attempt.cut_off = True  # only once, so that the handler can tidy up
+                attempt.interrupt(even_in_its_effect=True)
+            elif is_news:
                 attempt.interrupt()
 
     def _say_still_alive(self) -> None:

@@ -152,4 +152,6 @@ class Recovery:
             ):
                 if record.facts.stop:
                     self._on_stop(record)
+                if record.facts.interrupt == record.attempt:
+                    del own[record.id]  # tell again, as it may not be interruptible just now
         self._own_versions = own

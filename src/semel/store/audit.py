@@ -18,7 +18,7 @@ from semel.store.database import Batch, Tx
 
 _DECISIONS = (
     *("approved", "corrected", "retried", "resolved", "cancelled", "stopped", "dismissed"),
-    *("undoing", "signalled", "restored", "erased"),
+    *("undoing", "signalled", "restored", "erased", "interrupting"),
 )
 _REPORT = "Reported as happened"  # begins the line of a statement or a backend that settled a doubt
 _SCANNED_ROWS = 2_000

@@ -92,6 +92,7 @@ def _of_command(command: Command, run: Outcome, expected: Effects | None) -> Ite
     acted = [a for a in command.attempts if run.by_attempt.get((command.id, a.number))]
     denied = [attempt for attempt in acted if attempt.outcome == "nothing"]
     seen, who = _effects_of(command, run), command.action
+    seen -= _resent(command, run)
     if seen - expected if expected is not None else _acted_alike(command, acted, run):
         what = f"{who} had {spoken(seen)}"
         what += "" if expected is None else f", where a run with no fault has {spoken(expected)}"
@@ -108,7 +109,17 @@ def _of_command(command: Command, run: Outcome, expected: Effects | None) -> Ite
 
 def _acted_alike(command: Command, acted: list[Attempt], run: Outcome) -> bool:
     kinds = [kind for attempt in acted for kind in run.by_attempt[command.id, attempt.number]]
-    return len(kinds) > len(set(kinds))
+    return len(kinds) > len(set(kinds)) and not command.resent
+
+
+def _resent(command: Command, run: Outcome) -> Effects:
+    """The repeats that `doubt="resend"` allows: all but the most that any one attempt did."""
+    if not command.resent:
+        return Counter()
+    most: Effects = Counter()
+    for attempt in command.attempts:
+        most |= run.by_attempt.get((command.id, attempt.number), Counter())
+    return _effects_of(command, run) - most
 
 
 def _why_denied(command: Command, attempt: Attempt) -> str:
@@ -158,7 +169,8 @@ def _without_hooks(run: Outcome) -> Effects:
         if command.parent in own or command.action.startswith(UNDO_PREFIX):
             own.add(command.id)
     others = (_effects_of(command, run) for command in run.commands if command.id not in own)
-    return run.total - sum(others, Counter())
+    repeats = (_resent(command, run) for command in run.commands if command.id in own)
+    return run.total - sum(others, Counter()) - sum(repeats, Counter())
 
 
 def spoken(effects: Effects) -> str:

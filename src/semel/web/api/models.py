@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validat
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
-from semel.core.limits import NAME_CHARS, REASON_CHARS
+from semel.core.limits import ID_PATTERN, REASON_CHARS
 from semel.core.rule import State
 from semel.operations.reports import Outcome
 
@@ -57,7 +57,7 @@ class _AboutACommand(Body):
 
 class Control(_AboutACommand):
     action: ControlName
-    command: str = Field(min_length=1, max_length=NAME_CHARS, description="The command's id.")
+    command: str = Field(pattern=ID_PATTERN, description="The command's id.")
     action_id: str = Field(
         pattern=r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$",
         description="Names this decision. Send the same one with every repeat.",
@@ -65,6 +65,10 @@ class Control(_AboutACommand):
     state_version: int | None = Field(
         description="The version that the decision is about, or null for whichever is current."
     )
+    attempt: int | None = Field(
+        None, ge=1, le=2**31 - 1, description="It is refused unless this is the latest attempt."
+    )
+    interrupt: bool = Field(False, description="For either cancel: cut off an async handler.")
     force: bool = Field(False, description="For `retry`: allow an attempt despite a doubt.")
     args: dict[str, Any] | None = Field(None, description="For `retry`: corrected arguments.")
     outcome: Outcome | None = Field(None, description="For `resolve`, which needs it.")
@@ -73,6 +77,8 @@ class Control(_AboutACommand):
     @model_validator(mode="after")
     def _fits_its_action(self) -> Self:
         self._refuse_misplaced(self.action, _ONLY_FOR)
+        if self.interrupt and not self.action.startswith("cancel-"):
+            raise PydanticCustomError("misplaced", "interrupt is for cancel-attempt or cancel-task")
         if self.action == "resolve" and self.outcome is None:
             raise PydanticCustomError(
                 "missing", "resolve needs outcome: happened or did-not-happen"
@@ -147,6 +153,7 @@ class Command(ResponseBody):
     approvals: Approvals | None = Field(description="Null if it needs no approval.")
     notes: dict[str, Any]
     conflict: bool
+    resent: bool = Field(description="It was sent again past a doubt, and may have acted twice.")
     attempts: list[Attempt]
     history: list[HistoryLine]
     created_at: Timestamp
@@ -184,6 +191,12 @@ class ControlAnswer(RunnerState):
     action_id: str
     worker_available: bool = Field(description="Whether a live worker served the command's action.")
     warning: str | None
+    stopped: bool | None = Field(
+        default=None, description="For a cancel: whether anything waiting or under way was stopped."
+    )
+    still_running: list[str] | None = Field(
+        default=None, description="For a cancel: the commands whose effects may be going on."
+    )
 
 
 class Action(ResponseBody):

@@ -9,7 +9,8 @@ from semel.core.decisions import why_not_retryable
 from semel.core.record import Record
 from semel.core.rule import State, Stop
 from semel.core.signals import DidNotHappen, Happened
-from semel.operations import decisions
+from semel.operations import cancelling, decisions
+from semel.operations.keyed import Answer
 from semel.runtime import deciding, reading
 from semel.runtime.engine import Engine
 from semel.web.api import models, wire
@@ -56,9 +57,17 @@ async def apply_control(access: Operator, request: Request) -> Response:
     asked = control.model_dump(by_alias=True, exclude_defaults=True)
     render = partial(_answer, engine, control)
     keyed = keyed_control(access.actor, control.action_id, asked, render, secret=("args", "result"))
-    return response_of(
-        await decisions.decide_once(engine, keyed, control.command, _decision(control), by)
+    answer = await decisions.decide_once(
+        *(engine, keyed, control.command, _decision(control), by),
+        attempt=control.attempt,
+        stopping_in=_stopping_in,
     )
+    return response_of(answer)
+
+
+def _stopping_in(answer: Answer) -> cancelling.Stopping | None:
+    body = answer.body
+    return cancelling.Stopping(body["stopped"], body["stillRunning"]) if "stopped" in body else None
 
 
 def _decision(control: models.Control) -> decisions.Decision:
@@ -74,18 +83,22 @@ def _decision(control: models.Control) -> decisions.Decision:
         return decisions.Undo()
     if control.action == "dismiss":
         return decisions.Dismiss()
-    return decisions.Cancel(final=control.action == "cancel-task")
+    return decisions.Cancel(final=control.action == "cancel-task", interrupt=control.interrupt)
 
 
 def _answer(
     engine: Engine, control: models.Control, decided: decisions.Decided
 ) -> models.ControlAnswer:
-    record, has_worker = decided
+    record, has_worker, stopping = decided
     warning = f"No live worker serves {engine.view(record).action}; nothing runs until one does."
-    return models.ControlAnswer(
+    answer = models.ControlAnswer(
         **dict(runner_state(record)),
         action=control.action,
         action_id=control.action_id,
         worker_available=has_worker,
         warning=None if has_worker else warning,
     )
+    if stopping is not None:
+        answer.stopped, answer.still_running = stopping.stopped, list(stopping.running)
+        answer.warning = cancelling.warning(stopping, interrupt=control.interrupt) or answer.warning
+    return answer
