@@ -5,6 +5,8 @@ import json
 import pytest
 
 import semel
+from semel.app import binding_of
+from semel.modules.manifest import manifest
 from tests.console.visiting import buttons, operating, text_of
 from tests.server.conftest import _served
 from tests.workflows.support import Bank
@@ -84,3 +86,9 @@ async def test_the_console_lists_a_diverged_workflow_and_can_order_it_on(sqlite_
         assert (await operator.press(button, "go-on")).status_code == 200
         await shop.app.drain()
         assert await shop.states() == {"succeeded": 1}
+
+
+def test_the_manifest_has_a_version_above_the_first(app):
+    app.workflow(name="newer", version=3)(lambda ctx: None)
+    actions = manifest(binding_of(app).registry)["actions"]
+    assert (actions["newer"]["version"], "version" in actions["order"]) == (3, False)

@@ -45,6 +45,8 @@ def _action(registry: Registry, action: Definition) -> dict[str, Any]:
         "reconcile": RECONCILE_PREFIX + action.name in registry.actions,
         "check": action.check is not None,
         "workflow": declared.terms.workflow,
+        # Left out at 1, so that a copy which was frozen before there were versions still matches.
+        **({"version": declared.terms.version} if declared.terms.version != 1 else {}),
         "idempotentSeconds": declared.terms.window,
         "timeout": declared.terms.timeout,
         "maxAttempts": declared.terms.max_attempts,
