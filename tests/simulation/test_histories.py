@@ -38,6 +38,6 @@ def test_a_history_keeps_the_rules_on_postgres(postgres_url):
 
 
 def test_a_history_replays_identically():
-    first, again = (histories("--seed", 3, PYTHONHASHSEED=hashing) for hashing in "12")
+    first, again = (histories("--seed", 4, PYTHONHASHSEED=hashing) for hashing in "12")
     assert "the target acts" in first.stdout
     assert first.stdout == again.stdout

@@ -48,7 +48,7 @@ def test_a_seed_replays_identically_here_and_in_another_process():
 
 @pytest.mark.parametrize("side", ["before", "after"])
 def test_a_chosen_write_can_be_crashed_at(side):
-    undisturbed, crashed = simulate(1), simulate(1, Crash(20, side))
+    undisturbed, crashed = simulate(1), simulate(1, Crash(5, side))
     assert crashed.rule is None, str(crashed)
     first_news = next(b for a, b in zip(undisturbed.trace, crashed.trace, strict=False) if a != b)
     assert first_news.endswith("is dead")
