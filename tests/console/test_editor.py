@@ -25,7 +25,10 @@ VALUES = st.recursive(
 @given(VALUES, st.sampled_from(["text", "value", "lines"]))
 def test_a_value_comes_back_unchanged_from_its_field_and_from_yaml(value, reading):
     field = fields.plain(("a",), "a", value, reading)
-    assert json.dumps(fields.read(field.reading, field.text)) == json.dumps(value)
+    if field.text:
+        assert json.dumps(fields.read(field.reading, field.text)) == json.dumps(value)
+    else:  # it is not sent until it is typed into, and must then be read as its kind
+        assert value in (None, []) and field.reading == reading and field.placeholder
     draft = {"phases": [{"steps": [{"args": {"a": value}}]}]}
     assert json.dumps(Source(drafts.as_yaml(draft)).data) == json.dumps(draft)
 

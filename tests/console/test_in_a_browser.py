@@ -40,7 +40,7 @@ async def test_doubts_appear_live_and_are_settled_or_forced(browser, deployment)
         await refresh(page)
         await expect(card).to_contain_text(found.token)
         await button(card, "It happened").click()
-        await page.get_by_label("Result").fill("tr_81")
+        await page.get_by_label("result required").fill("tr_81")
         await page.get_by_label("Note").fill("on the statement")
         await confirm(page, "Settle as happened")
         assert await shop.payout.once("found").run("A-7", 5_000) == "tr_81"
@@ -86,25 +86,27 @@ async def test_many_are_decided_at_once_by_keyboard_and_a_stale_one_is_told(brow
         held = [await shop.refund.once(key).submit("1", 100) for key in "abcd"]
         await page.reload()
         await page.keyboard.type("jxjxjx")
-        # The first is changed under the tick, and a live update must not hide that.
-        await shop.app.retry(held[0].id, args={"cents": 999_999})
+        # The second is changed under the tick, and a live update must not hide that.
+        await shop.app.retry(held[1].id, args={"cents": 999_999}, actor="eve")
         await refresh(page)
         await expect(page.locator("#approvals")).to_contain_text("999999")
         await expect(page.locator("[data-selected]")).to_have_text("3 selected")
-        await button(page.locator(".together"), "Approve").press("Enter")
+        await page.keyboard.press("1")
+        await expect(page.locator(".totals")).to_contain_text("Of these 2")
         await page.keyboard.press("Enter")
-        await expect(page.locator("#ask")).to_contain_text(
-            "Approved: 2 of 3. The page was out of date"
-        )
-        await expect(page.locator("#ask .stale")).to_contain_text("refund a")
+        await expect(page.locator("#ask")).to_contain_text("left alone: 1. Approved: 2 of 3.")
+        first = page.locator(".subjects li").first
+        await expect(first).to_contain_text("'b' has changed since you saw it")
+        await expect(first).to_contain_text("last corrected by eve, and it is now held")
+        await page.keyboard.type("gc")  # behind the dialog, it would leave the page
         await shop.app.drain()
-        assert shop.effects == {"b": 1, "c": 1}
+        assert shop.effects == {"a": 1, "c": 1}
 
         await page.keyboard.press("Escape")
         await button(page.locator(f"#approvals-{held[3].id}"), "Approve").click()
-        await shop.app.cancel(held[3].id)
+        await shop.app.cancel(held[3].id, actor="bob")
         await button(page.locator("#ask"), "Approve").click()
-        await expect(page.locator("#ask .stale")).to_contain_text("(cancelled)")
+        await expect(page.locator("#ask .stale")).to_contain_text("last cancelled by bob")
         await page.keyboard.press("Escape")
         await page.keyboard.type("gc")
         await page.wait_for_url("**/console/commands")
@@ -193,7 +195,7 @@ async def test_markup_stays_text_and_every_page_fits_a_phone(browser, deployment
         await expect(page.locator("#found tbody tr")).to_have_count(1)
         await page.locator("#found tbody a").click()
         await button(page, "It happened").click()
-        for name in ("Result", "Note"):
+        for name in ("result required", "Note"):
             await page.locator("#ask").get_by_label(name).fill(MARKUP)
         await confirm(page, "Settle as happened")
         await expect(page.locator("#result")).to_contain_text(MARKUP)
@@ -226,5 +228,5 @@ async def test_it_works_under_a_prefix_in_another_app(browser, sqlite_url, monke
             await button(page.locator(".acts"), "Approve").click()
             await confirm(page, "Approve")
             await eventually(lambda: shop.effects["k"])
-            (cookie,) = await page.context.cookies()
+            (cookie,) = [c for c in await page.context.cookies() if c["name"] != "semel_zone"]
             assert (cookie["path"], cookie["httpOnly"]) == ("/ops/semel", True)

@@ -14,6 +14,8 @@ from semel.core.payload import Payload, digests
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State, Stop
 
+_DECISIONS = ("approved", "retried", "resolved", "cancelled", "stopped", "dismissed")
+
 
 @dataclass(frozen=True, slots=True)
 class Signature:
@@ -29,11 +31,27 @@ class Signature:
 
 
 def require_version(record: Record, by: Signature) -> None:
+    """If the record has its history, the refusal says who last decided what."""
     if by.version is not None and by.version != record.version:
         raise Stale(
-            f"{named(record)} is at version {record.version} ({record.state}), "
-            f"not {by.version}; look at it again"
+            f"{named(record)} has changed since you saw it: {_last_decision(record)}"
+            f"it is now {record.state.replace('_', ' ')}, at version {record.version}; "
+            "look at it again"
         )
+
+
+def _last_decision(record: Record) -> str:
+    story = record.story or []
+    for place, line in reversed(list(enumerate(story))):
+        if line.event in _DECISIONS:
+            what = line.event
+            following = story[place + 1].event if story[place + 1 :] else ""
+            if what == "resolved" and following in ("happened", "nothing"):
+                what += " as happened" if following == "happened" else " as not happened"
+            if what == "retried" and place and story[place - 1].event == "corrected":
+                what = "corrected"
+            return f"it was last {what}{f' by {line.actor}' if line.actor else ''}, and "
+    return ""
 
 
 def resolve_happened(

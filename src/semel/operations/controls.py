@@ -87,9 +87,9 @@ async def _job(engine: Engine, control: Control, action_id: str, by: Signature) 
     return lambda session: step(session, engine, control, by)
 
 
-def _require_version(what: str, version: int, by: Signature) -> None:
+def _require_version(what: str, version: int, by: Signature, now: str) -> None:
     if by.version not in (None, version):
-        raise errors.Stale(f"{what} has changed since you saw it; look at it again")
+        raise errors.Stale(f"{what} has changed since you saw it: {now}; look at it again")
 
 
 async def _set_paused(
@@ -98,7 +98,8 @@ async def _set_paused(
     tx, app, stored = session.tx, engine.registry.name, engine.stored_name(control.target)
     await tx.lock([f"pause/{app}/{stored}"])
     pause = (await policy.current(tx)).paused.get((app, stored))
-    _require_version(f"the action {control.target}", actions.version_of(pause), by)
+    now = f"it was paused{f' by {pause.by}' if pause.by else ''}" if pause else "it was resumed"
+    _require_version(f"the action {control.target}", actions.version_of(pause), by, now)
     if control.action == "resume":
         pause = None
     elif pause is None:
@@ -109,7 +110,11 @@ async def _set_paused(
 
 async def _drain(session: Session, engine: Engine, control: Control, by: Signature) -> Controlled:
     worker = await workers.require_in(session, engine, control.target)
-    _require_version(f"the worker {worker.id}", workers.version_of(worker), by)
+    now = "it has left" if worker.state == "left" else f"it is {worker.state}"
+    _require_version(f"the worker {worker.id}", workers.version_of(worker), by, now)
+    if (state := workers.state_of(workers.as_proven(engine, worker))) in ("dead", "lapsed"):
+        cause = "is dead" if state == "dead" else "has stopped answering"
+        raise errors.NotAllowed(f"the worker {worker.id} {cause}, so it cannot be drained")
     return Controlled(workers.version_of(await workers.drain_in(session, worker)))
 
 
@@ -118,7 +123,9 @@ async def _revert(session: Session, engine: Engine, control: Control, by: Signat
     if (seen := await resources.get(tx, control.target)) and seen.app == engine.scope:
         await RUNS.lock(tx, seen.run)
         seen = await resources.get(tx, seen.id, lock=True) or seen
-        _require_version(f"the resource {seen.ref!r}", seen.version, by)
+        now = f"it is {seen.state.replace('_', ' ')}"
+        now += ", and its revert has been ordered" if seen.state == "in_force" else ""
+        _require_version(f"the resource {seen.ref!r}", seen.version, by, now)
     command = await order_revert(session, RUNS, engine.scope, control.target, by)
     if not command.live:  # a revert under way records its end against the version that it read
         await resources.set_revert_command(tx, control.target, command.id)
@@ -142,7 +149,9 @@ async def _on_plan(
     session: Session, engine: Engine, control: Control, action_id: str, by: Signature
 ) -> Controlled:
     plan = await catalogue.lock(session.tx, engine.scope, control.target)
-    _require_version(f"the plan {plan.called}", plan.version, by)
+    if by.version not in (None, plan.version):
+        now = (await catalogue.last_publication(session.tx, plan)).rstrip(".")
+        _require_version(f"the plan {plan.called}", plan.version, by, now)
     if control.action == "start":
         key, event = checked_name(action_id, "the key"), control.event
         run, _ = await catalogue.start_by_hand(session, engine.registry, plan, key, event, by)

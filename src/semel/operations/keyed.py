@@ -32,6 +32,10 @@ class AnswerPruned(Error):
     """This request was answered, but its answer has been pruned. It was not applied again."""
 
 
+class _Refused(Exception):
+    """Takes the answer, and whom it is about, out of a transaction that is rolled back."""
+
+
 class Answer(NamedTuple):
     status: int  # HTTP's
     body: Json
@@ -45,6 +49,7 @@ class KeyedRequest(NamedTuple):
     request: Json  # what a repeat must equal; it may hold secrets, so only its hash is stored
     shown: Json  # the command's arguments
     if_reused: str  # what to tell someone who sends another request under this key
+    subject: str | None = None  # by default, that of the commands that its step locks
 
     @property
     def fingerprint(self) -> str:
@@ -83,7 +88,7 @@ async def apply_once(
             _TERMS,
             keyed.actor,
             door={"request": fingerprint},
-            subject=session.subject(),  # the answer may quote that command
+            subject=keyed.subject or session.subject(),  # the answer may quote that command
         )
         result = json.dumps({"status": answer.status, "body": answer.body})
         return (await session.insert([finished_record(draft, keyed.actor, result, session.now)]))[0]
@@ -99,19 +104,27 @@ async def apply_once(
 async def control_once(
     engine: Engine, control: KeyedControl[T], step: Callable[[Session], Awaitable[T]]
 ) -> Answer:
-    """A refusal is committed as the answer too, so a step must refuse before it writes."""
+    """A refusal is stored as the answer too, once all that the step had done is rolled back."""
 
     async def answer(session: Session) -> Answer:
         try:
             done = await step(session)
-        except (InvalidInput, Stale) as refusal:
-            return control.render_refusal(refusal)
+        except (InvalidInput, Stale) as error:
+            raise _Refused(control.render_refusal(error), session.subject()) from None
         return control.render(done)
 
     key = control.action_id
     reused = f"the actionId {key!r} was already used for another request; nothing was changed"
     keyed = KeyedRequest(CONTROL_ACTION, key, control.actor, control.request, control.shown, reused)
-    return await apply_once(engine, keyed, answer)
+    try:
+        return await apply_once(engine, keyed, answer)
+    except _Refused as refused:
+        refusal, subject = refused.args
+
+    async def refuse(session: Session) -> Any:
+        return refusal
+
+    return await apply_once(engine, keyed._replace(subject=subject), refuse)
 
 
 async def follow_up_once(

@@ -50,13 +50,13 @@ async def recorded(engine: Engine) -> list[WorkerInfo]:
 
 async def roster(engine: Engine) -> list[WorkerInfo]:
     """As `recorded`, but a worker that has died on this machine is shown as dead at once."""
-    ledger = engine.ledger
-    return [
-        worker._replace(alive=False, dead_at=worker.seen_at)
-        if worker.state != "left" and engine.host.is_proven_dead(ledger.life_lock(worker.id))
-        else worker
-        for worker in await recorded(engine)
-    ]
+    return [as_proven(engine, worker) for worker in await recorded(engine)]
+
+
+def as_proven(engine: Engine, worker: WorkerInfo) -> WorkerInfo:
+    if worker.state != "left" and engine.host.is_proven_dead(engine.ledger.life_lock(worker.id)):
+        return worker._replace(alive=False, dead_at=worker.seen_at)
+    return worker
 
 
 async def find(engine: Engine, name: str) -> WorkerInfo:

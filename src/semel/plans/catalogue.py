@@ -46,13 +46,23 @@ async def publish(session: Session, app: str, plan: Plan, text: str, by: Signatu
         if (await plans.version(tx, *former[:3]))[1].splitlines() == text.splitlines():
             return former
     if by.version not in (None, present := former.version if former else 0):
-        raise Stale(f"{plan.name} is at version {present}, not {by.version}; look at it again")
+        if former is None:
+            raise Stale(f"there is no published plan {plan.name} to make a new version of")
+        what = "has changed since you saw it" if by.version else "is the name of a published plan"
+        raise Stale(f"{plan.name} {what}. {await last_publication(tx, former)}")
     event = plan.trigger.event if plan.trigger else None
     published = Published(app, former.name if former else plan.name, present + 1, event, definition)
     if former is None:
         await _refuse_twin(tx, published)
     await _store(session, published, former, text, by)
     return published
+
+
+async def last_publication(tx: Tx, plan: Published) -> str:
+    """The line of its log that says who published it."""
+    told = f"Version {plan.version} was published"
+    lines = [words for _, words in await plans.read_log(tx, plan.subject)]
+    return next((words for words in lines if words.startswith(told)), f"{told}.")
 
 
 async def _former_self(tx: Tx, app: str, plan: Plan) -> Published | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal, get_args
 
 from semel import kernel
@@ -13,10 +14,13 @@ from semel.kernel import Engine, Session
 from semel.plans import running
 from semel.plans.owners import wake
 from semel.plans.run import Run, locked, stop_steps
+from semel.plans.tables import plans
 from semel.plans.tables.runs import RunRow
 
 Control = Literal["pause", "resume", "cancel", "skip", "retry"]
 CONTROLS = get_args(Control)
+# How the lines begin that a control writes in the log.
+_DECIDED = re.compile(r"(Paused|Resumed|Cancelled|Step .+ was (skipped|retried))( by |[.:])")
 
 
 async def apply(
@@ -34,7 +38,7 @@ async def apply(
         # Whoever stops a run need not have seen its latest progress, only others' decisions.
         oldest = max(run.steered, 1) if control in ("pause", "cancel") else row.version
         if by.version is not None and not oldest <= by.version <= row.version:
-            raise Stale(f"the run is at version {row.version}, not {by.version}; look at it again")
+            raise await _stale(session, row)
         if (control, row.state) == ("cancel", "cancelled"):
             return row
         if row.ended_at is not None:
@@ -55,6 +59,16 @@ async def apply(
         run.steered = row.version + 1 if run.has_changed() else run.steered
         await wake(session, run_id)
     return row
+
+
+async def _stale(session: Session, row: RunRow) -> Stale:
+    lines = [
+        words for _, words in await plans.read_log(session.tx, row.id) if _DECIDED.match(words)
+    ]
+    last = f" The last decision: {lines[-1].rstrip('.')}." if lines else ""
+    return Stale(
+        f"the run has changed since you saw it, and is now {row.state}.{last} Look at it again"
+    )
 
 
 def _set_paused(run: Run, paused: bool, by: Signature) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +18,7 @@ from semel.core.signals import DidNotHappen, Happened, Verdict
 from semel.runtime import corrections, reading, recovery
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.workflow import gives_result
-from semel.store import audit, family, marks, policy, relatives, repairs, undoing, workers
+from semel.store import audit, family, marks, policy, relatives, repairs, rows, undoing, workers
 from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 from semel.store.ledger import Job
@@ -44,7 +45,9 @@ async def lock_for_decision(
     record = await session.get(checked_id(command))
     if engine.scope not in (None, record.app):
         raise NotFound(f"the command {command} belongs to the app {record.app!r}")
-    decisions.require_version(record, by)
+    if by.version not in (None, record.version):
+        (with_history,) = await rows.with_stories(session.tx, [copy.copy(record)])
+        decisions.require_version(with_history, by)
     if record.live:  # its worker may have died with no other there to notice
         await recovery.recover_one(session, engine, record)
     return record

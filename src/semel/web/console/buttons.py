@@ -27,13 +27,7 @@ class Button(NamedTuple):
     route: str
     body: Json
     tone: str = ""
-    result: str = ""  # how a result is typed in: "text", "json" or not at all
-
-
-def _result_kind(engine: Engine, record: Record) -> str:
-    action = engine.action_of(record)
-    kind = action.codec.result_type if action else object
-    return "" if kind in (None, type(None)) else "text" if kind is str else "json"
+    remark: str = ""  # what the dialog adds about this one
 
 
 def for_command(engine: Engine, record: Record) -> list[Button]:
@@ -43,8 +37,7 @@ def for_command(engine: Engine, record: Record) -> list[Button]:
 
     def offer(ask: str, label: str, action: str, tone: str = "", **more: Any) -> None:
         body = {"action": action, **about, **more}
-        result = _result_kind(engine, record) if ask == "happened" else ""
-        found.append(Button(ask, label, subject, "runner", body, tone, result))
+        found.append(Button(ask, label, subject, "runner", body, tone))
 
     state, facts = record.state, record.facts
     retryable = why_not_retryable(record) is None and record.args is not None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from semel.core.approval import spoken as spoken_approvals
 from semel.core.command import fate_of_steps, shown_args
 from semel.core.record import Record
-from semel.core.rule import DID_NOT_HAPPEN, State
+from semel.core.rule import DID_NOT_HAPPEN, State, Stop
 from semel.web.console import buttons, wording
 from semel.web.console.rendering import Visit
 
@@ -67,6 +67,8 @@ def _doubt(visit: Visit, record: Record) -> str:
     doubts, action = record.facts.doubts, visit.engine.action_of(record)
     which = f"Attempt {doubts[0]}" if len(doubts) == 1 else f"{len(doubts)} attempts"
     known = [f"{which} may or may not have acted."]
+    if record.facts.stop == Stop.CANCELLED:
+        known.append("It was cancelled, so it is never tried again.")
     if record.live:
         known.append("Its handler may still be running.")
     checks = [line.text for line in record.story or () if line.event == "checked" and line.text]
@@ -82,6 +84,10 @@ def _doubt(visit: Visit, record: Record) -> str:
 def _wait(visit: Visit, record: Record) -> str:
     if record.lane_role == "queued":
         return "It waits for its turn in its lane."
+    if record.live:
+        return f"It waits for the handler of attempt {record.attempt}, which may still be running."
+    if record.set_aside:
+        return "It waits for code that can read it."
     if record.has_diverged:
         return "It has diverged, and waits for other code or for a person."
     if record.is_waiting and record.facts.signals:

@@ -23,8 +23,17 @@ class StepForm(NamedTuple):
     references: list[str]
 
 
-async def form_of(visit: Visit, draft: Json) -> Json:
+async def offered_in(visit: Visit, schemas: list[Json]) -> fields.Offered:
     registry, ready = visit.engine.registry, visit.request.app.state.binding.ready
+    offered = {}
+    for source in set(fields.sources_in(schemas)):
+        with contextlib.suppress(InvalidInput):  # the dry run says why
+            offered[source] = await choices.offered(registry, ready, source, remember=False)
+    return offered
+
+
+async def form_of(visit: Visit, draft: Json) -> Json:
+    registry = visit.engine.registry
     declared, phases = declarations_of(registry), draft.get("phases", [])
     used = {str(step.get("action")) for phase in phases for step in phase.get("steps", [])}
     schemas = {
@@ -32,10 +41,7 @@ async def form_of(visit: Visit, draft: Json) -> Json:
         for name, action in registry.public().items()
         if name in used
     }
-    offered = {}
-    for source in set(fields.sources_in(list(schemas.values()))):
-        with contextlib.suppress(InvalidInput):  # the dry run says why
-            offered[source] = await choices.offered(registry, ready, source, remember=False)
+    offered = await offered_in(visit, list(schemas.values()))
     known, shown = _event_references(declared, "event", draft.get("trigger")), []
     for p, phase in enumerate(phases):
         steps, results = [], []

@@ -19,7 +19,7 @@ async def page(visit: Visit) -> Page:
     if only not in (None, *KINDS):
         raise NotFound(f"there is no kind {only!r:.80}; there is: {', '.join(KINDS)}")
     most = MANY_OF_ONE if only else FEW_OF_EACH
-    found = await attention.needs(visit.engine, visit.counts, only, most, after)
+    found = await attention.needs(visit.engine, visit.counts, only, most + 1, after)
     items: dict[str, Sequence[object]] = {
         "runs": found.runs,
         "actions": found.pauses,
@@ -30,9 +30,10 @@ async def page(visit: Visit) -> Page:
         items[kind] = [card_of(visit, record) for record in records]
     facts = {
         "counts": found.counts,
-        "items": {kind: items[kind] for kind in KINDS if items.get(kind)},
+        "items": {kind: items[kind][:most] for kind in KINDS if items.get(kind)},
+        "cut": {kind for kind in items if len(items[kind]) > most},
         "has_worker": found.has_worker,
         "only": only,
-        "most": most,
+        "after": after,
     }
     return Page("needs.html", "Needs you", facts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import tzinfo
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,6 +52,10 @@ class Visit:
     def app(self) -> str:
         return self.engine.registry.name
 
+    @property
+    def zone(self) -> tzinfo:
+        return _zone_of(self.request)
+
     def pause_of(self, stored_action: str) -> actions.Pause | None:
         return actions.pause_of(self.engine, self.app, stored_action)
 
@@ -76,7 +81,7 @@ class Page(NamedTuple):
     live: bool = True
 
 
-Builder = Callable[[Visit], Awaitable[Page]]
+Builder = Callable[[Visit], Awaitable[Page | Response]]
 
 
 def root_of(request: Request) -> str:
@@ -88,6 +93,21 @@ def _url(context: jinja2.runtime.Context, /, *parts: str, **query: object) -> st
     path = "/".join(quote(part, safe="") for part in parts)
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{context['root']}/console/{path}{'?' if given else ''}{given}"
+
+
+def _zone_of(request: Request) -> tzinfo:
+    return wording.zone(request.cookies.get("semel_zone", ""))
+
+
+@jinja2.pass_context
+def _local(context: jinja2.runtime.Context, when: wording.When, form: str) -> str:
+    """In the reader's zone, and in the `form` of `strftime`."""
+    return wording.instant(when).astimezone(context["zone"]).strftime(form)
+
+
+@jinja2.pass_context
+def _stamp(context: jinja2.runtime.Context, when: wording.When) -> str:
+    return wording.stamp(when, context["zone"])
 
 
 @cache
@@ -112,16 +132,31 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    names = "instant stamp span relative number short_number label clip as_json as_text"
+    names = "instant span duration relative number short_number label clip as_json as_text leaves"
     environment.filters.update({name: getattr(wording, name) for name in names.split()})
+    environment.filters.update(stamp=_stamp, local=_local, utc=wording.stamp)
     environment.globals.update(url=_url, edition=_edition(), version=VERSION, buttons=buttons)
     return environment
 
 
 def render(request: Request, page: Page, status: int = 200, **shared: Any) -> Response:
-    facts = {"root": root_of(request), "page": page, **shared, **page.facts}
+    facts = {
+        "root": root_of(request),
+        "zone": _zone_of(request),
+        "page": page,
+        **shared,
+        **page.facts,
+    }
     text = _templates().get_template(page.template).render(facts)
     return HTMLResponse(text.encode(errors="backslashreplace"), status, HEADERS)
+
+
+def fragment(visit: Visit, template: str, macro: str, *args: Any) -> str:
+    """The HTML of one macro."""
+    shared = {"root": root_of(visit.request), "zone": visit.zone, "visit": visit, "now": visit.now}
+    return str(
+        getattr(_templates().get_template(template).make_module(shared), macro)(*args)
+    ).strip()
 
 
 async def asset(request: Request) -> Response:

@@ -18,7 +18,7 @@ from semel.operations import attention
 from semel.web import bearer
 from semel.web.api import browsers, wire
 from semel.web.api.failures import problem_of
-from semel.web.console import commands, editor, fleet, needs, overview, plans
+from semel.web.console import commands, editor, fleet, needs, overview, plans, review
 from semel.web.console.rendering import HEADERS, Builder, Page, Visit, asset, render, root_of
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -47,6 +47,7 @@ def routes() -> list[Route]:
     return [
         *(Route(f"/console/{path}", _showing(build)) for path, build in pages.items()),
         Route("/console/editor", _showing(editor.edit), methods=["POST"]),
+        Route("/console/review", _showing(review.answer), methods=["POST"]),
         Route("/console/login", _with_error_page(_login_page)),
         Route("/console/login", _log_in, methods=["POST"]),
         Route("/console/logout", _log_out, methods=["POST"]),
@@ -74,6 +75,8 @@ def _showing(build: Builder) -> Endpoint:
             page = await build(visit)
         except errors.InvalidInput as error:
             page = _error_page(status := problem_of(error)["status"], str(error))
+        if isinstance(page, Response):
+            return page
         return render(
             request,
             page,
@@ -140,6 +143,8 @@ async def _log_in(request: Request) -> Response:
     engine = await request.app.state.binding.ready()
     if (cookie := await logins.log_in(engine, request.app.state.links, secret)) is None:
         raise HTTPException(401, bearer.UNKNOWN)
+    if former := browsers.cookie_of(request, engine):
+        await logins.log_out(engine, former)
     response = Response(None, 204, HEADERS)
     response.set_cookie(
         browsers.cookie_name(engine),

@@ -1,15 +1,22 @@
-"""Numbers, times and values as the pages write them. All times are UTC."""
+"""Numbers, times and values as the pages write them."""
 
 from __future__ import annotations
 
 import json
-from datetime import datetime
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from semel.core.command import moment
 
 When = float | str | datetime
 
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 _STATE_NAMES = {"held": "Awaits approval", "ok": "OK", "unverified": "Not verified"}
 
 
@@ -19,16 +26,38 @@ def instant(when: When) -> datetime:
     return when if isinstance(when, datetime) else moment(when)
 
 
-def stamp(when: When) -> str:
-    return f"{instant(when):%Y-%m-%d %H:%M:%S}"
+@lru_cache(maxsize=64)
+def zone(cookie: str) -> tzinfo:
+    """From a name, and the minutes ahead of UTC for a server that has no zone of that name."""
+    if not (given := re.fullmatch(r"([\w/+-]{1,64})\|(-?[0-9]{1,3})", cookie)):
+        return UTC
+    try:
+        return ZoneInfo(given[1])
+    except (LookupError, ValueError, OSError):
+        return timezone(timedelta(minutes=int(given[2])))
+
+
+def stamp(when: When, zone: tzinfo = UTC) -> str:
+    return f"{instant(when).astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def duration(seconds: float) -> str:
+    """A length that somebody has chosen, so nothing is rounded away."""
+    rest, parts = Decimal(str(seconds)), []
+    for unit, size in _UNITS:
+        amount, rest = divmod(rest, size) if size > 1 else (rest.normalize(), rest)
+        parts += [f"{amount:,f} {unit}"] if amount else []
+    return " ".join(parts) or "0 s"
 
 
 def span(seconds: float | None) -> str:
+    """A length that was measured, to two digits or better."""
     if seconds is None:
         return ""
-    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 1.5 * size:
-            return f"{seconds / size:,.0f} {unit}"
+    for (_, size), (_, smaller) in pairwise(_UNITS):
+        if seconds >= size:
+            step = size if seconds >= 10 * size else smaller
+            return duration(round(seconds / step) * step)
     if seconds >= 0.9995:
         return f"{seconds:.2g} s"
     return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
@@ -45,7 +74,7 @@ def number(amount: float, most: int | None = None) -> str:
     """`most` is where the counting stopped."""
     if most is not None and amount > most:
         return f"{most:,}+"
-    return f"{amount:,.0f}" if amount == int(amount) else f"{amount:,.6g}"
+    return f"{amount:,.0f}" if amount == int(amount) else f"{Decimal(str(amount)):,f}"
 
 
 def short_number(amount: float) -> str:
@@ -69,3 +98,14 @@ def as_json(value: Any, indent: int | None = None) -> str:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) and value.strip() else as_json(value)
+
+
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value by its dotted name, so that none is hidden deep inside another."""
+    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        value = dict(enumerate(value))
+    if isinstance(value, dict) and value:
+        for key, inner in value.items():
+            yield from leaves(inner, f"{name}.{key}" if name else str(key))
+    else:
+        yield name, value

@@ -1,14 +1,22 @@
 import "./deciding.js";
 import "./editor.js";
 import "./keys.js";
-import { keepUpToDate } from "./live.js";
+import { keepUpToDate, refresh } from "./live.js";
 import { on, post, root, sentence, toast } from "./server.js";
+import { zoneIsNews } from "./zone.js";
 
-async function logIn(form, secret, ifRefused) {
+const tellOtherTabs = () => localStorage.setItem("semel-login", Date.now());
+
+/** The response, if it is not the end of the matter. */
+async function logIn(form, secret) {
   const response = await post("/console/login", JSON.stringify({ secret }));
-  if (response?.ok) return location.replace(form.dataset.onward);
-  const problem = await response?.json().catch(() => null);
-  const why = (response?.status === 401 && ifRefused) || problem?.detail || "the server did not answer";
+  if (!response?.ok) return response ?? {};
+  tellOtherTabs();
+  location.replace(form.dataset.onward);
+}
+
+async function sayWhy(form, response, why) {
+  why ??= (await response.json?.().catch(() => null))?.detail ?? "the server did not answer";
   Object.assign(form.querySelector(".notice"), { textContent: sentence(why), hidden: false });
 }
 
@@ -16,11 +24,18 @@ async function logInByLink(form) {
   const code = location.hash.slice(1);
   if (!code) return;
   history.replaceState(null, "", location.pathname + location.search);
-  // The link may have been opened before, in this very browser.
-  const first = await fetch(`${root}/console/`, { redirect: "manual" });
-  if (first.ok) location.replace(form.dataset.onward);
-  else logIn(form, code, "that link has been used, or is too old. Log in with a token");
+  const refusal = await logIn(form, code);
+  if (refusal?.status !== 401) return refusal && sayWhy(form, refusal);
+  const spent = "That link has been used, or is too old.";
+  const first = await fetch(`${root}/console/`, { redirect: "manual" }).catch(() => null);
+  if (!first?.ok) return sayWhy(form, refusal, `${spent} Log in with a token`);
+  sessionStorage.setItem("semel-toast", `${spent} You are logged in as before.`);
+  location.replace(form.dataset.onward);
 }
+
+const news = sessionStorage.getItem("semel-toast");
+sessionStorage.removeItem("semel-toast");
+if (news) toast(news);
 
 const login = document.getElementById("login");
 if (login) {
@@ -28,13 +43,15 @@ if (login) {
   addEventListener("hashchange", () => logInByLink(login));
 }
 
-on("submit", "#login", (form, event) => {
+on("submit", "#login", async (form, event) => {
   event.preventDefault();
-  logIn(form, form.elements.secret.value);
+  const refusal = await logIn(form, form.elements.secret.value);
+  if (refusal) sayWhy(form, refusal);
 });
 
 on("click", "[data-log-out]", async () => {
   const response = await post("/console/logout", "{}");
+  tellOtherTabs();
   if (response?.ok || response?.status === 401) location.assign(`${root}/console/login`);
   else toast("You are still logged in. Reload the page and try again.");
 });
@@ -56,4 +73,7 @@ on("click", "[data-copy]", async (button) => {
 on("click", "[data-keys]", () => document.getElementById("keys").showModal());
 on("change", "[data-submit-on-change] :is(select, [type=checkbox])", (field) => field.form.requestSubmit());
 
-if ("live" in document.body.dataset) keepUpToDate();
+if ("live" in document.body.dataset) {
+  keepUpToDate();
+  if (zoneIsNews) refresh();
+}

@@ -1,4 +1,5 @@
 // The server draws the form. This sends it the draft and the fields that differ from it.
+import { changesIn } from "./fields.js";
 import { on, parsed, post, sentence, toast } from "./server.js";
 
 const TYPING_PAUSE_MS = 300;
@@ -11,19 +12,9 @@ let redrawing = false;
 const editor = () => document.getElementById("editor");
 const place = (text) => (text ? text.split("-").map(Number) : []);
 
-function textOf(field) {
-  if (!field.multiple) return field.value;
-  const chosen = [...field.selectedOptions].map((option) => option.value);
-  return chosen.length ? `[${chosen.join(",")}]` : "";
-}
-
 function request(more) {
   const { plan, version, draft } = editor().dataset;
-  const changes = [...editor().querySelectorAll("[data-path][data-changed]")].map((field) => [
-    JSON.parse(field.dataset.path),
-    field.dataset.reading,
-    textOf(field),
-  ]);
+  const changes = changesIn(editor()).map(({ path, reading, text }) => [path, reading, text]);
   const text = draft ? { draft, changes } : { source: document.getElementById("source").value };
   return JSON.stringify({ plan: plan || null, version: Number(version), ...text, ...more });
 }

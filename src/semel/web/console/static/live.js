@@ -4,7 +4,8 @@ import { parsed } from "./server.js";
 
 const PAUSE_MS = 2000;
 const HIDDEN_PAUSE_MS = 30_000; // enough for the count in the tab's title
-const PATIENCE_MS = 15_000;
+const SILENCE_MS = 2500; // after which the page says that it may be out of date, and waits on
+const PATIENCE_MS = 10_000;
 
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
@@ -47,32 +48,39 @@ function morph(old, fresh) {
 
 let latest = 0;
 
+/** Whether the server answered. */
 export async function refresh() {
-  if (document.getElementById("editor")) return;
+  if (document.getElementById("editor")) return true;
   const mine = ++latest;
-  const signal = AbortSignal.timeout(PATIENCE_MS);
-  const options = { headers: { "X-Refresh": "1" }, signal };
+  const offline = document.getElementById("offline");
+  const silence = setTimeout(() => mine === latest && (offline.hidden = false), SILENCE_MS);
+  const options = { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) };
   const response = await fetch(location.href, options).catch(() => null);
-  const text = response?.ok ? await response.text().catch(() => null) : null;
-  if (mine !== latest) return;
-  document.getElementById("offline").hidden = text !== null;
-  if (text === null) return;
-  if (response.redirected) return location.reload(); // the login has ended
+  const text = response?.status < 500 ? await response.text().catch(() => null) : null;
+  clearTimeout(silence);
+  if (mine !== latest) return text !== null;
+  offline.hidden = text !== null;
+  if (text === null) return false;
   const fresh = parsed(text);
+  // The login has ended, or another has taken its place. What is being typed is not thrown away.
+  if (fresh.body.dataset.csrf !== document.body.dataset.csrf) {
+    if (!document.querySelector("dialog[open]")) location.reload();
+    return true;
+  }
   document.title = fresh.title;
-  document.body.dataset.csrf = fresh.body.dataset.csrf;
-  for (const id of ["nav", "main"]) morph(document.getElementById(id), fresh.getElementById(id));
+  for (const id of ["nav", "zone", "main"]) morph(document.getElementById(id), fresh.getElementById(id));
   document.dispatchEvent(new Event("refreshed"));
+  return true;
 }
 
 export async function keepUpToDate() {
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
-  for (let took = 0; ; ) {
-    // A slow server is asked less often.
-    const pause = Math.max(document.hidden ? HIDDEN_PAUSE_MS : PAUSE_MS, Math.min(5 * took, 30_000));
+  addEventListener("storage", refresh); // another tab has logged in or out
+  for (let took = [0, 0]; ; ) {
+    // A slow server is asked less often, but one that has hung and come back is not slow.
+    const pause = Math.max(document.hidden ? HIDDEN_PAUSE_MS : PAUSE_MS, Math.min(5 * Math.min(...took), 30_000));
     await new Promise((resolve) => setTimeout(resolve, pause));
     const began = performance.now();
-    await refresh();
-    took = performance.now() - began;
+    took = (await refresh()) ? [performance.now() - began, took[0]] : [0, 0];
   }
 }

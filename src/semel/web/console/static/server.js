@@ -17,6 +17,12 @@ export function sentence(text) {
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
 }
 
+/** Why one of the console's own routes did not answer as asked. */
+export async function refusalIn(response) {
+  const page = parsed((await response?.text().catch(() => "")) ?? "");
+  return sentence(page.getElementById("detail")?.textContent ?? "the server did not answer");
+}
+
 let fading;
 
 export function toast(text) {

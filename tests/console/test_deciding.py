@@ -1,0 +1,121 @@
+"""Decisions about money, in Chromium, with effects counted at the stand-in targets."""
+
+from decimal import Decimal
+from typing import Literal
+
+from playwright.async_api import expect
+from pydantic import BaseModel, SecretStr
+
+import semel
+from tests.console.browsing import IN_A_BROWSER, button, confirm, console, login_link, refresh
+from tests.support.waiting import reaches
+
+pytestmark = IN_A_BROWSER
+
+
+class Payment(BaseModel):
+    memo: str = "x" * 200
+    amount: Decimal
+    currency: Literal["EUR", "GBP"] = "EUR"
+
+
+async def test_an_approver_sees_every_amount_and_a_correction_shows_itself(browser, deployment):
+    app, wired = deployment.shop.app, []
+
+    @app.action(approval=True)
+    async def wire(
+        ctx, iban: str, key: SecretStr, payment: Payment, ref: int = 2**60 + 1, note: str = "a",
+        b: str = "b", c: str = "c", d: str = "d", e: str = "the last",
+    ) -> None:  # fmt: skip
+        if iban == "closed":
+            raise semel.Refused("the account is closed")
+        wired.append((iban, key.get_secret_value(), str(payment.amount), ref, note))
+
+    async with console(browser, deployment) as page:
+        ask, secret = page.locator("#ask"), SecretStr("hunter2")
+        for iban, amount, currency in [
+            ("closed", "0.10", "EUR"),
+            ("big", "9999999.00", "EUR"),
+            ("other", "5.00", "GBP"),
+        ]:
+            await wire.once(iban).submit(iban, secret, Payment(amount=amount, currency=currency))
+        await refresh(page)
+        await expect(page.locator("#approvals")).to_contain_text("payment.amount 9999999.00")
+        await page.route("**/console/review", lambda route: route.abort(), times=1)
+        await page.keyboard.type("a1")
+        await button(ask, "Try again").click()  # nothing can be approved unseen
+        await expect(ask.locator(".totals")).to_contain_text(
+            "amount in EUR9,999,999.109,999,999.00"
+        )
+        await expect(ask.locator(".totals")).to_contain_text("amount in GBP5.00")
+        await expect(ask.get_by_text("the last")).to_have_count(3)
+        await confirm(page, "Approve")
+
+        failed = await reaches(app, "wire", "closed", "failed")
+        await page.goto(f"{page.root}/console/commands/{failed.id}")
+        await button(page, "Correct and retry").click()
+        await expect(ask.get_by_label("payment.amount")).to_have_value("0.10")
+        await button(ask, "Show the changes").click()
+        await expect(ask).to_contain_text("Nothing is changed.")
+        await ask.get_by_label("iban").fill("open")
+        await ask.get_by_label("note", exact=True).fill("")
+        await ask.get_by_label("payment.amount").fill("ten")
+        await page.keyboard.press("Enter")
+        await expect(ask.locator(".subjects > li > small")).to_contain_text("amount")
+        await ask.get_by_label("payment.amount").fill("12345678901234567.80")
+        await page.keyboard.press("Enter")
+        await expect(ask.locator(".changes tbody tr")).to_have_text(
+            ["ibanclosedopen", "payment.amount0.1012345678901234567.80", 'notea""']
+        )
+        await expect(ask).to_contain_text("It will be held again.")
+        assert "hunter2" not in await page.content() and await app.command(failed.id) == failed
+        await confirm(page, "Retry with these changes")
+        await expect(page.locator("#toast")).to_contain_text("It is held for approval.")
+        await app.approve(failed.id)
+        await reaches(app, "wire", "closed", "succeeded")
+        assert wired[2:] == [("open", "hunter2", "12345678901234567.80", 2**60 + 1, "")]
+
+
+async def test_doubts_are_settled_with_their_results_or_tried_again(browser, deployment):
+    shop = deployment.shop
+    async with console(browser, deployment) as page:
+        ask = page.locator("#ask")
+        doubts = [await shop.doubt(key) for key in ("first", "a", "b", "lost", "cancelled")]
+        await shop.checked(*doubts)
+        await shop.app.cancel(doubts[-1].id)
+        await refresh(page)
+        await expect(page.locator("#doubts .item")).to_have_count(5)
+        await page.keyboard.type("jjxjx1")
+        await ask.get_by_label("result required").first.fill("tr_a")
+        await page.keyboard.press("Enter")
+        await expect(ask).to_contain_text("Give its result")
+        await ask.get_by_label("result required").last.fill("tr_b")
+        await confirm(page, "Settle as happened")
+        assert [await shop.payout.once(key).run("A-7", 5_000) for key in "ab"] == ["tr_a", "tr_b"]
+
+        await expect(page.locator("#doubts .item")).to_have_count(3)
+        await page.keyboard.type("jxjx2")  # on from where it was, and not from the first row
+        await expect(ask.locator(".subjects > li > b")).to_have_text(
+            ["payout lost", "payout cancelled"]
+        )
+        await expect(ask.locator(".subjects li").last).to_contain_text("cannot be tried again")
+        await ask.get_by_label("And try again").check()
+        await confirm(page, "Settle as not happened")
+        await reaches(shop.app, "payout", "lost", "succeeded")
+        assert (await shop.app.command(doubts[-1].id)).state == "cancelled"
+        assert (shop.effects["lost"], shop.effects["cancelled"]) == (2, 1)
+
+        # A link logs in over another login, and the tabs that are open follow.
+        other = await page.context.new_page()
+        await other.goto(f"{page.root}/console/login")
+        await other.get_by_label("Token", exact=True).fill(page.server.tokens["viewer"])
+        await other.keyboard.press("Enter")
+        await page.set_viewport_size({"width": 360, "height": 740})
+        await expect(page.get_by_text("Only an operator can decide")).to_be_visible()
+        await expect(button(page, "It happened")).to_have_count(0)
+        await other.goto(link := login_link(page, "second"))
+        await expect(button(page, "It happened")).to_be_visible()
+        await expect(page.locator(".who")).to_contain_text("second")
+        await other.wait_for_url("**/console/")
+        await other.goto(link)
+        await expect(other.locator("#toast")).to_contain_text("has been used")

@@ -1,0 +1,106 @@
+"""What the pages and their refusals say must be true."""
+
+import asyncio
+import contextlib
+import html
+import re
+
+import pytest
+
+import semel
+from semel.web.console import wording
+from semel.web.console.totals import totals_of
+from tests.console.scene import SALE, Shop
+from tests.console.visiting import buttons, operating, text_of
+from tests.support.scripted import sql
+from tests.support.waiting import reaches
+
+
+@pytest.mark.parametrize(
+    ("seconds", "exact", "measured"),
+    [
+        (5_400, "1 h 30 min", "1 h 30 min"),
+        (90_061.5, "1 d 1 h 1 min 1.5 s", "1 d 1 h"),
+        (3_599.9, "59 min 59.9 s", "1 h"),
+        (30.0, "30 s", "30 s"),
+    ],
+)
+def test_a_length_of_time(seconds, exact, measured):
+    assert (wording.duration(seconds), wording.span(seconds)) == (exact, measured)
+
+
+def test_an_amount_keeps_its_digits():
+    assert wording.number(9_999_999.25) == "9,999,999.25"
+    args = {"order": "7", "user_id": 3, "rush": True, "lines": [{"cents": 10**30}, {"cents": 0.1}]}
+    (total,) = totals_of([("pay", {}, args)] * 3)
+    assert (total.argument, total.sum) == ("lines.cents", f"{3 * 10**30:,}.3")
+
+
+@pytest.mark.parametrize(
+    ("cookie", "shown"),
+    [("Asia/Tokyo|540", "09:00:00 JST"), ("No/Where|-90", "22:30:00 UTC-01:30"), ("..|", "00 UTC")],
+)
+def test_a_zone(cookie, shown):
+    assert wording.stamp(0.0, wording.zone(cookie)).endswith(shown)
+
+
+async def test_pages_and_refusals_say_what_is_so(sqlite_url):
+    shop, release = Shop(sqlite_url), asyncio.Event()
+    app = shop.app
+
+    @app.action(timeout=0.2)
+    async def stubborn(ctx) -> None:
+        while not release.is_set():
+            with contextlib.suppress(asyncio.CancelledError):
+                await release.wait()
+
+    async with operating(app) as operator:
+
+        async def refusal(button, **more):
+            answer = await operator.press(
+                button, f"a{len(await app.list(action='semel.control'))}", **more
+            )
+            assert answer.status_code == 409, answer.text
+            return answer.json()["detail"]
+
+        try:
+            await stubborn.once("k").submit()
+            doubt = await reaches(app, "stubborn", "k", "in_doubt")
+            await app.retry(doubt.id, force=True, version=doubt.version)
+            page = text_of(await operator.page(f"commands/{doubt.id}"))
+            assert "waits for the handler of attempt" in page
+        finally:
+            release.set()
+
+        # A refusal to try again must leave the doubt as it was.
+        await shop.checked(doubt := await shop.doubt("cancelled"))
+        await app.cancel(doubt.id)
+        (absent,) = buttons(await operator.page(f"commands/{doubt.id}"), "absent")
+        assert "was cancelled, which is final" in await refusal(absent, retry=True)
+        assert (await app.command(doubt.id)).state == "in_doubt"
+        await app.resolve(doubt.id, semel.DidNotHappen(), actor="ann")
+        assert "last resolved as not happened by ann" in await refusal(absent)
+
+        (pause,) = buttons(await operator.page("overview?action=refund"), "pause")
+        await app.pause("refund", actor="bob")
+        assert "it was paused by bob" in await refusal(pause)
+
+        run = await shop.run(SALE, "k", lambda run: "sold_out" in (run["reason"] or ""))
+        (cancel,) = buttons(await operator.page(f"runs/{run['id']}"), "cancel-run")
+        await operator.press(
+            ("runs/" + run["id"] + "/controls", {**cancel[1], "action": "pause"}), "p"
+        )
+        assert "The last decision: Paused by operator." in await refusal(cancel)
+
+        (drain,) = buttons(await operator.page("workers"), "drain")
+        gone = "'gone', 'shop', 'active', '1', '[]', 0, 1, 1, 1, 1e10, 1"
+        sql(sqlite_url, f"INSERT INTO semel_workers VALUES ({gone})")
+        assert "is dead" in await refusal(drain, target="gone")
+
+        for number in range(101):
+            await shop.refund.once(f"r{number}").submit("1", 1)
+        first = await operator.page("?kind=approvals")
+        second = html.unescape(re.search(r'/console/(\?[^"]+)">Next page', first)[1])
+        await app.cancel((await app.get("refund", "r100")).id)
+        assert "Go back to the oldest of the 100" in text_of(await operator.page(second))
+        assert "Next page" not in await operator.page("?kind=approvals")
