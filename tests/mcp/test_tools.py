@@ -235,3 +235,15 @@ def test_two_tools_cannot_share_a_name(names):
     app = semel.App("bank")
     with pytest.raises(semel.InvalidInput, match="would both be the tool"):
         catalogue.offers([definition_of(app.action(name=name)(lambda ctx: None)) for name in names])
+
+
+async def test_a_replay_says_so_and_a_list_may_come_as_json_text(bank):
+    @bank.app.action
+    def tag(ctx, names: list[str], text: str):
+        return [names, text]
+
+    async with served(bank) as agent:
+        first = await call(agent, "tag", key="k", names='["a"]', text='["b"]')
+        again = await call(agent, "tag", key="k", names=["a"], text='["b"]')
+    assert first["result"] == again["result"] == [["a"], '["b"]']
+    assert "already done" not in first["advice"] and "Nothing new happened" in again["advice"]

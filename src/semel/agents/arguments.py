@@ -79,6 +79,10 @@ class Schema:
                     return json.loads(value)
         return value
 
+    def read_container(self, value: Any) -> Any:
+        """As `read`, for a list or an object only."""
+        return read if isinstance(read := self.read(value), list | dict) else value
+
 
 def _same(one: Any, other: Any) -> bool:
     """Python takes True for 1, and a target may not."""

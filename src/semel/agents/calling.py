@@ -8,12 +8,10 @@ import contextvars
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from semel.agents import telling
 from semel.agents.admitting import Admission, Around, may_run
 from semel.agents.arguments import Arguments, Schema
-from semel.agents.model import Answer, Call, HandedBack
+from semel.agents.model import Answer, Call, HandedBack, as_json
 from semel.agents.rules import Rules
 from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.record import Record
@@ -57,10 +55,6 @@ class _Work(in_place.Work):
             raise
         finally:
             _running.reset(former)
-
-
-def as_json(value: Any) -> Any:
-    return to_jsonable_python(value, bytes_mode="base64", fallback=str)
 
 
 def _kept(value: Any, keep: Callable[[Any], Any]) -> Any:
@@ -201,6 +195,7 @@ async def _count_replay(engine: Engine, record: Record) -> None:
     async def count(session: Session) -> None:
         for each in (await session.load([record.id])).values():
             each.facts.door["replays"] = each.facts.door.get("replays", 0) + 1
+            each.changed_at = session.now
 
     with contextlib.suppress(Unavailable, ShuttingDown):  # the answer is true without it
         await engine.ledger.transact(count)

@@ -15,10 +15,18 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, ValidationError
 
-from semel.agents.calling import as_json
 from semel.agents.guard import Guard, caller_of
 from semel.agents.history import seen_before_user
-from semel.agents.model import Answer, Call, Decision, Declined, Ended, Paused, checked_conversation
+from semel.agents.model import (
+    Answer,
+    Call,
+    Decision,
+    Declined,
+    Ended,
+    Paused,
+    as_json,
+    checked_conversation,
+)
 from semel.core.explaining import explain
 from semel.core.options import checks_options
 from semel.core.record import Record

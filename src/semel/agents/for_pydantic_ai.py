@@ -14,10 +14,19 @@ from pydantic_ai import DeferredToolRequests, RunContext, exceptions, messages
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.tools import ToolDefinition
 
-from semel.agents.calling import Caller, as_json
+from semel.agents.calling import Caller
 from semel.agents.guard import caller_of
 from semel.agents.history import seen_before_user
-from semel.agents.model import Answer, Call, Decision, Declined, Ended, Paused, checked_conversation
+from semel.agents.model import (
+    Answer,
+    Call,
+    Decision,
+    Declined,
+    Ended,
+    Paused,
+    as_json,
+    checked_conversation,
+)
 from semel.core.options import checks_options
 from semel.core.rule import State
 from semel.core.signals import Refused, Unknown

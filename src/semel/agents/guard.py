@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from semel.agents import telling
-from semel.agents.calling import Caller, as_json
+from semel.agents.calling import Caller
 from semel.agents.history import seen_in_messages
-from semel.agents.model import Answer, Call, checked_conversation
+from semel.agents.model import Answer, Call, as_text, checked_conversation
 from semel.agents.rules import Rules
 from semel.core.durations import Duration, seconds
 from semel.core.errors import InvalidInput
@@ -65,7 +65,7 @@ class Guard:
         if not is_async(tool):  # a thread cannot be stopped, so the attempt must stay with it
             return await asyncio.to_thread(self._run_sync, tool, call)
         if self._caller.rules.is_read(call.tool):
-            return _text(await tool(**dict(call.values)))
+            return as_text(await tool(**dict(call.values)))
         return for_model(await self._caller.call(call, lambda: tool(**dict(call.values))))
 
     def call_sync(
@@ -87,7 +87,7 @@ class Guard:
 
     def _run_sync(self, tool: Callable[..., Any], call: Call) -> str:
         if self._caller.rules.is_read(call.tool):
-            return _text(tool(**dict(call.values)))
+            return as_text(tool(**dict(call.values)))
         return for_model(self._caller.call_sync(call, lambda: tool(**dict(call.values))))
 
     def _plain_call(
@@ -134,9 +134,5 @@ def _model_of(tool: Callable[..., Any], function: Callable[..., Any]) -> type[Ba
     return create_model("Arguments", __config__=config, **fields)
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(as_json(value), ensure_ascii=False)
-
-
 def for_model(answer: Answer) -> str:
-    return f"{_text(answer.value)}\n\n{answer.text}" if answer.returned else answer.text
+    return f"{as_text(answer.value)}\n\n{answer.text}" if answer.returned else answer.text

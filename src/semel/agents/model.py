@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pydantic_core import to_jsonable_python
+
+from semel.core.command import shown_result
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.core.record import Record
+from semel.core.rule import State
 from semel.core.signals import Refused, ResultLost, Retry
 
 CONVERSATION_CHARS = 200  # the rest of a key's length is for the hash and the number
@@ -111,10 +116,32 @@ class Ended(HandedBack, ResultLost):
 
 @dataclass(frozen=True)
 class Answer:
-    """If the tool `returned` now, `text` follows its `value`. Otherwise `text` stands for it."""
-
-    text: str
+    note: str  # semel's own words for the model
     record: Record | None = None
-    returned: bool = False
+    returned: bool = False  # the tool has just returned `value`
     value: Any = None
     handed_back: HandedBack | None = None
+
+    @property
+    def has_stored_result(self) -> bool:
+        record = self.record
+        return record is not None and has_result(record)
+
+    @property
+    def text(self) -> str:
+        """What follows `value`; or, if the tool has not returned now, all that the model gets."""
+        if self.returned or self.record is None or not self.has_stored_result:
+            return self.note
+        return f"{as_text(shown_result(self.record))}\n\n{self.note}"
+
+
+def has_result(record: Record) -> bool:
+    return record.state == State.SUCCEEDED and bool(record.result) and not record.lacks_result
+
+
+def as_json(value: Any) -> Any:
+    return to_jsonable_python(value, bytes_mode="base64", fallback=str)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(as_json(value), ensure_ascii=False)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import json
 from datetime import UTC, datetime
 
-from semel.agents.model import receipt_of
+from semel.agents.model import has_result, receipt_of
 from semel.core.approval import spoken
 from semel.core.budgets import OVER_BUDGET
-from semel.core.command import shown_result
-from semel.core.payload import is_lost
 from semel.core.record import Record
 from semel.core.rule import State
 
@@ -52,7 +50,8 @@ def about(record: Record, *, replayed: bool) -> str:
     """For a call whose tool has not returned just now."""
     match record.state:
         case State.SUCCEEDED:
-            return _succeeded(record, replayed)
+            lacking = None if has_result(record) else "Its result is not available."
+            return _note(already_done(record) if replayed else "Done.", lacking, _receipt(record))
         case State.IN_DOUBT:
             return _note(
                 "This call may have happened: its outcome is unknown, so it was not made again. "
@@ -77,15 +76,6 @@ def about(record: Record, *, replayed: bool) -> str:
     return _note("This did not happen.", _quoted(record), advice, _receipt(record))
 
 
-def _succeeded(record: Record, replayed: bool) -> str:
+def already_done(record: Record) -> str:
     when = f"{datetime.fromtimestamp(record.finished_at or 0, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    said = (
-        f"This was already done, at {when}. Nothing new happened now. Tell the user so."
-        if replayed
-        else "Done."
-    )
-    if record.result is None or is_lost(record.result):
-        return _note(said, "Its result is not available.", _receipt(record))
-    result = shown_result(record)
-    text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-    return f"{text}\n\n{_note(said, _receipt(record))}"
+    return f"This was already done, at {when}. Nothing new happened now. Tell the user so."

@@ -7,6 +7,7 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent
 
+from semel.agents.telling import already_done
 from semel.core.approval import spoken as spoken_approvals
 from semel.core.command import shown_result
 from semel.core.payload import is_lost
@@ -72,12 +73,17 @@ def _advice(record: Record) -> str:
     return _ADVICE[state]
 
 
+def _as_a_replay(record: Record) -> str:
+    return f"{already_done(record)} {_advice(record).removeprefix('Done. ')}"
+
+
 def outcome(tool: str, record: Record, *, replayed: bool | None = None) -> CallToolResult:
     """`replayed` is None for the status tool, which reports even a failure without an error."""
+    was_done = record.state == State.SUCCEEDED
     known = {"replayed": replayed, "reason": record.shown_reason, "code": record.code}
     answer = {
         "state": record.state,
-        "advice": _advice(record),
+        "advice": _as_a_replay(record) if replayed and was_done else _advice(record),
         "tool": tool,
         "key": record.key,
         "id": record.id,

@@ -11,6 +11,7 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
+from semel.agents.arguments import Schema
 from semel.core import errors
 from semel.core.command import record_of
 from semel.core.limits import checked_name
@@ -29,9 +30,12 @@ Context = ServerRequestContext[Any, Any]
 
 
 class Tools:
+    streams = False
+
     def __init__(self, engine: Engine, offers: Mapping[str, Offer], wait: float) -> None:
         self._engine = engine
         self._offers = offers
+        self.names = list(offers)
         self._wait = wait
         self._waits: set[asyncio.Timeout] = set()
         self._calls = 0
@@ -91,10 +95,12 @@ class Tools:
             self._idle.set()
 
     async def _run(self, name: str, given: dict[str, Any], actor: str) -> types.CallToolResult:
-        action, key, _ = self._offers[name]
+        action, key, tool = self._offers[name]
         if key not in given:
             raise errors.InvalidInput(f"{key} is missing: it names the work, as in 'invoice-1042'")
         request = Request(action, checked_name(given.pop(key), key), actor=actor)
+        schema = Schema(tool.input_schema)
+        given = {name: schema.member(name).read_container(given[name]) for name in given}
         args, _ = action.codec.encode_json_args(json.dumps(given))
         command = await calls.submit(self._engine, request, args)
         await self._take_up(record_of(command))

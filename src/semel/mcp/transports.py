@@ -8,10 +8,11 @@ import logging
 import os
 import socket
 import sys
-from collections.abc import AsyncIterator
-from typing import NamedTuple, TextIO
+from collections.abc import AsyncIterator, Callable
+from typing import Any, NamedTuple, Protocol, TextIO
 
 import anyio
+from mcp.server import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import Headers
@@ -22,7 +23,7 @@ from semel.access import tokens
 from semel.core.errors import Error
 from semel.host import Host
 from semel.loops import in_thread
-from semel.mcp.tools import Context, Tools
+from semel.mcp.tools import Context
 from semel.runtime.engine import Engine
 from semel.web import bearer, problems
 from semel.web.headers import with_lower_case_names
@@ -33,6 +34,17 @@ log = logging.getLogger("semel")
 PATH = "/mcp"
 MESSAGE_CHARS = 64 * 1024 * 1024  # over stdio; a message within it always gets an answer
 _ACTOR = "semel.actor"
+
+
+class Served(Protocol):
+    streams: bool  # whether it sends notifications, and not only answers
+
+    @property
+    def names(self) -> list[str]: ...
+
+    def server(self, actor_of: Callable[[Context], str]) -> Server[Any]: ...
+
+    async def stop_waiting(self, seconds: float) -> None: ...
 
 
 class Wire(NamedTuple):
@@ -69,13 +81,14 @@ class _Incoming(anyio.AsyncFile[str]):
         return line
 
 
-async def serve_stdio(tools: Tools, wire: Wire, actor: str) -> None:
+async def serve_stdio(tools: Served, wire: Wire, actor: str) -> None:
     """Until the client closes its end."""
     server = tools.server(lambda _: actor)
     try:
         async with stdio_server(_Incoming(wire.incoming), anyio.wrap_file(wire.outgoing)) as pipes:
             incoming, outgoing = pipes
-            await server.run(incoming, outgoing, server.create_initialization_options())
+            changes = NotificationOptions(*[tools.streams] * 3)
+            await server.run(incoming, outgoing, server.create_initialization_options(changes))
     except* (BrokenPipeError, anyio.BrokenResourceError):
         pass
 
@@ -108,11 +121,11 @@ async def _obstacle(engine: Engine, scope: Scope) -> tuple[int, str] | None:
 
 @contextlib.asynccontextmanager
 async def serving_http(
-    tools: Tools, engine: Engine, listener: socket.socket
+    tools: Served, engine: Engine, listener: socket.socket
 ) -> AsyncIterator[None]:
     """It keeps no sessions, so any server on the same ledger can take any request."""
     sdk = StreamableHTTPSessionManager(
-        tools.server(_holder_name), json_response=True, stateless=True
+        tools.server(_holder_name), json_response=not tools.streams, stateless=True
     )
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:

@@ -45,14 +45,14 @@ def _bounded_scanner() -> Any:
 
 
 class Source:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, what: str = "the plan") -> None:
         try:
             from ruamel.yaml import YAML
             from ruamel.yaml.error import YAMLError
         except ModuleNotFoundError:
             raise missing_extra("A plan", "plans") from None
         if len(text.encode(errors="replace")) > SOURCE_BYTES:
-            raise Unreadable(1, f"the plan is over the limit of {SOURCE_BYTES:,} bytes")
+            raise Unreadable(1, f"{what} is over the limit of {SOURCE_BYTES:,} bytes")
         self._yaml = YAML(typ="safe", pure=True)
         self._yaml.Scanner = _bounded_scanner()
         self._lines: dict[Path, int] = {}
@@ -69,7 +69,12 @@ class Source:
         except (ValueError, OverflowError, AssertionError) as error:  # a bad escape or directive
             raise Unreadable(1, f"this is not YAML: {error}") from None
         if root is None or root.id != "mapping":
-            raise Unreadable(1, "a plan is a mapping, with a name and phases")
+            raise Unreadable(
+                1,
+                "a plan is a mapping, with a name and phases"
+                if what == "the plan"
+                else f"{what} is no mapping",
+            )
         self.data: dict[str, Any] = self._value(root, ())
         # Where the value of each of the plan's own fields stands in the text.
         self.spans = {key.value: (v.start_mark.index, v.end_mark.index) for key, v in root.value}
@@ -101,7 +106,7 @@ class Source:
             except (ValueError, LookupError, OverflowError):
                 pass
             raise Unreadable(line, f"{node.value!r:.40} is not a value that JSON can hold")
-        raise Unreadable(line, f"the tag {node.tag!s:.80} is not allowed in a plan")
+        raise Unreadable(line, f"the tag {node.tag!s:.80} is not allowed here")
 
     def _text(self, node: Any, line: int) -> str:
         text: str = node.value
