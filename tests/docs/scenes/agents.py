@@ -1,0 +1,42 @@
+"""The real frameworks, with scripted models, and a stand-in for a bank."""
+
+import asyncio
+import os
+from types import SimpleNamespace
+
+import agents
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+from pydantic_ai.models.test import TestModel
+
+
+class Scripted(GenericFakeChatModel):
+    def bind_tools(self, tools, **_):
+        return self
+
+
+async def play(page):
+    os.environ["LANGSMITH_TRACING"] = "false"
+    refunded, sent = [], {}
+
+    def refund(order: str) -> str:
+        """Refund an order."""
+        refunded.append(order)
+        return "refunded"
+
+    def transfer(account, cents, reference):
+        sent[reference] = "receipt-1"
+        raise TimeoutError
+
+    calls = [[{"name": "refund", "args": {"order": "A7"}, "id": id}] for id in "ab"]
+    said = iter([*(AIMessage("", tool_calls=each) for each in calls), AIMessage("ok")])
+    page.give(model=Scripted(messages=said), scripted=TestModel(), tools=[refund], refund=refund)
+    page.give(sdk_tools=[agents.function_tool(refund)], messages=[])
+    page.give(bank=SimpleNamespace(transfer=transfer, find=sent.get))
+    for words in ("create_agent", "run_sync"):
+        await asyncio.to_thread(asyncio.run, page.run(words))
+    await page.run("sdk_tools", "guard.call", "paying")
+    assert len(refunded) == 3
+    async with page.app:
+        told = await page.paying.call(page.payout, {"account": "a", "cents": 5}, conversation="c", history=[])
+    assert told.startswith("receipt-1")
