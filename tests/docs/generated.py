@@ -13,6 +13,7 @@ from tests.docs.pages import PAGES
 PART = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 PACKAGES = {
     "semel": "python.md",
+    "semel.agents": "agents.md",
     "semel.connectors": "connectors.md",
     "semel.inbox": "inbox.md",
     "semel.link": "link.md",

@@ -22,6 +22,7 @@ from semel.observe.collector import _METRICS
 from semel.web import create_api
 
 PACKAGES = (
+    "semel.agents",
     *("semel", "semel.connectors", "semel.inbox", "semel.link", "semel.observe", "semel.testing"),
     *("semel.web", "semel_uo"),
 )

@@ -38,5 +38,7 @@ async def play(page):
     await page.run("sdk_tools", "guard.call", "paying")
     assert len(refunded) == 3
     async with page.app:
-        told = await page.paying.call(page.payout, {"account": "a", "cents": 5}, conversation="c", history=[])
+        told = await page.paying.call(
+            page.payout, {"account": "a", "cents": 5}, conversation="c", history=[]
+        )
     assert told.startswith("receipt-1")
