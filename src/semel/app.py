@@ -156,12 +156,17 @@ class App:
         return self._declare(handler, options, workflow=True)
 
     def inbox(
-        self, name: str, *, source: Source, **options: Unpack[CommonOptions]
+        self,
+        name: str,
+        *,
+        source: Source,
+        subject: Callable[[Message], object] | None = None,
+        **options: Unpack[CommonOptions],
     ) -> Callable[[Callable[[Context, Message], Coroutine[Any, Any, R]]], Action[..., R]]:
         """Declare a workflow `(ctx, message)` that handles each of a source's messages once."""
         from semel.inbox.door import declarer
 
-        return declarer(self._binding, name, source, options)
+        return declarer(self._binding, name, source, subject, options)
 
     def tools(self, **options: Unpack[ToolOptions]) -> Guard:
         """Make a guard for an agent's tools. It guards every tool that is not among `reads`."""

@@ -3,7 +3,7 @@
 import contextlib
 
 import semel
-from semel.inbox import standby
+from semel.inbox import recent, standby
 from semel.inbox.tables import peers
 from tests.inbox.support import by_topic, client_of, serving
 from tests.support.servers import free_port
@@ -14,6 +14,7 @@ class Machine:
 
     def __init__(self, name, url, sent):
         self.name, self.port, self.results, self.hooks = name, free_port(), [], []
+        self.recalled, self.loses_replies = None, False
         self.app = app = semel.App("shop", url=url)
         self.client = client_of(app)
 
@@ -31,10 +32,18 @@ class Machine:
             sent.append((name, word))
             return len(sent)
 
-        @app.inbox("billing", source=by_topic())
+        @app.action(doubt="resend", max_attempts=2, backoff=0)
+        async def insist(ctx, word: str) -> None:
+            sent.append((name, word))
+            if self.loses_replies:
+                raise ConnectionResetError
+
+        @app.inbox("billing", source=by_topic(), subject=lambda m: m.json().get("person"))
         async def billing(ctx, message):
+            if limit := message.json().get("recall"):
+                self.recalled = await recent(ctx, limit)
             for word in message.json()["words"]:
-                action = count if word == "counted" else say
+                action = {"counted": count, "eager": insist}.get(word, say)
                 try:
                     self.results.append(await action.once(ctx.child_key(word)).run(word))
                 except (semel.InDoubt, semel.ResultUnavailable) as error:

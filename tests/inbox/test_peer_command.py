@@ -52,7 +52,25 @@ def test_mistakes_are_named(peer):
         (("add", "b", "127.0.0.1:8000", other), "URL of its server"),
         (("add", "b", "http://u:hunter2@127.0.0.1", other), "no password"),
         (("add", "b", "http://127.0.0.1:99999", other), "URL of its server"),
+        (("failover", "soon"), "AFTER must be"),
+        (("failover", "0.5s"), "from 1 s to a day"),
+        (("history", "yes"), "'on', 'off'"),
         (("revoke", "c"), "this machine has: b"),
     ]:
         said = peer(*words, status=2).stderr
         assert cause in said and "hunter2" not in said
+
+
+def test_the_options_are_off_until_they_are_set(peer):
+    def options():
+        own = json.loads(peer("list", "--json").stdout.splitlines()[0])
+        return own["failoverSeconds"], own["sharesHistory"]
+
+    peer.init()
+    assert options() == (None, False)
+    peer("failover", "2m")
+    peer("history", "on")
+    assert options() == (120, True)
+    assert "promotes itself" in peer("list").stdout and "failover off" in peer("demote").stdout
+    peer("failover", "off")
+    assert options() == (None, True)

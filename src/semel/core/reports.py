@@ -80,6 +80,7 @@ def settle_elsewhere(
     """Another ledger holds its outcome, so it must not run here. Any repeat matches it."""
     facts = record.facts
     facts.any_args = facts.silent = True
+    facts.resent = facts.resent or bool(facts.doubts)  # only an action that resends comes with any
     if failed:
         facts.stop, record.reason = Stop.REFUSED.value, text
         record.log(now, "resolved", text, actor=actor)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from semel import extras
 
 if TYPE_CHECKING:
+    from semel.inbox.history import Exchange, Reply, recent
     from semel.inbox.jetstream import JetStream
     from semel.inbox.message import Message
     from semel.inbox.source import Handshake, Poller, Source, Webhook
@@ -12,11 +13,13 @@ if TYPE_CHECKING:
     from semel.inbox.webhooks import GitHub, Slack, StandardWebhooks, Stripe
 
 __all__ = [
+    "Exchange",
     "GitHub",
     "Handshake",
     "JetStream",
     "Message",
     "Poller",
+    "Reply",
     "Slack",
     "Source",
     "StandardWebhooks",
@@ -24,9 +27,11 @@ __all__ = [
     "TelegramPolling",
     "TelegramWebhook",
     "Webhook",
+    "recent",
 ]
 
 _HOMES = {
+    **dict.fromkeys(("Exchange", "Reply", "recent"), ("history",)),
     "JetStream": ("jetstream",),
     "Message": ("message",),
     **dict.fromkeys(("Handshake", "Poller", "Source", "Webhook"), ("source",)),

@@ -11,10 +11,11 @@ from typing import Any
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.intake import Draft
 from semel.core.signals import Refused
-from semel.inbox import polling, sending
+from semel.inbox import failover, polling, sending
 from semel.inbox.intake import Inbox
 from semel.inbox.message import Message, Storage
-from semel.inbox.source import Poller, Source, Webhook
+from semel.inbox.readiness import READINESS, Readiness
+from semel.inbox.source import Poller, Source, Topic, Webhook
 from semel.inbox.tables import bodies
 from semel.inbox.tables.letters import INBOX_PREFIX
 from semel.inbox.tables.markers import ORIGIN
@@ -51,11 +52,13 @@ def webhook_inbox(registry: Registry, name: str) -> Inbox:
 
 
 def declarer(
-    binding: Binding, name: str, source: Source, options: Mapping[str, Any]
+    binding: Binding, name: str, source: Source, subject: Topic | None, options: Mapping[str, Any]
 ) -> Callable[[Callable[..., Any]], Action[..., Any]]:
     action_name = INBOX_PREFIX + checked_word(name, "an inbox's name")
     if not isinstance(source, Webhook | Poller):
         raise InvalidInput(f"{action_name}: source must be one such as semel.inbox.GitHub(secret)")
+    if subject is not None and (not callable(subject) or is_async(subject)):
+        raise InvalidInput(f"{action_name}: subject must be a plain function of the message")
     declaration = declare(action_name, options, workflow=True)
     former = options.get("renamed_from")
     former = former and INBOX_PREFIX + checked_word(former, f"{action_name}: renamed_from")
@@ -71,7 +74,10 @@ def declarer(
         if not registry.services.get(INBOXES):
             registry.add(sending.marker_action(binding))
             registry.on_draft.append(_inherit_origin)
-        inbox = Inbox(name, source, action, binding)
+            readiness = registry.services[READINESS] = Readiness(binding)
+            registry.holds.append(readiness.holds)
+            registry.pollers.append(functools.partial(failover.service, binding, readiness))
+        inbox = Inbox(name, source, action, binding, subject)
         registry.services.setdefault(INBOXES, {})[name] = inbox
         if isinstance(source, Poller):
             registry.pollers.append(functools.partial(polling.service, inbox, source))

@@ -8,14 +8,17 @@ from types import MappingProxyType
 from semel.core.decisions import why_not_retryable
 from semel.core.errors import NotAllowed
 from semel.core.record import Record
-from semel.inbox.tables import bodies, letters, markers, peers
+from semel.inbox.tables import bodies, history, letters, markers, peers
 from semel.inbox.tables.peers import PeerGroup
 from semel.kernel import Extension, Transaction, Tx
 
 
 class InboxExtension(Extension[PeerGroup]):
     action_prefixes = (letters.INBOX_PREFIX,)
-    private_columns = MappingProxyType({"semel_message_bodies": ("data",)})
+    private_columns = MappingProxyType(
+        {"semel_message_bodies": ("data",), "semel_peer_history": ("data",)}
+    )
+    payload_tables = ("semel_peer_history",)
     origin_key = markers.ORIGIN
     needs_a_person = MappingProxyType({"letters": letters.WAITING})
 
@@ -35,6 +38,7 @@ class InboxExtension(Extension[PeerGroup]):
 
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
         await bodies.drop(tx, commands)
+        await history.drop(tx, commands)
 
     def check_retry(self, record: Record, *, corrected: bool) -> None:
         from_peer = record.args is None and record.facts.door.get(markers.RECEIVED)

@@ -11,7 +11,7 @@ from functools import partial
 from semel import kernel
 from semel.core.errors import Error, InvalidInput, Unavailable
 from semel.core.record import Record
-from semel.inbox import reuse
+from semel.inbox import readiness, reuse
 from semel.inbox.message import INLINE_BYTES, Message, as_arguments, as_name, storage_of
 from semel.inbox.source import (
     Handshake,
@@ -53,6 +53,7 @@ class Inbox:
     source: Source
     action: Definition
     binding: Binding
+    subject: Topic | None = None
 
     async def receive(self, headers: Headers, body: bytes) -> Handshake | bool:
         """Take a webhook. Unless it was a handshake, says whether its message was new."""
@@ -68,6 +69,10 @@ class Inbox:
 
     async def store(self, engine: Engine, messages: Sequence[Message]) -> list[bool]:
         """Commit all of them in order, or none. Says which were new."""
+        if messages and readiness.is_catching_up(engine):
+            raise OnStandby(
+                "This machine is catching up with its peers, and takes no messages yet."
+            )
         messages = await self._with_keys(engine, list(messages))
         prepared = [self._accept(engine, message) for message in messages]
         ops = [op for op, _ in prepared]
@@ -110,7 +115,8 @@ class Inbox:
         if (choose_topic := topic_function(self.source)) is not None:
             message = self._with_topic(message, choose_topic)
         action, topic = engine.stored_name(self.action.name), as_name(message.topic)
-        request = Request(self.action, key, lane=topic and as_name(f"{action}/{topic}"))
+        lane, subject = topic and lane_of(action, topic), self._subject_of(message)
+        request = Request(self.action, key, lane=lane, subject=subject)
         request.door = {ORIGIN: [self.name, key, topic]}
         if isinstance(message, reuse.BrokerMessage):
             request.door[reuse.POSITION] = message.position
@@ -125,6 +131,17 @@ class Inbox:
         except Exception:  # refusing the message for this could lose it
             log.exception("inbox %s: topic= failed for %r, so is ignored", self.name, message.id)
             return message
+
+    def _subject_of(self, message: Message) -> str | None:
+        try:
+            return as_name(self.subject(message)) if self.subject else None
+        except Exception:
+            log.exception("inbox %s: subject= failed for %r, so is ignored", self.name, message.id)
+            return None
+
+
+def lane_of(stored_action: str, topic: str) -> str:
+    return as_name(f"{stored_action}/{topic}") or ""
 
 
 def _is_new(op: Accept) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from semel.core.durations import backoff_seconds
 from semel.core.errors import Error, InvalidInput, ShuttingDown
+from semel.inbox import readiness
 from semel.inbox.intake import Inbox, OnStandby
 from semel.inbox.message import Message
 from semel.inbox.source import Poller
@@ -41,6 +42,7 @@ async def _wait_until(engine: Engine, *, active: bool) -> None:
         with contextlib.suppress(Error):  # the ledger logs its own outage
             peer_group = peers.group_in(await engine.ledger.refresh_policy())
             working = engine.worker is not None and engine.worker.accepting
+            working = working and not readiness.is_catching_up(engine)
             if (working and peer_group.takes_messages(engine.scope)) == active:
                 return
         await asyncio.sleep(_POLL_SECONDS)

@@ -11,23 +11,23 @@ import logging
 from collections import Counter
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from semel import kernel
 from semel.core import reports
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.explaining import explain
 from semel.core.intake import Draft
-from semel.core.limits import checked_name
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State
 from semel.core.terms import Terms
-from semel.inbox.intake import Unverified
-from semel.inbox.sending import BATCH_MARKERS
+from semel.inbox import epochs, status
+from semel.inbox.history import DATA_CHARS, is_well_formed
+from semel.inbox.intake import Unverified, lane_of
+from semel.inbox.sending import BATCH_MARKERS, Epoch, Name
 from semel.inbox.source import Headers
-from semel.inbox.tables import markers, peers
+from semel.inbox.tables import history, markers, peers
 from semel.inbox.tables.letters import INBOX_PREFIX
 from semel.kernel import Engine, Session
 
@@ -35,13 +35,21 @@ log = logging.getLogger("semel")
 
 BATCH_BYTES = 4 * 1024 * 1024
 
-Name = Annotated[str, AfterValidator(lambda name: checked_name(name, "it"))]
-Epoch = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Outcome = Literal["settled", "known", "conflicts"]
 
 
 class NoPeers(Unavailable):
     """This machine has no peers; add one with `semel peer add`."""
+
+
+class Content(BaseModel):
+    """The message or reply itself, from a peer that shares its history."""
+
+    model_config = ConfigDict(strict=True)
+
+    at: Annotated[float, Field(ge=0, le=1e11)]
+    subject: Name | None
+    data: Annotated[str, Field(max_length=DATA_CHARS)]
 
 
 class Marker(BaseModel):
@@ -54,6 +62,7 @@ class Marker(BaseModel):
     reply_key: Name | None
     state: Literal["succeeded", "in_doubt", "failed", "cancelled"]
     epoch: Epoch
+    content: Content | None = None
 
     @property
     def is_dead_letter(self) -> bool:
@@ -73,9 +82,11 @@ class Batch(BaseModel):
     app: Name
     epoch: Epoch
     markers: Annotated[list[Marker], Field(max_length=BATCH_MARKERS)]
+    demoted: bool = True  # an older release does not say, and so wins no tie
+    question: status.Question | None = None
 
 
-async def receive(engine: Engine, headers: Headers, body: bytes) -> dict[Outcome, int]:
+async def receive(engine: Engine, headers: Headers, body: bytes) -> dict[str, int | str]:
     peer_group = await engine.ledger.read(peers.load, quick=True)
     if not peer_group.peers or peer_group.app != engine.scope:
         raise NoPeers
@@ -90,11 +101,15 @@ async def receive(engine: Engine, headers: Headers, body: bytes) -> dict[Outcome
         raise InvalidInput(f"the markers are for the app {batch.app!r}, not {peer_group.app!r}")
 
     async def take(session: Session) -> Counter[Outcome]:
-        await _record_epoch(session, name, batch)
+        if name not in peers.group_in(session.policy).trusted:
+            raise Unverified("the peer has been revoked")
+        await epochs.hear(session, name, batch.epoch, demoted=batch.demoted)
         return await _apply_all(session, engine, name, batch)
 
     counts = await engine.ledger.transact(take, repeatable=True)
-    return {outcome: counts[outcome] for outcome in ("settled", "known", "conflicts")}
+    answer = await status.answer(engine, name, batch.question) if batch.question else {}
+    outcomes: tuple[Outcome, ...] = ("settled", "known", "conflicts")
+    return {**{outcome: counts[outcome] for outcome in outcomes}, **answer}
 
 
 def _parsed(body: bytes) -> Batch:
@@ -105,19 +120,10 @@ def _parsed(body: bytes) -> Batch:
     for number, marker in enumerate(batch.markers):
         if not marker.is_from_an_inbox:
             raise InvalidInput(f"markers.{number} is about neither a message nor a reply")
+        is_reply = marker.reply_key is not None
+        if marker.content and not is_well_formed(marker.content.data, is_reply=is_reply):
+            raise InvalidInput(f"markers.{number}.content holds neither a message nor a reply")
     return batch
-
-
-async def _record_epoch(session: Session, name: str, batch: Batch) -> None:
-    peer_group = peers.group_in(session.policy)
-    if (peer := peer_group.trusted.get(name)) is None:
-        raise Unverified("the peer has been revoked")
-    if batch.epoch > peer.epoch:
-        await peers.save(session.tx, peer._replace(epoch=batch.epoch))
-        await kernel.mark_policy_changed(session.tx)
-        if peer_group.takes_messages(batch.app) and batch.epoch > peer_group.epoch:
-            text = "peer %s holds epoch %d, so this machine takes no more messages"
-            session.after_commit.append(lambda: log.warning(text, name, batch.epoch))
 
 
 async def _apply_all(session: Session, engine: Engine, peer: str, batch: Batch) -> Counter[Outcome]:
@@ -125,11 +131,21 @@ async def _apply_all(session: Session, engine: Engine, peer: str, batch: Batch) 
     holders = await session.insert(fresh)
     taken = await session.load(h.id for h, f in zip(holders, fresh, strict=True) if h.id != f.id)
     counts: Counter[Outcome] = Counter()
+    shared = []
     for marker, ours, holder in zip(batch.markers, fresh, holders, strict=True):
-        if holder.id == ours.id:
-            counts["settled"] += 1
-        elif record := taken.get(holder.id):
-            counts[_apply_to_existing(record, marker, peer, engine, session)] += 1
+        outcome: Outcome = "settled"
+        if holder.id != ours.id:
+            if (record := taken.get(holder.id)) is None:
+                continue
+            outcome = _apply_to_existing(record, marker, peer, engine, session)
+        counts[outcome] += 1
+        if outcome == "settled" and marker.content and marker.topic:
+            inbox = session.policy.stored_name(batch.app, INBOX_PREFIX + marker.platform)
+            place = (batch.app, lane_of(inbox, marker.topic), marker.dedupe_key)
+            content = (int(marker.reply_key is not None), marker.content.at, marker.content.data)
+            shared.append(history.Shared(holder.id, *place, *content))
+    if shared:
+        await history.keep(session.tx, shared)
     return counts
 
 
@@ -138,6 +154,7 @@ def _placeholder(marker: Marker, app: str, peer: str, engine: Engine, session: S
     name = session.policy.stored_name(app, marker.action)
     key, terms = marker.reply_key or marker.dedupe_key, Terms(workflow=marker.reply_key is None)
     draft = Draft(session.host.new_id(), app, name, key, Payload("{}"), terms, f"peer:{peer}")
+    draft.subject = marker.content.subject if marker.content else None
     record = reports.placeholder(draft, session.now)
     _settle(record, marker, peer, engine, session.now)
     return record
@@ -151,7 +168,9 @@ def _apply_to_existing(
     by_a_marker = facts.any_args and facts.silent
     if [peer, marker.state] in received or (by_a_marker and record.state == State.SUCCEEDED):
         return "known"
-    if record.live or facts.doubts or record.state == State.SUCCEEDED:
+    # The doubt of a reply that resends is no conflict: the peer has done the resending.
+    has_acted = record.state == State.SUCCEEDED or (facts.doubts and not record.terms.resend)
+    if record.live or has_acted:
         facts.door[markers.RECEIVED] = [*received, [peer, marker.state]]
         _flag_conflict(record, f"{_description(marker, peer)} It has also run here.", peer, session)
         return "conflicts"

@@ -14,6 +14,7 @@ from semel.inbox.source import Headers
 
 try:
     import http_message_signatures as rfc9421
+    from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric import ed25519
     from http_message_signatures.algorithms import ED25519
     from http_message_signatures.exceptions import HTTPMessageSignaturesException
@@ -23,6 +24,7 @@ except ModuleNotFoundError:
 
 _PREFIX = "ed25519:"
 _TAG = "semel-marker"
+_STATUS_TAG = b"semel-status\n"  # so that no signed status can pass for a signed request
 _MAX_AGE = timedelta(minutes=4)
 _CLOCK_SKEW = timedelta(minutes=1)
 # Proxies rewrite the host and the path, so the body names the recipient instead.
@@ -94,3 +96,17 @@ def signer_of(headers: Headers, body: bytes, trusted: Iterable[str]) -> str:
             "the signature is missing, wrong, over five minutes old, or not a trusted peer's"
         ) from None
     return str(found[0].parameters["keyid"])
+
+
+def sign_status(text: str, private_key: str) -> str:
+    key = ed25519.Ed25519PrivateKey.from_private_bytes(_as_bytes(private_key))
+    return base64.b64encode(key.sign(_STATUS_TAG + text.encode())).decode()
+
+
+def has_signed_status(text: str, signature: str, public_key: str) -> bool:
+    key = ed25519.Ed25519PublicKey.from_public_bytes(_as_bytes(public_key))
+    try:
+        key.verify(base64.b64decode(signature), _STATUS_TAG + text.encode())
+    except (InvalidSignature, ValueError):
+        return False
+    return True

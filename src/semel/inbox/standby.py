@@ -1,26 +1,23 @@
-"""What operators do to a group of standby machines. There is no election: a person promotes."""
+"""What operators do to a group of standby machines. `failover.py` has what it does itself."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from semel import kernel
 from semel.connectors.addresses import http_url
 from semel.core import decisions
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotFound
 from semel.core.rule import FINISHED, Stop
-from semel.inbox import sending, signing
+from semel.inbox import epochs, sending, signing
 from semel.inbox.door import checked_word
 from semel.inbox.tables import markers, peers
 from semel.inbox.tables.peers import Peer, PeerGroup
 from semel.kernel import Engine, Session, Tx
 
-T = TypeVar("T")
-
 MOST_PEERS = 16
+FAILOVER_SECONDS = (1.0, 86_400.0)
 _POLL_SECONDS = 0.1
 
 
@@ -28,14 +25,6 @@ class Backlog(NamedTuple):
     peer_group: PeerGroup
     unfinished: int  # messages and replies
     unsent: dict[str, int]  # markers, by peer
-
-
-async def _change(engine: Engine, step: Callable[[Session, PeerGroup], Awaitable[T]]) -> T:
-    async def job(session: Session) -> T:
-        await kernel.mark_policy_changed(session.tx)  # first, so that other changes wait for us
-        return await step(session, await peers.load(session.tx))
-
-    return await engine.ledger.transact(job)
 
 
 def _app_of(peer_group: PeerGroup) -> str:
@@ -59,7 +48,7 @@ async def init(engine: Engine, app: str) -> str:
         await peers.create_identity(session.tx, app, private_key, public_key)
         return public_key
 
-    return await _change(engine, step)
+    return await epochs.change(engine, step)
 
 
 def _checked_address(address: str) -> str:
@@ -95,14 +84,12 @@ async def add(engine: Engine, name: str, address: str, key: str) -> None:
             raise InvalidInput(f"a machine has at most {MOST_PEERS} peers; revoke one first")
         epoch = next((p.epoch for p in peer_group.peers if p.name == name), 0)
         await peers.save(session.tx, peer._replace(epoch=epoch))
+        if peer.public_key not in (p.public_key for p in peer_group.trusted.values()):
+            await peers.drop_claim(session.tx, name)  # or a new key could turn an old tie round
         if peer_group.epoch:
-            await _announce(session, app, [name])
+            await epochs.announce(session, app, [name])
 
-    await _change(engine, step)
-
-
-async def _announce(session: Session, app: str, names: list[str]) -> None:
-    await session.insert(markers.addressed(app, names, None, session.now, session.host.new_id))
+    await epochs.change(engine, step)
 
 
 async def revoke(engine: Engine, name: str, by: Signature) -> int:
@@ -124,7 +111,7 @@ async def revoke(engine: Engine, name: str, by: Signature) -> int:
             decisions.call_off(record, Stop.CANCELLED, by, session.now)
         return len(open_ones)
 
-    app, cancelled = await _change(engine, step), 0
+    app, cancelled = await epochs.change(engine, step), 0
     while count := await engine.ledger.transact(cancel_some):
         cancelled += count
     return cancelled
@@ -134,11 +121,10 @@ async def promote(engine: Engine) -> int:
     """Take messages from now on, under an epoch above any heard of. Returns that epoch."""
 
     async def step(session: Session, peer_group: PeerGroup) -> int:
-        await _announce(session, _app_of(peer_group), list(peer_group.trusted))
-        await peers.set_role(session.tx, peer_group.highest_epoch + 1, demoted=False)
-        return peer_group.highest_epoch + 1
+        _app_of(peer_group)
+        return await epochs.promote(session, peer_group)
 
-    return await _change(engine, step)
+    return await epochs.change(engine, step)
 
 
 async def demote(engine: Engine) -> None:
@@ -148,7 +134,27 @@ async def demote(engine: Engine) -> None:
         _app_of(peer_group)
         await peers.set_role(session.tx, peer_group.epoch, demoted=True)
 
-    await _change(engine, step)
+    await epochs.change(engine, step)
+
+
+async def set_failover(engine: Engine, seconds: float | None) -> None:
+    """Have this machine promote itself after so long a silence, or with None no longer."""
+    if seconds is not None and not FAILOVER_SECONDS[0] <= seconds <= FAILOVER_SECONDS[1]:
+        raise InvalidInput(f"the failover time must be from 1 s to a day, not {seconds:g} s")
+
+    async def step(session: Session, peer_group: PeerGroup) -> None:
+        _app_of(peer_group)
+        await peers.set_options(session.tx, seconds, peer_group.shares_history)
+
+    await epochs.change(engine, step)
+
+
+async def share_history(engine: Engine, shares: bool) -> None:
+    async def step(session: Session, peer_group: PeerGroup) -> None:
+        _app_of(peer_group)
+        await peers.set_options(session.tx, peer_group.failover_seconds, shares)
+
+    await epochs.change(engine, step)
 
 
 async def backlog(engine: Engine) -> Backlog:
@@ -167,7 +173,7 @@ async def flush(engine: Engine) -> dict[str, str]:
 
     async def catch_up(name: str) -> None:
         try:
-            while await sending.send_batch(engine, name) == sending.BATCH_MARKERS:
+            while await sending.send_batch(engine, name):
                 pass
         except sending.Undelivered as error:
             trouble[name] = str(error)

@@ -106,6 +106,8 @@ class Dispatcher:
         for name in agenda.begin_in | agenda.queues_in:
             if worker.registry.keys_to_begin(name) == [] or self._in_the_way(name, actions[name]):
                 continue
+            if worker.is_held(actions[name]):
+                continue
             waits = list(agenda.by_priority.get(name, {0: agenda.begin_in.get(name, 1.0)}).items())
             if worker.no_attempt_before.get(QUEUES + name, 0.0) <= worker.host.monotonic():
                 waits += agenda.queues_in.get(name, {}).items()
@@ -133,7 +135,7 @@ class Dispatcher:
         name, read_at = self._only_due
         if name is None or now - read_at > _AGENDA_KEEPS_SECONDS or self._has_new_priorities():
             return False
-        if self._in_the_way(name, actions[name]):
+        if self._in_the_way(name, actions[name]) or worker.is_held(actions[name]):
             return False
         if worker.starved or not worker.accepting or now >= worker.lease.valid_until:
             return False

@@ -47,6 +47,8 @@ class Registry:
         self.arounds: list[Around] = []
         self.background: list[Background] = []
         self.pollers: list[Background] = []  # those that take messages from their source
+        # Each says whether this process must not begin an action's commands for now.
+        self.holds: list[Callable[[Definition], bool]] = []
         self.on_draft: list[Callable[[Draft], object]] = []  # in the caller's context
         self.spans: Spans | None = None  # looked for whenever the app is opened or first used
         self.services = Services()

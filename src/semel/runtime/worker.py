@@ -64,6 +64,9 @@ class Worker(Executor):
     def room_for(self, action: Definition) -> int:
         return self.room.free_for(action.name) if action.terms.workflow else self.free_slots
 
+    def is_held(self, action: Definition) -> bool:
+        return any(holds(action) for holds in self.registry.holds)
+
     def reserve(self, action: Definition, count: int) -> None:
         if action.terms.workflow:
             self.room.take(action.name, count)
@@ -82,6 +85,7 @@ class Worker(Executor):
         if (
             self.accepting
             and not (self.starved or action.is_limited)
+            and not (self.registry.holds and self.is_held(action))
             and self.room_for(action) > 0
             and self.host.monotonic() < self.lease.valid_until
         ):

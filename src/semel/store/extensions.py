@@ -45,6 +45,8 @@ class Extension(Generic[Part]):
     shows_doubts_of: tuple[str, ...] = ()
     # Tables that describe this one installation, and so are left out of a snapshot.
     local_tables: tuple[str, ...] = ()
+    # Tables with a column `command`, whose rows `on_prune` must drop even if that has no payload.
+    payload_tables: tuple[str, ...] = ()
     # By table, the columns that may hold users' data or the text of errors, and so are encrypted.
     private_columns: Mapping[str, Collection[str]] = {}
 

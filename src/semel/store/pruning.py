@@ -61,7 +61,9 @@ async def prune_batch(
     """
     old = "finished_at < ? AND app = coalesce(?, app)"
     if not forget_keys:
-        old += " AND (args IS NOT NULL OR result IS NOT NULL)"
+        tables = [table for extension in EXTENSIONS for table in extension.payload_tables]
+        apart = "".join(f" OR (SELECT 1 FROM {t} WHERE command = id) IS NOT NULL" for t in tables)
+        old += f" AND (args IS NOT NULL OR result IS NOT NULL{apart})"
     narrowing: list[Any] = [] if action is None else [action]
     where = "/*by semel_by_action*/ WHERE action = ? AND" if narrowing else "WHERE"
     window = await tx.rows(

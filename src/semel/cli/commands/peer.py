@@ -6,8 +6,16 @@ from semel.app import binding_of
 from semel.cli.options import default_actor, duration_option, json_option, url_option, with_ledger
 from semel.cli.output import plain, print_json, print_table
 from semel.core.decisions import Signature
+from semel.core.durations import seconds as seconds_of
+from semel.core.durations import spoken
 from semel.core.errors import Error
 from semel.runtime.engine import Engine
+
+_SHARES = "Its markers carry their messages and replies to its peers."
+
+
+def _failover_in_words(seconds: float) -> str:
+    return f"This machine promotes itself when no peer has been receiving for {spoken(seconds)}."
 
 
 @click.group()
@@ -53,14 +61,20 @@ def list_peers(url: str | None, as_json: bool) -> None:
     rows = [("(this machine)", state, peer_group.epoch, None, None, peer_group.public_key)]
     others = [
         (name, "revoked" if revoked_at else "trusted", epoch, unsent.get(name, 0), address, key)
-        for name, address, key, epoch, revoked_at in peer_group.peers
+        for name, address, key, epoch, revoked_at, _ in peer_group.peers
     ]
     headings = ("name", "state", "epoch", "unsent", "address", "key")
+    seconds = peer_group.failover_seconds
     if as_json:
+        options = {"failoverSeconds": seconds, "sharesHistory": peer_group.shares_history}
         for row in (*rows, *others):
-            print_json(dict(zip(headings, row, strict=True)))
+            print_json(dict(zip(headings, row, strict=True)) | (options if row in rows else {}))
     else:
         print_table(headings, [*rows, *others])
+        if seconds is not None:
+            click.echo(_failover_in_words(seconds))
+        if peer_group.shares_history:
+            click.echo(_SHARES)
 
 
 @command.command()
@@ -84,6 +98,8 @@ def demote(wait: float, url: str | None) -> None:
 
     async def hand_over(engine: Engine) -> list[str]:
         await standby.demote(engine)
+        if seconds := (await standby.backlog(engine)).peer_group.failover_seconds:
+            click.echo(f"{_failover_in_words(seconds)} `semel peer failover off` ends that.")
         return await standby.finish(engine, wait)
 
     if remains := with_ledger(url, hand_over):
@@ -107,3 +123,26 @@ def promote(url: str | None) -> None:
     click.echo(f"Receiving, at epoch {epoch}.")
     for name, why in trouble.items():
         click.echo(f"{name} will be told when it answers: {plain(why)}", err=True)
+
+
+@command.command()
+@click.argument("after")
+@url_option
+def failover(after: str, url: str | None) -> None:
+    """Promote this machine by itself AFTER so long without a receiver, such as 30s; or `off`."""
+    from semel.inbox import standby
+
+    seconds = None if after == "off" else seconds_of(after, "AFTER")
+    with_ledger(url, lambda engine: standby.set_failover(engine, seconds))
+    click.echo(_failover_in_words(seconds) if seconds else "Only a person promotes this machine.")
+
+
+@command.command()
+@click.argument("setting", type=click.Choice(["on", "off"]))
+@url_option
+def history(setting: str, url: str | None) -> None:
+    """Send peers the messages and replies too, so that a conversation can go on there."""
+    from semel.inbox import standby
+
+    with_ledger(url, lambda engine: standby.share_history(engine, setting == "on"))
+    click.echo(_SHARES if setting == "on" else "Its markers carry no messages and no replies.")

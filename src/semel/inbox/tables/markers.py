@@ -38,6 +38,8 @@ def following(
     is_reply = record.parent is not None
     if record.state not in ((State.SUCCEEDED, State.IN_DOUBT) if is_reply else FINISHED):
         return []
+    if record.state == State.IN_DOUBT and record.terms.resend:
+        return []  # it would rather be sent again there than not at all
     platform, dedupe_key, topic = origin
     marker = {
         "platform": platform,
@@ -103,3 +105,14 @@ async def count_unmarked(tx: Tx, app: str) -> int:
             *(app, ORIGIN),
         )
     return count
+
+
+async def unfinished(tx: Tx, app: str, most: int) -> list[tuple[str, str]]:
+    """The actions and keys of the messages that no worker has in hand."""
+    found = await tx.rows(
+        "SELECT action, key FROM semel_commands /*by semel_by_state*/"
+        f" WHERE app = ? AND {BY_STATE} AND state IN ('pending', 'held') AND origin = ?"
+        " AND parent IS NULL ORDER BY seq DESC LIMIT ?",  # the newest are those to be redelivered
+        *(app, ORIGIN, most),
+    )
+    return [(action, key) for action, key in found]

@@ -15,6 +15,7 @@ class Peer(NamedTuple):
     public_key: str
     epoch: int = 0  # the highest that it has reported
     revoked_at: float | None = None
+    claimed: int = 0  # the highest epoch that it has reported without being demoted
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class PeerGroup:
     epoch: int = 0
     demoted: bool = False
     peers: tuple[Peer, ...] = ()
+    failover_seconds: float | None = None  # the silence after which it promotes itself
+    shares_history: bool = False  # whether its markers carry messages and replies
 
     @cached_property
     def trusted(self) -> dict[str, Peer]:
@@ -35,8 +38,17 @@ class PeerGroup:
     def highest_epoch(self) -> int:
         return max([self.epoch, *(peer.epoch for peer in self.peers)])
 
+    @cached_property
+    def is_outranked(self) -> bool:
+        """The higher epoch wins. Of two that were promoted to the same, the greater key does."""
+        tied = (peer for peer in self.trusted.values() if 0 < peer.claimed == self.epoch)
+        return self.highest_epoch > self.epoch or any(p.public_key > self.public_key for p in tied)
+
     def takes_messages(self, app: str | None) -> bool:
-        return app != self.app or not (self.demoted or self.highest_epoch > self.epoch)
+        return app != self.app or not (self.demoted or self.is_outranked)
+
+    def failover_for(self, app: str | None) -> float | None:
+        return self.failover_seconds if app == self.app and self.trusted else None
 
 
 def group_in(policy: Policy) -> PeerGroup:
@@ -49,10 +61,16 @@ async def load(tx: Tx) -> PeerGroup:
     if not found:
         return PeerGroup()
     app, public_key, epoch, demoted = found[0]
-    peers = await tx.rows(
-        "SELECT name, address, public_key, epoch, revoked_at FROM semel_peers ORDER BY name"
+    rows = await tx.rows(
+        "SELECT p.name, address, public_key, p.epoch, revoked_at, coalesce(c.epoch, 0)"
+        " FROM semel_peers AS p LEFT JOIN semel_peer_claims AS c ON c.name = p.name ORDER BY p.name"
     )
-    return PeerGroup(app, public_key, epoch, bool(demoted), tuple(Peer(*row) for row in peers))
+    options = await tx.rows("SELECT failover_seconds, shares_history FROM semel_standby_options")
+    failover_seconds, shares_history = options[0] if options else (None, False)
+    peers = tuple(Peer(*row) for row in rows)
+    return PeerGroup(
+        app, public_key, epoch, bool(demoted), peers, failover_seconds, bool(shares_history)
+    )
 
 
 async def create_identity(tx: Tx, app: str, private_key: str, public_key: str) -> None:
@@ -75,5 +93,28 @@ async def save(tx: Tx, peer: Peer) -> None:
         "INSERT INTO semel_peers VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE"
         " SET address = excluded.address, public_key = excluded.public_key,"
         " epoch = excluded.epoch, revoked_at = excluded.revoked_at",
-        *peer,
+        *(peer.name, peer.address, peer.public_key, peer.epoch, peer.revoked_at),
+    )
+
+
+async def raise_epoch(tx: Tx, name: str, epoch: int, *, claims: bool) -> None:
+    await tx.run(
+        "UPDATE semel_peers SET epoch = ? WHERE name = ? AND epoch < ?", epoch, name, epoch
+    )
+    if claims:
+        await tx.run(
+            "INSERT INTO semel_peer_claims VALUES (?, ?) ON CONFLICT (name) DO UPDATE"
+            " SET epoch = excluded.epoch WHERE semel_peer_claims.epoch < excluded.epoch",
+            *(name, epoch),
+        )
+
+
+async def drop_claim(tx: Tx, name: str) -> None:
+    await tx.run("DELETE FROM semel_peer_claims WHERE name = ?", name)
+
+
+async def set_options(tx: Tx, failover_seconds: float | None, shares_history: bool) -> None:
+    await tx.run("DELETE FROM semel_standby_options")
+    await tx.run(
+        "INSERT INTO semel_standby_options VALUES (1, ?, ?)", failover_seconds, int(shares_history)
     )
