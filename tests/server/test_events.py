@@ -48,7 +48,21 @@ async def test_a_stream_tells_changes_and_resumes_after_a_gap(api, shop, both_st
 
     await api.settled("payout", "in the gap", PAYOUT)
     async with listening(api, headers={"Last-Event-ID": listener.last_id}) as listener:
-        await listener.until("in the gap", "succeeded")
+        missed = await listener.until("in the gap", "succeeded")
+        await api.settled("payout", "live again", PAYOUT)
+        events += await listener.until("live again", "succeeded")
+    assert {event["backfill"] for event in missed} == {True}
+    assert {event["backfill"] for event in events} == {False}
+
+
+async def test_an_event_that_was_recorded_as_backfill_is_told_as_such(api, shop, both_stores):
+    twin = semel.App("shop", url=api.engine.url)
+    twin.event("dawn")
+    async with listening(api) as listener, twin.open(work=False):
+        await twin.emit("dawn", key="yesterday", backfill=True)
+        await twin.emit("dawn", key="today")
+        events = await listener.until("today", "succeeded")
+    assert {e["key"]: e["backfill"] for e in events} == {"yesterday": True, "today": False}
 
 
 async def test_a_burst_from_another_process_is_told_once_each(api, shop, both_stores):

@@ -7,10 +7,12 @@ The last of them does not pass the start of a transaction that is still open.
 
 from __future__ import annotations
 
+import json
 import math
 
+from semel.plans.declarations import EVENT_PREFIX
 from semel.runtime.engine import Engine
-from semel.store import changes
+from semel.store import changes, rows
 from semel.store.changes import Changed as Changed
 from semel.store.changes import Position as Position
 from semel.store.database import SETTLE_SECONDS, Tx
@@ -28,7 +30,14 @@ class Feed:
         self._returned: dict[str, Changed] = {}
         self._settled_until = self._looked_at = -math.inf
         self._read_at = ledger.host.monotonic()
+        self._resumed_at = -math.inf
         self.behind = True
+
+    @classmethod
+    async def resumed(cls, engine: Engine, start: Position) -> Feed:
+        feed = cls(engine, start)
+        feed._resumed_at = await engine.ledger.read(lambda tx: tx.now(), quick=True)
+        return feed
 
     @classmethod
     async def from_now(cls, engine: Engine) -> Feed:
@@ -77,3 +86,17 @@ class Feed:
         if (passed := self.position) != before:
             self._returned = {id: seen for id, seen in self._returned.items() if seen[:2] > passed}
         return news
+
+    async def read_marked(self) -> list[tuple[Changed, bool]]:
+        """Each change, and whether it is backfill: history, which is being told late.
+
+        That is a change from before the feed resumed, or an event that was recorded as backfill.
+        """
+        news, resumed_at = await self.read(), self._resumed_at
+        if not self.behind:  # all that was committed by then has been read
+            self._resumed_at = -math.inf
+        events = [change.id for change in news if change.action.startswith(EVENT_PREFIX)]
+        records = await self._ledger.read(lambda tx: rows.by_ids(tx, events)) if events else []
+        # An event whose result is gone was pruned or erased, which is no news either.
+        late = {r.id for r in records if r.result is None or json.loads(r.result)["backfill"]}
+        return [(change, change.at < resumed_at or change.id in late) for change in news]

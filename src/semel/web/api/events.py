@@ -76,7 +76,7 @@ async def stream_events(
         feed = await Feed.from_now(access.engine)
     else:
         at, _, seq = last_event_id.partition("-")
-        feed = Feed(access.engine, Position(float(at), int(seq)))
+        feed = await Feed.resumed(access.engine, Position(float(at), int(seq)))
     return _EventStream(_events(access, request, feed, action))
 
 
@@ -92,15 +92,15 @@ async def _events(
     with contextlib.suppress(Unavailable, ShuttingDown):
         while not admission.leaving and clock() < ends_at:
             changes = [
-                change
-                for change in await feed.read()
+                (change, backfill)
+                for change, backfill in await feed.read_marked()
                 if change.app == engine.registry.name and stored in (None, change.action)
             ]
             if changes or clock() - sent_at >= _KEEP_ALIVE_SECONDS:
                 if await tokens.holder_of(engine, token) is None:
                     return
-                for change in changes:
-                    yield _event(access, change)
+                for change, backfill in changes:
+                    yield _event(access, change, backfill)
                 yield _bookmark(feed)
                 sent_at = clock()
             if not feed.behind:
@@ -112,7 +112,7 @@ def _bookmark(feed: Feed, retry: int | None = None) -> ServerSentEvent:
     return ServerSentEvent(id=f"{feed.position.at!r}-{feed.position.seq}", retry=retry, sep="\n")
 
 
-def _event(access: Access, change: Changed) -> ServerSentEvent:
+def _event(access: Access, change: Changed, backfill: bool) -> ServerSentEvent:
     event = models.CommandEvent(
         id=change.id,
         action=shown_name(access.engine, change.app, change.action),
@@ -120,5 +120,6 @@ def _event(access: Access, change: Changed) -> ServerSentEvent:
         state=State(change.state),
         version=change.version,
         changed_at=moment(change.at).isoformat(),
+        backfill=backfill,
     )
     return ServerSentEvent(json.dumps(fields_of(event)), event="command", sep="\n")

@@ -172,6 +172,7 @@ class CommandEvent(ResponseBody):
     state: State
     version: int
     changed_at: Timestamp
+    backfill: bool
 
 
 class RunnerState(ResponseBody):
