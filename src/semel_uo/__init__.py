@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         broadcast,
         module,
         news_post,
+        spawn,
         towncrier_announce,
         towncrier_post,
     )
@@ -24,6 +25,7 @@ __all__ = [
     "broadcast",
     "module",
     "news_post",
+    "spawn",
     "towncrier_announce",
     "towncrier_post",
 ]

@@ -1,5 +1,6 @@
 """All that the module declares. manifest.json is its frozen copy."""
 
+import asyncio
 import os
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -12,6 +13,7 @@ from semel.link import Link
 from semel_uo.files import shard_folder
 from semel_uo.kills import BossKilled
 from semel_uo.places import read_landmarks, read_regions
+from semel_uo.placing import MOST_CREATURES, WIDEST_RADIUS, Spot, placement
 from semel_uo.spawns import read_creatures
 
 _FOLDER_VARIABLE = "SEMEL_UO_FOLDER"
@@ -19,6 +21,7 @@ _LONGEST_POST_SECONDS = 30 * 86_400
 
 module = semel.Module("uo", api="1.0")
 module.budget("broadcasts", default=1)
+module.budget("creatures", default=10)
 module.event("champ.boss.killed", BossKilled)
 module.event("server.hello")
 
@@ -26,6 +29,9 @@ _link = Link()
 # Eight attempts span two minutes: enough for a world save or a restart, and not yet stale news.
 _ATTEMPTS = 8
 _TERMS: dict[str, Any] = {"risk": "notify", "idempotent": "1h", "max_attempts": _ATTEMPTS}
+# No restart takes creatures away, so their removal keeps trying for about an hour.
+_REMOVAL_ATTEMPTS = 130
+_LONGEST_REMOVAL_WAIT_SECONDS = 30
 
 
 def _not_blank(text: str) -> str:
@@ -54,10 +60,11 @@ def _actor(ctx: semel.Context) -> str | None:
     return ctx.actor
 
 
-async def _post(ctx: semel.Context, command: str, args: dict[str, Any]) -> str:
-    post_id = f"evt-{ctx.token}"
-    await _link.send(ctx, command, {"id": post_id, **args}, actor=_actor(ctx), track=post_id)
-    return post_id
+async def _put_up(ctx: semel.Context, command: str, args: dict[str, Any]) -> str:
+    """A repeat is safe at any boot: a restarted shard has lost it, or else knows its id."""
+    ref = f"evt-{ctx.token}"
+    await _link.send(ctx, command, {"id": ref, **args}, actor=_actor(ctx), track=ref, any_boot=True)
+    return ref
 
 
 @module.action(name="broadcast", cost={"uo.broadcasts": 1}, **_TERMS)
@@ -75,13 +82,13 @@ async def towncrier_announce(ctx: semel.Context, lines: Lines) -> None:
 @module.action(name="towncrier.post", **_TERMS)
 async def towncrier_post(ctx: semel.Context, lines: Lines, duration: Duration) -> str:
     """Have the town criers repeat these lines for a time. Teardown takes them down."""
-    return await _post(ctx, "towncrier.post", {"lines": lines, "seconds": round(duration)})
+    return await _put_up(ctx, "towncrier.post", {"lines": lines, "seconds": round(duration)})
 
 
 @module.action(name="news.post", **_TERMS)
 async def news_post(ctx: semel.Context, title: Line, body: Body) -> str:
     """Put an article in the town crier's news. Teardown takes it down."""
-    return await _post(ctx, "news.post", {"title": title, "body": body})
+    return await _put_up(ctx, "news.post", {"title": title, "body": body})
 
 
 @towncrier_post.revert(max_attempts=_ATTEMPTS)
@@ -96,6 +103,46 @@ async def _remove_article(ctx: semel.Context, post: semel.Resource) -> None:
 
 towncrier_post.reconcile(_link.gone)
 news_post.reconcile(_link.gone)
+
+
+@module.action(
+    name="spawn",
+    cost=lambda count: {"uo.creatures": count},
+    risk="change",
+    idempotent="1h",
+    max_attempts=_ATTEMPTS,
+)
+async def spawn(
+    ctx: semel.Context,
+    creature: Annotated[str, semel.Options("uo.creatures")],
+    at: Annotated[str, semel.Options("uo.landmarks")] | Spot,
+    count: Annotated[int, Field(ge=1, le=MOST_CREATURES)] = 1,
+    radius: Annotated[int, Field(ge=0, le=WIDEST_RADIUS)] = 5,
+) -> str:
+    """Put creatures around a landmark or a spot. Teardown removes those that still live."""
+    try:
+        args = await asyncio.to_thread(placement, _folder(), creature, at)
+    except semel.InvalidInput as error:
+        raise semel.Refused(str(error)) from None
+    return await _put_up(ctx, "spawn.create", {**args, "count": count, "radius": radius})
+
+
+@spawn.revert(
+    max_attempts=_REMOVAL_ATTEMPTS, backoff=lambda spent: min(spent, _LONGEST_REMOVAL_WAIT_SECONDS)
+)
+async def _remove_creatures(ctx: semel.Context, group: semel.Resource) -> None:
+    args = {"id": group.ref}
+    await _link.take_down(ctx, group, "spawn.remove", args, actor=_actor(ctx), any_boot=True)
+
+
+@spawn.reconcile
+async def _creatures_gone(ctx: semel.Context, groups: list[semel.Resource]) -> list[semel.Resource]:
+    """A group that is all slain is not gone: a crash would bring it back from the last save."""
+    try:
+        seen = await _link.ask(ctx, "look", {"ids": [group.ref for group in groups]})
+    except semel.Retry:  # the shard is down, and its next boot will ask for another reconcile
+        return []
+    return [group for group in groups if group.ref not in seen["spawns"]]
 
 
 @module.service

@@ -101,6 +101,13 @@ SOURCES = {
     "A kill, with its table of damage": "link.protocol:FRAME_BYTES ?",
     "A file of the ServUO folder": "semel_uo.files:FILE_BYTES semel_uo.files:DEEPEST",
     "The stand-in's posts of each kind": "semel_uo.shard.town:MOST_POSTS",
+    "`count` and `radius` of a spawn": (
+        "semel_uo.placing:MOST_CREATURES semel_uo.placing:WIDEST_RADIUS"
+    ),
+    "Spawns on a shard, or on the stand-in": "semel_uo.shard.herds:MOST_HERDS",
+    "The plugin's crier posts": "?",
+    "Articles, with ServUO's own": "?",
+    "The plugin's table of damage": "?",
 }
 PAGE = (ROOT / "docs/limits.md").read_text()
 ROWS = dict(re.findall(r"^\| (?!what )(.+?) \| (.+?) \|", PAGE, re.MULTILINE))

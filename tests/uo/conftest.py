@@ -1,5 +1,13 @@
 import pytest
 
+import semel
+import semel_uo
+from semel.link import protocol
+from semel_uo import Atlas
+from tests.link.support import TOKEN, Rig
+from tests.support.waiting import eventually
+from tests.uo.site import Site
+
 REGIONS = """<?xml version="1.0" encoding="utf-8"?>
 <ServerRegions>
   <Facet name="Felucca">
@@ -49,3 +57,22 @@ def servuo(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
     return tmp_path / "servuo"
+
+
+@pytest.fixture
+def app(sqlite_url):
+    app = semel.App("site", url=sqlite_url)
+    app.include(semel_uo.module)
+    return app
+
+
+@pytest.fixture
+async def site(app, servuo, monkeypatch, capsys):
+    monkeypatch.setattr(protocol, "PAIRING_SECONDS", 100)
+    async with Rig().open() as rig:
+        monkeypatch.setenv("SEMEL_LINK_URL", rig.url)
+        monkeypatch.setenv("SEMEL_LINK_TOKEN", TOKEN)
+        boot_id = await rig.boot()
+        async with app:
+            await eventually(lambda: app.get("semel.event.uo.server.hello", boot_id))
+            yield Site(rig, app, Atlas.load(servuo), capsys)

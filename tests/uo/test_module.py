@@ -1,75 +1,14 @@
 """The module against the stand-in's own parts, over a real sidecar and bridge in this process."""
 
 import json
-import time
 
 import pytest
 
 import semel
 import semel_uo
-from semel.link import protocol
-from semel_uo import Atlas
-from semel_uo.shard.champion import Champion
-from semel_uo.shard.prompt import obey
 from semel_uo.shard.town import Town
-from tests.link.support import TOKEN, Rig
 from tests.support.waiting import eventually
-
-KILLED = "uo.champ.boss.killed"
-
-
-class Site:
-    def __init__(self, rig, app, atlas, capsys):
-        self.rig, self.app, self.skipped_seconds = rig, app, 0
-        self.town = Town(rig.bridge, lambda: time.monotonic() + self.skipped_seconds)
-        self.champion = Champion(rig.bridge, atlas)
-        self._capsys, self._printed = capsys, []
-
-    def type(self, *lines):
-        for line in lines:
-            obey(line, self.rig.bridge, self.town, self.champion)
-
-    def printed(self, tag):
-        self._printed += self._capsys.readouterr().out.splitlines()
-        return [line.partition(" ")[2] for line in self._printed if line.startswith(f"[{tag}]")]
-
-    async def publish(self, *steps, until=None, **fields):
-        phase = {"name": "only", "steps": [{"action": name, "args": a} for name, a in steps]}
-        phase |= {"until": until} if until else {}
-        await self.app.plans.publish(json.dumps({"name": "fair", "phases": [phase], **fields}))
-
-    async def run_reaches(self, run, teardown="done"):
-        async def there():
-            found = await self.app.plans.run(run["id"])
-            return found["teardown"] == teardown and found
-
-        return await eventually(there)
-
-    async def kills(self, count):
-        async def recorded():
-            found = await self.app.list(action=f"semel.event.{KILLED}")
-            return len(found) >= count and [c.args for c in sorted(found, key=lambda c: c.key)]
-
-        return await eventually(recorded)
-
-
-@pytest.fixture
-def app(sqlite_url):
-    app = semel.App("site", url=sqlite_url)
-    app.include(semel_uo.module)
-    return app
-
-
-@pytest.fixture
-async def site(app, servuo, monkeypatch, capsys):
-    monkeypatch.setattr(protocol, "PAIRING_SECONDS", 100)
-    async with Rig().open() as rig:
-        monkeypatch.setenv("SEMEL_LINK_URL", rig.url)
-        monkeypatch.setenv("SEMEL_LINK_TOKEN", TOKEN)
-        boot_id = await rig.boot()
-        async with app:
-            await eventually(lambda: app.get("semel.event.uo.server.hello", boot_id))
-            yield Site(rig, app, Atlas.load(servuo), capsys)
+from tests.uo.site import KILLED
 
 
 async def test_a_disabled_write_plane_is_final_and_the_run_log_says_so(site):

@@ -26,6 +26,7 @@ def test_the_declarations_match_the_frozen_manifest(monkeypatch):
 
 def test_each_action_is_of_its_kind():
     actions = json.loads(FROZEN.read_text())["actions"]
+    spawn = actions.pop("uo.spawn")
     assert {name: (a["revert"], a["reconcile"], a["cost"]) for name, a in actions.items()} == {
         "uo.broadcast": (False, False, {"uo.broadcasts": 1}),
         "uo.towncrier.announce": (False, False, {}),
@@ -33,6 +34,7 @@ def test_each_action_is_of_its_kind():
         "uo.news.post": (True, True, {}),
     }
     assert {(a["risk"], a["idempotentSeconds"]) for a in actions.values()} == {("notify", 3_600)}
+    assert (spawn["revert"], spawn["reconcile"], spawn["risk"]) == (True, True, "change")
 
 
 def test_the_entry_point_names_the_module():

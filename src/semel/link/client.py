@@ -52,13 +52,18 @@ class Link:
         *,
         actor: str | None = None,
         track: str | None = None,
+        any_boot: bool = False,
     ) -> Any:
-        """Execute a command at most once. `track` names the resource that it puts up."""
+        """Execute a command at most once. `track` names the resource that it puts up.
+
+        `any_boot` says that a repeat is safe after a restart too: either the effect died with the
+        boot that had the key, or the target itself recognises the repeat.
+        """
         if context_state(ctx).record.terms.window > protocol.KEY_SECONDS:
             why = 'not sent, as a bridge keeps keys for an hour; declare idempotent="1h"'
             raise self._call(ctx, name, False).refused(why)
         facts = context_state(ctx).record.facts
-        bound = bool(facts.doubts) and not facts.forced
+        bound = bool(facts.doubts) and not facts.forced and not any_boot
         boot_id = await self._aim(ctx, name, bound)
         if track is not None:
             await ctx.track(track, stamp=boot_id)
@@ -85,19 +90,32 @@ class Link:
         args: Mapping[str, Any] | None = None,
         *,
         actor: str | None = None,
+        any_boot: bool = False,
     ) -> None:
         """For a revert: a command that is safe to repeat, aimed at the boot that has the resource.
 
         It has no key, or a handler that threw once would be replayed instead of tried again.
+        `any_boot` is for a resource that can outlive a restart.
         """
         call = self._call(ctx, name, True)
-        fields = {"bootId": resource.stamp, "actor": actor or ctx.actor}
+        fields = {"bootId": None if any_boot else resource.stamp, "actor": actor or ctx.actor}
         response = await self._post(call, name, args, fields)
         kind = _frame_in(response).get("kind")
         if kind == protocol.WRONG_BOOT:
             found_gone(ctx, resource)
         elif kind != protocol.OK:
             raise _failure(call, response)
+
+    async def ask(self, ctx: Context, name: str, args: Mapping[str, Any] | None = None) -> Any:
+        """The result of a command that only reads. It has no key, and is not an action's effect."""
+        call = self._call(ctx, name, False)
+        response = await self._post(call, name, args, {"actor": ctx.actor})
+        answer = _frame_in(response)
+        if answer.get("kind") != protocol.OK:
+            raise _failure(call, response)
+        if "resultLost" in answer:
+            raise call.refused(f"its result was lost, as {answer['resultLost']}")
+        return answer.get("result")
 
     async def gone(self, ctx: Context, resources: Iterable[Resource]) -> list[Resource]:
         """For a reconcile: those of another boot. While the current boot is unknown, none."""

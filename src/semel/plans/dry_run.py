@@ -76,7 +76,7 @@ def _option_sources(hint: Any, value: Any) -> Iterator[tuple[str, Any]]:
     for inner in typing.get_args(hint):
         if not isinstance(inner, Options):
             yield from _option_sources(inner, value)
-        elif value is not None:
+        elif value is not None and not isinstance(value, dict):  # that is a union's other arm
             yield from ((inner.source, v) for v in (value if isinstance(value, list) else [value]))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from semel.link import Bridge
 from semel_uo.atlas import Atlas
 from semel_uo.places import Area, Region
-from semel_uo.shard.town import show
+from semel_uo.terminal import show
 
 _YEW = Region("Yew", "Felucca", None)
 _ALTAR = ("Felucca", 550, 950)

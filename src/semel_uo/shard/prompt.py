@@ -2,7 +2,8 @@
 
 from semel.link import Bridge
 from semel_uo.shard.champion import Champion
-from semel_uo.shard.town import Town, show
+from semel_uo.shard.town import Town
+from semel_uo.terminal import show
 
 HELP = {
     "spawn BOSS": "raise a champion's boss at the altar",
@@ -10,10 +11,12 @@ HELP = {
     "move FACET X Y": "lure it elsewhere",
     "kill [PLAYER]": "slay it, which sends champ.boss.killed",
     "despawn, reset": "remove it, which sends nothing",
-    "look": "list the posts that are up",
+    "look": "list the posts and the creatures that are up",
+    "slay COUNT": "slay that many of the spawned creatures",
+    "save": "save the world, if --saves names a file",
     "drop": "carry out the next command, and lose its reply",
     "disconnect": "cut the link, which the bridge then dials again",
-    "writes off, writes on": "refuse every command with a 403, or stop refusing",
+    "writes off, writes on": "refuse every write with a 403, or stop refusing",
     "quit": "stop",
 }
 
@@ -37,6 +40,10 @@ def obey(line: str, bridge: Bridge, town: Town, champion: Champion) -> None:
             champion.reset()
         case ["look"]:
             town.look()
+        case ["slay", count]:
+            town.herds.slay(_number(count))
+        case ["save"]:
+            town.herds.save()
         case ["drop"]:
             town.drops_next_reply = True
             show("[shard] the next reply will be dropped")
