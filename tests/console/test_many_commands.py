@@ -1,12 +1,15 @@
 """Searches and charts read a bounded number of rows, and must be right all the same."""
 
 import html
+import io
 import re
 import time
+from collections import Counter
 
-import pytest
-
-from semel.store import activity, browsing
+from semel.core import identity
+from semel.operations import pruning, snapshots
+from semel.operations.counts import Counts
+from semel.store import browsing, counting
 from tests.console.history import add_history
 from tests.console.scene import Shop
 from tests.console.visiting import operating, text_of
@@ -43,51 +46,93 @@ async def test_a_search_finds_what_plain_sql_finds_however_little_it_may_look_at
             assert [(row.id,) for page in found for row in page] == expected, asked
 
 
-async def test_a_search_that_stops_early_says_so_and_goes_on(sqlite_url, monkeypatch):
-    monkeypatch.setattr("semel.web.console.commands.FIRST_EFFORT", 5)
-    shop = Shop(sqlite_url)
+def onward(page):
+    return html.unescape(re.search(r'rel="next"[^>]* href="/console/([^"]+)"', page)[1])
+
+
+def keys_on(page):
+    return re.findall(r'class="key" href="[^"]+">([^<]+)', page)
+
+
+async def test_a_search_goes_on_with_what_it_has_and_takes_what_people_paste(url, monkeypatch):
+    monkeypatch.setattr("semel.web.console.commands.FIRST_EFFORT", 10)
+    monkeypatch.setattr("semel.web.console.commands.FURTHER_EFFORT", 100)
+    async with operating(Shop(url).app, work=False) as operator:
+        add_history(url, 300, 600)
+        sql(url, "UPDATE semel_commands SET worker = 'far' WHERE seq % 5 = 0")
+        rows = sql(
+            url, "SELECT id, action, key FROM semel_commands WHERE worker = 'far' ORDER BY seq"
+        )
+        page, sizes = await operator.page("commands?worker=far&key=&state="), []
+        while "Search further" in page:
+            sizes.append(len(keys_on(page)))
+            page = await operator.page(onward(page))
+        assert sizes == [3, 23, 43]
+        found = keys_on(page) + keys_on(await operator.page(onward(page)))
+        assert found == [key for _, _, key in reversed(rows)]
+
+        async def search(text, more=""):
+            page = await operator.page(f"commands?key={text}{more}")
+            while "data-follow" in page:
+                page = await operator.page(onward(page))
+            return keys_on(page)
+
+        id, action, key = rows[0]
+        token = identity.token("shop", action, key, 0)
+        for text in (f"%20{key}%09", id, token, f"{token[:8]}+{token[8:20]}".upper()):
+            assert await search(text) == await search(text, f"&action={action}") == [key], text
+            assert await search(text, "&actor=nobody") == [], text
+        sql(url, f"UPDATE semel_commands SET key = ' {key}', generation = 1 WHERE id = '{id}'")
+        assert await search(f"%20{key}") == [f" {key}"]
+        assert await search(identity.token("shop", action, f" {key}", 0)) == [f" {key}"]
+        assert await search("f" * 32) == []
+
+
+async def test_counts_stay_exact_as_the_ledger_changes(url, monkeypatch):
+    monkeypatch.setattr(counting, "BLOCK_ROWS", 64)
+    monkeypatch.setattr("semel.store.drivers.postgres.database.SETTLE_SECONDS", 0)
+    shop, counts, counted = Shop(url), Counts(120), []
+    count = counting.count
+    monkeypatch.setattr(counting, "count", lambda *given: counted.append(given) or count(*given))
     async with operating(shop.app, work=False) as operator:
-        add_history(sqlite_url, 300, 600)
-        ((id, key),) = sql(
-            sqlite_url, "SELECT id, key FROM semel_commands WHERE action = 'payout' LIMIT 1"
-        )
-        sql(sqlite_url, f"UPDATE semel_commands SET actor = 'checkout' WHERE id = '{id}'")
-        first = await operator.page("commands?action=payout&actor=checkout&key=&state=")
-        assert "No match so far" in first
-        onward = html.unescape(re.search(r'rel="next" href="/console/([^"]+)"', first)[1])
-        assert key in await operator.page(onward)
-        assert key in await operator.page(f"commands?key={id}")
+        engine, start = operator.server.engine, (time.time() - 2_400) // 120 * 120
 
+        async def check():
+            """Returns how many blocks it took."""
+            counted.clear()
+            ours = f"FROM semel_commands WHERE app = 'shop' AND created_at >= {start}"
+            rows = sql(url, f"SELECT created_at, action, state {ours}")
+            truth = Counter((at // 120, *rest) for at, *rest in rows)
+            assert await counts.since(engine, start, 60) == truth
+            return len(counted)
 
-async def test_a_sample_estimates_the_common_and_counts_the_rare_exactly(app, url):
-    async with operating(app, work=False) as operator:
-        add_history(url, 5_000, 3_000)
+        await check()
+        add_history(url, 2_500, 3_000)
         sql(url, "UPDATE semel_commands SET app = 'another' WHERE seq % 7 = 0")
-        counted = "SELECT action, state, count(*) FROM semel_commands WHERE app = 'shop'"
-        truth = {(a, s): count for a, s, count in sql(url, f"{counted} GROUP BY action, state")}
-        starts = [time.time() - 3_600 + 60 * minute for minute in range(60)]
-        read = operator.server.engine.ledger.read
-        sample = await read(lambda tx: activity.sample(tx, "shop", starts, ["refund"], None))
-        assert sum(len(cell.seconds) for cell in sample.cells) < activity.SAMPLE_ROWS + 500
-        for (action, state), count in truth.items():
-            found = sum(
-                c.weight * len(c.seconds) for c in sample.cells if c[1:3] == (action, state)
-            )
-            is_rare = state == "failed" or action == "refund"
-            assert sample.is_exact(action, state) == is_rare
-            assert found == (count if is_rare else pytest.approx(count, rel=0.15))
-        # Few enough to be read whole. An id's time is rounded, so a period's edges may differ.
-        lately = await read(lambda tx: activity.sample(tx, "shop", starts[-5:], [], None))
-        for period, start in enumerate(starts[-5:]):
-            within = f"app = 'shop' AND created_at >= {start} AND created_at < {start + 60}"
-            ((count,),) = sql(url, f"SELECT count(*) FROM semel_commands WHERE {within}")
-            found = sum(len(cell.seconds) for cell in lately.cells if cell.period == period)
-            assert found == pytest.approx(count, abs=1)
+        sql(url, "UPDATE semel_commands SET action = 'rare' WHERE seq % 500 = 1")
+        assert await check() > 25 and await check() <= 2
 
-        failed = sum(count for (_, state), count in truth.items() if state == "failed")
-        assert re.search(
-            rf"Succeeded ≈.* Failed {failed} ", text_of(await operator.page("overview"))
+        failed = (await shop.app.list(state="failed", action="send_receipt", limit=1000))[-1]
+        assert failed.created_at.timestamp() > start
+        await shop.app.retry(failed.id)
+        assert await check() <= 3
+        start += 240
+        await check()
+        await snapshots.export(engine, snapshot := io.BytesIO(), "a")
+        await pruning.prune(engine, 1_500, action="refund", forget_keys=True)
+        await check()
+        await snapshots.import_(engine, io.StringIO(snapshot.getvalue().decode()), "a", "ann")
+        await check()
+
+        truth = dict(
+            sql(url, "SELECT state, count(*) FROM semel_commands WHERE app = 'shop' GROUP BY 1")
         )
-        assert "Median latency ≈" in text_of(await operator.page("overview?window=1h"))
-        exact = text_of(await operator.page("overview?action=payout&window=1h"))
-        assert f"Succeeded {truth['payout', 'succeeded']:,} " in exact and "≈" not in exact
+        for number in range(60):
+            await shop.payout.once(f"k{number}", lane=f"lane{number % 2}").submit("A", 1)
+        page = text_of(await operator.page("overview?window=1h"))
+        assert f"Succeeded {truth['succeeded']:,} of " in page and "Median latency ≈" in page
+        assert f"Failed {truth['failed']} " in page and "Backlog 61 " in page
+        assert re.search(r"rare 4 0 0 \d+ ms", page), page
+
+        monkeypatch.setattr("semel.web.console.overview.PATIENCE_SECONDS", 0)
+        assert "Counting the commands" in await operator.page("overview?window=7d")

@@ -22,7 +22,7 @@ async def test_every_page_tells_of_the_trouble_and_keeps_secrets(url):
                 "In doubt payout invoice-20417 account A-2291 cents 182450 TimeoutError: POST",
                 *("No customer has", "price list is locked", "has an outage", "423 Locked"),
             ],
-            "overview": ["In doubt 2", "Backlog 12", "2 queued in lanes"],
+            "overview": ["In doubt 2", "Backlog 14", "2 queued in lanes"],
             "command": ["Attempt 1 did nothing", "Attempt 2 ended with no answer", doubt.token],
             "workflow": ["Children", "fulfil/order-88213/courier", "Pass 1 began"],
             "secret": ["api_key **********", "Its action is paused."],
@@ -83,6 +83,7 @@ async def test_a_bad_address_gets_a_page_that_names_the_cause(app):
             ("commands?state=x", 400, "must be one of"),
             ("commands?key=%00", 400, "NUL"),
             ("commands?cursor=" + "9" * 30, 400, "whole number"),
+            ("commands?kept=1.x", 400, "whole numbers"),
             ("resources?state=x", 400, "no state of a resource"),
         ]:
             assert cause in text_of(await operator.page(path, status)), path

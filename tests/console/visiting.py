@@ -21,7 +21,7 @@ class Visitor:
         return response
 
     async def page(self, path, status=200):
-        response = await self.http.get(f"/console/{path}")
+        response = await self.http.get(f"/console/{path}", follow_redirects="further" in path)
         assert response.status_code == status, response.text
         return response.text
 

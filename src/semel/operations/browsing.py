@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from semel.core.record import Record
+from semel.core.rule import State
 from semel.plans.tables import runs
 from semel.plans.tables.runs import RunRow
 from semel.runtime.engine import Engine
 from semel.store import attention, browsing, rows
 from semel.store.browsing import Filters as Filters
-from semel.store.browsing import Found
+from semel.store.browsing import Found as Found
 from semel.store.browsing import Listed as Listed
 from semel.store.database import Tx
+
+_TOKEN_OR_ID = re.compile("[0-9a-f]{16,32}")
+_HASHED_AT_ONCE = 5_000
+_MOST_DOUBTS_BY_WORKER = 10_000
+
+
+class Query(NamedTuple):
+    filters: Filters
+    digits: str | None  # of an id or a token, which was typed where a key would be
 
 
 class Relatives(NamedTuple):
@@ -22,18 +35,59 @@ class Relatives(NamedTuple):
     run: RunRow | None  # that it acts for
 
 
-async def search(
-    engine: Engine, filters: Filters, cursor: int | None, most: int, effort: int
-) -> Found:
+async def query_of(engine: Engine, typed: Filters) -> Query:
+    """A bank may quote a token in capitals, in groups, or cut short."""
+
+    async def read(tx: Tx) -> Query:
+        filters = await browsing.without_stray_spaces(tx, typed)
+        key = filters.key or ""
+        digits = re.sub(r"[\s-]", "", key).lower()
+        if _TOKEN_OR_ID.fullmatch(digits) and not await browsing.any_key_begins(tx, key):
+            return Query(replace(filters, key=None, built_in=True), digits)
+        return Query(filters, None)
+
+    return await engine.ledger.read(read, quick=True)
+
+
+async def search(engine: Engine, query: Query, cursor: int | None, most: int, effort: int) -> Found:
     """One page. `effort` is how many entries of an index it may look at."""
+    read, (filters, digits) = engine.ledger.read, query
+    if digits is None:
+        return await read(lambda tx: browsing.find(tx, filters, cursor, most, effort))
+    if cursor is None and (
+        settled := await read(lambda tx: _likeliest(tx, filters, digits, effort))
+    ):
+        return settled
+    while True:
+        step = min(effort, _HASHED_AT_ONCE)
+        found = await read(
+            partial(
+                browsing.with_token, filters=filters, beginning=digits, cursor=cursor, effort=step
+            )
+        )
+        cursor, effort = found.cursor, effort - step
+        if cursor is None or effort <= 0:
+            return found
 
-    async def read(tx: Tx) -> Found:
-        found = await browsing.find(tx, filters, cursor, most, effort)
-        if not found.commands and (key := filters.key):  # it may be an id, from a log or an alert
-            return found._replace(commands=await browsing.with_id(tx, filters.app, key))
-        return found
 
-    return await engine.ledger.read(read)
+async def _likeliest(tx: Tx, filters: Filters, digits: str, effort: int) -> Found | None:
+    """The command with this id, or a doubt with this token."""
+    if await browsing.with_id(tx, Filters(filters.app), digits):
+        return Found(await browsing.with_id(tx, filters, digits), None, False)
+    if filters.state is None:
+        doubts = replace(filters, state=State.IN_DOUBT.value)
+        if (found := await browsing.with_token(tx, doubts, digits, None, effort)).commands:
+            return found
+    return None
+
+
+async def among(engine: Engine, query: Query, seqs: list[int]) -> list[Listed]:
+    return await engine.ledger.read(lambda tx: browsing.among(tx, query.filters, seqs), quick=True)
+
+
+async def unsettled_by_worker(engine: Engine) -> dict[tuple[str, str], int]:
+    app, most = engine.registry.name, _MOST_DOUBTS_BY_WORKER
+    return await engine.ledger.read(lambda tx: browsing.unsettled_by_worker(tx, app, most))
 
 
 async def relatives(engine: Engine, record: Record, most_children: int, effort: int) -> Relatives:

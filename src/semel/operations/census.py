@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from semel.core.durations import spoken
-from semel.operations.findings import Finding, Status, some_of
+from semel.operations.findings import Concerned, Finding, Status, some_of
 from semel.plans.tables import plans
 from semel.runtime.registry import Registry, is_built_in
 from semel.runtime.schedules.declared import TICK_PREFIX
@@ -41,16 +41,19 @@ class Census:
                 [tally for tally in unserved if tally not in of_plans],
                 ("backlog", "failed", "Pending commands that no live worker serves"),
                 "Start a worker that has these actions, or cancel the commands.",
+                state="pending",
             ),
             *_about(
                 [tally for tally in of_plans if tally.app in due],
                 ("backlog", "failed", "Plans with a tick or a run due, and no live worker"),
                 "Start a worker of the app.",
+                state="pending",
             ),
             *_about(
                 [tally for tally in of_plans if tally.app not in due],
                 ("backlog", "warning", "Plans with nothing due yet, and no live worker"),
                 "Start a worker of the app before the next tick or step is due.",
+                state="pending",
             ),
             *_about(
                 await health.undecodable(tx, self._app),
@@ -61,16 +64,19 @@ class Census:
                 await health.abandoned(tx, self._app, await tx.now()),
                 ("backlog", "warning", "Running commands whose workers are gone"),
                 "Start a worker, which will recover them.",
+                state="running",
             ),
             *_about(
                 [tally for tally in pending if tally[:2] in paused],
                 ("backlog", "warning", "Pending commands of paused actions"),
                 "Resume them with `semel resume`.",
+                state="pending",
             ),
             *_about(
                 await health.diverged(tx, self._app),
                 ("backlog", "failed", "Workflows that have diverged, or lack a step's result"),
                 "Their reasons say what to deploy or resolve. `semel replay APP` tries new code.",
+                state="pending",
             ),
         ] or [Finding("backlog", "ok", "A live worker serves every pending command.")]
 
@@ -121,6 +127,7 @@ class Census:
             ],
             ("statements", "warning", "Findings of statements that nobody has dismissed"),
             "Look into each that `semel findings` lists, and then dismiss it.",
+            by=None,
         )
 
     async def lanes(self, tx: Tx) -> list[Finding]:
@@ -128,6 +135,7 @@ class Census:
             await health.blocked_lanes(tx, self._app),
             ("lanes", "warning", "Lanes held up by a doubt or an approval, and how many wait"),
             "Resolve or approve the command at the head of each.",
+            by="lane",
         ) or [Finding("lanes", "ok", "No lane is waiting for a person.")]
 
     async def doubts(self, tx: Tx) -> list[Finding]:
@@ -137,21 +145,25 @@ class Census:
                 await health.doubts(tx, self._app, await tx.now() - self._old_doubt_seconds),
                 ("doubts", "warning", f"Commands in doubt for more than {age}"),
                 "Ask the target what happened, then `semel resolve` each.",
+                state="in_doubt",
             ),
             *_about(
                 await health.conflicts(tx, self._app),
                 ("doubts", "warning", "Commands whose evidence contradicts a decision"),
                 "Look for a second effect at the target, then resolve each as happened.",
+                conflict="1",
             ),
             *_about(
                 await health.failed_undos(tx, self._app),
                 ("doubts", "warning", "Undos that failed, so that their effects still stand"),
                 "Remove the cause and `semel retry` each, or undo by hand and `semel dismiss`.",
+                state="failed",
             ),
             *_about(
                 await health.doubted_undos(tx, self._app),
                 ("doubts", "warning", "Undos in doubt, whose effects may still stand"),
                 "Ask the target what happened, then `semel resolve` each.",
+                state="in_doubt",
             ),
         ] or [Finding("doubts", "ok", f"No doubt is older than {age}, and there is no conflict.")]
 
@@ -161,7 +173,15 @@ def _without_ticks(tallies: Iterable[Tally]) -> list[Tally]:
     return [tally for tally in tallies if not tally.name.startswith(TICK_PREFIX)]
 
 
-def _about(tallies: Iterable[Tally], what: tuple[str, Status, str], remedy: str) -> list[Finding]:
+def _about(
+    tallies: Sequence[Tally],
+    what: tuple[str, Status, str],
+    remedy: str,
+    by: str | None = "action",
+    **filters: str,
+) -> list[Finding]:
+    """A search finds the commands `by` each tally's name, together with the `filters`."""
     topic, status, heading = what
     named = some_of(f"{app}/{name} ({commands:,})" for app, name, commands in tallies)
-    return [Finding(topic, status, f"{heading}: {named}.", remedy)] if named else []
+    concerns = [Concerned(t.name, t.commands, {by: t.name, **filters}) for t in tallies if by]
+    return [Finding(topic, status, f"{heading}: {named}.", remedy, concerns)] if named else []

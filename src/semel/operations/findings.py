@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 Status = Literal["ok", "warning", "unverified", "failed"]
 
@@ -20,12 +20,21 @@ _PROMISES = {
 _MOST_NAMED = 10
 
 
+class Concerned(NamedTuple):
+    """Some commands that a finding is about."""
+
+    name: str  # of their action as stored, or of their lane
+    commands: int
+    filters: Mapping[str, str]  # of a search that finds them
+
+
 @dataclass(frozen=True)
 class Finding:
     topic: str
     status: Status
     text: str
     remedy: str | None = None
+    concerns: Sequence[Concerned] = field(default=(), compare=False)
 
     @property
     def passes(self) -> bool:
@@ -36,7 +45,8 @@ class Finding:
         return not self.passes and self.topic in _NEEDED_TO_SERVE
 
     def as_json(self) -> dict[str, Any]:
-        return {**vars(self), "blocksReadiness": self.blocks_readiness}
+        told = {name: getattr(self, name) for name in ("topic", "status", "text", "remedy")}
+        return {**told, "blocksReadiness": self.blocks_readiness}
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
-"""What ran lately and what is waiting, at a cost that does not grow with the ledger.
+"""How long commands took lately and what is waiting, at a cost that does not grow with the ledger.
 
-Counters would tax every write, so activity is read from the commands themselves. Past a few
-thousand they are sampled evenly by `seq`. A sample would miss what is rare, which is what an
-operator looks for, so every state and action with few commands is read whole.
+Past a few thousand commands, latencies come from a sample that is even by `seq`. It would miss a
+rare action, so those are read whole.
 """
 
 from __future__ import annotations
@@ -11,110 +10,68 @@ import itertools
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from semel.core.rule import State
 from semel.store import due
 from semel.store.attention import count_up_to
-from semel.store.browsing import walk_of
 from semel.store.database import Batch, Row, Tx
 
 SAMPLE_ROWS = 2_000  # up to so many are all read
-RARE_ROWS = {"state": 500, "action": 200}
 MOST_COUNTED = 10_000
 _MOST_ACTIONS = 200
 _FEWEST_IN_A_PERIOD = 16
 _RUN_ROWS = 4  # neighbours share a page, so they cost one read
 _GOLDEN = 0.618_033_988_75  # its multiples fall in step with no regular workload
-_UNUSUAL = (State.FAILED, State.IN_DOUBT, State.CANCELLED, State.HELD, State.PENDING)
 # One that was settled after a doubt took as long as somebody took to look.
-_SECONDS = "CASE WHEN state = 'succeeded' AND unknowns = 0 THEN finished_at - began_at END"
-_COLUMNS = f"action, nullif(state, 'succeeded'), {_SECONDS}"
 # The `|| ''` keeps PostgreSQL to the index that was chosen.
-_WANTED = "app || '' = ? AND action || '' = coalesce(?, action) AND created_at >= ?"
+_TIMED = (
+    "state = 'succeeded' AND unknowns = 0 AND began_at IS NOT NULL"
+    " AND app || '' = ? AND action || '' = coalesce(?, action) AND created_at >= ?"
+)
 
-Kind = tuple[str, str]  # such as ("state", "failed")
 
-
-class Cell(NamedTuple):
-    """The commands of one action that were accepted in one period and are in one state."""
+class Timings(NamedTuple):
+    """Of the commands of one action that were accepted in one period."""
 
     period: int
     action: str
-    state: str
     weight: float  # how many commands each that was read stands for
-    seconds: list[float | None]  # for each that was read: what its successful attempt took
+    seconds: list[float]  # what each one's successful attempt took
 
 
-class Sample(NamedTuple):
-    cells: list[Cell]
-    read_whole: set[Kind] | None  # None if every command was read
-
-    def is_exact(self, action: str | None, state: str) -> bool:
-        kinds = {("action", action), ("state", state)}
-        return self.read_whole is None or not kinds.isdisjoint(self.read_whole)
-
-
-async def sample(
-    tx: Tx,
-    app: str,
-    starts: Sequence[float],
-    actions: Sequence[str],
-    only: str | None,
-    size: int = SAMPLE_ROWS,
-) -> Sample:
-    """Of the periods that begin at `starts`, which are evenly spaced."""
-    bounds, rare = await _bounds(tx, starts), None
+async def latencies(
+    tx: Tx, app: str, starts: Sequence[float], rare: list[str], only: str | None, size: int
+) -> list[Timings]:
+    """Of the periods that begin at `starts`. The `rare` actions are read whole."""
+    bounds, wanted = await _bounds(tx, starts), (app, only, starts[0])
     if bounds[-1] - bounds[0] <= SAMPLE_ROWS:
-        size = SAMPLE_ROWS
-    else:
-        kinds = [("state", state.value) for state in _UNUSUAL]
-        kinds += [("action", name) for name in ([only] if only else actions[:_MOST_ACTIONS])]
-        rare = await _those_with_few(tx, kinds, bounds[0], only)
-    found, wanted = Sample([], None if rare is None else set(rare)), (app, only, starts[0])
-    if rare and ("action", only) in rare:
-        rare = [kind for kind in rare if kind[0] == "action"]  # the states would add nothing
-    else:
-        sampled = await _sampled(tx, bounds, size, wanted)
-        found.cells.extend(c for c in sampled if not (rare and found.is_exact(c.action, c.state)))
+        size, rare = SAMPLE_ROWS, []
+    found: list[Timings] = []
+    if only not in rare:
+        runs, weights = _runs(bounds, size)
+        sampled = await tx.rows(
+            "SELECT period, action, finished_at - began_at FROM batch CROSS JOIN semel_commands"
+            f" WHERE seq >= batch.low AND seq < batch.high AND {_TIMED}",
+            *wanted,
+            batch=Batch("period int4, low int8, high int8", runs),
+        )
+        found += [each for each in _grouped(sampled, weights) if each.action not in rare]
     if rare:
-        found.cells.extend(await _read_whole(tx, rare, starts, (bounds[0], *wanted)))
+        whole = await tx.rows(
+            "SELECT created_at, action, finished_at - began_at FROM semel_commands"
+            f" /*by semel_by_action*/ WHERE action IN (?*) AND seq >= ? AND {_TIMED}",
+            *(rare, bounds[0], *wanted),
+        )
+        placed = [(bisect_right(starts, row[0]) - 1, *row[1:]) for row in whole]
+        found += _grouped(placed, [1.0] * len(starts))
     return found
 
 
-async def _sampled(tx: Tx, bounds: list[int], size: int, params: Sequence[Any]) -> list[Cell]:
-    runs, weights = _runs(bounds, size)
-    # Handing values to Python is most of the cost, so the rows are narrow.
-    rows = await tx.rows(
-        f"SELECT period, {_COLUMNS} FROM batch CROSS JOIN semel_commands"
-        f" WHERE seq >= batch.low AND seq < batch.high AND {_WANTED}",
-        *params,
-        batch=Batch("period int4, low int8, high int8", runs),
-    )
-    return _cells(rows, weights)
-
-
-async def _read_whole(
-    tx: Tx, kinds: list[Kind], starts: Sequence[float], params: Sequence[Any]
-) -> list[Cell]:
-    walks = [walk_of(*kind) for kind in kinds]
-    select = f"SELECT seq, created_at, {_COLUMNS} FROM"
-    rows = await tx.rows(
-        " UNION ".join(f"{select} {walk.source} AND seq >= ? AND {_WANTED}" for walk in walks),
-        *(value for walk in walks for value in (*walk.params, *params)),
-    )
-    placed = [(bisect_right(starts, row[1]) - 1, *row[2:]) for row in rows]
-    return _cells(placed, [1.0] * len(starts))
-
-
-def _cells(rows: Iterable[Row], weights: Sequence[float]) -> list[Cell]:
-    cells: dict[tuple[int, str, str | None], list[float | None]] = defaultdict(list)
-    for period, action, state, seconds in rows:
-        cells[period, action, state].append(seconds)
-    return [
-        Cell(period, action, state or "succeeded", weights[period], seconds)
-        for (period, action, state), seconds in cells.items()
-    ]
+def _grouped(rows: Iterable[Row], weights: Sequence[float]) -> list[Timings]:
+    groups: dict[tuple[int, str], list[float]] = defaultdict(list)
+    for period, action, seconds in rows:
+        groups[period, action].append(seconds)
+    return [Timings(*group, weights[group[0]], seconds) for group, seconds in groups.items()]
 
 
 async def _bounds(tx: Tx, starts: Sequence[float]) -> list[int]:
@@ -147,25 +104,30 @@ def _runs(bounds: Sequence[int], rows: int) -> tuple[list[tuple[int, int, int]],
     return runs, weights
 
 
-async def _those_with_few(tx: Tx, kinds: list[Kind], since: int, only: str | None) -> list[Kind]:
-    probes, params = [], []
-    for kind in kinds:
-        source, values = walk_of(*kind)
-        probes.append(f"(SELECT seq FROM {source} AND seq >= ? ORDER BY seq LIMIT 1 OFFSET ?)")
-        params += [*values, since, SAMPLE_ROWS if kind == ("action", only) else RARE_ROWS[kind[0]]]
-    (beyond,) = await tx.rows(f"SELECT {', '.join(probes)}", *params)
-    return [kind for kind, seq in zip(kinds, beyond, strict=True) if seq is None]
-
-
 class Waiting(NamedTuple):
     action: str
     due: int  # a worker could begin them now
     later: int  # delayed, or backing off
     oldest_due_at: float | None
+    queued: int = 0  # behind the heads of lanes
 
 
 async def backlog(tx: Tx, app: str, now: float) -> list[Waiting]:
-    """By action. Commands behind the head of a lane are not among them."""
+    """By action. The queues of all lanes together are counted up to one past `MOST_COUNTED`."""
+    found = {row.action: row for row in await _due(tx, app, now)}
+    for action, count, accepted_at in await tx.rows(
+        "SELECT action, count(*), min(created_at) FROM (SELECT action, created_at"
+        " FROM semel_commands /*by semel_lane_queue*/ WHERE app = ? AND lane_role = 'queued'"
+        " LIMIT ?) AS queued GROUP BY action",
+        *(app, MOST_COUNTED + 1),
+    ):
+        row = found.get(action) or Waiting(action, 0, 0, None)
+        oldest = min(accepted_at, row.oldest_due_at or accepted_at)
+        found[action] = row._replace(queued=count, oldest_due_at=oldest)
+    return list(found.values())
+
+
+async def _due(tx: Tx, app: str, now: float) -> list[Waiting]:
     source = "FROM semel_commands /*by semel_due*/ WHERE due_at IS NOT NULL AND app = ?"
     first = f"SELECT action {source} AND action > ? ORDER BY app, action LIMIT 1"
     ours = f"{source} AND action = ? AND queue"
@@ -185,11 +147,6 @@ async def backlog(tx: Tx, app: str, now: float) -> list[Waiting]:
         since = [at for at in (oldest, *levels.values()) if at is not None and at <= now]
         found.append(Waiting(action, count, later, min(since, default=None)))
     return found
-
-
-async def queued_in_lanes(tx: Tx, app: str) -> int:
-    source = "FROM semel_commands /*by semel_lane_queue*/ WHERE app = ? AND lane_role = 'queued'"
-    return await count_up_to(tx, MOST_COUNTED, source, app)
 
 
 async def running(tx: Tx, app: str) -> int:

@@ -6,9 +6,10 @@ bounded number of entries, and says where it stopped.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from semel.core import identity
 from semel.core.rule import State
 from semel.store.conditions import BY_STATE, LAST_SEQ, past_keys_beginning
 from semel.store.database import Tx
@@ -26,6 +27,8 @@ class Filters:
     actor: str | None = None
     parent: str | None = None
     built_in: bool = True  # whether to list semel's own commands
+    worker: str | None = None  # that made its latest attempt
+    conflict: bool = False
 
 
 class Listed(NamedTuple):
@@ -57,7 +60,7 @@ class Walk(NamedTuple):
     params: tuple[Any, ...] = ()
 
 
-def walk_of(column: str, value: str) -> Walk:
+def _walk_of(column: str, value: str) -> Walk:
     if column != "state":
         return Walk(f"semel_commands /*by semel_by_{column}*/ WHERE {column} = ?", (value,))
     return Walk(f"semel_commands /*by semel_by_state*/ WHERE {BY_STATE} AND state = ?", (value,))
@@ -67,15 +70,18 @@ def _walks(filters: Filters) -> list[Walk]:
     columns = ["parent", "lane", "actor", "action"]
     columns += ["state"] if filters.state not in (State.SUCCEEDED, State.RUNNING) else []
     given = {column: getattr(filters, column) for column in columns}
-    return [walk_of(column, value) for column, value in given.items() if value is not None]
+    walks = [_walk_of(column, value) for column, value in given.items() if value is not None]
+    conflicts = Walk("semel_commands /*by semel_conflicts*/ WHERE conflict = 1")
+    return [*walks, conflicts] if filters.conflict else walks
 
 
 def _conditions(filters: Filters) -> tuple[str, list[str]]:
-    names = ("app", "action", "state", "lane", "actor", "parent")
+    names = ("app", "action", "state", "lane", "actor", "parent", "worker")
     given = {name: value for name in names if (value := getattr(filters, name)) is not None}
     # The `|| ''` keeps PostgreSQL to the index that was chosen.
     sql = "".join(f" AND {name} || '' = ?" for name in given)
     sql += "" if filters.built_in else " AND substr(action, 1, 6) <> 'semel.'"
+    sql += " AND conflict + 0 = 1" if filters.conflict else ""
     return sql, list(given.values())
 
 
@@ -126,7 +132,73 @@ async def _by_key(tx: Tx, prefix: str, after: int | None, effort: int) -> tuple[
     return Walk(f"{source} AND ({_KEY_ORDER}) <= (?, ?, ?)", (*start, *end)), seq
 
 
-async def with_id(tx: Tx, app: str, command: str) -> list[Listed]:
-    source = "semel_commands /*by semel_by_id*/ WHERE id = ? AND app || '' = ?"
-    found = await tx.rows(f"SELECT {', '.join(Listed._fields)} FROM {source}", command, app)
+async def _listed(tx: Tx, filters: Filters, where: str, value: object) -> list[Listed]:
+    conditions, values = _conditions(filters)
+    found = await tx.rows(
+        f"SELECT {', '.join(Listed._fields)} FROM semel_commands {where}{conditions}",
+        *(value, *values),
+    )
     return [Listed(*row) for row in found]
+
+
+async def with_id(tx: Tx, filters: Filters, command: str) -> list[Listed]:
+    return await _listed(tx, filters, "/*by semel_by_id*/ WHERE id = ?", command)
+
+
+async def among(tx: Tx, filters: Filters, seqs: list[int]) -> list[Listed]:
+    """Those that still pass the filters, but for the key, in the order given."""
+    found = await _listed(tx, filters, "WHERE seq IN (?*)", seqs) if seqs else []
+    return sorted(found, key=lambda command: seqs.index(command.seq))
+
+
+async def with_token(
+    tx: Tx, filters: Filters, beginning: str, cursor: int | None, effort: int
+) -> Found:
+    """A token has no column, so the commands are hashed in turn, newest first."""
+    walk, last = await _by_age(tx, filters, cursor or LAST_SEQ, effort)
+    conditions, values = _conditions(filters)
+    seqs = [
+        seq
+        for seq, action, key, newest in await tx.rows(
+            f"SELECT seq, action, key, generation FROM {walk.source}{conditions}",
+            *(*walk.params, *values),
+        )
+        for generation in range(newest + 1)
+        if identity.token(filters.app, action, key, generation).startswith(beginning)
+    ]
+    if seqs:
+        return Found(await among(tx, filters, seqs), None, False)
+    return Found([], last, last is not None)
+
+
+async def any_key_begins(tx: Tx, prefix: str) -> bool:
+    sql = "SELECT 1 FROM semel_commands /*by semel_by_key*/ WHERE key >= ? AND key < ? LIMIT 1"
+    return bool(await tx.rows(sql, prefix, past_keys_beginning(prefix)))
+
+
+async def without_stray_spaces(tx: Tx, filters: Filters) -> Filters:
+    """Pasting brings spaces along. They count only if some command does have them."""
+    trimmed: dict[str, Any] = {}
+    for name in ("key", "lane", "actor"):
+        if (value := getattr(filters, name)) and value != (bare := value.strip().strip("\u200b")):
+            if name == "key":
+                is_meant = await any_key_begins(tx, value)
+            else:
+                walk = _walk_of(name, value)
+                is_meant = bool(await tx.rows(f"SELECT 1 FROM {walk.source} LIMIT 1", *walk.params))
+            if not is_meant:
+                trimmed[name] = bare or None
+    return replace(filters, **trimmed)
+
+
+async def unsettled_by_worker(tx: Tx, app: str, most: int) -> dict[tuple[str, str], int]:
+    """How many are running on each worker, and how many of the newest doubts each has left."""
+    found = await tx.rows(
+        "SELECT worker, state, count(*) FROM (SELECT worker, state FROM semel_commands"
+        " /*by semel_live*/ WHERE live = 1 AND state = 'running' AND app = ? UNION ALL"
+        " SELECT * FROM (SELECT worker, state FROM semel_commands /*by semel_by_state*/"
+        f" WHERE {BY_STATE} AND state = 'in_doubt' AND app || '' = ? ORDER BY seq DESC LIMIT ?)"
+        " AS doubts) AS unsettled GROUP BY worker, state",
+        *(app, app, most),
+    )
+    return {(worker, state): count for worker, state, count in found}

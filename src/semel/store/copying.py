@@ -15,7 +15,7 @@ from semel.store.layout import Table
 COMMANDS = "semel_commands"
 HISTORY = "semel_history"
 # These describe one database and its processes, not what has run.
-_LEFT_BEHIND = ("semel_meta", "semel_workers", "semel_marks", "semel_queues")
+_LEFT_BEHIND = ("semel_meta", "semel_workers", "semel_marks", "semel_queues", "semel_recounts")
 # A row may hold megabytes.
 _PAGE_ROWS = 100
 

@@ -14,7 +14,7 @@ from semel.core import attempts
 from semel.core.command import moment, shown_args, shown_result
 from semel.core.errors import InvalidInput
 from semel.core.record import Record
-from semel.store import budget_upkeep, copying, policy, restoring, rows
+from semel.store import budget_upkeep, copying, counting, policy, restoring, rows
 from semel.store.copying import COMMANDS, HISTORY, SnapshotRow
 from semel.store.database import Batch, Row
 from semel.store.extensions import EXTENSIONS
@@ -40,6 +40,7 @@ class Merged:
 async def merge(session: Session, entries: Iterable[SnapshotRow], actor: str) -> Merged:
     tx = session.tx
     await tx.lock(["import"])
+    await counting.note_rewrite(tx, session.now)
     merger = _Merger(session, await copying.carried(tx))
     for batch in _batches(entries):
         try:

@@ -11,7 +11,7 @@ from semel.core.identity import UNDO_ACTION
 from semel.core.pruning import drop_payloads
 from semel.core.record import Record, column_values
 from semel.core.rule import FINISHED, State, Stop
-from semel.store import audit, journal, policy, relatives, rows, undoing
+from semel.store import audit, counting, journal, policy, relatives, rows, undoing
 from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 
@@ -194,6 +194,7 @@ async def _drop_payloads(tx: Tx, records: list[Record]) -> None:
 async def delete_locked(tx: Tx, commands: list[str]) -> None:
     for extension in EXTENSIONS:
         await extension.on_prune(tx, commands, forget=True)
+    await counting.note_deletion(tx, commands)
     await tx.run("DELETE FROM semel_commands /*by semel_by_id*/ WHERE id IN (?*)", commands)
     await tx.run("DELETE FROM semel_shared_steps WHERE command IN (?*)", commands)
     await tx.run("DELETE FROM semel_spending WHERE scope IN (?*)", list(map(scope_of, commands)))

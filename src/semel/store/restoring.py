@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from semel.core import attempts
 from semel.core.rule import FINISHED
-from semel.store import family, marks, workers
+from semel.store import counting, family, marks, workers
 from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 from semel.store.session import Session
@@ -39,6 +39,7 @@ async def mark_restored(session: Session, actor: str, seen: marks.Mark | None) -
     if await session.tx.rows("SELECT 1 FROM semel_budgets LIMIT 1"):
         notes.append("Budgets do not count what was spent by commands that the ledger has lost.")
     await marks.void_until(session.tx, session.now)
+    await counting.note_rewrite(session.tx, session.now)
     if seen is not None and await marks.is_ahead(session.tx, seen):
         await marks.catch_up(session.tx, seen)
     live = [worker.id for worker in await workers.read_all(session.tx) if worker.alive]

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from semel.operations.activity import Cell, Sample
+from semel.operations.activity import Timings
 from semel.web.console.wording import span
 
 # From the bottom of a bar to its top.
@@ -23,30 +23,28 @@ _LEAST_HEIGHT = 1.5  # so that one doubt among thousands can be seen
 class Tally:
     """Counts and latencies of some commands: those of a period, of an action, or all."""
 
-    estimated: frozenset[str]  # the outcomes that are known only from a sample
-    weights: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0.0))
+    counts: Counter[str] = field(default_factory=Counter)  # by outcome
+    is_sampled: bool = False  # of the latencies; the counts are always exact
     _seconds: list[float] = field(default_factory=list)
     _stands_for: list[float] = field(default_factory=list)  # the weight of each of those
 
-    def add(self, cell: Cell, timed: list[float]) -> None:
-        outcome = cell.state if cell.state in self.weights else "unfinished"
-        self.weights[outcome] += cell.weight * len(cell.seconds)
-        self._seconds += timed
-        self._stands_for += [cell.weight] * len(timed)
+    def add(self, state: str, count: int) -> None:
+        self.counts[state if state in OUTCOMES else "unfinished"] += count
+
+    def add_timings(self, timings: Timings) -> None:
+        self._seconds += timings.seconds
+        self._stands_for += [timings.weight] * len(timings.seconds)
+        self.is_sampled |= timings.weight != 1
 
     def count(self, outcome: str) -> int:
-        return round(self.weights[outcome])
+        return self.counts[outcome]
 
     @property
     def total(self) -> int:
-        return sum(map(self.count, OUTCOMES))
+        return self.counts.total()
 
     def count_text(self, outcome: str | None = None) -> str:
-        """A count. An estimate is marked, and claims no more digits than it has."""
-        count = self.total if outcome is None else self.count(outcome)
-        if outcome in self.estimated or (outcome is None and self.estimated):
-            return f"≈{float(f'{count:.3g}'):,.0f}"
-        return f"{count:,}"
+        return f"{self.total if outcome is None else self.count(outcome):,}"
 
     @cached_property
     def _ranked(self) -> tuple[list[int], list[float]]:
@@ -63,12 +61,7 @@ class Tally:
     def latency_text(self, share: float) -> str:
         if (seconds := self.latency(share)) is None:
             return "\N{EN DASH}"
-        return f"≈{span(seconds)}" if "succeeded" in self.estimated else span(seconds)
-
-
-def empty_tally(sample: Sample, action: str | None) -> Tally:
-    states = {name: "pending" if name == "unfinished" else name for name in OUTCOMES}
-    return Tally(frozenset(name for name in states if not sample.is_exact(action, states[name])))
+        return f"≈{span(seconds)}" if self.is_sampled else span(seconds)
 
 
 class Piece(NamedTuple):

@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import re
+from urllib.parse import urlencode
+
+from starlette.responses import RedirectResponse, Response
+
 from semel.core.command import shown_result
 from semel.core.errors import InvalidInput
 from semel.core.rule import State
 from semel.operations import browsing
-from semel.operations.browsing import Filters
+from semel.operations.browsing import Filters, Found
 from semel.runtime import reading
 from semel.web.console.cards import card_of
-from semel.web.console.rendering import Page, Visit
+from semel.web.console.rendering import HEADERS, Page, Visit, root_of
 from semel.web.console.timeline import timeline_of
 
 PAGE_ROWS = 50
 # Entries of an index that a search looks at: at first, and each time it is asked to look further.
 FIRST_EFFORT = 2_000
 FURTHER_EFFORT = 250_000
-_FILTERS = ("key", "action", "state", "lane", "actor", "parent", "all")
+_FILTERS = ("key", "action", "state", "lane", "actor", "parent", "worker", "conflict", "all")
 
 
-async def search(visit: Visit) -> Page:
+async def search(visit: Visit) -> Page | Response:
+    """Searching further leads to an address that lists its matches in `kept`.
+
+    So earlier matches stay on the page, and to refresh it or come back to it searches nothing.
+    """
     asked = {name: visit.asked(name) for name in _FILTERS}
     if asked["state"] not in (None, *State):
         raise InvalidInput(f"state must be one of {', '.join(State)}, not {asked['state']!r:.80}")
@@ -31,18 +40,48 @@ async def search(visit: Visit) -> Page:
         asked["lane"],
         asked["actor"],
         asked["parent"],
-        built_in=any(asked[name] for name in ("all", "action", "parent")),
+        built_in=any(asked[name] for name in ("all", "action", "parent", "conflict")),
+        worker=asked["worker"],
+        conflict=bool(asked["conflict"]),
     )
-    cursor = visit.asked_number("cursor")
-    effort = FURTHER_EFFORT if visit.asked("further") else FIRST_EFFORT
+    engine, cursor, kept = visit.engine, visit.asked_number("cursor"), _kept(visit)
+    query = await browsing.query_of(engine, filters)
+    earlier = await browsing.among(engine, query, kept or [])
+    if visit.asked("further"):
+        room = max(PAGE_ROWS - len(earlier), 1)
+        more = await browsing.search(engine, query, cursor, room, FURTHER_EFFORT)
+        seqs = ".".join(str(command.seq) for command in (*earlier, *more.commands))
+        onward = {
+            **asked,
+            "kept": seqs or "0",
+            "cursor": more.cursor,
+            "later": visit.asked("later"),
+        }
+        given = urlencode({name: value for name, value in onward.items() if value})
+        return RedirectResponse(f"{root_of(visit.request)}/console/commands?{given}", 303, HEADERS)
+    if kept is None:
+        found = await browsing.search(engine, query, cursor, PAGE_ROWS, FIRST_EFFORT)
+    else:
+        found = Found(earlier, cursor, cursor is not None and len(earlier) < PAGE_ROWS)
     facts = {
-        "found": await browsing.search(visit.engine, filters, cursor, PAGE_ROWS, effort),
+        "found": found,
         "asked": asked,
+        "query": query,
         "states": list(State),
-        "is_first": cursor is None,
-        "actions": sorted({*visit.engine.registry.actions, *filter(None, [asked["action"]])}),
+        "is_first": cursor is None if kept is None else not visit.asked("later"),
+        "is_far": kept is not None,
+        "actions": sorted({*engine.registry.actions, *filter(None, [asked["action"]])}),
     }
-    return Page("commands.html", "Commands", facts, live=cursor is None)
+    return Page("commands.html", "Commands", facts)
+
+
+def _kept(visit: Visit) -> list[int] | None:
+    if not (text := visit.request.query_params.get("kept")):
+        return None
+    seqs = text.split(".")
+    if len(seqs) > PAGE_ROWS + 1 or not all(re.fullmatch("[0-9]{1,18}", seq) for seq in seqs):
+        raise InvalidInput(f"kept must be up to {PAGE_ROWS} whole numbers, not {text!r:.80}")
+    return list(map(int, seqs))
 
 
 async def one(visit: Visit) -> Page:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
+import math
+import time
 
-from semel.operations import doctor, inboxes, ledgers
+from semel.operations import browsing, doctor, inboxes, ledgers
 from semel.operations import workers as fleet
 from semel.operations.findings import Diagnosis
 from semel.web.console.rendering import Page, Visit
 
 RECENT_MESSAGES = 20
-FRESH_SECONDS = 300.0
+FRESH_SECONDS = 2.0
+# An open page keeps the ledger busy for no more than one part in so many of the time.
+_REST_FACTOR = 20
+_LONGEST_GAP_SECONDS = 30.0  # between the refreshes of an open page
 _WORTH_WAITING_SECONDS = 0.5
 
 
@@ -20,6 +24,7 @@ async def workers(visit: Visit) -> Page:
     own = visit.engine.worker
     facts = {
         "workers": [(worker, fleet.state_of(worker)) for worker in found],
+        "unsettled": await browsing.unsettled_by_worker(visit.engine),
         "own": own and own.lease.id,
         "unserved": [
             name
@@ -41,21 +46,25 @@ class Doctor:
     def __init__(self) -> None:
         self._taking: asyncio.Task[None] | None = None
         self._census: tuple[float, Diagnosis] | None = None
+        self._took = 0.0
 
     async def _take(self, visit: Visit) -> None:
+        began = time.monotonic()
         self._census = visit.now, await doctor.examine(visit.engine)
+        self._took = time.monotonic() - began
 
     async def page(self, visit: Visit) -> Page:
-        # A live page asks again every few seconds, and must not keep the ledger busy for ever.
-        older_than = visit.asked_number("since") or 0
-        if "x-refresh" not in visit.request.headers:
-            older_than = max(older_than, int(visit.now - FRESH_SECONDS))
-        is_old = self._census is None or self._census[0] < min(older_than, visit.now)
-        if is_old and (self._taking is None or self._taking.done()):
+        fresh = max(FRESH_SECONDS, _REST_FACTOR * self._took)
+        age = visit.now - self._census[0] if self._census else math.inf
+        if not 0 <= age < 2 * fresh + _LONGEST_GAP_SECONDS:  # nobody was looking: it may be untrue
+            self._census, age = None, math.inf
+        is_wanted = age > fresh or visit.now - age < min(
+            visit.asked_number("since") or 0, visit.now
+        )
+        if is_wanted and (self._taking is None or self._taking.done()):
             self._taking = asyncio.create_task(self._take(visit))
-            if visit.asked("since"):
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(asyncio.shield(self._taking), _WORTH_WAITING_SECONDS)
+            if self._took < _WORTH_WAITING_SECONDS:
+                await asyncio.wait([self._taking], timeout=_WORTH_WAITING_SECONDS)
         present = (await doctor.examine(visit.engine, deep=False)).findings
         taken_at, census = self._census or (None, Diagnosis([]))
         topics = {finding.topic for finding in present}

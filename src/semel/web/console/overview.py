@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from datetime import UTC, tzinfo
 from typing import Any, NamedTuple
 
 from semel.core.command import moment
 from semel.core.errors import NotFound
 from semel.operations import activity
-from semel.operations.activity import Sample
+from semel.operations.activity import Timings
+from semel.operations.counts import Cell, Counts
 from semel.web.console import charts
 from semel.web.console.rendering import Page, Visit
 
 _OURS = "semel."
+PATIENCE_SECONDS = 2.0  # for the first count of a window, after which the page says that it counts
+_RARE_COMMANDS = 200  # up to so many, the latencies of an action are all read
+_MOST_RARE_ACTIONS = 50
 
 
 class Window(NamedTuple):
@@ -33,38 +38,81 @@ WINDOWS = {
 }
 
 
-async def page(visit: Visit) -> Page:
-    chosen, only = visit.asked("window") or "24h", visit.asked("action")
-    if (window := WINDOWS.get(chosen)) is None:
-        raise NotFound(f"there is no window {chosen!r:.80}; there is: {', '.join(WINDOWS)}")
-    engine, step = visit.engine, window.period_seconds
-    starts = [(visit.now // step - back) * step for back in reversed(range(window.periods))]
-    declared = [name for name in engine.by_stored_name if not name.startswith(_OURS)]
-    stored = only and engine.stored_name(only)
-    found = await activity.recent(
-        engine, starts, visit.now, actions=declared, only=stored, sample_rows=window.sample_rows
-    )
-    facts = _drawn(found.sample, starts, window, stored, [stored] if stored else declared)
-    facts |= {"backlog": found.backlog, "queued": found.queued, "running": found.running}
-    names = sorted({*map(visit.shown_name, declared), *filter(None, [only])})
-    choices = {"windows": WINDOWS, "chosen": chosen, "only": only, "names": names}
-    limits = {"most_waiting": activity.MOST_COUNTED, "rare": activity.RARE_ROWS}
-    return Page("overview.html", "Overview", {**facts, **choices, **limits})
+class Overview:
+    def __init__(self) -> None:
+        self._counts = {name: Counts(window.period_seconds) for name, window in WINDOWS.items()}
+
+    async def page(self, visit: Visit) -> Page:
+        chosen, only = visit.asked("window") or "24h", visit.asked("action")
+        if (window := WINDOWS.get(chosen)) is None:
+            raise NotFound(f"there is no window {chosen!r:.80}; there is: {', '.join(WINDOWS)}")
+        engine, step = visit.engine, window.period_seconds
+        starts = [(visit.now // step - back) * step for back in reversed(range(window.periods))]
+        declared = [name for name in engine.by_stored_name if not name.startswith(_OURS)]
+        stored = only and engine.stored_name(only)
+        counted = await self._counts[chosen].since(engine, starts[0], PATIENCE_SECONDS)
+        cells = {cell: n for cell, n in (counted or {}).items() if _is_shown(cell[1], stored)}
+        rare, rows = _rare(cells, stored), window.sample_rows
+        found = await activity.recent(
+            engine, starts, visit.now, rare=rare, only=stored, sample_rows=rows
+        )
+        timings = [each for each in found.timings if _is_shown(each.action, stored)]
+        facts = {
+            **_drawn(cells, timings, starts, window, [stored] if stored else declared),
+            **found._asdict(),
+            "ticks": _ticks(starts, window, visit.zone),
+            "is_counting": counted is None,
+            "names": sorted({*map(visit.shown_name, declared), *filter(None, [only])}),
+            "most_waiting": activity.MOST_COUNTED,
+        }
+        choices = {"windows": WINDOWS, "chosen": chosen, "only": only}
+        return Page("overview.html", "Overview", facts | choices)
+
+
+def _is_shown(action: str, only: str | None) -> bool:
+    return action == only if only else not action.startswith(_OURS)
+
+
+def _rare(cells: dict[Cell, int], only: str | None) -> list[str]:
+    totals: Counter[str] = Counter()
+    for (_, action, _), count in cells.items():
+        totals[action] += count
+    most = activity.SAMPLE_ROWS if only else _RARE_COMMANDS
+    return [name for name, n in reversed(totals.most_common()) if n <= most][:_MOST_RARE_ACTIONS]
+
+
+def _ticks(starts: list[float], window: Window, zone: tzinfo) -> list[tuple[float, str]]:
+    """Each at a round time of the reader's, with its place in percent."""
+    length, every = len(starts) * window.period_seconds, window.tick_seconds
+    first = moment(starts[0]).astimezone(zone).replace(tzinfo=UTC).timestamp() // every * every
+    found = []
+    for number in range(length // every + 2):
+        local = moment(first + number * every).replace(tzinfo=zone)
+        if 3 < (place := (local.timestamp() - starts[0]) / length * 100) < 97:
+            found.append((place, local.strftime(window.tick_format)))
+    return found
 
 
 def _drawn(
-    sample: Sample, starts: list[float], window: Window, only: str | None, listed: list[str]
+    cells: dict[Cell, int],
+    timings: list[Timings],
+    starts: list[float],
+    window: Window,
+    listed: list[str],
 ) -> dict[str, Any]:
-    found = [cell for cell in sample.cells if only or not cell.action.startswith(_OURS)]
-    whole, *periods = (charts.empty_tally(sample, only) for _ in range(len(starts) + 1))
-    names = sorted({*listed, *(cell.action for cell in found)})
-    by_action = {name: charts.empty_tally(sample, name) for name in names}
+    whole, *periods = (charts.Tally() for _ in range(len(starts) + 1))
+    names = sorted({*listed, *(cell[1] for cell in cells), *(each.action for each in timings)})
+    by_action = {name: charts.Tally() for name in names}
     rhythm: dict[str, Counter[int]] = defaultdict(Counter)
-    for cell in found:
-        timed = [seconds for seconds in cell.seconds if seconds is not None]
-        for tally in (whole, periods[cell.period], by_action[cell.action]):
-            tally.add(cell, timed)
-        rhythm[cell.action][cell.period] += round(cell.weight * len(cell.seconds))
+    for (number, action, state), count in cells.items():
+        # One may have been accepted since the page was begun.
+        period = min(number - int(starts[0] // window.period_seconds), len(starts) - 1)
+        for tally in (whole, periods[period], by_action[action]):
+            tally.add(state, count)
+        rhythm[action][period] += count
+    for each in timings:
+        for tally in (whole, periods[each.period], by_action[each.action]):
+            tally.add_timings(each)
     top = charts.ceiling(max(4, *(tally.total for tally in periods)))
     medians, tails = ([tally.latency(share) for tally in periods] for share in (0.5, 0.95))
     slowest = charts.ceiling(max([0.002, *filter(None, tails)]))
@@ -75,15 +123,10 @@ def _drawn(
         "top": top,
         "slowest": slowest,
         "periods": [
-            (f"{moment(start):%a %d %b %H:%M}", tally, charts.stack(tally, top), median)
+            (start, tally, charts.stack(tally, top), median)
             for start, tally, median in zip(starts, periods, medians, strict=True)
         ],
         "lines": {"tail": charts.line(tails, slowest), "median": charts.line(medians, slowest)},
-        "ticks": [
-            (index / len(starts) * 100, moment(start).strftime(window.tick_format))
-            for index, start in enumerate(starts)
-            if start % window.tick_seconds == 0 and 1 < index < len(starts) - 1
-        ],
         "by_action": {
             name: (tally, charts.spark(rhythm[name], len(starts))) for name, tally in busiest_first
         },

@@ -32,7 +32,7 @@ class _Credentials(BaseModel):
 def routes() -> list[Route]:
     pages: dict[str, Builder] = {
         "": needs.page,
-        "overview": overview.page,
+        "overview": overview.Overview().page,
         "commands": commands.search,
         "commands/{id}": commands.one,
         "plans": plans.listing,

@@ -1,6 +1,7 @@
 import "./deciding.js";
 import "./editor.js";
 import "./keys.js";
+import "./search.js";
 import { keepUpToDate, refresh } from "./live.js";
 import { on, post, root, sentence, toast } from "./server.js";
 import { zoneIsNews } from "./zone.js";
@@ -71,7 +72,6 @@ on("click", "[data-copy]", async (button) => {
 });
 
 on("click", "[data-keys]", () => document.getElementById("keys").showModal());
-on("change", "[data-submit-on-change] :is(select, [type=checkbox])", (field) => field.form.requestSubmit());
 
 if ("live" in document.body.dataset) {
   keepUpToDate();
