@@ -34,7 +34,7 @@ async def play(page):
     page.give(sdk_tools=[agents.function_tool(refund)], messages=[])
     page.give(bank=SimpleNamespace(transfer=transfer, find=sent.get))
     for words in ("create_agent", "run_sync"):
-        await asyncio.to_thread(asyncio.run, page.run(words))
+        await asyncio.to_thread(page.execute, page.block(words))
     await page.run("sdk_tools", "guard.call", "paying")
     assert len(refunded) == 3
     async with page.app:
