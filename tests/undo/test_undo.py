@@ -334,3 +334,19 @@ def test_wrong_declarations_are_refused(sqlite_url):
         with pytest.raises((semel.InvalidInput, TypeError), match=cause):
             declare()
     assert shop.ship.undo(fine).handler is fine
+
+
+async def test_a_held_child_workflow_cannot_act_after_its_workflow_has_failed(app, shop):
+    @app.workflow(approval=True)
+    async def review(ctx) -> None:
+        await shop.charge.once(ctx.child_key("charge")).run("7")
+
+    @app.workflow(undo=True)
+    async def sale(ctx) -> None:
+        await review.once(ctx.child_key("review")).submit()
+        raise semel.Refused("sold out")
+
+    async with app:
+        await app.wait((await sale.once("7").submit()).id)
+        await app.drain()
+        assert [command.state for command in await app.list(action="review")] == ["cancelled"]

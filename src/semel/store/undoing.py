@@ -85,7 +85,9 @@ async def _begin_if_due(session: Accepting, workflow: Record) -> Record | None:
     if not is_to_be_undone(session.policy, workflow):
         return None
     steps = await relatives.steps_below(session, workflow)
-    if not any(needs_undo(session.policy, step) for step in steps):
+    # A child workflow that has not finished, as one that is held, could still take steps.
+    may_act = any(step.terms.workflow and step.state not in FINISHED for step in steps)
+    if not (may_act or any(needs_undo(session.policy, step) for step in steps)):
         return None
     how = "failed" if workflow.state == State.FAILED else "was cancelled"
     return await begin(session, workflow, Signature(note=f"{named(workflow)} {how}."))
