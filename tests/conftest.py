@@ -4,10 +4,29 @@ import pytest
 from hypothesis import settings
 
 import semel
+from tests.support.ledgers import Ledgers
 from tests.support.servers import PgBouncer, Postgres, memory_with_room
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Tests in these folders get a database with no tables, unless they take `app`.
+_MAKE_THEIR_OWN_LEDGERS = {
+    "cli",
+    "django",
+    "docs",
+    "drivers",
+    "fleet",
+    "operations",
+    "release",
+    "simulation",
+    "torture",
+}
+
+
+def pytest_configure():
+    # No test cuts the power, and a disk's flushes would take a good part of the suite's time.
+    if memory := memory_with_room():
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(memory))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -44,11 +63,19 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path}/ledger.db"
 
 
+@pytest.fixture(scope="session")
+def postgres_ledgers(postgres):
+    return Ledgers(postgres)
+
+
 @pytest.fixture
-def postgres_url(postgres):
-    url = postgres.new_database()
-    yield url
-    postgres.recycle(url)
+def postgres_url(postgres, postgres_ledgers, request):
+    if request.path.parent.name in _MAKE_THEIR_OWN_LEDGERS and "app" not in request.fixturenames:
+        yield (url := postgres.new_database())
+        postgres.recycle(url)
+    else:
+        yield (url := postgres_ledgers.take())
+        postgres_ledgers.give_back(url)
 
 
 @pytest.fixture

@@ -114,20 +114,26 @@ class Postgres:
         self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
-    def recycle(self, url):
-        """Emptying is quicker than creating. The new name keeps the last test's clients out."""
+    def without_clients(self, url):
+        """The database under a new name, which keeps the last test's clients out; or None."""
         old, new = url.rpartition("/")[2], _database_name()
         with contextlib.suppress(psycopg.errors.ObjectInUse, psycopg.errors.InvalidCatalogName):
             self.execute(
-                f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{old}'"
+                f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{old}';"
+                f" ALTER DATABASE {old} RENAME TO {new}; ALTER DATABASE {new} RESET ALL"
             )
-            self.execute(f"ALTER DATABASE {old} RENAME TO {new}; ALTER DATABASE {new} RESET ALL")
+            return self.url(new)
+
+    def recycle(self, url):
+        """Emptying is quicker than creating."""
+        if url := self.without_clients(url):
+            name = url.rpartition("/")[2]
             self.execute(
                 "DROP SCHEMA public CASCADE; CREATE SCHEMA public;"
                 " GRANT USAGE ON SCHEMA public TO PUBLIC",
-                new,
+                name,
             )
-            self._emptied.append(new)
+            self._emptied.append(name)
 
 
 class Standby(Postgres):
