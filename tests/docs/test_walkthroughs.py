@@ -23,6 +23,7 @@ from tests.support.waiting import eventually_sync
 EXAMPLES = {
     "alerts.yml": "observe/test_metrics.py",
     "checkout.py": "undo/test_example.py",
+    "durable_proxy.py": "connectors/test_proxy_example.py",
     "friday-sale.yaml": "plans/test_faces.py",
     "payouts.csv": "cli/test_processes.py",
     "payouts.py": "cli/test_processes.py",

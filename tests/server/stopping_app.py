@@ -2,13 +2,25 @@
 
 import asyncio
 import contextlib
+import os
 import threading
 from pathlib import Path
 
 import semel
 
+
+async def lifespan():
+    yield
+    if how := os.environ.get("LIFESPAN"):
+        mark("lifespan.leaving")
+        try:
+            await cue("never") if how == "hangs" else threading.Event().wait()
+        finally:
+            mark("lifespan.cancelled")
+
+
 # A lease so long that only an orderly leaving can end it within a test.
-app = semel.App("stopping", lease=600)
+app = semel.App("stopping", lease=600, lifespan=lifespan)
 
 
 def mark(name):

@@ -25,7 +25,7 @@ def run_then_exit(work: Coroutine[Any, Any, int | None], unwind: float = _UNWIND
     The work may return an exit status.
     """
     status = 0
-    deadline = threading.Timer(unwind, lambda: _exit_now(status))
+    deadline = threading.Timer(unwind, lambda: exit_now(status))
     try:
         with asyncio.Runner() as runner:
             status = runner.run(work) or 0
@@ -35,7 +35,7 @@ def run_then_exit(work: Coroutine[Any, Any, int | None], unwind: float = _UNWIND
     return status
 
 
-def _exit_now(status: int) -> None:
+def exit_now(status: int) -> None:
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     os._exit(status)

@@ -89,7 +89,10 @@ async def _over_stdio(service: Service, wire: Wire, actor: str) -> None:
     # Its client may kill this process at any time, which must put nobody else's work in doubt.
     work_only_on_request(service.app)
     with interrupts() as signals:
-        async with working(service.app, service.url) as engine, service.tools(engine) as tools:
+        async with (
+            working(service.app, service.url, signals) as engine,
+            service.tools(engine) as tools,
+        ):
             stop_when_drained(engine, signals.stop)
             serving = asyncio.create_task(serve_stdio(tools, wire, actor))
             _announce(tools, engine, "on stdio")
@@ -105,7 +108,10 @@ async def _over_http(service: Service, listener: socket.socket) -> None:
     from semel.web.listening import address_of
 
     with interrupts() as signals:
-        async with working(service.app, service.url) as engine, service.tools(engine) as tools:
+        async with (
+            working(service.app, service.url, signals) as engine,
+            service.tools(engine) as tools,
+        ):
             stop_when_drained(engine, signals.stop)
             if not await tokens.all_tokens(engine) and not tokens.from_environment():
                 say("There is no token yet: run `semel token create NAME --role caller`.", err=True)
@@ -121,6 +127,6 @@ def _announce(tools: Served, engine: Engine, place: str) -> None:
 
 
 async def _shut_down(engine: Engine, tools: Served, signals: Interrupts, grace: float) -> None:
-    await signals.let_finish(engine.shut_down(grace))
+    await signals.shut_down(engine, grace)
     await tools.stop_waiting(_LAST_ANSWERS_SECONDS)
     await asyncio.sleep(_SENDING_SECONDS)  # the SDK does not tell when it has sent an answer

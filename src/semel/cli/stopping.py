@@ -5,11 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import signal
-from collections.abc import Coroutine, Iterator
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
+from semel.cli import systemd
+from semel.cli.exiting import exit_now
 from semel.cli.output import say
 from semel.runtime.engine import Engine
+
+# The lifespan's exit is cancelled at this share of the grace, to leave time to close the store.
+_SHARE_FOR_THE_LIFESPAN = 0.95
+_LEAST_SECONDS = 0.25
+_HURRIED_SECONDS = 1.0
 
 
 class Interrupts:
@@ -17,12 +25,17 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.stop, self.hurry = asyncio.Event(), asyncio.Event()
+        self._grace: tuple[float, float] | None = None  # when it began, and how long it is
+        self._exit_limit: asyncio.Timeout | None = None
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._hear))
 
     def _hear(self) -> None:
         (self.hurry if self.stop.is_set() else self.stop).set()
+        if (limit := self._exit_limit) and not limit.expired():
+            soon = asyncio.get_running_loop().time() + _LEAST_SECONDS
+            limit.reschedule(min(soon, limit.when() or soon))
 
     @staticmethod
     def release() -> None:
@@ -30,9 +43,54 @@ class Interrupts:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     async def let_finish(self, stopping: Coroutine[Any, Any, None]) -> None:
-        with contextlib.suppress(OSError):  # Ctrl-C also ends the reader of a pipe
-            say("Stopping: running commands will finish. Interrupt again to leave now.", err=True)
+        _say_if_heard("Stopping: running commands will finish. Interrupt again to leave now.")
         await unless(self.hurry, stopping)
+
+    async def shut_down(
+        self,
+        engine: Engine,
+        grace: float,
+        drain_requests: Callable[[], Awaitable[object]] | None = None,
+    ) -> None:
+        systemd.notify("STOPPING=1")
+        self._grace = asyncio.get_running_loop().time(), grace
+        await self.let_finish(engine.shut_down(grace, drain_requests))
+
+    @contextlib.asynccontextmanager
+    async def within_the_grace(self) -> AsyncIterator[None]:
+        """For closing the app after `shut_down`, which has put every outcome on disk."""
+        if self._grace is None:
+            yield
+            return
+        (began, grace), now = self._grace, asyncio.get_running_loop().time()
+        grace, least = (0.0, _HURRIED_SECONDS) if self.hurry.is_set() else (grace, _LEAST_SECONDS)
+        cancel_at = max(began + _SHARE_FOR_THE_LIFESPAN * grace, now + least)
+        # Only another thread can end a lifespan that blocks the loop, or ignores the cancellation.
+        last_resort = threading.Timer(max(began + grace, cancel_at + least) - now, _give_up)
+        last_resort.daemon = True
+        last_resort.start()
+        limit = asyncio.timeout_at(cancel_at)
+        try:
+            async with limit:
+                self._exit_limit = limit
+                yield
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            _say_if_heard("The app's lifespan did not finish its exit in time, and was cancelled.")
+        finally:
+            self._exit_limit = None
+            last_resort.cancel()
+
+
+def _give_up() -> None:
+    _say_if_heard("The app's lifespan did not finish its exit in time. Leaving without it.")
+    exit_now(0)
+
+
+def _say_if_heard(text: str) -> None:
+    with contextlib.suppress(OSError):  # Ctrl-C also ends the reader of a pipe
+        say(text, err=True)
 
 
 @contextlib.contextmanager

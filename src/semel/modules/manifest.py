@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from pydantic import PydanticUserError
 
+from semel.core.amounts import Amount, plain
 from semel.core.terms import Terms
 from semel.kernel import Definition, Registry
 from semel.plans.declarations import declarations_of
@@ -32,6 +34,10 @@ def _schema(describe: Callable[[], Any]) -> Any:
         return {}
 
 
+def _amounts(cost: Mapping[str, Amount]) -> dict[str, float]:
+    return {name: plain(n) if isinstance(n, Decimal) else n for name, n in cost.items()}
+
+
 def _doubt(terms: Terms) -> str:
     return "ignore" if terms.ignore_doubt else "resend" if terms.resend else "hold"
 
@@ -40,7 +46,7 @@ def _action(registry: Registry, action: Definition) -> dict[str, Any]:
     declared, cost = action.declared, action.declared.cost
     return {
         "risk": declared.risk,
-        "cost": "a function of the arguments" if callable(cost) else dict(cost or {}),
+        "cost": "a function of the arguments" if callable(cost) else _amounts(cost or {}),
         "revert": REVERT_PREFIX + action.name in registry.actions,
         "reconcile": RECONCILE_PREFIX + action.name in registry.actions,
         "check": action.check is not None,

@@ -59,16 +59,10 @@ def create_api(app: App, *, console_hosts: Iterable[str] | str = ()) -> FastAPI:
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.binding = binding_of(app)
-    api.state.admission = admission = Admission(binding_of(app))
-    api.state.readiness = probes.Readiness(binding_of(app))
+    _add_foundations(api, app, console_hosts)
     api.state.streams = events.Streams(events.MOUNTED_STREAM_SECONDS)
     api.state.finder = Finder()
-    api.state.console_hosts = browsers.checked_hosts(console_hosts)
     api.state.links = Links()
-    api.add_middleware(admission.guard)
-    api.add_middleware(with_lower_case_names)
-    answer_with_problems(api)
     for routes in (commands, signals, runner, controls, outcomes, events, catalogue, probes, plans):
         api.include_router(routes.router)
     api.include_router(schedules.router)
@@ -85,3 +79,22 @@ def create_api(app: App, *, console_hosts: Iterable[str] | str = ()) -> FastAPI:
 
     api.openapi = lambda: openapi.document(api, binding_of(app).registry)  # type: ignore[method-assign]
     return api
+
+
+def create_probes(app: App) -> FastAPI:
+    """What a worker serves: nothing here changes the ledger, or shows a command."""
+    api = FastAPI(openapi_url=None)
+    _add_foundations(api, app, ())
+    api.include_router(probes.router)
+    api.include_router(metrics.router(binding_of(app)))
+    return api
+
+
+def _add_foundations(api: FastAPI, app: App, console_hosts: Iterable[str] | str) -> None:
+    api.state.binding = binding_of(app)
+    api.state.admission = admission = Admission(binding_of(app))
+    api.state.readiness = probes.Readiness(binding_of(app))
+    api.state.console_hosts = browsers.checked_hosts(console_hosts)
+    api.add_middleware(admission.guard)
+    api.add_middleware(with_lower_case_names)
+    answer_with_problems(api)

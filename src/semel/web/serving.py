@@ -13,7 +13,7 @@ from collections.abc import Iterable
 
 from semel.app import App
 from semel.web.api.admission import Admission
-from semel.web.application import create_api
+from semel.web.application import create_api, create_probes
 from semel.web.listening import Uvicorn
 from semel.web.listening import address_of as address_of
 from semel.web.listening import listen as listen
@@ -24,9 +24,20 @@ SHARE_FOR_REQUESTS = 0.4
 
 
 class HttpServer:
-    def __init__(self, app: App, listener: socket.socket, hosts: Iterable[str] = ()) -> None:
-        self.api = create_api(app, console_hosts=hosts)
-        self.api.state.streams.lifetime = math.inf  # we end them ourselves
+    def __init__(
+        self,
+        app: App,
+        listener: socket.socket,
+        hosts: Iterable[str] = (),
+        *,
+        only_probes: bool = False,
+    ) -> None:
+        if only_probes:
+            self.api = create_probes(app)
+        else:
+            self.api = create_api(app, console_hosts=hosts)
+            self.api.state.streams.lifetime = math.inf  # we end them ourselves
+        self.address = address_of(listener)
         self._admission: Admission = self.api.state.admission
         self._listener = listener
         self._serving: asyncio.Task[None] | None = None
@@ -34,8 +45,7 @@ class HttpServer:
 
     def login_link(self, actor: str) -> str:
         """The code is in the fragment, which reaches no proxy's log and no link preview."""
-        place = address_of(self._listener)
-        place = place.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+        place = self.address.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
         return f"{place}/console/login#{self.api.state.links.issue(actor)}"
 
     async def start(self) -> None:

@@ -10,7 +10,7 @@ import click
 from semel import extras
 from semel.access import tokens
 from semel.app import App
-from semel.cli import options
+from semel.cli import options, systemd
 from semel.cli.exiting import run_then_exit
 from semel.cli.loading import load_app
 from semel.cli.logs import log_options
@@ -69,7 +69,7 @@ async def _serve(
     with interrupts() as signals:
         async with (
             contextlib.aclosing(HttpServer(app, listener, console_hosts)) as http,
-            working(app, url) as engine,
+            working(app, url, signals) as engine,
         ):
             stop_when_drained(engine, signals.stop)
             await _make_sure_of_a_token(engine)
@@ -79,8 +79,9 @@ async def _serve(
             if with_link:
                 link = http.login_link(options.default_actor())
                 say(f"Open the console (this link logs in once, within an hour): {link}")
+            systemd.say_ready()
             await signals.stop.wait()
-            await signals.let_finish(engine.shut_down(grace, lambda: http.drain(grace)))
+            await signals.shut_down(engine, grace, lambda: http.drain(grace))
 
 
 async def _make_sure_of_a_token(engine: Engine) -> None:

@@ -14,6 +14,7 @@ from semel.runtime.binding import Binding
 from semel.web import problems
 from semel.web.api.access import Viewer
 from semel.web.api.failures import problem_of, problem_response
+from semel.web.api.probe_models import Alive, Manifest, Ready
 from semel.web.api.wire import json_response
 
 log = logging.getLogger("semel")
@@ -54,13 +55,13 @@ class Readiness:
         return obstacle
 
 
-@router.get("/healthz")
-async def healthz() -> dict[str, str]:
+@router.get("/healthz", response_model=Alive)
+async def healthz() -> Response:
     """The process answers. The ledger is not asked."""
-    return {"status": "ok"}
+    return json_response(Alive(status="ok"))
 
 
-@router.get("/readyz", response_model=dict[str, str])
+@router.get("/readyz", response_model=Ready)
 async def readyz(request: Request) -> Response:
     """The ledger is durable and current, this worker is sound, and shutdown has not begun."""
     state = request.app.state
@@ -69,11 +70,11 @@ async def readyz(request: Request) -> Response:
         return problem_response(problem_of(ShuttingDown()))
     if obstacle is not None:
         return problem_response(problems.problem(503, obstacle, kind="not-ready"))
-    return json_response({"status": "ready"})
+    return json_response(Ready(status="ready"))
 
 
-@router.get("/api/manifest", response_model=dict[str, object])
+@router.get("/api/manifest", response_model=Manifest)
 async def manifest(access: Viewer) -> Response:
     """The doctor's report, and all that the app declares."""
     report = await doctor.examine(access.engine, deep=False)
-    return json_response({**declarations(access.engine.registry), **report.as_json()})
+    return json_response(Manifest(**declarations(access.engine.registry), **report.as_json()))
