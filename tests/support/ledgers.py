@@ -14,8 +14,10 @@ SELECT count(*), max(xmin::text::bigint) FROM (
     SELECT xmin FROM pg_class WHERE relnamespace = 'public'::regnamespace
     UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid > 16383
     UNION ALL SELECT xmin FROM pg_constraint UNION ALL SELECT xmin FROM pg_trigger
-    UNION ALL SELECT xmin FROM pg_namespace UNION ALL SELECT xmin FROM pg_statistic WHERE starelid > 16383
-    UNION ALL SELECT xmin FROM pg_class WHERE relname = 'semel_commands' AND pg_relation_size(oid) > 400000
+    UNION ALL SELECT xmin FROM pg_namespace
+    UNION ALL SELECT xmin FROM pg_statistic WHERE starelid > 16383
+    UNION ALL SELECT xmin FROM pg_class
+        WHERE relname = 'semel_commands' AND pg_relation_size(oid) > 400000
 ) AS parts"""
 
 
@@ -54,7 +56,8 @@ class Ledgers:
                     "SELECT setval(pg_get_serial_sequence('semel_commands', 'seq'), 1, false)"
                 )
                 connection.execute(
-                    "INSERT INTO semel_meta SELECT * FROM jsonb_populate_record(NULL::semel_meta, %s)",
+                    "INSERT INTO semel_meta"
+                    " SELECT * FROM jsonb_populate_record(NULL::semel_meta, %s)",
                     [psycopg.types.json.Jsonb(meta | {"ledger_id": uuid.uuid4().hex})],
                 )
                 self._as_made[url] = as_made
