@@ -112,7 +112,7 @@ def test_a_host_with_no_port_is_refused():
 
 
 async def test_the_manifest_fits_its_model_whatever_is_declared(api, shop):
-    shop.app.budget("euros", default=Decimal("2.5"))
+    shop.app.budget("euros", default=2.5)
     shop.app.event("opened", int)
 
     @shop.app.action(doubt="resend", cost={"euros": Decimal("0.25")}, rate="2/s")

@@ -66,4 +66,5 @@ async def _work(app: App, url: str | None, grace: float, listener: socket.socket
             say(f"Worker {name} is ready on {place}. Actions: {actions or 'none'}.", err=True)
             systemd.say_ready()
             await signals.stop.wait()
-            await signals.shut_down(engine, grace, http and functools.partial(http.drain, grace))
+            drain = None if http is None else functools.partial(http.drain, grace)
+            await signals.shut_down(engine, grace, drain)
