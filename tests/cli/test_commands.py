@@ -147,3 +147,14 @@ def test_pause_refuses_a_typo_and_an_ambiguous_name(either):
     either("resume", "pay", "--app", "shop")
     either.call("pay", "next", "account=c")
     assert either.lines() == ["a", "b", "c"]
+
+
+def test_help_puts_every_command_in_one_group():
+    from click.testing import CliRunner
+
+    from semel.cli import GROUPS, main
+
+    grouped = [name for names in GROUPS.values() for name in names.split()]
+    assert sorted(grouped) == main.list_commands(None)
+    said = CliRunner().invoke(main, ["--help"]).output
+    assert said.index("Run commands:") < said.index("  call ") < said.index("Look and decide:")
