@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
@@ -27,8 +27,13 @@ def prose(page):
     return FENCE.sub("", page.read_text())
 
 
+def page_named(name):
+    (found,) = (page for page in PAGES if page.name == name)
+    return found
+
+
 def block_with(name, words, language):
-    (found,) = (b.text for b in blocks(ROOT / "docs" / name, language) if words in b.text)
+    (found,) = (b.text for b in blocks(page_named(name), language) if words in b.text)
     return found
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.docs.pages import PAGES, ROOT, blocks
 from tests.docs.running import REACHED, parse, statements
 
-RUN_ELSEWHERE = {"testing.md"}  # its blocks are pytest tests, which tests/testing runs
+RUN_ELSEWHERE = {"testing.md", "tutorial.md"}  # by tests/testing and test_tutorial.py
 NEED_POSTGRES = {"outbox.md", "django.md"}
 WITH_CODE = [p for p in PAGES if blocks(p, "python") and p.name not in RUN_ELSEWHERE]
 

@@ -15,7 +15,11 @@ def test_the_tutorial(tmp_path):
 
     def shell(script):
         done = subprocess.run(
-            ["sh", "-c", script], cwd=tmp_path, env={**os.environ, "PATH": path}, capture_output=True, text=True
+            ["sh", "-c", script],
+            cwd=tmp_path,
+            env={**os.environ, "PATH": path},
+            capture_output=True,
+            text=True,
         )
         assert "Traceback" not in done.stderr
         return done.stdout + done.stderr

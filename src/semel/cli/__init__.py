@@ -17,6 +17,17 @@ from semel.version import VERSION
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_UNFINISHED = 3
+GROUPS = {
+    "Run commands": "call run signal",
+    "Run a service": "worker serve mcp gateway",
+    "Look and decide": "list show resolve retry approve cancel undo dismiss",
+    "Settle doubts from a statement": "settle findings",
+    "Control the flow": "pause resume limits budgets schedule",
+    "Watch over a ledger": "doctor workers drain alerts audit replay",
+    "Look after its data": "export import restored prune encrypt erase",
+    "Steer plans": "plan resources reconcile manifest",
+    "Connect others": "token peer link",
+}
 
 
 def exit_status(error: errors.Error) -> int:
@@ -48,6 +59,16 @@ class _Commands(click.Group):
         module = importlib.import_module(f"{commands.__name__}.{modules[cmd_name]}")
         command: click.Command = module.command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self._modules()))
+        for job, names in GROUPS.items():
+            found = {name: self.get_command(ctx, name) for name in names.split()}
+            room = formatter.width - width - 6
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(n.ljust(width), c.get_short_help_str(room)) for n, c in found.items() if c]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

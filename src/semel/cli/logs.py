@@ -44,6 +44,17 @@ def log_options(command: F) -> F:
     )(command)
 
 
+def not_logging_a_new_ledger() -> None:
+    """For the rest of this command."""
+
+    def is_about_anything_else(record: logging.LogRecord) -> bool:
+        return record.funcName != "warn_of_new_ledger"
+
+    log = logging.getLogger("semel")
+    log.addFilter(is_about_anything_else)
+    click.get_current_context().call_on_close(lambda: log.removeFilter(is_about_anything_else))
+
+
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         record = copy.copy(record)

@@ -29,8 +29,8 @@ from semel.cli.exiting import (
 )
 from semel.cli.foreground import foreground_worker
 from semel.cli.loading import file_of, load_app
-from semel.cli.logs import log_options
-from semel.cli.output import counted, plain, print_json, say
+from semel.cli.logs import log_options, not_logging_a_new_ledger
+from semel.cli.output import JSON_LOG, counted, plain, print_json, say
 from semel.cli.reading import reading_options
 from semel.cli.table_output import require_room, require_writable
 from semel.core.errors import InvalidInput
@@ -148,6 +148,8 @@ def _ask(action: str, count: int, conflicting: int) -> None:
 
 def _describe(found: Survey, spool: Spool, file: Validation, choices: _Choices) -> None:
     unit, unused = file.table.unit, file.unused
+    if not (found.exists or choices.dry_run or click.get_current_context().meta.get(JSON_LOG)):
+        not_logging_a_new_ledger()  # the first line below says so
     fresh = "" if found.exists else " (new: it remembers no earlier run)"
     unfinished = f" ({found.unfinished:,} unfinished)" if found.unfinished else ""
     lines = [
