@@ -4,9 +4,8 @@ import pytest
 
 import semel
 from semel.core.payload import digest
-from semel.store.keyring import new_key
 
-A, B = new_key(), new_key()
+A, B = "a" * 32, "b" * 32
 
 
 @pytest.fixture

@@ -78,6 +78,7 @@ class Engine(AppLedger):
         worker.lease.chores.append(look_again)
 
     async def start_working(self, concurrency: int, lease_seconds: float, deps: Any) -> None:
+        await self.give_up_own_lease(self._patience)
         self.registry.spans = spans_if_wanted()  # the lifespan may have set a provider
         self.worker = worker = Worker(self, concurrency, lease_seconds, deps)
 
@@ -129,6 +130,7 @@ class Engine(AppLedger):
                 await executor.lease.leave(patience)
             finally:
                 executor.lease.release_lock()
+                self.ledger.marks = None
 
     # Shutdown. The order of these steps is what keeps a finished effect from being lost.
 

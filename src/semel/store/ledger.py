@@ -137,8 +137,8 @@ class Ledger:
     # The write gate. It closes when the process begins to leave, and new work is then refused.
 
     def take_permit(self) -> WritePermit:
-        assert self._permit is None, "a ledger has one permit"
-        self._permit = WritePermit()
+        """A ledger has one, which its executors hold one after the other."""
+        self._permit = self._permit or WritePermit()
         return self._permit
 
     @property
