@@ -32,7 +32,11 @@ namespace Semel.Shard
 
         public int Count { get; }
 
-        public BaseCreature Construct() => (BaseCreature)constructor.Invoke(null);
+        public BaseCreature Construct()
+        {
+            var defaults = constructor.GetParameters().Select(parameter => parameter.DefaultValue);
+            return (BaseCreature)constructor.Invoke(defaults.ToArray());
+        }
 
         public void Place(BaseCreature creature)
         {
@@ -45,14 +49,16 @@ namespace Semel.Shard
             creature.Tamable = false; // or teardown would have to take a player's pet
         }
 
-        /// <summary>Only a creature that staff could also make, with the command "add".</summary>
+        /// <summary>Only a creature that staff could make with "add" and its name alone.</summary>
         private static ConstructorInfo ConstructorOf(string name)
         {
             var found = ScriptCompiler.FindTypesByName(name, true)
                 .Where(type => type.IsSubclassOf(typeof(BaseCreature)) && !type.IsAbstract)
-                .Select(type => type.GetConstructor(Type.EmptyTypes))
-                .FirstOrDefault(plain =>
-                    plain != null && plain.IsDefined(typeof(ConstructableAttribute), false));
+                .SelectMany(type => type.GetConstructors())
+                .Where(each => each.IsDefined(typeof(ConstructableAttribute), false))
+                .Where(each => each.GetParameters().All(parameter => parameter.IsOptional))
+                .OrderBy(each => each.GetParameters().Length)
+                .FirstOrDefault();
             if (found == null)
                 throw new Refusal($"the shard has no creature '{name}' that it can spawn");
             return found;

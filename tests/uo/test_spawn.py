@@ -172,3 +172,22 @@ async def test_the_walk_says_why_it_cannot_pair(site, monkeypatch):
         "the connection was closed",
         "failed  pairing: the sidecar's token is missing or wrong",
     ]
+
+
+async def test_a_spawn_stays_in_force_while_the_shard_is_down_and_is_removed_after(site, restart):
+    run = await begin(site, ("uo.spawn", ORCS))
+    site.type("save")
+    await site.rig.stop()
+    for command in await semel_uo.module.reconcile():
+        await reaches(site.app, command.action, command.key, "succeeded")
+    await site.app.plans.control(run["id"], "cancel")
+
+    async def has_tried():
+        found = await site.app.list(action="semel.revert.uo.spawn")
+        return found and "not connected" in (found[0].reason or "")
+
+    await eventually(has_tried)
+    assert await states(site) == ["in_force"]
+    restart()
+    await site.run_reaches(run)
+    assert site.printed("spawn") == [APPEARED, "removed: 3 of orc at TerMur 1 2"]

@@ -44,7 +44,7 @@ namespace Server
 
         public static void DelayCall(TimeSpan delay, Action act) => Due.Enqueue(act);
 
-        public static void DelayCall(TimeSpan delay, TimeSpan every, Action act) => Repeating += act;
+        public static void DelayCall(TimeSpan delay, TimeSpan gap, Action act) => Repeating += act;
     }
 
     public static class World

@@ -79,8 +79,9 @@ public static class Game
     {
         for (var left = reader.ReadInt(); left > 0; left--)
         {
-            var one = new Rabbit { Serial = reader.ReadInt(), CreationTime = reader.ReadDateTime() };
-            World.Mobiles[one.Serial] = one;
+            var rabbit = new Rabbit { Serial = reader.ReadInt() };
+            rabbit.CreationTime = reader.ReadDateTime();
+            World.Mobiles[rabbit.Serial] = rabbit;
         }
     }
 

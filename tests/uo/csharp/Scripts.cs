@@ -1,6 +1,7 @@
 // A stand-in for the parts of ServUO's scripts that the plugin calls. See Core.cs.
 using System;
 using System.Collections.Generic;
+using Server.Network;
 
 namespace Server.Mobiles
 {
@@ -23,14 +24,14 @@ namespace Server.Mobiles
     public class Rabbit : BaseCreature
     {
         [Constructable]
-        public Rabbit() { }
+        public Rabbit(bool isWild = true) { }
     }
 
     public class TownCrier : Mobile
     {
         public static readonly List<TownCrier> Instances = new List<TownCrier> { new TownCrier() };
 
-        public void PublicOverheadMessage(Network.MessageType type, int hue, bool ascii, string line)
+        public void PublicOverheadMessage(MessageType type, int hue, bool ascii, string line)
         {
             Console.WriteLine($"[crier] {line}");
         }
