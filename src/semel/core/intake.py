@@ -55,18 +55,20 @@ class Draft:
     @property
     def is_bare(self) -> bool:
         """Whether it concerns no other row, is due at once, and has no facts to store."""
-        alone = self.lane is None and self.parent is None and not self.terms.approval
-        timed = self.delay or self.not_before is not None or self.start_within is not None
-        capped = self.caps or self.child_caps or (self.price and self.price.costs)
-        has_facts = (
-            self.priority
+        # One expression, as every command is asked.
+        return self.lane is self.parent is self.not_before is self.start_within is None and not (
+            self.terms.approval
+            or self.terms.version != 1
+            or self.delay
+            or self.caps
+            or self.child_caps
+            or (self.price and self.price.costs)
+            or self.priority
             or self.limit_key
             or self.subject
             or self.args.secrets
             or self.door
-            or self.terms.version != 1
         )
-        return alone and not (timed or capped or has_facts)
 
     def was_corrected_in(self, record: Record) -> bool:
         """Whether a workflow passes what it always did, and a person has corrected that since."""

@@ -4,7 +4,9 @@ The common life of a command (accepted, begun once, returned) is written by `fas
 else is loaded into the `Session`, changed by a transition of `core`, and written whole.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from semel.core import attempts, budgets
 from semel.core.intake import new_record
@@ -22,9 +24,12 @@ class LastBatch:
 
 
 async def apply(session: Session, ops: Sequence[Op], last_batch: LastBatch | None = None) -> None:
-    if finishes := [op for op in ops if type(op) is Finish]:
+    by_kind: defaultdict[type, list[Any]] = defaultdict(list)
+    for op in ops:
+        by_kind[type(op)].append(op)
+    if finishes := by_kind[Finish]:
         await _finish(session, finishes)
-    if changes := [op for op in ops if type(op) is Change]:
+    if changes := by_kind[Change]:
         found = await session.load({c for op in changes for c in (op.command, *op.others)})
         for op in changes:
             op.record = found.get(op.command)
@@ -33,10 +38,10 @@ async def apply(session: Session, ops: Sequence[Op], last_batch: LastBatch | Non
                 op.answer = op.apply(op.record, session.now)
                 if op.then is not None:
                     await op.then(session, op.record)
-    if grouped := [op for op in ops if isinstance(op, Grouped)]:
-        for kind in dict.fromkeys(type(op) for op in grouped):
-            await kind.apply(session, [op for op in grouped if type(op) is kind])
-    if accepts := [op for op in ops if type(op) is Accept]:
+    for kind, group in by_kind.items():
+        if issubclass(kind, Grouped):
+            await kind.apply(session, group)
+    if accepts := by_kind[Accept]:
         await session.flush()  # an outcome above may have paused an action
         look_first = last_batch is not None and last_batch.mostly_repeats
         if unanswered := await _answer_repeats(session, accepts) if look_first else accepts:
@@ -44,7 +49,7 @@ async def apply(session: Session, ops: Sequence[Op], last_batch: LastBatch | Non
         if last_batch is not None:
             repeats = [op for op in accepts if op.record and op.record.id != op.draft.id]
             last_batch.mostly_repeats = 2 * len(repeats) > len(accepts)
-    for claim in (op for op in ops if type(op) is Claim):
+    for claim in by_kind[Claim]:
         await session.flush()
         await claiming.claim(session, claim)
 
