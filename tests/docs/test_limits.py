@@ -13,8 +13,8 @@ SOURCES = {
     "Arguments, as JSON": "core.limits:PAYLOAD_BYTES core.limits:NESTING",
     "A result, as JSON": "core.limits:PAYLOAD_BYTES core.limits:NESTING",
     "What is stored beside either, such as time zones": "core.payload:_SECOND_LINE_BYTES",
-    "A key, lane, actor or name": "core.limits:NAME_CHARS",
     "Encryption keys": "store.keyring:MOST_KEYS store.keyring:SHORTEST_KEY_CHARS",
+    "A key, lane, actor or name": "core.limits:NAME_CHARS",
     "A reason": "core.limits:REASON_CHARS",
     "A command's notes": "core.limits:NOTES_BYTES",
     "History read with a command": "core.limits:HISTORY_LINES_READ",
@@ -31,6 +31,7 @@ SOURCES = {
     "Calls of a check that have not returned, on one worker": (
         "runtime.checking:_HUNG_FOR_A_COMMAND runtime.checking:_HUNG_FOR_AN_ACTION"
     ),
+    "The wait for an interrupted handler": "operations.cancelling:PATIENCE_SECONDS",
     "Writes waiting for a commit": "core.limits:QUEUED_WRITES",
     "A write's wait for the ledger": "store.writer:PATIENCE_SECONDS",
     "The same, behind a large `submit_many` or import on SQLite": (
@@ -76,6 +77,11 @@ SOURCES = {
     "An inbox's name": "?",
     "A machine's peers": "inbox.standby:MOST_PEERS",
     "A batch of markers": "inbox.sending:BATCH_MARKERS inbox.receiving:BATCH_BYTES",
+    "The `limit` of `recent`": "inbox.history:MOST_MESSAGES",
+    "Replies that `recent` gives": "inbox.tables.history:MOST_REPLIES",
+    "A message or reply in `recent`": "inbox.message:INLINE_BYTES inbox.history:DATA_CHARS",
+    "The failover time": "inbox.standby:SHORTEST_FAILOVER_SECONDS"
+    " inbox.standby:LONGEST_FAILOVER_SECONDS",
     "Schedules that an app declares": "runtime.schedules.declared:MOST_SCHEDULES"
     " runtime.schedules.declared:NAME_CHARS",
     "Missed ticks that one record counts": "runtime.schedules.ticks:MOST_COUNTED",

@@ -17,7 +17,8 @@ from semel.inbox.tables.peers import Peer, PeerGroup
 from semel.kernel import Engine, Session, Tx
 
 MOST_PEERS = 16
-FAILOVER_SECONDS = (1.0, 86_400.0)
+SHORTEST_FAILOVER_SECONDS = 1.0
+LONGEST_FAILOVER_SECONDS = 86_400.0
 _POLL_SECONDS = 0.1
 
 
@@ -139,7 +140,7 @@ async def demote(engine: Engine) -> None:
 
 async def set_failover(engine: Engine, seconds: float | None) -> None:
     """Have this machine promote itself after so long a silence, or with None no longer."""
-    if seconds is not None and not FAILOVER_SECONDS[0] <= seconds <= FAILOVER_SECONDS[1]:
+    if seconds is not None and not SHORTEST_FAILOVER_SECONDS <= seconds <= LONGEST_FAILOVER_SECONDS:
         raise InvalidInput(f"the failover time must be from 1 s to a day, not {seconds:g} s")
 
     async def step(session: Session, peer_group: PeerGroup) -> None:

@@ -1,0 +1,2 @@
+def play(page):
+    page.execute(page.block("interrupt=True"))
