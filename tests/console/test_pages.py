@@ -24,7 +24,12 @@ async def test_every_page_tells_of_the_trouble_and_keeps_secrets(url):
             ],
             "overview": ["In doubt 2", "Backlog 14", "2 queued in lanes"],
             "command": ["Attempt 1 did nothing", "Attempt 2 ended with no answer", doubt.token],
-            "workflow": ["Children", "fulfil/order-88213/courier", "Pass 1 began"],
+            "workflow": [
+                "Steps",
+                "book_courier courier",
+                "fulfil/order-88213/courier",
+                "Pass 1 began",
+            ],
             "secret": ["api_key **********", "Its action is paused."],
             "plan": ["Can be undone", "Notifies Cannot be undone"],
             "run": ["Orphaned", "In force", "emails 1,250 of 2,000", "Phase switch began."],

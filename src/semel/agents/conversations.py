@@ -19,7 +19,7 @@ from semel.kernel import (
 
 CALLS_SHOWN = 500
 _IS_A_TOOL = f"action >= '{PREFIX}' AND action < '{PREFIX[:-1]};'"  # ';' follows ':'
-_OF_ONE = f"/*by semel_by_subject*/ WHERE subject = ? AND app = ? AND {_IS_A_TOOL}"
+OF_ONE = f"/*by semel_by_subject*/ WHERE subject = ? AND app = ? AND {_IS_A_TOOL}"
 _DIGITS = 8
 
 
@@ -34,7 +34,7 @@ def replays_of(record: Record) -> int:
 
 async def read(tx: Tx, app: str, conversation: str) -> Conversation:
     found = await select_commands(
-        tx, f"{_OF_ONE} ORDER BY seq DESC LIMIT ?", conversation, app, CALLS_SHOWN
+        tx, f"{OF_ONE} ORDER BY seq DESC LIMIT ?", conversation, app, CALLS_SHOWN
     )
     used = await spending.used_in(tx, app, scope_of(conversation))
     return Conversation(await with_stories(tx, found[::-1]), used)
@@ -72,7 +72,7 @@ class Windows:
             return f"{prefix}{1:0{_DIGITS}}", 0.0
         # While a call may have happened, or waits for a person, its repeat must find it.
         [(changed_at, unfinished)] = await tx.rows(
-            f"SELECT max(changed_at), count(*) - count(finished_at) FROM semel_commands {_OF_ONE}",
+            f"SELECT max(changed_at), count(*) - count(finished_at) FROM semel_commands {OF_ONE}",
             *(prefix + number, app),
         )
         left = changed_at + self._seconds - await tx.now()

@@ -10,14 +10,17 @@ from semel.core.record import Record
 from semel.core.undoing import is_failed_undo as is_failed_undo
 from semel.inbox.tables import letters
 from semel.inbox.tables.letters import is_dead_letter as is_dead_letter
-from semel.operations import actions
+from semel.operations import actions, schedules
 from semel.operations.runs import run_in
 from semel.plans import views
 from semel.plans.tables import runs
 from semel.resources import tables as resources
 from semel.resources.views import resource_list
 from semel.runtime.engine import Engine
-from semel.store import attention, rows, workers
+from semel.statements import tables as statements
+from semel.statements.findings import Finding
+from semel.statements.findings import views as finding_views
+from semel.store import attention, rows, usage, workers
 from semel.store.attention import MOST_COUNTED as MOST_COUNTED
 from semel.store.attention import BlockedLane
 from semel.store.database import Tx
@@ -26,6 +29,7 @@ from semel.store.policy import Pause
 KINDS = (
     "doubts",
     "conflicts",
+    "findings",
     "approvals",
     "diverged",
     "undos",
@@ -52,6 +56,10 @@ class Needs:
     pauses: list[Pause] = field(default_factory=list)
     lanes: list[tuple[BlockedLane, Record]] = field(default_factory=list)  # each with its blocker
     reverts: list[views.Json] = field(default_factory=list)  # the resources
+    findings: list[Finding] = field(default_factory=list)
+    # These are not counted, as they pass by themselves.
+    full_budgets: list[str] = field(default_factory=list)
+    quiet_schedules: list[str] = field(default_factory=list)
 
 
 async def summary(engine: Engine) -> Summary:
@@ -77,6 +85,8 @@ async def needs(
         counted = {**counts, "lanes": len(lanes)}
         has_worker = any(w.alive and w.state == "active" for w in await workers.read_all(tx, app))
         found = Needs({kind: counted[kind] for kind in KINDS}, has_worker)
+        found.full_budgets = await usage.budgets_waited_for(tx, app)
+        found.quiet_schedules = await schedules.quiet(tx, app)
         for kind in (kind for kind in KINDS if counted[kind] and only in (None, kind)):
             if kind == "lanes":
                 found.lanes = await _with_blockers(tx, lanes[:most])
@@ -85,6 +95,9 @@ async def needs(
             elif kind == "reverts":
                 failed = await resources.with_failed_revert(tx, app, most)
                 found.reverts = await resource_list(tx, failed)
+            elif kind == "findings":
+                oldest = await statements.open_findings(tx, statements.Filters(app), None, most)
+                found.findings = await finding_views(tx, engine, oldest)
             elif kind == "actions":
                 paused = engine.ledger.policy.paused.values()
                 found.pauses = [pause for pause in paused if pause.app == app][:most]

@@ -29,7 +29,6 @@ class Query(NamedTuple):
 
 
 class Relatives(NamedTuple):
-    children: Found
     parent: Record | None
     head: Record | None  # of the lane in which the command is queued
     run: RunRow | None  # that it acts for
@@ -90,12 +89,11 @@ async def unsettled_by_worker(engine: Engine) -> dict[tuple[str, str], int]:
     return await engine.ledger.read(lambda tx: browsing.unsettled_by_worker(tx, app, most))
 
 
-async def relatives(engine: Engine, record: Record, most_children: int, effort: int) -> Relatives:
+async def relatives(engine: Engine, record: Record) -> Relatives:
     app, lane = record.app, record.lane if record.lane_role == "queued" else None
 
     async def read(tx: Tx) -> Relatives:
         return Relatives(
-            await browsing.find(tx, Filters(app, parent=record.id), None, most_children, effort),
             next(iter(await rows.by_ids(tx, filter(None, [record.parent]))), None),
             None if lane is None else await attention.lane_head(tx, app, lane),
             await runs.of_command(tx, record.id),

@@ -41,15 +41,14 @@ async def survey(tx: Tx, engine: Engine, *, waits_for_checks: bool = True) -> li
         found.append(Need("actions", f"{pause.action}/{pause.at}", name))
     for used in (used for used in await usage.of_budgets(tx, app) if used.spent):
         name = used.budget.name
-        found.append(Need("budgets", f"{name}/{used.period.start}", name))
+        found.append(Need("budgets", f"{name}/{used.period.start}", name, page="limits"))
     for name, line, ticks in await schedules.lost_ticks(
         tx, app, now - _TICK_SECONDS, MOST_OF_A_KIND
     ):
-        found.append(Need("ticks", f"{name}/{line}", name, ticks))
+        found.append(Need("ticks", f"{name}/{line}", name, ticks, page="schedules"))
     for stored, digest, latest, count in await statements.open_by_statement(tx, app):
-        found.append(
-            Need("findings", f"{digest}/{stored}/{latest}", known.shown_name(app, stored), count)
-        )
+        name = known.shown_name(app, stored)
+        found.append(Need("findings", f"{digest}/{stored}/{latest}", name, count, "?kind=findings"))
     return found
 
 

@@ -27,6 +27,7 @@ Json = dict[str, Any]
 MISSED_SHOWN = 10
 _MISSED_IS_NEWS_SECONDS = 7 * 86_400.0
 _AHEAD_SECONDS = 60.0
+_LOST_READ = 1_000
 
 
 async def listed(engine: Engine) -> list[Json]:
@@ -135,6 +136,25 @@ async def _missed(tx: Tx, schedule: Schedule) -> list[Json]:
     ]
 
 
+async def quiet(tx: Tx, app: str) -> list[str]:
+    """Those that are held, or have a tick in the last week that started nothing and was not run."""
+    since = await tx.now() - _MISSED_IS_NEWS_SECONDS
+    lately = {name for name, _, _ in await schedules.lost_ticks(tx, app, since, _LOST_READ)}
+    found = []
+    for schedule in await _present(tx, app):
+        missed = await _missed(tx, schedule) if schedule.name in lately else []
+        if schedule.state == HELD or any(
+            t["fireTime"] >= cron.spelled(since) for t in unmended(missed)
+        ):
+            found.append(schedule.name)
+    return found
+
+
+def unmended(missed: Sequence[Json]) -> list[Json]:
+    """The ticks whose commands nobody has retried."""
+    return [tick for tick in missed if tick["state"] in (State.CANCELLED, None)]
+
+
 async def findings(tx: Tx, app: str | None) -> list[Finding]:
     """For the doctor. A ledger without schedules has none."""
     found, now = await _present(tx, app), await tx.now()
@@ -164,8 +184,7 @@ def _troubles(schedule: Schedule, view: Json, now: float) -> list[tuple[Status, 
         heading = "Schedules that last fired in the future, by a clock that was ahead"
         found.append(("warning", heading, "Hold and release each, and it counts from now."))
     since = cron.spelled(min(now - _MISSED_IS_NEWS_SECONDS, schedule.ticked_at))
-    unmended = [tick for tick in view["missedTicks"] if tick["state"] in (State.CANCELLED, None)]
-    if any(tick["fireTime"] >= since for tick in unmended):
+    if any(tick["fireTime"] >= since for tick in unmended(view["missedTicks"])):
         heading = "Schedules that missed or skipped their last tick, or one in the last week"
         remedy = "`semel schedule show NAME` says why, and `semel retry ID` runs one after all."
         found.append(("warning", heading, remedy))

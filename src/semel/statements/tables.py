@@ -47,6 +47,11 @@ async def first_application(tx: Tx, app: str, action: str, digest: str) -> State
     return next((StatementRow(*row) for row in await tx.rows(sql, app, action, digest)), None)
 
 
+async def latest_applications(tx: Tx, app: str, most: int) -> list[StatementRow]:
+    sql = "SELECT * FROM semel_statements WHERE app = ? ORDER BY applied_at DESC LIMIT ?"
+    return [StatementRow(*row) for row in await tx.rows(sql, app, most)]
+
+
 async def note_application(tx: Tx, row: StatementRow) -> bool:
     """Whether it is the first."""
     sql = "INSERT INTO semel_statements VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"

@@ -15,6 +15,10 @@ from semel.store.conditions import BY_STATE, LAST_SEQ, past_keys_beginning
 from semel.store.database import Tx
 
 _KEY_ORDER = "key, action, app"
+# Tools and undos have names of semel's, but what they do is the app's.
+_THE_APPS_OWN = (
+    "(substr(action, 1, 6) <> 'semel.' OR substr(action, 1, 11) IN ('semel.tool:', 'semel.undo:'))"
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def _conditions(filters: Filters) -> tuple[str, list[str]]:
     given = {name: value for name in names if (value := getattr(filters, name)) is not None}
     # The `|| ''` keeps PostgreSQL to the index that was chosen.
     sql = "".join(f" AND {name} || '' = ?" for name in given)
-    sql += "" if filters.built_in else " AND substr(action, 1, 6) <> 'semel.'"
+    sql += "" if filters.built_in else f" AND {_THE_APPS_OWN}"
     sql += " AND conflict + 0 = 1" if filters.conflict else ""
     return sql, list(given.values())
 

@@ -140,3 +140,12 @@ async def _of_budget(tx: Tx, app: str, budget: Budget, now: float) -> BudgetUsag
     sql = "SELECT count(*) FROM semel_budget_waits WHERE app = ? AND budget = ?"
     waiting = await tx.value(sql, app, budget.name)
     return BudgetUsage(app, budget, period, values, int(first[0][2]) if first else 0, waiting)
+
+
+async def budgets_waited_for(tx: Tx, app: str) -> list[str]:
+    found = await tx.rows(
+        "SELECT name FROM semel_budgets AS b WHERE app = ? AND EXISTS (SELECT 1"
+        " FROM semel_budget_waits AS w WHERE w.app = b.app AND w.budget = b.name) ORDER BY name",
+        app,
+    )
+    return [row[0] for row in found]

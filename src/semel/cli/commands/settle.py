@@ -32,17 +32,6 @@ from semel.tabular.parameters import sources_of
 from semel.tabular.table import Reading
 
 _ITEMS_SHOWN = 10
-_MEANINGS = {
-    "happened": "in doubt, and on the statement: they succeed",
-    "did_not_happen": "in doubt, and not on a statement that covers them: they {}",
-    "undecided": "the statement cannot tell: they stay as they are",
-    "agreed": "succeeded, and on the statement",
-    "missing": "succeeded, but not on the statement: for a person",
-    "contradicted": "ruled out, but on the statement: they succeed, flagged as conflicts",
-    "twice": "on the statement more than once: for a person",
-    "differs": "on the statement, but not as the ledger has them: for a person",
-    "unknown": "lines that belong to no command: for a person",
-}
 _NEED_NOBODY = ("happened", "did_not_happen", "agreed")
 
 
@@ -186,30 +175,14 @@ def _ask(choices: _Choices) -> None:
 
 
 def _about_the_files(files: Files, report: StatementReport) -> Iterator[str]:
-    statement, when = files.statement, statements.shown_time
     yield f"Statement: {report.name}, {counted(report.lines, 'line')}, SHA-256 {report.digest}"
-    if statement.incomplete:
-        yield f"{statement.incomplete} So nothing follows from what it lacks."
-    elif statement.covers:
-        yield (
-            "It covers "
-            + ", and ".join(f"{when(a)} to {when(b)}" for a, b in statement.covers)
-            + "."
-        )
-    elif not files.lacks_zone:
-        yield "It does not say what it covers, so nothing follows from what it lacks; see --covers."
-    if files.lacks_zone:
-        yield "Its times have no zone, so only what holds in every zone counts; see --timezone."
-    compared = ", ".join(f"{name} with {source}" for name, source in files.compared.items())
-    yield f"Compared: {compared}." if compared else "No argument is compared; see --column."
-    if files.opposite:
-        yield f"In the other direction: {counted(files.opposite, 'line')}; see --direction."
+    yield from statements.about_the_files(files, statements.shown_time)
 
 
 def _about_the_lists(report: StatementReport, retry: bool) -> Iterator[str]:
     for kind, count in report.counts.items():
         if count:
-            meaning = _MEANINGS[kind].format("try again" if retry else "stop")
+            meaning = statements.MEANINGS[kind].format("try again" if retry else "stop")
             yield f"{count:,} {kind.replace('_', ' ')} ({meaning})"
         if count and kind != "agreed":
             yield from map(_described, getattr(report, kind)[:_ITEMS_SHOWN])

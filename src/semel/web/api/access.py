@@ -44,6 +44,7 @@ def _requiring(role: str) -> Callable[[Request], Awaitable[Access]]:
     return access
 
 
+operator = _requiring("operator")
 Viewer = Annotated[Access, Depends(_requiring("viewer"))]
 Caller = Annotated[Access, Depends(_requiring("caller"))]
-Operator = Annotated[Access, Depends(_requiring("operator"))]
+Operator = Annotated[Access, Depends(operator)]

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 
 from semel.core.decisions import why_not_retryable
 from semel.core.record import Record
-from semel.core.rule import State, Stop
+from semel.core.rule import WAITING, State, Stop
 from semel.core.signals import DidNotHappen, Happened
-from semel.operations import cancelling, decisions
+from semel.operations import cancelling, conversations, decisions
 from semel.operations.keyed import Answer
 from semel.runtime import deciding, reading
 from semel.runtime.engine import Engine
@@ -98,6 +98,8 @@ def _answer(
         worker_available=has_worker,
         warning=None if has_worker else warning,
     )
+    if conversations.tool_of(record):  # which no worker runs
+        answer.warning = conversations.WAITS_FOR_ITS_AGENT if record.state in WAITING else None
     if stopping is not None:
         answer.stopped, answer.still_running = stopping.stopped, list(stopping.running)
         answer.warning = cancelling.warning(stopping, interrupt=control.interrupt) or answer.warning

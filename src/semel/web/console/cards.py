@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from semel.core.approval import spoken as spoken_approvals
 from semel.core.command import fate_of_steps, shown_args
-from semel.core.record import Record
+from semel.core.record import RESENT, Record
 from semel.core.rule import DID_NOT_HAPPEN, State, Stop
-from semel.web.console import buttons, wording
+from semel.operations.conversations import WAITS_FOR_ITS_AGENT, tool_of
+from semel.web.console import approvals, buttons, wording
 from semel.web.console.rendering import Visit
 
 _MEANINGS: dict[str, str] = {
@@ -29,6 +30,11 @@ class Card(NamedTuple):
     words: str | None  # of the target, or of the handler
     buttons: list[buttons.Button]
 
+    @property
+    def caveat(self) -> str | None:
+        """For whoever lets it run."""
+        return WAITS_FOR_ITS_AGENT if tool_of(self.record) else None
+
 
 def card_of(visit: Visit, record: Record) -> Card:
     """The record must have been read with its history."""
@@ -37,7 +43,7 @@ def card_of(visit: Visit, record: Record) -> Card:
         record,
         visit.shown_name(record.action),
         shown_args(record),
-        _known(visit, record),
+        " ".join(filter(None, [_known(visit, record), approvals.why_not_you(visit, record)])),
         conflicts[-1] if record.conflict and conflicts else record.reason,
         buttons.for_command(visit.engine, record),
     )
@@ -52,10 +58,12 @@ def _known(visit: Visit, record: Record) -> str:
         return f"It did not finish. {fate_of_steps(record).capitalize()}."
     if record.state == State.HELD and record.facts.over_budget:
         return "It costs more than its budget has left. Approving it lets it pass the cap."
-    if record.state == State.HELD and (approvals := spoken_approvals(record)):
-        return approvals
+    if record.state == State.HELD and (spoken := spoken_approvals(record)):
+        return spoken
     if record.state == State.SUCCEEDED and record.facts.undo:
         return "Its effect happened, and undoing it has begun."
+    if record.state == State.SUCCEEDED and record.facts.resent:
+        return f"Its effect happened. {RESENT}"
     if record.state in DID_NOT_HAPPEN and record.facts.moved_past:
         return "Its effect did not happen, and its workflow went on without it."
     if record.state == State.PENDING:
@@ -86,6 +94,8 @@ def _wait(visit: Visit, record: Record) -> str:
         return "It waits for its turn in its lane."
     if record.live:
         return f"It waits for the handler of attempt {record.attempt}, which may still be running."
+    if tool_of(record):
+        return WAITS_FOR_ITS_AGENT
     if record.set_aside:
         return "It waits for code that can read it."
     if record.has_diverged:

@@ -8,11 +8,13 @@ from urllib.parse import urlencode
 from starlette.responses import RedirectResponse, Response
 
 from semel.core.command import shown_result
+from semel.core.erasure import was_erased
 from semel.core.errors import InvalidInput
 from semel.core.rule import State
-from semel.operations import browsing
+from semel.operations import browsing, conversations, trees
 from semel.operations.browsing import Filters, Found
 from semel.runtime import reading
+from semel.web.console import approvals, steering, tree
 from semel.web.console.cards import card_of
 from semel.web.console.rendering import HEADERS, Page, Visit, root_of
 from semel.web.console.timeline import timeline_of
@@ -86,13 +88,20 @@ def _kept(visit: Visit) -> list[int] | None:
 
 async def one(visit: Visit) -> Page:
     record = await reading.require_record(visit.engine, visit.request.path_params["id"])
-    relatives = await browsing.relatives(visit.engine, record, PAGE_ROWS, FIRST_EFFORT)
+    relatives = await browsing.relatives(visit.engine, record)
     card = card_of(visit, record)
-    children = [c._replace(action=visit.shown_name(c.action)) for c in relatives.children.commands]
+    family = await trees.read(visit.engine, record)
     facts = {
         **relatives._asdict(),
         "card": card,
         "result": shown_result(record),
-        "timeline": timeline_of(visit.engine.view(record), children[::-1], visit.now),
+        "timeline": timeline_of(visit.engine.view(record), visit.now),
+        "drawing": tree.drawing_of(visit, family),
+        "steering": steering.for_tree(visit, family),
+        "approvals": approvals.standing_of(record),
+        "is_a_call": bool(conversations.tool_of(record)),
+        "replays": conversations.replays_of(record),
+        "charged": conversations.charged_for([record]),
+        "was_erased": was_erased(record),
     }
     return Page("command.html", f"{card.action} {record.key}", facts)

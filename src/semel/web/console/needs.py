@@ -25,6 +25,7 @@ async def page(visit: Visit) -> Page:
         "actions": found.pauses,
         "lanes": [(lane, card_of(visit, blocker)) for lane, blocker in found.lanes],
         "reverts": found.reverts,
+        "findings": found.findings,
     }
     for kind, records in found.commands.items():
         items[kind] = [card_of(visit, record) for record in records]
@@ -33,6 +34,8 @@ async def page(visit: Visit) -> Page:
         "items": {kind: items[kind][:most] for kind in KINDS if items.get(kind)},
         "cut": {kind for kind in items if len(items[kind]) > most},
         "has_worker": found.has_worker,
+        "full_budgets": found.full_budgets,
+        "quiet_schedules": found.quiet_schedules,
         "only": only,
         "after": after,
     }

@@ -15,6 +15,7 @@ from semel.web.console import charts
 from semel.web.console.rendering import Page, Visit
 
 _OURS = "semel."
+_YET_EFFECTS = ("semel.tool:", "semel.undo:")  # of the app's own code
 PATIENCE_SECONDS = 2.0  # for the first count of a window, after which the page says that it counts
 _RARE_COMMANDS = 200  # up to so many, the latencies of an action are all read
 _MOST_RARE_ACTIONS = 50
@@ -48,7 +49,7 @@ class Overview:
             raise NotFound(f"there is no window {chosen!r:.80}; there is: {', '.join(WINDOWS)}")
         engine, step = visit.engine, window.period_seconds
         starts = [(visit.now // step - back) * step for back in reversed(range(window.periods))]
-        declared = [name for name in engine.by_stored_name if not name.startswith(_OURS)]
+        declared = [name for name in engine.by_stored_name if _is_the_apps(name)]
         stored = only and engine.stored_name(only)
         counted = await self._counts[chosen].since(engine, starts[0], PATIENCE_SECONDS)
         cells = {cell: n for cell, n in (counted or {}).items() if _is_shown(cell[1], stored)}
@@ -70,7 +71,11 @@ class Overview:
 
 
 def _is_shown(action: str, only: str | None) -> bool:
-    return action == only if only else not action.startswith(_OURS)
+    return action == only if only else _is_the_apps(action)
+
+
+def _is_the_apps(action: str) -> bool:
+    return action.startswith(_YET_EFFECTS) or not action.startswith(_OURS)
 
 
 def _rare(cells: dict[Cell, int], only: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""The console's routes, and who may see them. No route here changes a command."""
+"""The console's routes, and who may see them. Only those of statements change the ledger."""
 
 from __future__ import annotations
 
@@ -18,7 +18,20 @@ from semel.operations import attention
 from semel.web import bearer
 from semel.web.api import browsers, wire
 from semel.web.api.failures import problem_of
-from semel.web.console import commands, editor, fleet, needs, overview, plans, review
+from semel.web.console import (
+    agents,
+    commands,
+    editor,
+    fleet,
+    needs,
+    overview,
+    plans,
+    review,
+    schedules,
+    statements,
+    uploads,
+    usage,
+)
 from semel.web.console.rendering import HEADERS, Builder, Page, Visit, asset, render, root_of
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -40,6 +53,10 @@ def routes() -> list[Route]:
         "runs/{id}": plans.run,
         "resources": plans.resources,
         "editor": editor.page,
+        "schedules": schedules.page,
+        "limits": usage.page,
+        "statements": statements.page,
+        "agents": agents.page,
         "workers": fleet.workers,
         "inbox": fleet.inbox,
         "doctor": fleet.Doctor().page,
@@ -48,6 +65,8 @@ def routes() -> list[Route]:
         *(Route(f"/console/{path}", _showing(build)) for path, build in pages.items()),
         Route("/console/editor", _showing(editor.edit), methods=["POST"]),
         Route("/console/review", _showing(review.answer), methods=["POST"]),
+        Route("/console/statements", _showing(uploads.Uploads().answer), methods=["POST"]),
+        Route("/console/statements/dismiss", statements.dismiss_unknown, methods=["POST"]),
         Route("/console/login", _with_error_page(_login_page)),
         Route("/console/login", _log_in, methods=["POST"]),
         Route("/console/logout", _log_out, methods=["POST"]),

@@ -1,17 +1,15 @@
-"""Lays a command's attempts, evidence and children along one line of time."""
+"""Lays a command's attempts and evidence along one line of time."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from semel.core.command import ATTEMPT_EVENTS, Command, Event, record_of
 from semel.core.rule import State
-from semel.operations.browsing import Listed
 
-MOST_TRACKS = 25  # of attempts, and again of children
+MOST_TRACKS = 25
 _QUICK_SECONDS = 0.05
 _ATTEMPT_EVENTS = {**ATTEMPT_EVENTS, "noted": "left a note"}
 # A workflow has no effect of its own, and "did nothing" would seem to speak of its children.
@@ -37,7 +35,6 @@ class TimelineItem(NamedTuple):
 
 class Track(NamedTuple):
     name: str
-    child: str | None  # its id, for a link
     tone: str
     outcome: str
     began_at: float
@@ -60,7 +57,7 @@ def _entry(event: Event, noun: str, verbs: dict[str, str]) -> TimelineItem:
     return TimelineItem(event.at.timestamp(), tone, heading, event.actor, text)
 
 
-def timeline_of(command: Command, children: Sequence[Listed], now: float) -> Timeline:
+def timeline_of(command: Command, now: float) -> Timeline:
     is_workflow, tracks = record_of(command).terms.workflow, []
     noun, verbs = ("Pass", _PASS_EVENTS) if is_workflow else ("Attempt", _ATTEMPT_EVENTS)
     for attempt in command.attempts[-MOST_TRACKS:]:
@@ -72,16 +69,13 @@ def timeline_of(command: Command, children: Sequence[Listed], now: float) -> Tim
             tone, outcome = "running", "Under way"
         began_at = attempt.began_at.timestamp()
         ended_at = attempt.ended_at.timestamp() if attempt.ended_at else max(now, began_at)
-        tracks.append(Track(f"{noun} {attempt.number}", None, tone, outcome, began_at, ended_at))
-    for child in children[:MOST_TRACKS]:
-        span = (child.created_at, child.finished_at or max(now, child.created_at))
-        tracks.append(Track(child.action, child.id, child.state, child.state, *span))
+        tracks.append(Track(f"{noun} {attempt.number}", tone, outcome, began_at, ended_at))
     entries = [_entry(event, noun, verbs) for event in command.history]
     moments = {entry.at for entry in entries} | {at for track in tracks for at in track[-2:]}
-    return Timeline(entries, tracks, _places(sorted(moments)))
+    return Timeline(entries, tracks, places_of(sorted(moments)))
 
 
-def _places(moments: list[float]) -> dict[float, float]:
+def places_of(moments: list[float]) -> dict[float, float]:
     """Gaps are drawn on a log scale, so that hours in doubt leave room for quick attempts."""
     gaps = [0.5 + math.log1p((b - a) / _QUICK_SECONDS) for a, b in itertools.pairwise(moments)]
     whole, reached = sum(gaps) or 1.0, itertools.accumulate(gaps, initial=0.0)

@@ -2,6 +2,7 @@ import "./deciding.js";
 import "./editor.js";
 import "./keys.js";
 import "./search.js";
+import "./statements.js";
 import { keepUpToDate, refresh } from "./live.js";
 import { on, post, root, sentence, toast } from "./server.js";
 import { zoneIsNews } from "./zone.js";
@@ -72,6 +73,9 @@ on("click", "[data-copy]", async (button) => {
 });
 
 on("click", "[data-keys]", () => document.getElementById("keys").showModal());
+
+// On a phone, the bar of pages scrolls sideways.
+document.querySelector("#nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 
 if ("live" in document.body.dataset) {
   keepUpToDate();

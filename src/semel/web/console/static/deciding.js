@@ -7,7 +7,7 @@ import { tick, tickedOffers } from "./ticking.js";
 
 const AT_ONCE = 4;
 const WORST_FIRST = ["unsure", "refused", "stale", "done"];
-const STANDINGS = { held: "held for approval", pending: "waiting to run", running: "running", in_doubt: "still in doubt" };
+const STANDINGS = { held: "held for approval", pending: "waiting to run", running: "running", in_doubt: "in doubt" };
 const dialog = document.getElementById("ask");
 let openDecision;
 
@@ -29,8 +29,8 @@ function targetOf(offer) {
 function open(ask, offers) {
   if (dialog.open) return;
   const template = document.getElementById(`ask-${ask}`);
-  const { title, confirm, done, tone, review, preview } = template.dataset;
-  const targets = offers.map(targetOf);
+  const { title, confirm, done, tone, review, preview, idAs, method } = template.dataset;
+  const targets = offers.map((offer) => targetOf({ ...offer, idAs, method }));
   const needsReview = Boolean(review) && offers.every(({ route }) => route === "runner");
   const mine = (openDecision = { ask, targets, done, confirm, preview, needsReview, busy: false });
   part("form").reset();
@@ -127,11 +127,12 @@ function typedMembers() {
 
 async function send(target, members) {
   const fitting = members.filter((member) => !(target.final && member.startsWith('"retry"')));
-  const all = [target.body.slice(1, -1), `"actionId":"${target.actionId}"`, ...fitting, target.members];
-  const response = await post(`/api/${target.route}`, `{${all.filter(Boolean).join(",")}}`);
+  const all = [target.body.slice(1, -1), target.idAs && `"${target.idAs}":"${target.actionId}"`, ...fitting, target.members];
+  const path = target.route.startsWith("/") ? target.route : `/api/${target.route}`;
+  const response = await post(path, `{${all.filter(Boolean).join(",")}}`, target.method);
   const answer = await response?.json().catch(() => null);
   // After a send that went unanswered, only the ledger's own answer says what became of it.
-  const isLedgers = answer?.actionId === target.actionId;
+  const isLedgers = target.idAs === "actionId" ? answer?.actionId === target.actionId : response?.ok;
   let why = "";
   if (!answer || response.status >= 500 || (target.status === "unsure" && !isLedgers)) {
     [target.status, why] = ["unsure", "No answer came."];
@@ -180,7 +181,7 @@ function standing(targets) {
     const count = answers.filter(({ state }) => state === name).length;
     return count && `${targets.length === 1 ? "It is" : count === 1 ? "1 is" : `${count} are`} ${words}.`;
   });
-  return [...told, answers.find(({ state, warning }) => state === "pending" && warning)?.warning].filter(Boolean);
+  return [...told, answers.find(({ state, stillRunning, warning }) => (state === "pending" || stillRunning?.length) && warning)?.warning].filter(Boolean);
 }
 
 function conclude({ targets, done }) {

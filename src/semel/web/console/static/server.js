@@ -3,10 +3,10 @@ export const root = document.body.dataset.root;
 const PATIENCE_MS = 30_000;
 
 /** The response, or null if none came. */
-export function post(path, body) {
+export function post(path, body, method = "POST") {
   const headers = { "Content-Type": "application/json", "X-CSRF-Token": document.body.dataset.csrf };
   const signal = AbortSignal.timeout(PATIENCE_MS);
-  return fetch(root + path, { method: "POST", headers, body, signal }).catch(() => null);
+  return fetch(root + path, { method, headers, body, signal }).catch(() => null);
 }
 
 export function parsed(html) {

@@ -1,0 +1,179 @@
+"""Workflows, schedules, limits, approvals, statements and agents, over plain HTTP."""
+
+import io
+import json
+import re
+
+import xlsxwriter
+
+from semel.agents import recent
+from semel.operations import trees
+from semel.web.console import agents, uploads
+from tests.console.visiting import buttons, operating, text_of, visitor
+from tests.console.work import BusyShop
+from tests.statements import banks
+from tests.support.waiting import eventually, reaches
+
+
+async def upload(someone, files, **options):
+    listed = [{"name": name, "size": len(content)} for name, content in files.items()]
+    body = b"".join([json.dumps({**options, "files": listed}).encode(), b"\n", *files.values()])
+    headers = {"X-CSRF-Token": someone.csrf}
+    return await someone.http.post("/console/statements", content=body, headers=headers)
+
+
+async def test_each_page_tells_how_its_work_stands_and_keeps_secrets(url):
+    shop = BusyShop(url)
+    await shop.miss_ticks()
+    async with operating(shop.app) as operator:
+        paths = await shop.stage_work() | {"needs": "", "overview": "overview", "all": "commands"}
+        await shop.checkout.signal("order-88240", "early", {"card": "a-secret-card"}, id="evt_1")
+        own = await shop.write_off.once("own", actor="operator").submit("A", 1)
+        paths["own"] = f"commands/{own.id}"
+        pages = {name: await operator.page(path) for name, path in paths.items()}
+        expected = {
+            "waiting": ["reserve reserve", "Signal paid", "Times out", "Not received early evt_1"],
+            "undone": [
+                *("Undo of reserve", "Undo of charge", "402: the card has expired", "Remember pin"),
+                *("print_label label", "Received paid evt_7Hq2 cents 12900 card ********** psp"),
+            ],
+            "approval": [
+                "1 of 2",
+                "finance approved The seller is insolvent",
+                "1 more person must approve Any operator but on-call, finance",
+            ],
+            "own": ["You cannot: it was requested or corrected by operator"],
+            "schedules": ["Active pay_staff Starts pay_staff 3 ticks started nothing"],
+            "schedule": ["and the 2 before it", "Run it now", "team warehouse"],
+            "limits": [
+                *("cents Spent 500,000 each month", "1 command waits for room"),
+                *("A-2291 3 of 3 A-1187 1 of 3", "Started in the last 1 h 2 of 30"),
+            ],
+            "agents": ["chat-4471 close_account, give_credit 1 to approve 1 in doubt 1 succeeded"],
+            "conversation": [
+                *("Calls 3 1 took effect Replays 2", "Replayed 2 times 4,500 cents"),
+                *("Credited 4500 cents to C-18", "cents 6,500 of 20,000"),
+            ],
+            "needs": ["room in a budget: cents", "started nothing: pay_staff", "its conversation"],
+            "overview": ["semel.tool:give_credit", "semel.undo:charge"],
+            "all": ["chat-4471/", "402: the card has expired"],
+        }
+        for name, phrases in expected.items():
+            assert [p for p in phrases if p not in text_of(pages[name])] == [], name
+        everything = "".join(pages.values())
+        assert "a-secret-card" not in everything and "a-remembered-pin" not in everything
+        assert not re.search(r'(src|href)="(?![/#])|style=', everything)
+        for ask in set(re.findall(r'data-ask="([\w-]+)"', everything)):
+            assert f'id="ask-{ask}"' in pages["needs"]
+        assert not buttons(pages["undone"], "undo") + buttons(pages["conversation"], "correct")
+        async with visitor(operator.server.url, operator.server.tokens["viewer"]) as viewer:
+            for path in ("statements", "schedules", paths["waiting"], paths["conversation"]):
+                assert not re.search('data-ask|id="upload"', await viewer.page(path))
+            assert (await upload(viewer, {"a.csv": b"x"}, action="payout")).status_code == 403
+            dismissal = {"action": "payout", "digest": "0"}
+            assert (await viewer.post("/console/statements/dismiss", dismissal)).status_code == 403
+
+        (late,) = buttons(pages["schedule"], "retry")
+        await operator.press(late, "run-it")
+        await shop.app.wait(late[1]["command"])
+        assert shop.done.count("pay warehouse") == 1
+        assert "Run later: Succeeded" in text_of(await operator.page(paths["schedule"]))
+        assert "started nothing" not in text_of(await operator.page(""))
+
+        answer = await operator.press(buttons(pages["conversation"], "approve")[0], "close-it")
+        assert "only inside its agent" in answer.json()["warning"]
+        assert "only inside its agent" in await operator.page(paths["conversation"])
+        assert "close C-18" not in shop.done
+        await shop.close_account("chat-4471")
+        assert shop.done.count("close C-18") == 1
+
+
+async def test_a_report_is_applied_only_as_it_was_seen(url, monkeypatch):
+    shop = BusyShop(url)
+    async with operating(shop.app) as operator:
+        table, options, silent, lost = await shop.statement()
+        files = {"june.csv": table}
+        for wrong, cause in [
+            ({"reference": "Purpose"}, "Purpose"),
+            ({"timezone": "Berlin"}, "write it as Europe/Berlin"),
+            ({"last": None}, "both the first and the last day"),
+            ({"action": "checkout", "columns": ""}, "is a workflow"),
+            ({"direction": "credit"}, "leave out --direction"),
+        ]:
+            refusal = await upload(operator, files, **options | wrong)
+            assert refusal.status_code == 400 and cause in text_of(refusal.text)
+
+        seen = (await upload(operator, files, **options)).json()["seen"]
+        later = await shop.doubt("invoice-30112")  # which that report did not rule out
+        stale = (await upload(operator, files, **options, seen=seen, retry=True)).json()
+        assert "Nothing was applied" in stale["html"] and later.key in stale["html"]
+        assert len(await shop.app.list(action="payout", state="in_doubt")) == 3
+        applied = await upload(operator, files, **options, seen=stale["seen"])
+        assert "What was applied" in applied.text
+        assert (await shop.app.command(silent.id)).result == "tr_2"
+        assert (await shop.app.command(lost.id)).state == "failed" and not shop.effects[lost.key]
+
+        digest = (await shop.app.findings())[0].digest
+        page = await operator.page(f"statements?action=payout&digest={digest}")
+        assert "june.csv" in page and "<b>Rent" not in page and "<b>Rent" not in stale["html"]
+        route, body = buttons(page, "close-finding")[0]
+        assert (await operator.post(route, body)).json() == {"dismissed": 2}
+        assert [finding.kind for finding in await shop.app.findings()] == ["differs"]
+
+        with xlsxwriter.Workbook(workbook := io.BytesIO()) as book:
+            book.add_worksheet().write_column(0, 0, ["reference", silent.token])
+        bank = banks.camt(banks.statement(banks.entry("4.90", banks.transfer("Fee"))))
+        both = {"a.xlsx": workbook.getvalue(), "b.xml": bank.encode()}
+        report = text_of((await upload(operator, both, action="payout")).json()["html"])
+        assert "a.xlsx, b.xml , 2 lines" in report and "1 agreed" in report
+        monkeypatch.setattr(uploads, "MOST_BYTES", 100)
+        assert (await upload(operator, files, **options)).status_code == 413
+
+
+async def test_large_trees_and_many_conversations_are_shown_in_part(app, monkeypatch):
+    monkeypatch.setattr(trees, "MOST_OF_ONE", 3)
+    monkeypatch.setattr(agents, "PAGE_ROWS", 2)
+    monkeypatch.setattr(recent, "_CALLS_SEARCHED", 3)
+    guard = app.tools()
+
+    @app.action
+    async def step(ctx, number: int) -> None:
+        if number == 0:
+            raise TimeoutError
+
+    @app.workflow
+    async def wide(ctx) -> None:
+        await app.submit_many(step, {f"step-{n}": {"number": n} for n in range(6)})
+        await ctx.receive("never", timeout="0.01s")
+        await ctx.sleep("a/long one", "1d")
+
+    async def ping(number: int) -> None: ...
+
+    async def pong(number: int) -> None: ...
+
+    async with operating(app) as operator:
+        workflow = await wide.once("w").submit()
+        await reaches(app, "step", "step-0", "in_doubt")
+
+        async def asleep():
+            page = text_of(await operator.page(f"commands/{workflow.id}"))
+            return (
+                page
+                if " Sleeping " in page.partition("Steps")[2].partition("Timeline")[0]
+                else None
+            )
+
+        page = await eventually(asleep)
+        assert "step-0" in page and len(set(re.findall(r"step-\d", page))) == 3
+        assert "Not all of its steps" in page and "Timed out" in page and "Sleep a/long one" in page
+
+        for number, conversation in enumerate("abacccccdea"):
+            tool = pong if conversation == "b" else ping
+            await guard.call(tool, {"number": number}, conversation=conversation, history=[])
+        listed, path = [], "agents"
+        while path:
+            page = await operator.page(path)
+            listed += re.findall(r'id="conversation-(\w)"', page)
+            path = next(iter(re.findall(r'/console/(agents\?cursor=\d+)"', page)), None)
+        assert listed == list("aedcb")
+        assert "No conversation with" in await operator.page("agents?conversation=x", 404)
