@@ -213,6 +213,7 @@ async def test_it_works_under_a_prefix_in_another_app(browser, sqlite_url, monke
         async with tab(browser, root) as page:
 
             async def log_in(token):
+                await page.wait_for_url("**/console/login*")
                 await page.get_by_label("Token", exact=True).fill(token)
                 await page.keyboard.press("Enter")
 

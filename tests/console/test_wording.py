@@ -104,3 +104,28 @@ async def test_pages_and_refusals_say_what_is_so(sqlite_url):
         await app.cancel((await app.get("refund", "r100")).id)
         assert "Go back to the oldest of the 100" in text_of(await operator.page(second))
         assert "Next page" not in await operator.page("?kind=approvals")
+
+
+async def test_a_taken_name_a_next_run_and_a_revert_in_doubt(sqlite_url):
+    shop = Shop(sqlite_url)
+
+    @shop.app.action
+    async def put_up(ctx) -> None:
+        await ctx.track("poster")
+
+    @put_up.revert(max_attempts=1)
+    async def take_down(ctx, poster: semel.Resource) -> None:
+        raise OSError("no route")
+
+    async with operating(shop.app) as operator:
+        await shop.app.plans.publish(SALE, actor="bob")
+        for path in ("plans", "plans/friday-sale"):
+            assert re.search(r"29 Feb \d{4} 20:00 UTC in \d", text_of(await operator.page(path)))
+        page = (await operator.post("/console/editor", {"source": SALE.replace("3200", "1")})).text
+        assert "The name friday-sale is taken. Version 1 was published by bob." in text_of(page)
+        assert not buttons(page, "publish")
+
+        plan = "{name: up, phases: [{name: a, steps: [{action: put_up}]}]}"
+        run = await shop.run(plan, "k", lambda run: run["teardown"] == "stuck")
+        for path in ("", "resources", f"runs/{run['id']}"):
+            assert "Revert in doubt" in await operator.page(path)

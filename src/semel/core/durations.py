@@ -80,6 +80,15 @@ def spoken(amount_seconds: float) -> str:
     return f"{amount_seconds:.3g} s"
 
 
+def spoken_in_full(amount_seconds: float) -> str:
+    """For a length that somebody has chosen, of which nothing may be rounded away."""
+    rest, parts = round(amount_seconds * 1000), []
+    for unit in ("d", "h", "min"):
+        amount, rest = divmod(rest, int(_UNITS[unit]) * 1000)
+        parts += [f"{amount:,} {unit}"] if amount else []
+    return " ".join([*parts, f"{rest / 1000:g} s"] if rest or not parts else parts)
+
+
 def backoff_seconds(spent: int, base: float = 1.0) -> float:
     """The wait after `spent` attempts: it doubles, up to an hour or the base itself."""
     return min(base * 2.0 ** min(max(spent, 1) - 1, 40), max(base, 3_600.0))

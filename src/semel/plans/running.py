@@ -8,7 +8,7 @@ from typing import Any
 from semel import kernel
 from semel.core import amounts, attempts, identity
 from semel.core.decisions import Signature
-from semel.core.durations import spoken
+from semel.core.durations import spoken_in_full
 from semel.core.errors import InvalidInput, NotAllowed
 from semel.core.limits import cut_reason
 from semel.core.record import Record
@@ -141,9 +141,8 @@ class _Pass:
             if answer.value is not None:
                 run.events[phase.name] = answer.value[:2]
             elif until.event:
-                run.log_once(
-                    "timeout", phase.name, f"No {until.event} came within {spoken(span or 0)}."
-                )
+                within = spoken_in_full(span or 0)
+                run.log_once("timeout", phase.name, f"No {until.event} came within {within}.")
             row.awaits = row.awaits_where = None
             return None
         ends_at, what = question.ends_at, f" for {until.event}" if until.event else ""

@@ -25,6 +25,16 @@ def _are_mappings(items: Any) -> bool:
     return isinstance(items, list) and all(isinstance(item, dict) for item in items)
 
 
+def with_lists(plan: Json) -> Json:
+    """A copy in which `phases:` or `steps:` with nothing after it is an empty list."""
+    draft = copy.deepcopy(plan)
+    phases = draft["phases"] if _are_mappings(draft.get("phases")) else []
+    for holder, name in [(draft, "phases"), *((phase, "steps") for phase in phases)]:
+        if holder.get(name, ABSENT) is None:
+            holder[name] = []
+    return draft
+
+
 def why_not_a_form(draft: Json) -> str | None:
     """The form can show wrong values, but not a wrong shape."""
     phases = draft.get("phases", [])
@@ -107,13 +117,18 @@ def _ordered(node: Any, kind: Any) -> Any:
     return {n: _ordered(node[n], PARTS[n]) if n in PARTS else node[n] for n in names}
 
 
-def as_yaml(draft: Json) -> str:
+def writer(kind: Literal["safe", "rt"], draft: Json) -> Any:
+    """The kind "rt" keeps the comments of what it has loaded."""
     from ruamel.yaml import YAML
 
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.width = False, 1_000_000
+    yaml = YAML(typ=kind, pure=True)
+    yaml.default_flow_style, yaml.width, yaml.preserve_quotes = False, 1_000_000, True
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.allow_unicode = "\x85" not in as_json(draft)  # unescaped, it is read back as a space
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(_ordered(draft, Plan), text)
+    return yaml
+
+
+def as_yaml(draft: Json) -> str:
+    writer("safe", draft).dump(_ordered(draft, Plan), text := io.StringIO())
     return text.getvalue()

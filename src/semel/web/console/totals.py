@@ -36,6 +36,7 @@ def totals_of(commands: Iterable[tuple[str, Json, Any]]) -> list[Total]:
         return [
             Total(*what, f"{sum(amounts):,f}", f"{max(amounts, key=abs):,f}")
             for what, amounts in found.items()
+            if any(amounts)
         ]
 
 

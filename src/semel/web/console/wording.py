@@ -13,10 +13,13 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from semel.core.command import moment
+from semel.core.durations import spoken_in_full
+
+duration = spoken_in_full
 
 When = float | str | datetime
 
-_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+_UNIT_SECONDS = (86_400, 3_600, 60, 1)
 _STATE_NAMES = {"held": "Awaits approval", "ok": "OK", "unverified": "Not verified"}
 
 
@@ -41,23 +44,14 @@ def stamp(when: When, zone: tzinfo = UTC) -> str:
     return f"{instant(when).astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
 
 
-def duration(seconds: float) -> str:
-    """A length that somebody has chosen, so nothing is rounded away."""
-    rest, parts = Decimal(str(seconds)), []
-    for unit, size in _UNITS:
-        amount, rest = divmod(rest, size) if size > 1 else (rest.normalize(), rest)
-        parts += [f"{amount:,f} {unit}"] if amount else []
-    return " ".join(parts) or "0 s"
-
-
 def span(seconds: float | None) -> str:
     """A length that was measured, to two digits or better."""
     if seconds is None:
         return ""
-    for (_, size), (_, smaller) in pairwise(_UNITS):
+    for size, smaller in pairwise(_UNIT_SECONDS):
         if seconds >= size:
             step = size if seconds >= 10 * size else smaller
-            return duration(round(seconds / step) * step)
+            return spoken_in_full(round(seconds / step) * step)
     if seconds >= 0.9995:
         return f"{seconds:.2g} s"
     return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"

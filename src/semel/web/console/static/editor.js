@@ -1,29 +1,61 @@
-// The server draws the form. This sends it the draft and the fields that differ from it.
+// The server draws the form from the plan's YAML. This sends it that text and the changed fields.
 import { changesIn } from "./fields.js";
-import { on, parsed, post, sentence, toast } from "./server.js";
+import { on, parsed, post, refusalIn, root, toast } from "./server.js";
 
 const TYPING_PAUSE_MS = 300;
+const RETRY_MS = 2000;
+const MOST_UNDOS = 100;
+const KEPT_AS = `semel-draft ${root} ${new URLSearchParams(location.search).get("plan") ?? ""}`;
+const steps = { undo: [], redo: [] };
 let queue = Promise.resolve();
-let typing;
+let timer;
 let edits = 0;
+let redraws = 0; // that are waiting or under way
+let present; // the draft after the latest edit
+let typedIn; // the field of that edit, as all that is typed there is undone at once
 let unpublished = false;
-let redrawing = false;
 
-const editor = () => document.getElementById("editor");
+const byId = (id) => document.getElementById(id);
 const place = (text) => (text ? text.split("-").map(Number) : []);
 
-function request(more) {
-  const { plan, version, draft } = editor().dataset;
-  const changes = changesIn(editor()).map(({ path, reading, text }) => [path, reading, text]);
-  const text = draft ? { draft, changes } : { source: document.getElementById("source").value };
-  return JSON.stringify({ plan: plan || null, version: Number(version), ...text, ...more });
+function draft() {
+  const { plan, version, source, spare } = byId("editor").dataset;
+  const changes = changesIn(byId("editor")).map(({ path, reading, text }) => [path, reading, text]);
+  const tab = source === undefined ? "yaml" : "form";
+  return { plan: plan || null, version: Number(version), source: source ?? byId("source").value, spare, changes, tab };
 }
 
-async function ask(more) {
-  const response = await post("/console/editor", request(more));
-  const page = parsed((await response?.text().catch(() => "")) ?? "");
-  if (response?.ok) return page;
-  toast(sentence(page.getElementById("detail")?.textContent ?? "the server did not answer"));
+/** The draft outlasts a reload, and so a new login. */
+function keep() {
+  present = draft();
+  if (unpublished) sessionStorage.setItem(KEPT_AS, JSON.stringify(present));
+  for (const name of ["undo", "redo"]) byId(name).disabled = !steps[name].length;
+}
+
+function reload() {
+  unpublished = false;
+  location.reload();
+}
+
+function trouble(text) {
+  Object.assign(byId("trouble"), { hidden: !text }).firstElementChild.textContent = text;
+}
+
+/** The page, or nothing. If no answer came, `again` is called in a while. */
+async function ask(request, again) {
+  const response = await post("/console/editor", JSON.stringify(request));
+  const text = response?.ok && (await response.text().catch(() => ""));
+  byId("log-in-again").hidden = response?.status !== 401;
+  trouble("");
+  if (text) return parsed(text);
+  if (response?.status === 403) reload(); // another login has taken this one's place
+  else if (response?.status === 401) trouble("Your login has ended. This tab keeps the draft.");
+  else if (response?.status < 500 && !response.ok) trouble(await refusalIn(response));
+  else {
+    trouble("The server is not answering. This tab keeps the draft, and goes on trying.");
+    clearTimeout(timer);
+    timer = setTimeout(again, RETRY_MS);
+  }
 }
 
 function markProblems() {
@@ -37,41 +69,68 @@ function markProblems() {
 function noteEdit() {
   edits += 1;
   unpublished = true;
-  clearTimeout(typing);
+  clearTimeout(timer);
   document.querySelector("#dry-run [data-ask]")?.setAttribute("disabled", "");
 }
 
-async function dryRun() {
-  const seen = edits;
-  const page = await ask({ show: "dry-run" });
-  if (!page || seen !== edits) return;
-  document.getElementById("dry-run").replaceWith(page.getElementById("dry-run"));
-  markProblems();
+function remember(before) {
+  steps.undo = [...steps.undo, before].slice(-MOST_UNDOS);
+  steps.redo = [];
 }
 
-async function redraw(more) {
-  const seen = edits;
-  const page = await ask(more);
+function dryRun() {
+  queue = queue.then(async () => {
+    const seen = edits;
+    const page = await ask({ ...draft(), show: "dry-run" }, dryRun);
+    if (!page || seen !== edits) return;
+    byId("dry-run").replaceWith(page.getElementById("dry-run"));
+    markProblems();
+  });
+}
+
+/** `drawn` is given the draft that was replaced. */
+async function draw(more, drawn) {
+  const [seen, before] = [edits, draft()];
+  // A move that got no answer is not made later, when the person no longer expects it.
+  const page = await ask({ ...before, show: before.tab, ...more }, () => (more.move ? dryRun() : redraw(more, drawn)));
   if (!page) return;
-  if (seen !== edits) return redraw(more); // typed meanwhile, and that must not be lost
+  if (seen !== edits) return draw(more, drawn); // typed meanwhile, and that must not be lost
   const focused = document.activeElement.id;
-  const opened = [...editor().querySelectorAll("details[open] [id]:first-of-type")].map((f) => f.id);
-  editor().replaceWith(page.getElementById("editor"));
-  for (const id of more.move ? [] : opened) {
-    document.getElementById(id)?.closest("details")?.setAttribute("open", "");
-  }
+  const opened = [...byId("editor").querySelectorAll("details[open] [id]:first-of-type")].map((f) => f.id);
+  byId("editor").replaceWith(page.getElementById("editor"));
+  for (const id of more.move ? [] : opened) byId(id)?.closest("details")?.setAttribute("open", "");
   markProblems();
-  const part = more.move && document.getElementById(`part-${editor().dataset.focus}`);
-  const wanted = part && (part.querySelector(`[data-move=${more.move}].plain`) ?? part.querySelector("[data-path]"));
-  (wanted || document.getElementById(focused))?.focus();
+  drawn?.(before);
+  keep();
+  const part = more.move && byId(`part-${byId("editor").dataset.focus}`);
+  // After a removal the focus must not land on another Remove, where a held key would press it.
+  const within = part && more.move !== "remove" && (part.querySelector(`[data-move=${more.move}].plain`) ?? part.querySelector("[data-path]"));
+  (within || part || byId(focused))?.focus({ preventScroll: more.move === "remove" });
 }
 
-function redrawNext(more) {
-  redrawing = true;
-  editor().setAttribute("aria-busy", "true");
-  queue = queue.then(() => redraw(more)).finally(() => {
-    redrawing = false;
-    editor().removeAttribute("aria-busy");
+function redraw(more, drawn) {
+  redraws += 1;
+  byId("editor").setAttribute("aria-busy", "true");
+  queue = queue.then(() => draw(more, drawn)).finally(() => {
+    if (!(redraws -= 1)) byId("editor").removeAttribute("aria-busy");
+  });
+}
+
+function move({ move, at }) {
+  if (redraws) return; // a button's place in the draft holds only until the next redraw
+  noteEdit();
+  typedIn = null;
+  redraw({ show: "form", move, at: place(at) }, remember);
+}
+
+function travel(from, to) {
+  if (redraws || !steps[from].length) return;
+  noteEdit();
+  typedIn = null;
+  const wanted = steps[from].at(-1);
+  redraw({ ...wanted, show: wanted.tab }, (before) => {
+    steps[from].pop();
+    steps[to].push(before);
   });
 }
 
@@ -82,25 +141,69 @@ function showLine(source, line) {
   source.setSelectionRange(start, start + (lines[line - 1]?.length ?? 0));
 }
 
-if (editor()) {
+if (byId("editor")) {
   markProblems();
+  keep();
+  const kept = JSON.parse(sessionStorage.getItem(KEPT_AS));
+  if (kept) {
+    unpublished = true;
+    byId("restored").hidden = false;
+    redraw({ ...kept, show: kept.tab }, remember);
+  }
   on("input", "#editor :is([data-path], #source)", (field) => {
-    field.dataset.changed = "";
+    if (typedIn !== field.id) remember(present);
+    typedIn = field.id;
     noteEdit();
-    if (/"(action|event)"]$/.test(field.dataset.path) && field.matches("select")) redrawNext({ show: "form" });
-    else typing = setTimeout(() => (queue = queue.then(dryRun)), TYPING_PAUSE_MS);
+    keep();
+    if (/"(action|event)"]$/.test(field.dataset.path) && field.matches("select")) redraw({ show: "form" });
+    else timer = setTimeout(dryRun, TYPING_PAUSE_MS);
   });
+  // By the second click of a double click on Remove, something else has moved under the pointer.
+  let removing = false;
+  const dropSecondClick = (event) => {
+    if (event.detail <= 1) removing = Boolean(event.target.closest("[data-move=remove], [value=remove]"));
+    else if (removing) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  };
+  for (const type of ["mousedown", "click"]) addEventListener(type, dropSecondClick, { capture: true });
   on("click", "[data-move]", ({ dataset }) => {
-    if (redrawing) return; // a button's place in the draft holds only until the next redraw
-    noteEdit();
-    redrawNext({ show: "form", move: dataset.move, at: place(dataset.at) });
+    if (dataset.move !== "remove" || place(dataset.at).length > 1) return move(dataset);
+    const count = byId(`part-${dataset.at}`).querySelectorAll(".step").length;
+    const name = byId(`field-phases-${dataset.at}-name`).value;
+    byId("remove-phase-what").textContent = `${name || "It"} has ${count} step${count === 1 ? "" : "s"}.`;
+    byId("remove-phase").dataset.at = dataset.at;
+    byId("remove-phase").showModal();
   });
-  on("click", "[data-show][aria-pressed=false]", ({ dataset }) => redrawNext({ show: dataset.show }));
+  on("click", "#remove-phase [value=remove]", () => move({ move: "remove", at: byId("remove-phase").dataset.at }));
+  on("click", "#undo", () => travel("undo", "redo"));
+  on("click", "#redo", () => travel("redo", "undo"));
+  on("keydown", "body", (_, event) => {
+    // A field that takes text has the browser's own undo.
+    if (event.key.toLowerCase() !== "z" || !(event.ctrlKey || event.metaKey)) return;
+    if (event.target.closest("input, textarea") || document.querySelector("dialog[open]")) return;
+    event.preventDefault();
+    byId(event.shiftKey ? "redo" : "undo").click();
+  });
+  on("click", "[data-show][aria-pressed=false]", ({ dataset }) => redraw({ show: dataset.show }));
+  on("click", "[data-follows]", ({ dataset }) => {
+    redraw({ plan: dataset.follows, version: Number(dataset.version) }, () => toast("Publishing will now replace that version."));
+  });
   on("click", "[data-line]", ({ dataset }) => {
-    const source = document.getElementById("source");
-    if (source) showLine(source, Number(dataset.line));
-    else document.getElementById(`part-${dataset.at}`)?.focus();
+    if (byId("source")) showLine(byId("source"), Number(dataset.line));
+    else byId(`part-${dataset.at}`)?.focus();
   });
-  document.addEventListener("decided", () => (unpublished = false));
+  on("click", "#log-in-again", reload);
+  on("click", "[data-discard]", () => {
+    sessionStorage.removeItem(KEPT_AS);
+    reload();
+  });
+  document.addEventListener("decided", () => {
+    unpublished = false;
+    sessionStorage.removeItem(KEPT_AS);
+  });
+  document.addEventListener("refused", dryRun);
+  addEventListener("storage", dryRun); // another tab has logged in or out
   addEventListener("beforeunload", (event) => unpublished && event.preventDefault());
 }
