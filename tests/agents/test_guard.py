@@ -225,3 +225,31 @@ _FIELDS = {"flag": {"default": 1}, "patch": {"type": "object"}, "limit": {"defau
 def test_calls_that_may_mean_different_things_are_different_work(one, other):
     hashes = {Arguments(x, x, {"properties": _FIELDS}).hash("tool") for x in (one, other)}
     assert len(hashes) == 2
+
+
+async def test_a_tool_that_returns_before_its_work_is_not_done_yet(app):
+    guard, sent = app.tools(), []
+
+    async def send(to: str, database: "OnlyForTypeCheckers") -> str:  # noqa: F821
+        sent.append((to, semel.agents.context().key[0]))
+        return "sent"
+
+    @functools.wraps(send)
+    def logged(*args, **kwargs):
+        return send(*args, **kwargs)
+
+    def in_parts(to: str):
+        yield "begun"
+        raise TimeoutError
+
+    async def streaming(to: str):
+        yield "begun"
+
+    tool, chat = functools.partial(logged, database=None), {"conversation": "c", "history": []}
+    assert (await guard.call(tool, {"to": "a"}, **chat)).startswith("sent")
+    assert (await asyncio.to_thread(guard.call_sync, tool, {"to": "b"}, **chat)).startswith("sent")
+    assert sent == [("a", "c"), ("b", "c")]
+    assert "not valid" in await guard.call(tool, {"to": ["a"]}, **chat)
+    assert "may have happened" in await guard.call(in_parts, {"to": "a"}, **chat)
+    with pytest.raises(semel.InvalidInput, match="streaming is an async generator"):
+        await guard.call(streaming, {"to": "a"}, **chat)

@@ -6,7 +6,8 @@ import asyncio
 import inspect
 import json
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -63,7 +64,7 @@ class Guard:
         if isinstance(call, str):
             return call
         if not is_async(tool):  # a thread cannot be stopped, so the attempt must stay with it
-            return await asyncio.to_thread(self._run_sync, tool, call)
+            return await asyncio.to_thread(self._run_sync, tool, call, asyncio.get_running_loop())
         if self._caller.rules.is_read(call.tool):
             return as_text(await tool(**dict(call.values)))
         return for_model(await self._caller.call(call, lambda: tool(**dict(call.values))))
@@ -85,10 +86,15 @@ class Guard:
         call = self._plain_call(tool, arguments, conversation, history, name)
         return call if isinstance(call, str) else self._run_sync(tool, call)
 
-    def _run_sync(self, tool: Callable[..., Any], call: Call) -> str:
+    def _run_sync(
+        self, tool: Callable[..., Any], call: Call, loop: asyncio.AbstractEventLoop | None = None
+    ) -> str:
+        def run() -> Any:
+            return _finished(tool(**dict(call.values)), loop)
+
         if self._caller.rules.is_read(call.tool):
-            return as_text(tool(**dict(call.values)))
-        return for_model(self._caller.call_sync(call, lambda: tool(**dict(call.values))))
+            return as_text(run())
+        return for_model(self._caller.call_sync(call, run))
 
     def _plain_call(
         self, tool: Any, arguments: Any, conversation: object, history: Any, name: str | None
@@ -97,6 +103,8 @@ class Guard:
         name = name or getattr(function, "__name__", "<")
         if name.startswith("<"):
             raise InvalidInput("this tool has no name of its own, so pass name=")
+        if inspect.isasyncgenfunction(inspect.unwrap(function)):
+            raise InvalidInput(f"{name} is an async generator; a tool must return its result")
         if isinstance(history, str) or not isinstance(history, Sequence):
             raise InvalidInput("history must be the list of the conversation's messages so far")
         conversation = checked_conversation(conversation, "pass conversation=")
@@ -116,14 +124,36 @@ def caller_of(guard: object) -> Caller:
     return guard._caller  # noqa: SLF001
 
 
+def _finished(value: Any, loop: asyncio.AbstractEventLoop | None) -> Any:
+    """A generator, or a plain decorator around an async tool, returns before any work is done."""
+    if inspect.isgenerator(value):
+        return list(value)
+    if not inspect.isawaitable(value):
+        return value
+
+    async def awaited() -> Any:
+        return await value
+
+    if loop is None:
+        return asyncio.run(awaited())
+    return asyncio.run_coroutine_threadsafe(awaited(), loop).result()
+
+
+def _hints_of(function: Callable[..., Any], names: Collection[str]) -> dict[str, Any]:
+    """Only of these, as the type of a bound argument may be imported for type checkers alone."""
+    function = inspect.unwrap(function if inspect.isroutine(function) else type(function).__call__)
+    written = getattr(function, "__annotations__", {})
+    chosen = SimpleNamespace(__annotations__={n: written[n] for n in names if n in written})
+    return typing.get_type_hints(chosen, getattr(function, "__globals__", {}), include_extras=True)
+
+
 def _model_of(tool: Callable[..., Any], function: Callable[..., Any]) -> type[BaseModel]:
     """Of the parameters that are the model's to give. What a `partial` binds is not among them."""
-    hints = typing.get_type_hints(
-        function if inspect.isroutine(function) else type(function).__call__, include_extras=True
-    )
+    parameters = inspect.signature(tool).parameters
+    hints = _hints_of(function, parameters.keys() - getattr(tool, "keywords", {}).keys())
     fields: dict[str, Any] = {}
     takes_more = False
-    for name, parameter in inspect.signature(tool).parameters.items():
+    for name, parameter in parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             takes_more = True
         elif name not in getattr(tool, "keywords", ()):
