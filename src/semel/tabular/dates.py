@@ -19,10 +19,11 @@ _TIME = re.compile(
     r"[ T,]+([0-9]{1,2}):([0-9]{2})(:[0-9]{2}(?:[.,][0-9]+)?)? ?([AaPp])?(?(4)\.?[Mm]\.?)"
     r" ?(Z|UTC|[-+][0-9]{2}(?::?[0-9]{2})?)?$"
 )
-_WEEKDAY = re.compile(r"^[^\W\d]+\.?, ")
+_WEEKDAY = re.compile(r"^(?:[^\W\d]+\.?,|(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*) ")
 _PART = re.compile(r"([0-9]+)(?:st|nd|rd|th|er)?|([^\W\d]+)")
 _SEPARATORS = re.compile(r"[-/., ]+(?:(?:de|of) )?")
 _COMPACT = re.compile(r"((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})")
+_COMPACT_NAMED = re.compile(r"([0-9]{1,2})([^\W\d]+)([0-9]+)")
 
 
 def readings(text: str, months: Mapping[str, int]) -> dict[str, date]:
@@ -51,7 +52,7 @@ def _time(clock: re.Match[str]) -> time:
 
 
 def _days(text: str, months: Mapping[str, int]) -> dict[str, date]:
-    compact = _COMPACT.fullmatch(text)
+    compact = _COMPACT.fullmatch(text) or _COMPACT_NAMED.fullmatch(text)
     words = compact.groups() if compact else _SEPARATORS.split(text.rstrip("."))
     parts = [part for word in words if (part := _PART.fullmatch(word))]
     if not len(parts) == len(words) == 3:

@@ -30,6 +30,7 @@ _ONE_SPELLING = str.maketrans("\u00a0\u202f\u2009\u2019\u2212\u2013", "   '--")
 _PARTS = re.compile(
     r"(?P<before>[^0-9]*?)(?P<digits>(?<![^\W0-9])[.,]?[0-9](?:.*[0-9])?|[0-9](?:.*[0-9])?)(?P<after>[^0-9]*)"
 )
+_NO_CENTS = re.compile(r"(?<=[0-9])([.,])--?(?![0-9])")  # as in 5,- and Fr. 5.--
 _LOCAL_SIGNS = frozenset(
     ("kr", "kr.", "zł", "Kč", "Ft", "lei", "Fr.", "R", "Rs", "Rs.", "Rp", "RM")
 )
@@ -41,7 +42,7 @@ def readings(text: str) -> tuple[dict[str, Decimal], str | None]:
         return {}, None
     if text.isascii() and text.isdigit():
         return dict.fromkeys(_GRAMMARS, Decimal(text)), None
-    parts = _PARTS.fullmatch(text.translate(_ONE_SPELLING))
+    parts = _PARTS.fullmatch(_NO_CENTS.sub(r"\g<1>00", text.translate(_ONE_SPELLING)))
     if parts is None:
         return {}, None
     digits, after = parts["digits"], parts["after"]
