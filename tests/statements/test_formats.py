@@ -124,6 +124,8 @@ def page(number, last):
     ("files", "why"),
     [
         ([camt(statement(entry("9.00", batch="<NbOfTxs>3</NbOfTxs>")))], "without listing all"),
+        ([camt(statement(entry("9.00", batch="<PmtInfId>P</PmtInfId>")))], "without listing all"),
+        ([camt(statement(entry("9.00", transfer(A), batch="<PmtInfId>P</PmtInfId>")))], None),
         ([camt(statement(error=5))], "do not add up to its balances"),
         ([page(1, False)], "The last page of"),
         ([page(1, False), page(3, True)], "is missing or out of order"),
@@ -133,7 +135,7 @@ def page(number, last):
         ([mt940("").partition(":62")[0]], "The last page of"),
         ([mt940("", closing="M:C260630EUR1000,00") + mt940("", "M:C260630EUR1000,00")], None),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_statement_that_may_lack_something_says_so(read, files, why):
     read(*files)
@@ -199,6 +201,12 @@ def test_a_table(read):
 def test_faults(read, content, choices, message):
     with pytest.raises(semel.InvalidInput, match=message):
         read(content, **choices)
+
+
+@pytest.mark.parametrize(("last", "is_whole"), [("Total", True), (B, False)])
+def test_a_last_row_that_is_left_out_may_be_a_payout(read, last, is_whole):
+    read(f"reference,amount\n{A},1\n{last},1\n", reading=Reading(skip_last=1))
+    assert read.incomplete is None if is_whole else "leaves out line 3" in read.incomplete
 
 
 def test_one_file_twice(read):

@@ -110,6 +110,17 @@ async def test_a_statement_tells_nothing_of_the_time_after_it_was_first_applied(
         assert p.paid == []
 
 
+async def test_a_part_of_a_statement_confirms_but_rules_nothing_out(payouts):
+    async with payouts.open() as p:
+        await p.pay("ok", "silent", "ok2", "ok3", "silent2")
+        assert keys(await p.settle(p.paid[:2], apply=True, retry=True)) == {
+            "happened": ["silent"], "undecided": ["silent2"],
+            "agreed": ["ok"], "missing": ["ok2", "ok3"],
+        }  # fmt: skip
+        await p.app.drain()
+        assert len(p.paid) == 5
+
+
 async def test_the_wrong_file_settles_nothing(payouts):
     async with payouts.open() as p:
         await p.pay("ok", "silent")

@@ -64,11 +64,14 @@ class Comparison:
     lines: int = 0
     period: Period = Period((), 0.0)  # noqa: RUF009 (it is frozen)
     warning: str | None = None
+    lacks_most: bool = False  # of the commands that are known to have happened in its period
 
     def verdict(self, record: Record, matches: Sequence[Match]) -> Verdict:
         verdict = judge(record, matches, self.period, self.action.codec)
         if self.warning and verdict.kind in ("happened", "did_not_happen"):
             return Verdict("undecided", "This looks like the wrong file.")
+        if self.lacks_most and verdict.kind == "did_not_happen":
+            return Verdict("undecided", "The statement lacks most of what did happen, too.")
         return verdict
 
 
@@ -84,6 +87,7 @@ async def compare(
     await in_thread(engine.host, found.scratch.index_matches)
     found.period = await _period(found, lag)
     found.warning = await in_thread(engine.host, partial(_why_the_wrong_file, found))
+    found.lacks_most = await in_thread(engine.host, partial(_lacks_most, found))
     await _judge_commands(found)
     return found
 
@@ -243,6 +247,13 @@ def _why_the_wrong_file(found: Comparison) -> str | None:
         f"This looks like the wrong file: it has none of the {covered:,} command(s) of "
         f"{found.action.name} that succeeded in its period. It settles nothing."
     )
+
+
+def _lacks_most(found: Comparison) -> bool:
+    """As one page of an export does, or a statement that books most transfers as one sum."""
+    spans, lag = found.period.spans, found.period.lag
+    counts = [found.scratch.count_succeeded(span.start, span.end - lag) for span in spans]
+    return 2 * sum(matched for _, matched in counts) < sum(total for total, _ in counts)
 
 
 async def _judge_commands(found: Comparison) -> None:

@@ -42,7 +42,7 @@ class Table:
         """Its header is the first line with the `needed` columns. `hint` is said if none is."""
         self.name = copy.name
         self.locale = reading.locale
-        self.skipped: list[int] = []  # the last lines that were left out, once it has been read
+        self.left_out: list[FileRow] = []  # by `skip_last`, once it has been read
         self._copy, self._needed, self._reading = copy, needed, reading
         self._has_secrets, self._hint = has_secrets, hint
         self._sheet: workbook.Sheet | None = None
@@ -68,7 +68,11 @@ class Table:
             raise InvalidInput(f"{self.name}, {self._about_header(error)}{self._hint}") from None
         except InvalidInput as error:
             raise InvalidInput(f"{self.name}: {error}") from None
-        self.skipped = [row.line for row in held]
+        self.left_out = list(held)
+
+    @property
+    def skipped(self) -> list[int]:
+        return [row.line for row in self.left_out]
 
     def _rows(self) -> Iterator[FileRow]:
         reading = self._reading

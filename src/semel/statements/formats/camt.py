@@ -124,8 +124,7 @@ class _Reader:
         element, first = entry.element, entry.first
         if _status(element) != Status.PENDING:
             self._booked += _signed(element, entry.place)
-        counts = (_whole(count.text) or 0 for count in element.iterfind("NtryDtls/Btch/NbOfTxs"))
-        hides = max(0, sum(counts) - max(entry.transfers, 1))
+        hides = _unlisted(entry)
         batch = _texts(element, *(f"NtryDtls/Btch/{name}" for name in _BATCH_IDS))
         if entry.transfers <= 1:
             own = [] if first is None else _texts(first, "Refs", "RmtInf", "AddtlTxInf")
@@ -137,6 +136,15 @@ class _Reader:
         whole = _booking(element, None, entry.place, batch, alone=True)
         status = Status.IF_KNOWN if whole.status == Status.BOOKED else Status.PENDING
         return [whole._replace(status=status, hides=hides)]
+
+
+def _unlisted(entry: _Entry) -> int:
+    """A batch need not state its size. It is then of more than one, unless it names its one."""
+    batches = entry.element.findall("NtryDtls/Btch")
+    names_one = entry.first is not None and _texts(entry.first, "Refs/EndToEndId", "RmtInf")
+    unstated = 0 if names_one or entry.transfers > 1 else 2
+    sizes = (_whole(batch.findtext("NbOfTxs")) or unstated for batch in batches)
+    return max(0, sum(sizes) - max(entry.transfers, 1))
 
 
 def _in_a_batch(entry: _Entry, number: int, transfer: Element) -> Booking:

@@ -17,6 +17,7 @@ from semel.statements.formats import bookings, camt, swift
 from semel.statements.formats.bookings import Booking, Part
 from semel.statements.formats.layout import Layout, whole_if_possible
 from semel.statements.model import Entry, Statement, Status
+from semel.statements.references import candidates
 from semel.tabular.files import Copy
 from semel.tabular.parameters import Source
 from semel.tabular.rows import text_of
@@ -155,6 +156,11 @@ class Files:
                 layout = Layout(table, row, references, self._action, *columns)
             self.compared |= layout.sources
             yield layout.entry(row)
+        for row in table.left_out:
+            if any(candidates(str(cell)) for cell in row.cells):
+                self.statement.incomplete = (
+                    f"--skip-last leaves out {table.unit} {row.line}, which seems to hold a token."
+                )
 
 
 def _bank_column_named(column: str) -> str:
