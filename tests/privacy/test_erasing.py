@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 import semel
 from semel.cli import main
+from semel.runtime.per import value_of
 from tests.privacy.conftest import A, Shop, digest_of, found_in
 
 
@@ -70,3 +71,35 @@ async def test_what_is_unfinished_or_still_needed_is_reported_and_left_whole(url
         assert await order.once("k").run() == "S7-result"
         assert (await app.erase("seller-7")).unfinished == (doubt.id,)
         assert (await app.command(step.id)).result is None
+
+
+@pytest.mark.parametrize("keys", [None, A])
+async def test_findings_charges_and_resources_give_nothing_away(url, stored, keys):
+    app = semel.App("shop", url=url, encryption_keys=keys)
+    app.budget("cents", cap=5, per="iban")
+
+    @app.action(cost=lambda cents: {"cents": cents})
+    async def payout(ctx, iban: str, cents: int) -> None:
+        await ctx.track("hold", stamp="1", iban=iban)
+
+    @payout.revert
+    async def release(ctx, hold) -> None: ...
+
+    @payout.reconcile
+    async def gone(ctx, holds):
+        return holds
+
+    async with app:
+        paid = await payout.once("k", subject="seller-7").submit("S7-arg", 5)
+        await app.drain()
+        await app.reconcile()
+        await app.drain()
+        await payout.settle([semel.Line(paid.token, cents=6)], apply=True)
+        (finding,) = await app.findings()
+        await app.dismiss(finding.id, note="S7-note")
+        assert found_in(stored()) == ([] if keys else ["arg", "note"])
+        await app.erase("seller-7")
+        assert found_in(data := stored()) == [] and finding.id.encode() not in data
+        assert f'"{value_of("S7-arg")}"'.encode() not in data  # as a command's facts have it
+        with pytest.raises(semel.Failed, match="Over budget"):
+            await payout.once("another").run("S7-arg", 1)

@@ -32,6 +32,11 @@ def erase(record: Record) -> None:
     facts.digests = facts.first_args = facts.first_passed = None
     facts.any_args = True
     facts.door.pop("request", None)
+    # These have the digest of the argument that a budget is `per`. Its totals stay as they are.
+    facts.costs = None
+    facts.charges = [charge for charge in facts.charges or () if not charge["value"]] or None
+    for cap in (*(facts.caps or {}).values(), *(facts.child_caps or {}).values()):
+        cap.pop("prepaid", None)
     record.passed = record.limit_key = None
     has_none = record.state == State.SUCCEEDED
     record.reason = "Its result was erased." if has_none else "Its reason was erased."

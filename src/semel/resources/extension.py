@@ -19,5 +19,8 @@ class ResourcesExtension(Extension[None]):
         # What it tracked was never put up, and a new token or new arguments may give another ref.
         await tables.delete_of_command(tx, record.id)
 
+    async def on_erase(self, tx: Tx, commands: list[str]) -> None:
+        await tables.drop_payloads_of_gone(tx, commands)
+
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
         await tables.delete_never_created(tx, commands)

@@ -111,6 +111,15 @@ async def delete_never_created(tx: Tx, commands: list[str]) -> None:
     )
 
 
+async def drop_payloads_of_gone(tx: Tx, commands: list[str]) -> None:
+    """One that is in force cannot be taken down without its payload."""
+    await tx.run(
+        "UPDATE semel_resources SET payload = '{}', secrets = '[]'"
+        " WHERE command IN (?*) AND state <> ?",
+        *(commands, IN_FORCE),
+    )
+
+
 async def prune_of_runs(tx: Tx, runs: list[str], *, forget: bool) -> None:
     verb = "DELETE FROM semel_resources"
     if not forget:

@@ -109,7 +109,10 @@ class Application:
             if kind == "happened" or await self._is_news(session, record, match):
                 self._confirm(session, record, match)
         elif kind in _FINDINGS:
-            await tables.add_findings(session.tx, [self._finding(session, kind, item, item.reason)])
+            finding = self._finding(session, kind, item, item.reason)
+            if kind == "differs" and match is not None:  # its reason quotes the arguments
+                finding = finding._replace(id=tables.OF_VALUES + finding.id[1:])
+            await tables.add_findings(session.tx, [finding])
             # Something did happen under its token, so a command that still waits must not run.
             if match is not None and record.state in WAITING and not record.facts.doubts:
                 self._confirm(session, record, match._replace(result=None))

@@ -8,10 +8,10 @@ from semel.statements import tables
 
 class StatementsExtension(Extension[None]):
     needs_a_person = MappingProxyType({"findings": tables.OPEN})
-    private_columns = MappingProxyType({"semel_findings": ("words",)})
+    private_columns = MappingProxyType({"semel_findings": ("words", "note")})
 
     async def on_erase(self, tx: Tx, commands: list[str]) -> None:
-        await tables.drop_words(tx, commands, even_if_open=True)
+        await tables.erase(tx, commands)
 
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
-        await tables.drop_words(tx, commands, even_if_open=False)
+        await tables.drop_words(tx, commands)

@@ -95,7 +95,9 @@ async def _dismiss(session: Session, rows: list[FindingRow], by: Signature) -> i
     rows = [row for row in rows if row.dismissed_at is None]
     for row in rows:
         what = f"The finding {row.id} ({row.kind}) of the statement {row.statement}"
-        await audit.add(session.tx, session.now, row.app, "dismissed", by, row.action, what)
+        await audit.add(
+            session.tx, session.now, row.app, "dismissed", by, row.action, what, command=row.command
+        )
     return await tables.dismiss(session.tx, [r.id for r in rows], session.now, by.actor, by.note)
 
 

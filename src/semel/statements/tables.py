@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from semel.kernel import Batch, Tx
 
 OPEN = "FROM semel_findings /*by semel_open_findings*/ WHERE dismissed_at IS NULL AND app = ?"
+# Begins an id that is made from a command's arguments, which could be guessed from it.
+OF_VALUES = "v"
 
 
 class FindingRow(NamedTuple):
@@ -111,15 +114,28 @@ async def dismiss(tx: Tx, ids: list[str], now: float, actor: str | None, note: s
     return await tx.run(
         "UPDATE semel_findings SET dismissed_at = ?, dismissed_by = ?, note = ?"
         " WHERE id IN (?*) AND dismissed_at IS NULL",
-        *(now, actor, note, ids),
+        *(now, actor, *tx.protected("semel_findings", ["note"], (note,)), ids),
     )
 
 
-async def drop_words(tx: Tx, commands: list[str], *, even_if_open: bool) -> None:
+async def drop_words(tx: Tx, commands: list[str]) -> None:
     """They may quote arguments, which pruning takes from the command."""
     await tx.run(
         "UPDATE semel_findings /*by semel_findings_by_command*/ SET words = ''"
-        " WHERE command IS NOT NULL AND command IN (?*)"
-        + ("" if even_if_open else " AND dismissed_at IS NOT NULL"),
+        " WHERE command IS NOT NULL AND command IN (?*) AND dismissed_at IS NOT NULL",
         commands,
+    )
+
+
+async def erase(tx: Tx, commands: list[str]) -> None:
+    found = await tx.rows(
+        "SELECT id FROM semel_findings /*by semel_findings_by_command*/"
+        " WHERE command IS NOT NULL AND command IN (?*)",
+        commands,
+    )
+    ids = [(id, secrets.token_hex(16) if id.startswith(OF_VALUES) else id) for (id,) in found]
+    await tx.run(
+        "UPDATE semel_findings AS f SET id = batch.fresh, words = '', note = NULL"
+        " FROM batch WHERE f.id = batch.id",
+        batch=Batch("id text, fresh text", ids),
     )

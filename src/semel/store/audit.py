@@ -42,12 +42,28 @@ _TYPED = ", ".join(f"{name} {'float8' if name == 'at' else 'text'}" for name in 
 
 
 async def add(
-    tx: Tx, now: float, app: str, event: str, by: Signature, action: str | None, what: str = ""
+    tx: Tx,
+    now: float,
+    app: str,
+    event: str,
+    by: Signature,
+    action: str | None,
+    what: str = "",
+    *,
+    command: str | None = None,
 ) -> None:
-    """For what concerns no one command."""
+    """For what is in no command's history. Its text is erased with `command`."""
     words = ": ".join(filter(None, (what, by.note))) or None
     id = identity.text_digest(json.dumps([now, app, event, action, what]))
-    await _insert(tx, [Entry(id, now, app, event, by.actor, action, words=words)])
+    await _insert(tx, [Entry(id, now, app, event, by.actor, action, command=command, words=words)])
+
+
+async def drop_words(tx: Tx, commands: list[str]) -> None:
+    await tx.run(
+        "UPDATE semel_audit /*by semel_audit_by_command*/ SET words = NULL"
+        " WHERE command IS NOT NULL AND command IN (?*)",
+        commands,
+    )
 
 
 async def _insert(tx: Tx, entries: Sequence[Entry]) -> None:

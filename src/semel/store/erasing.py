@@ -13,7 +13,7 @@ from semel.core.identity import HOOK_PREFIX
 from semel.core.pruning import drop_payloads
 from semel.core.record import Record
 from semel.core.rule import FINISHED
-from semel.store import journal, pruning, relatives, rows
+from semel.store import audit, journal, pruning, relatives, rows
 from semel.store.database import Batch, Tx
 from semel.store.extensions import EXTENSIONS
 from semel.store.session import Session
@@ -75,6 +75,7 @@ async def _erase(session: Session, records: list[Record], new: list[Record], by:
         await extension.on_prune(tx, ids, forget=False)
         await extension.on_erase(tx, ids)
     await tx.run("UPDATE semel_history SET words = NULL WHERE command IN (?*)", ids)
+    await audit.drop_words(tx, ids)
     await journal.forget(tx, [r for r in records if r.terms.workflow], keep_signal_ids=True)
     for record in await session.adopt_all(new):
         record.args = None  # so that no digest is made of them
