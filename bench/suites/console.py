@@ -24,6 +24,7 @@ _MORE_PAGES = {
     "overview, 30 days": "overview?window=30d",
     "overview, one action": "overview?window=7d&action=payout",
     "overview, one action, 1 hour": "overview?window=1h&action=payout",
+    **{name: name for name in ("schedules", "limits", "statements", "agents")},
     "search by key": "commands?key=order-10",
     "search by action": "commands?action=refund",
     "search by state": "commands?state=failed",

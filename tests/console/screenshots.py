@@ -15,15 +15,17 @@ from playwright.async_api import async_playwright
 
 from semel.access import tokens
 from tests.console.history import add_history
-from tests.console.scene import Shop, served
+from tests.console.scene import served
+from tests.console.work import BusyShop
 from tests.support.scripted import sql
 from tests.support.servers import find_program
 
 PICTURE = Path(__file__).parents[2] / "docs" / "images" / "console.png"
-SIZES = {"phone": {"width": 390, "height": 800}, "desktop": {"width": 1360, "height": 790}}
+SIZES = {"phone": {"width": 390, "height": 800}, "desktop": {"width": 1360, "height": 826}}
 # So that the trouble looks like a night's, and not like this second's.
 _MINUTES_AGO = {"invoice-20417": 192, "fulfil/order-88213/courier": 47, "ticket-5512": 26}
 _MINUTES_AGO |= {"invoice-20388": 410, "evt_1Qx09Lk2": 75}
+_MINUTES_AGO |= {"debt-311": 140}
 _MINUTES_AGO |= {"order-88213": 47, "fulfil/order-88213/receipt": 47}
 
 
@@ -63,13 +65,15 @@ async def _shoot(browser, server, pages, folder, size):
 
 
 async def main(url, folder):
-    shop = Shop(url)
+    shop = BusyShop(url)
+    await shop.miss_ticks()
     async with shop.app.open(work=False):
         add_history(url, 31_000, 86_400)
     async with served(shop.app) as server, async_playwright() as playwright:
         pages = await shop.stage_everything()
-        await shop.add_peer("standby-1", server.url)
+        pages |= await shop.stage_work()
         _age(url)
+        await shop.add_peer("standby-1", server.url)
         server.tokens["operator"] = await tokens.create(server.engine, "on-call", "operator")
         browser = await playwright.chromium.launch(executable_path=find_program("chromium"))
         for size in SIZES if folder else ["desktop"]:

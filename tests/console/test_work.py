@@ -9,6 +9,7 @@ import xlsxwriter
 from semel.agents import recent
 from semel.operations import trees
 from semel.web.console import agents, uploads
+from tests.console.scene import MAINTENANCE, SALE, SoldOut
 from tests.console.visiting import buttons, operating, text_of, visitor
 from tests.console.work import BusyShop
 from tests.statements import banks
@@ -32,7 +33,7 @@ async def test_each_page_tells_how_its_work_stands_and_keeps_secrets(url):
         paths["own"] = f"commands/{own.id}"
         pages = {name: await operator.page(path) for name, path in paths.items()}
         expected = {
-            "waiting": ["reserve reserve", "Signal paid", "Times out", "Not received early evt_1"],
+            "waiting": ["reserve", "Signal paid", "Times out", "Not received early evt_1"],
             "undone": [
                 *("Undo of reserve", "Undo of charge", "402: the card has expired", "Remember pin"),
                 *("print_label label", "Received paid evt_7Hq2 cents 12900 card ********** psp"),
@@ -73,7 +74,12 @@ async def test_each_page_tells_how_its_work_stands_and_keeps_secrets(url):
             dismissal = {"action": "payout", "digest": "0"}
             assert (await viewer.post("/console/statements/dismiss", dismissal)).status_code == 403
 
-        (late,) = buttons(pages["schedule"], "retry")
+        (route, signal), value = buttons(pages["waiting"], "answer")[0], {"cents": 1, "card": "x"}
+        for is_second in (False, True):  # two people answer the wait that both have seen
+            sent = await operator.post(f"/api/{route}", {**signal, "value": value})
+            assert sent.json()["replayed"] == is_second
+
+        (late,) = buttons(pages["schedule"], "run-late")
         await operator.press(late, "run-it")
         await shop.app.wait(late[1]["command"])
         assert shop.done.count("pay warehouse") == 1
@@ -177,3 +183,39 @@ async def test_large_trees_and_many_conversations_are_shown_in_part(app, monkeyp
             path = next(iter(re.findall(r'/console/(agents\?cursor=\d+)"', page)), None)
         assert listed == list("aedcb")
         assert "No conversation with" in await operator.page("agents?conversation=x", 404)
+
+
+async def test_a_plans_schedule_and_one_without_a_worker_and_an_erased_workflow(sqlite_url):
+    shop = BusyShop(sqlite_url)
+    nightly = f"{MAINTENANCE}schedule: {{cron: '0 {shop.hour} * * *'}}"
+    async with operating(shop.app) as operator:
+        await shop.run(SALE, "sale", lambda run: "sold_out" in (run["reason"] or ""))
+        await shop.app.emit("sold_out", SoldOut(item="lamp"), key="1")
+        await shop.run(SALE, "sale", lambda run: run["endedAt"])
+        for own in await shop.app.list(action="semel.plan"):  # whose waits are not a user's
+            assert "Steps" in await operator.page(f"commands/{own.id}")
+        await shop.app.plans.publish(nightly)
+        assert "Starts the plan maintenance" in text_of(await operator.page("schedules"))
+        shop.set_back("plan:maintenance", "active")
+        await shop.app.plans.publish(nightly.replace("'0 ", "'5 "))
+        page = await operator.page("schedules?name=plan:maintenance")
+        assert not buttons(page, "remove")
+        (late,) = buttons(page, "run-late")
+        assert (await operator.press(late, "late")).status_code == 200
+        await eventually(lambda: shop.app.plans.runs(plan="maintenance"))
+
+        workflow = await shop.checkout.once("k", subject="ann").submit("1")
+        await shop.checkout.signal("k", "paid", {"cents": 12_345, "card": "x"})
+        await shop.app.wait(workflow.id)
+        await shop.app.erase("ann")
+        page = await operator.page(f"commands/{workflow.id}")
+        assert (
+            "They were erased" in page
+            and "cents" not in text_of(page)
+            and "Not received" not in page
+        )
+        assert not buttons(page, "undo")
+    async with operating(shop.app, work=False) as operator:
+        ((route, _),) = buttons(await operator.page("schedules"), "remove")
+        await operator.http.delete(f"/api/{route}", headers={"X-CSRF-Token": operator.csrf})
+        assert "pay_staff" not in await operator.page("schedules")

@@ -95,11 +95,15 @@ class BusyShop(Shop):
         return {each.name: each for each in (advance, text_seller, write_off)}
 
     async def miss_ticks(self):
-        """Call it before the app is opened. The schedule comes back after three days away."""
+        """Call it before the app is opened."""
         async with self.app.open():
             await eventually(self.app.schedules)
-        away = "state = 'removed', ticked_at = ticked_at - 3 * 86400"
-        sql(self.url, f"UPDATE semel_schedules SET {away} WHERE name = 'pay_staff'")
+        self.set_back("pay_staff", "removed")
+
+    def set_back(self, schedule, state):
+        """As if it had not fired for three days. It notices when it is next declared anew."""
+        away = f"state = '{state}', ticked_at = ticked_at - 3 * 86400"
+        sql(self.url, f"UPDATE semel_schedules SET {away} WHERE name = '{schedule}'")
 
     async def waiting_checkout(self, order):
         workflow = await self.checkout.once(f"order-{order}", actor="storefront").submit(order)

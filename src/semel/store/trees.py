@@ -36,6 +36,7 @@ class Sent(NamedTuple):
     id: str
     sent_at: float
     actor: str | None
+    is_waiting: bool  # if it neither is nor was received, it has been pruned or erased
     received_at: float | None
     # Only once it is received, as it is the receiver's type that says which parts are secret.
     value: Payload | None
@@ -76,10 +77,12 @@ async def questions(tx: Tx, workflow: str, most: int) -> list[Asked]:
         "SELECT question, ends_at FROM semel_timers WHERE workflow = ? ORDER BY ends_at LIMIT ?",
         *(workflow, most),
     )
-    return [
+    found = [
         *(Asked(*_named(q), at, None, signal is not None) for q, at, signal in reversed(answered)),
         *(Asked(*_named(question), None, ends_at) for question, ends_at in timers),
     ]
+    # A door's workflow asks questions of its own, and shows them in its own way.
+    return [asked for asked in found if asked.kind in ("sleep", "receive", "remember")]
 
 
 def _named(question: str) -> tuple[str, str]:
@@ -90,7 +93,8 @@ def _named(question: str) -> tuple[str, str]:
 async def signals(tx: Tx, workflow: Record, most: int) -> list[Sent]:
     """Newest first."""
     found = await tx.rows(
-        "SELECT name, id, sent_at, actor, sending FROM semel_signals /*by semel_signals_in_order*/"
+        "SELECT name, id, sent_at, actor, sending, value IS NOT NULL"
+        " FROM semel_signals /*by semel_signals_in_order*/"
         " WHERE key = ? AND action = ? AND app = ? ORDER BY position DESC LIMIT ?",
         *(workflow.key, workflow.action, workflow.app, most),
     )
@@ -102,6 +106,6 @@ async def signals(tx: Tx, workflow: Record, most: int) -> list[Sent]:
     )
     received = {signal: (at, value and from_column(value)) for signal, at, value in answers}
     return [
-        Sent(name, id, sent_at, actor, *received.get(sending, (None, None)))
-        for name, id, sent_at, actor, sending in found
+        Sent(name, id, sent_at, actor, bool(is_waiting), *received.get(sending, (None, None)))
+        for name, id, sent_at, actor, sending, is_waiting in found
     ]

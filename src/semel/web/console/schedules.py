@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from urllib.parse import quote
 
+from semel.core.decisions import why_not_retryable
+from semel.core.record import Record
 from semel.core.rule import State
 from semel.operations import previews, schedules
 from semel.operations.schedules import Json
-from semel.web.console import buttons
 from semel.web.console.buttons import Button
 from semel.web.console.rendering import Page, Visit
 
@@ -19,17 +20,16 @@ async def page(visit: Visit) -> Page:
     schedule = _shown(await schedules.in_full(visit.engine, name))
     ids = [schedule["lastCommand"], *(tick["command"] for tick in schedule["missedTicks"])]
     records = await previews.subjects(visit.engine, [id for id in ids if id])
-    late = {
-        id: [
-            button._replace(label="Run it now", tone="")
-            for button in buttons.for_command(visit.engine, record)
-            if button.ask == "retry"
-        ]
-        for id, record in records.items()
-        if record.state == State.CANCELLED
-    }
+    late = {id: _to_run_late(record) for id, record in records.items()}
     facts = {"schedule": schedule, "last": records.get(schedule["lastCommand"]), "late": late}
     return Page("schedule.html", schedule["name"], facts)
+
+
+def _to_run_late(tick: Record) -> list[Button]:
+    if tick.state != State.CANCELLED or tick.args is None or why_not_retryable(tick):
+        return []
+    body = {"action": "retry", "command": tick.id, "stateVersion": tick.version}
+    return [Button("run-late", "Run it now", tick.key, "runner", body)]
 
 
 def _shown(schedule: Json) -> Json:

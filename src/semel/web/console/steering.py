@@ -32,12 +32,17 @@ def _named(visit: Visit, record: Record) -> str:
 
 
 def to_signal(visit: Visit, workflow: Record, name: str | None = None) -> list[Button]:
-    """Without a name, the dialog asks for one."""
+    """Without a name, the dialog asks for one.
+
+    Every signal raises the version. So two people who answer the same wait send one id, and the
+    second does not answer the workflow's next wait by accident.
+    """
     action = visit.shown_name(workflow.action)
     takes_signals = workflow.terms.workflow and action in visit.engine.registry.public()
     if not takes_signals or workflow.state in FINISHED:
         return []
-    body, subject = {"workflow": action, "key": workflow.key}, _named(visit, workflow)
+    body = {"workflow": action, "key": workflow.key, "id": f"console-{workflow.version}"}
+    subject = _named(visit, workflow)
     button = Button("signal", "Send a signal", subject, "signals", body)
     if name is None:
         return [button]

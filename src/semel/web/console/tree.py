@@ -68,6 +68,7 @@ def _rows(visit: Visit, node: Node, above: Record, depth: int, path: str) -> Ite
     record, inner = node.record, min(depth + 1, _DEEPEST_INDENT)
     own = _command(visit, record, f"{path}-{record.id}", depth)
     own.key, own.is_shared = record.key.removeprefix(f"{above.action}/{above.key}/"), node.is_shared
+    own.key = "" if own.key == own.name else own.key
     # The page itself says why the root stands as it does, and has its decisions.
     yield own if depth else replace(own, words=None, buttons=(), command=None)
     if node.is_cut:

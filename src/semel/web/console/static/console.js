@@ -75,7 +75,8 @@ on("click", "[data-copy]", async (button) => {
 on("click", "[data-keys]", () => document.getElementById("keys").showModal());
 
 // On a phone, the bar of pages scrolls sideways.
-document.querySelector("#nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+const here = document.querySelector("#nav [aria-current]");
+if (here) here.parentElement.scrollLeft = here.offsetLeft - innerWidth / 2;
 
 if ("live" in document.body.dataset) {
   keepUpToDate();

@@ -29,8 +29,8 @@ function targetOf(offer) {
 function open(ask, offers) {
   if (dialog.open) return;
   const template = document.getElementById(`ask-${ask}`);
-  const { title, confirm, done, tone, review, preview, idAs, method } = template.dataset;
-  const targets = offers.map((offer) => targetOf({ ...offer, idAs, method }));
+  const { title, confirm, done, tone, review, preview, keyed, method } = template.dataset;
+  const targets = offers.map((offer) => targetOf({ ...offer, keyed, method }));
   const needsReview = Boolean(review) && offers.every(({ route }) => route === "runner");
   const mine = (openDecision = { ask, targets, done, confirm, preview, needsReview, busy: false });
   part("form").reset();
@@ -127,12 +127,12 @@ function typedMembers() {
 
 async function send(target, members) {
   const fitting = members.filter((member) => !(target.final && member.startsWith('"retry"')));
-  const all = [target.body.slice(1, -1), target.idAs && `"${target.idAs}":"${target.actionId}"`, ...fitting, target.members];
+  const all = [target.body.slice(1, -1), target.keyed && `"actionId":"${target.actionId}"`, ...fitting, target.members];
   const path = target.route.startsWith("/") ? target.route : `/api/${target.route}`;
   const response = await post(path, `{${all.filter(Boolean).join(",")}}`, target.method);
   const answer = await response?.json().catch(() => null);
   // After a send that went unanswered, only the ledger's own answer says what became of it.
-  const isLedgers = target.idAs === "actionId" ? answer?.actionId === target.actionId : response?.ok;
+  const isLedgers = target.keyed ? answer?.actionId === target.actionId : response?.ok;
   let why = "";
   if (!answer || response.status >= 500 || (target.status === "unsure" && !isLedgers)) {
     [target.status, why] = ["unsure", "No answer came."];
