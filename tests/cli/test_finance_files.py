@@ -174,6 +174,11 @@ def test_a_last_row_that_is_the_sum_is_not_paid_unless_ordered(read, rows):
     assert read.remarks == [f"Left out by --skip-last: line {count + 1} and what follows."]
 
 
+def test_a_total_is_noticed_where_the_amount_is_a_part_of_the_key(read):
+    with pytest.raises(semel.InvalidInput, match="line 5: its amount is the sum of"):
+        read("id,amount\na,1\nb,2\nc,4\nSumme,7\n", pay, "{id}-{amount}")
+
+
 def test_a_third_row_that_is_the_sum_by_chance_is_only_pointed_out(read):
     assert len(read("id,amount\n1,100\n2,200\n3,300\n", pay, "{id}")) == 3
     assert "Mind line 4: its amount is the sum of the rows above" in read.remarks[0]

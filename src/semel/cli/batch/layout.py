@@ -100,8 +100,11 @@ class Layout:
             if (source := sources.get(name, Source(name))).factor or not row.is_json
             if (converter := converter_for(name, arguments.annotations[name], source, locale))
         }
+        # An amount may be a part of the key, but never the whole of it.
         self._amounts = {
-            name for name, i in self.places.items() if not (_is_an_id(name) or i in self.key_places)
+            name
+            for name, i in self.places.items()
+            if not _is_an_id(name) and [i] != self.key_places
         }
 
     def _require_one(self, first: int, second: int) -> None:
