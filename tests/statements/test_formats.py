@@ -126,6 +126,8 @@ def page(number, last):
         ([camt(statement(entry("9.00", batch="<NbOfTxs>3</NbOfTxs>")))], "without listing all"),
         ([camt(statement(entry("9.00", batch="<PmtInfId>P</PmtInfId>")))], "without listing all"),
         ([camt(statement(entry("9.00", transfer(A), batch="<PmtInfId>P</PmtInfId>")))], None),
+        ([mt940(":61:260630D0,NTRFNONREF\n:86:191?00SEPA?20KREF+7\n")], "without listing all"),
+        ([mt940(f":61:260630D0,NTRFNONREF\n:86:191?00SEPA?20KREF+{A}\n")], None),
         ([camt(statement(error=5))], "do not add up to its balances"),
         ([page(1, False)], "The last page of"),
         ([page(1, False), page(3, True)], "is missing or out of order"),
@@ -135,7 +137,7 @@ def page(number, last):
         ([mt940("").partition(":62")[0]], "The last page of"),
         ([mt940("", closing="M:C260630EUR1000,00") + mt940("", "M:C260630EUR1000,00")], None),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_statement_that_may_lack_something_says_so(read, files, why):
     read(*files)
@@ -160,6 +162,13 @@ def test_mt940(read):
         (Status.OPPOSITE, 700),
     ]
     assert (read.covers, read.incomplete) == ([("06-30 00:00", "07-01 00:00")], None)
+
+
+def test_mt940_with_a_reference_that_is_longer_than_the_standard_allows(read):
+    body = f":61:260630D1,NTRF{A}//2026063012345678901\n:61:260230D2,NOVB{B}\nJ Smith\n"
+    found = read(mt940(body, closing="F:C260630EUR997,"), result="bank_reference")
+    assert found == [(A, Status.BOOKED, 100), (B, Status.BOOKED, 200)]
+    assert [entry.result for entry in read.entries] == ["2026063012345678901", None]
 
 
 def test_a_table(read):

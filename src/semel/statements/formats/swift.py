@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import date
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from semel import extras
 from semel.core.errors import InvalidInput
 from semel.statements.formats.bookings import Booking, Part, midnight
 from semel.statements.model import Status
+from semel.statements.references import candidates
 from semel.tabular.files import LINE_CHARS, Copy
 
 _START = re.compile(r"(?:.*\{4:)?\s*(:20:.*)", re.DOTALL)
@@ -22,6 +24,9 @@ _END = re.compile(r"-(\}.*|XXX)?\s*", re.DOTALL)
 _SUBFIELD = re.compile(r"\?([0-9]{2})")
 _PURPOSE = re.compile("2[0-9]|6[0-5]")
 _RETURN = re.compile(r"/RTRN/|^(109|159|181)\?")
+_BATCH = re.compile(
+    r"19[124-7]\?"
+)  # German banks' codes for a SEPA batch that is booked as one sum
 
 
 def is_mt940(copy: Copy) -> bool:
@@ -68,6 +73,20 @@ def _pieces(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
         yield first, "".join(piece)
 
 
+@cache
+def _entry_tag() -> Any:
+    """The standard gives a reference 16 characters, but banks put an IBAN or a token there."""
+    from mt940 import tags
+
+    class Statement(tags.Statement):  # the library finds its repairs of dates by this name
+        pattern = tags.Statement.pattern.partition("(?P<customer_reference>")[0] + (
+            r"(?P<customer_reference>(?:(?!//).)*)(?://(?P<bank_reference>.*))?"
+            r"(?:\n(?P<extra_details>[\s\S]*))?$"
+        )
+
+    return Statement()
+
+
 class _Message:
     def __init__(self, line: int) -> None:
         import mt940
@@ -75,8 +94,9 @@ class _Message:
         self._line = line
         self._booked = Decimal(0)
         self._earliest: date | None = None
+        tag = _entry_tag()
         self._parser = mt940.models.Transactions(
-            {"post_transaction_details": []}, options=mt940.Options.all()
+            {"post_transaction_details": []}, {tag.id: tag}, options=mt940.Options.all()
         )
 
     def take(self, line: int, text: str) -> Iterator[Booking]:
@@ -133,9 +153,10 @@ def _booking(place: str, text: str, entry: dict[str, Any]) -> Booking:
     mark = str(entry["status"]).upper()
     is_reversal = mark.startswith("R") or entry.get("id") == "NRTI" or _RETURN.search(joined)
     day = entry.get("entry_date") or entry["date"]
+    reference = " ".join(f"{own} {purpose or details} {entry.get('non_swift') or ''}".split())
     return Booking(
         place,
-        " ".join(f"{own} {purpose or details} {entry.get('non_swift') or ''}".split()),
+        reference,
         mark in ("D", "RC"),
         Status.REVERSED if is_reversal else Status.BOOKED,
         abs(entry["amount"].amount),
@@ -144,4 +165,5 @@ def _booking(place: str, text: str, entry: dict[str, Any]) -> Booking:
         (named.get("32", "") + named.get("33", "")) or None,
         date(day.year, day.month, day.day),
         entry.get("bank_reference") or None,
+        hides=int(bool(_BATCH.match(joined)) and not candidates(reference)),
     )
