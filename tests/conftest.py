@@ -70,7 +70,10 @@ def postgres_ledgers(postgres):
 
 @pytest.fixture
 def postgres_url(postgres, postgres_ledgers, request):
-    if request.path.parent.name in _MAKE_THEIR_OWN_LEDGERS and "app" not in request.fixturenames:
+    is_bare = (
+        request.path.parent.name in _MAKE_THEIR_OWN_LEDGERS and "app" not in request.fixturenames
+    )
+    if is_bare or "kept" in request.fixturenames:
         yield (url := postgres.new_database())
         postgres.recycle(url)
     else:

@@ -31,7 +31,7 @@ def test_call_takes_types_and_tells_outcomes_apart(shell):
         (["pay", "acount=a"], "did you mean 'account'"),
         (["pay", "a"], "name=value"),
         (["pay", "account=a", "account=b"], "twice"),
-        (["pay", "account=a", "cents=x"], "cents: Input should be a valid integer"),
+        (["pay", "account=a", "cents=x"], "cents: it should be a whole number"),
         (["pay", "account=a", "--wait", "soon"], "--wait must be"),
     ],
 )

@@ -70,7 +70,7 @@ def test_an_impossible_name_for_the_results_is_bad_input(shell):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("id,account,cents\n1,a,true", "column cents ('true'): is true or false"),
+        ("id,account,cents\n1,a,true", "column cents ('true'): it is not a number"),
         ("id,account\n1.2E11,a", "shortened"),
         ('{"id": 1, "account": "a", "cents": false}', "column cents (False): is true or false"),
         ('{"id": 1, "account": "a", "cents": NaN}', "not a finite number"),

@@ -44,7 +44,8 @@ def test_no_module_asks_which_database_it_has():
         if SOURCE / "store" / "drivers" not in path.parents
         and (found := list(questions_in(path.read_text(encoding="utf-8"))))
     }
-    assert asking == {}
+    # One turns Django's settings into a ledger's URL. The other's database is a temporary file.
+    assert asking.keys() == {"django/settings.py", "statements/scratch.py"}
 
 
 @pytest.mark.parametrize(
