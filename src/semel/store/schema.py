@@ -23,7 +23,7 @@ class Meta(NamedTuple):
 
 @cache
 def migrations() -> list[tuple[int, Path]]:
-    """Each file with the format that it belongs to, in the order in which they are applied."""
+    """Each format's number and file, in the order in which they are applied."""
     files = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
     return [(int(file.name.partition("_")[0]), file) for file in files]
 
