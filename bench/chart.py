@@ -1,12 +1,12 @@
-"""Draws the chart of docs/benchmarks.md from that page's own tables: python -m bench.chart"""
+"""Draws the chart of the benchmarks page from that page's own tables: python -m bench.chart"""
 
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
-CHART = PAGE.parent / "images" / "benchmarks.svg"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "benchmarks.md"
+CHART = PAGE.parents[1] / "images" / "benchmarks.svg"
 
 _WIDTH, _MARGIN, _LABELS, _LONGEST_BAR, _ROW = 740, 16, 266, 330, 22
 _OURS, _THEIRS, _INK = "#2563a8", "#9aa4b0", "#1f2630"

@@ -2,7 +2,7 @@
 
     TELEGRAM_TOKEN=123:ABC semel serve examples/telegram_bot.py
 
-docs/standby.md shows how to give it a second machine.
+docs/operating/standby.md shows how to give it a second machine.
 """
 
 import contextlib

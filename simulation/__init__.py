@@ -1,1 +1,4 @@
-"""Runs the real worker and the real SQLite store from one seed. See docs/simulator.md."""
+"""Runs the real worker and the real SQLite store from one seed.
+
+See docs/contributing/simulator.md.
+"""

@@ -1,1 +1,4 @@
-"""Real workers under real faults, judged by what a separate target saw. See docs/torture.md."""
+"""Real workers under real faults, judged by what a separate target saw.
+
+See docs/contributing/torture.md.
+"""

@@ -136,7 +136,7 @@ namespace Semel.Link
             }
         }
 
-        /// <summary>Rows 1 to 6 of the table in docs/bridge.md. Null says that none fits.</summary>
+        /// <summary>Rows 1 to 6 of the table in docs/reference/bridge.md. Null says that none fits.</summary>
         private string ReplyWithoutRunning(JsonObject frame)
         {
             var fault = Protocol.FaultIn(frame);

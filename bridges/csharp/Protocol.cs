@@ -3,7 +3,7 @@ using System.Linq;
 
 namespace Semel.Link
 {
-    /// <summary>The wire of semel's docs/bridge.md: its version, limits and names.</summary>
+    /// <summary>The wire of semel's docs/reference/bridge.md: its version, limits and names.</summary>
     public static class Protocol
     {
         public const int Version = 1;

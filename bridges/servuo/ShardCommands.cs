@@ -5,7 +5,7 @@ using Server;
 
 namespace Semel.Shard
 {
-    /// <summary>The commands of semel's docs/uo.md, behind the write switch.</summary>
+    /// <summary>The commands of semel's docs/guides/uo.md, behind the write switch.</summary>
     internal sealed class ShardCommands
     {
         private const int BroadcastHue = 0x35;

@@ -1,6 +1,7 @@
 """The parts of the manual that come from the code. Run this module to bring them up to date."""
 
 import importlib
+import os
 import re
 from collections import Counter
 
@@ -8,7 +9,7 @@ import click
 
 from semel.cli import main
 from tests.docs import diagram
-from tests.docs.pages import PAGES
+from tests.docs.pages import PAGES, page_named
 
 PART = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 PACKAGES = {
@@ -29,7 +30,8 @@ def names():
     lines = ["| package | names |", "|---|---|"]
     for package, page in PACKAGES.items():
         listed = ", ".join(f"`{name}`" for name in importlib.import_module(package).__all__)
-        lines.append(f"| [`{package}`]({page}) | {listed} |")
+        link = os.path.relpath(page_named(page), page_named("python.md").parent)
+        lines.append(f"| [`{package}`]({link}) | {listed} |")
     return "\n".join(lines)
 
 

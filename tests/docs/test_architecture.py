@@ -4,7 +4,11 @@ from tests.docs.pages import ROOT
 
 
 def test_every_file_that_the_page_names_exists():
-    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text()))
+    named = set(
+        re.findall(
+            r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/contributing/architecture.md").read_text()
+        )
+    )
     missing = {
         name for name in named if not any((r / name).exists() for r in (ROOT, ROOT / "src/semel"))
     }

@@ -1,4 +1,4 @@
-"""Holds each number in docs/limits.md to the constant that enforces it."""
+"""Holds each number in docs/reference/limits.md to the constant that enforces it."""
 
 import pkgutil
 import re
@@ -119,7 +119,7 @@ SOURCES = {
     "Articles, with ServUO's own": "?",
     "The plugin's table of damage": "?",
 }
-PAGE = (ROOT / "docs/limits.md").read_text()
+PAGE = (ROOT / "docs/reference/limits.md").read_text()
 ROWS = dict(re.findall(r"^\| (?!what )(.+?) \| (.+?) \|", PAGE, re.MULTILINE))
 
 

@@ -14,7 +14,7 @@ from semel.web import create_api
 from tests.docs import generated
 from tests.docs.pages import PAGES, ROOT, blocks, prose, shell_lines
 
-PYTHON = (ROOT / "docs/python.md").read_text()
+PYTHON = (ROOT / "docs/reference/python.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def members(thing):
 
 def test_the_python_page_has_every_option_and_member_and_no_others():
     app = semel.App("shop")
-    spans = " ".join(re.findall(r"`([^`]+)`", prose(ROOT / "docs/python.md")))
+    spans = " ".join(re.findall(r"`([^`]+)`", prose(ROOT / "docs/reference/python.md")))
     words = set(re.findall(r"\w+", spans))
     once = set(inspect.signature(semel.Action.once).parameters) - {"self"}
     options = {*inspect.signature(semel.App).parameters, *ActionOptions.__annotations__, *once}

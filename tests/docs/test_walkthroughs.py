@@ -119,7 +119,7 @@ def test_each_way_out_of_a_doubt(rows, state):
     typed(block_with("doubts.md", "semel pause", "sh"))
     for line in shell_lines(block_with("doubts.md", "semel show", "sh")):
         assert "invoice-1042" in typed(line, ID=doubt.id)
-    table = prose(ROOT / "docs/doubts.md").partition("## Decide")[2]
+    table = prose(ROOT / "docs/operating/doubts.md").partition("## Decide")[2]
     ways = re.findall(r"^\|.*`(semel .*?)`", table, re.MULTILINE)
     for row in rows:
         typed(ways[row], ID=doubt.id, N=str(doubt.version))

@@ -209,7 +209,7 @@ async def test_the_alert_rules_and_the_manual_use_the_real_names(served):
         assert all(set(used) <= labels[name] for name in names), rule["alert"]
         for name, label, value in re.findall(r'(semel_\w+)\{(\w+)="(\w+)"', rule["expr"]):
             assert any(s.name == name and s.labels[label] == value for s in seen.samples)
-    manual = (ROOT / "docs/observability.md").read_text()
+    manual = (ROOT / "docs/operating/observability.md").read_text()
     real = {f.name + ("_total" if f.type == "counter" else "") for f in seen.families}
     assert set(re.findall(r"^\| `(semel_\w+)`", manual, re.MULTILINE)) == real
 

@@ -32,7 +32,7 @@ def test_systemd_finds_no_fault_in_the_unit(tmp_path):
         done = subprocess.run(words, capture_output=True, text=True)
         return done.returncode, [line for line in done.stderr.splitlines() if "shop" in line]
 
-    assert UNIT in (ROOT / "docs/deploying.md").read_text()
+    assert UNIT in (ROOT / "docs/operating/deploying.md").read_text()
     installed = UNIT.replace("/srv/shop/.venv/bin", str(Path(sys.executable).parent))
     assert verify(installed) == (0, [])
     assert verify(installed.replace("KillMode", "KilMode"))[1]

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "guides" / "testing.md").read_text()
 EXAMPLES = "\n\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL))
 
 BYSTANDER = """

@@ -1,7 +1,8 @@
 """Arguments and results as stored: their text, and where in it the secrets are.
 
 The text's first line is the JSON that people see. A second line, if there is one, is a JSON object
-with what the first cannot say, such as time zones; docs/architecture.md lists its members.
+with what the first cannot say, such as time zones. docs/contributing/architecture.md lists its
+members.
 """
 
 import base64

@@ -1,4 +1,4 @@
-"""Plays the sidecar to anyone's bridge, and holds it to docs/bridge.md."""
+"""Plays the sidecar to anyone's bridge, and holds it to docs/reference/bridge.md."""
 
 from __future__ import annotations
 

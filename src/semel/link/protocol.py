@@ -1,4 +1,4 @@
-"""The wire of docs/bridge.md: its version, limits, kinds of frame, and their encoding."""
+"""The wire of docs/reference/bridge.md: its version, limits, kinds of frame, and their encoding."""
 
 import json
 from typing import Any, TypeGuard
