@@ -111,6 +111,9 @@ async def test_over_stdio(shop):
 
         # Refusals do nothing and leave no doubt.
         assert "No such order" in await call(client, "refund", order="unknown", is_error=True)
+        process = await call(client, "search", words="a")
+        assert "No such order" in await call(client, "refund", order="invalid", is_error=True)
+        assert await call(client, "search", words="a") == process
         assert "cents" in await call(client, "refund", order="A8", cents=1.5, is_error=True)
         assert "no argument 'why'" in await call(
             client, "refund", order="A8", why="x", is_error=True
@@ -143,7 +146,6 @@ async def test_over_stdio(shop):
         assert "waits for a person" in await call(client, "send_letter", to="b", body="Hi")
 
         # An error and a death are doubts, and the server comes back.
-        process = await call(client, "search", words="a")
         for order in ("breaks", "breaks", "kills", "kills"):
             assert "may have happened" in await call(client, "refund", order, order=order)
         assert await call(client, "search", words="a") != process

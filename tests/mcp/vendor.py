@@ -6,10 +6,11 @@ import signal
 import sys
 from pathlib import Path
 
+from mcp import MCPError
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import INVALID_REQUEST, ToolAnnotations
 
 server = MCPServer("vendor", instructions="Be kind.", log_level="ERROR")
 
@@ -31,6 +32,8 @@ async def refund(
 ) -> dict[str, int]:
     if order == "unknown":
         raise ToolError("No such order")
+    if order == "invalid":  # as many servers written in TypeScript say it
+        raise MCPError(INVALID_REQUEST, "No such order")
     effect(f"refund {order} {cents}")
     await ctx.report_progress(1, 2, "sent")
     if order == "kills":

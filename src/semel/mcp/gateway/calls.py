@@ -89,11 +89,13 @@ class Calls:
                 raise Refused(
                     f"Not called: the server {offer.server.name} is not reached."
                 ) from None
+            if error.code not in _MAY_BE_OUR_OWN and _is_a_refusal(offer, error.message):
+                raise Declined(_said(error.message, is_error=True), error.message) from None
             raise Unknown(f"The server {offer.server.name} gave no result: {error}") from None
         if not result.is_error:
             return result
         said = " ".join(part.text for part in result.content if isinstance(part, TextContent))
-        if any(words.casefold() in said.casefold() for words in offer.settings.refused):
+        if _is_a_refusal(offer, said):
             raise Declined(result, said)
         raise Unknown(f"The tool reported an error, perhaps halfway: {said}")
 
@@ -124,6 +126,12 @@ class Calls:
 
 
 _OF_THE_PROTOCOL = ("io.modelcontextprotocol/", "progress_token", "progressToken")
+# The SDK gives these codes to an answer that never came or cannot be read.
+_MAY_BE_OUR_OWN = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR)
+
+
+def _is_a_refusal(offer: Offer, said: str) -> bool:
+    return any(words.casefold() in said.casefold() for words in offer.settings.refused)
 
 
 def _kept(result: CallToolResult) -> Any:

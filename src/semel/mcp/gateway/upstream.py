@@ -26,6 +26,7 @@ T = TypeVar("T")
 START_SECONDS = 60.0
 LISTED_PAGES = 1_000
 _LONGEST_PAUSE_SECONDS = 10.0
+_PROBE_SECONDS = 5.0
 _EVENTS: dict[type, events.ServerEvent] = {
     types.ToolListChangedNotification: events.ToolsListChanged(),
     types.PromptListChangedNotification: events.PromptsListChanged(),
@@ -210,12 +211,25 @@ class Upstream:
     ) -> T:
         try:
             return await request(session)
-        except MCPError as error:
-            # The second is what a server over HTTP says of a session that it has forgotten.
-            if error.code in (types.CONNECTION_CLOSED, types.INVALID_REQUEST):
-                if session is self._session:
-                    self._ended.set()
+        except MCPError:
+            ended = self._ended
+            if session is self._session and not ended.is_set() and await self._is_lost(session):
+                ended.set()
             raise
+
+    async def _is_lost(self, session: ClientSession) -> bool:
+        """No code tells: servers use those of a lost session for their tools' own errors too.
+
+        Ending a sound session would put its other calls in doubt.
+        """
+        kinds = [k for k in ("tools", "resources", "prompts") if getattr(self.capabilities, k)]
+        try:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                for kind in kinds[:1]:
+                    await getattr(session, f"list_{kind}")()
+        except Exception as error:
+            return not isinstance(error, TimeoutError)  # it may only be busy
+        return False
 
 
 async def every_page(method: Callable[..., Awaitable[Any]], member: str) -> list[Any]:
