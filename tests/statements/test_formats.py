@@ -204,8 +204,9 @@ def test_a_table(read):
         ("reference,amount\na,1\n", {"direction": "debit"}, "leave out --direction"),
         ("reference,amount\na,1.200\n", {}, r"line 2, column amount \('1.200'\).*--locale"),
         ("reference,amount\na,1\nEnd\n", {}, "line 3: it has 1 cells.*--skip-last"),
+        ("\ufeff\r\n", {}, "file0 is empty"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_faults(read, content, choices, message):
     with pytest.raises(semel.InvalidInput, match=message):
@@ -216,6 +217,10 @@ def test_faults(read, content, choices, message):
 def test_a_last_row_that_is_left_out_may_be_a_payout(read, last, is_whole):
     read(f"reference,amount\n{A},1\n{last},1\n", reading=Reading(skip_last=1))
     assert read.incomplete is None if is_whole else "leaves out line 3" in read.incomplete
+
+
+def test_a_header_alone_is_a_statement_without_lines(read):
+    assert read("reference,amount\n") == []
 
 
 def test_one_file_twice(read):

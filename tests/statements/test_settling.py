@@ -263,11 +263,19 @@ async def test_a_renamed_action_is_settled_under_its_old_tokens(url):
         assert any("shop/transfer unknown (1)" in finding.text for finding in found)
 
 
+async def test_an_erased_command_is_still_missed(payouts):
+    async with payouts.open() as p:
+        await p.pay("a")
+        await p.payout.once("b", subject="seller-7").run("b", 100)
+        await p.app.erase("seller-7")
+        assert keys(await p.settle(p.paid[:1])) == {"agreed": ["a"], "missing": ["b"]}
+
+
 async def test_fields_are_compared_as_banks_write_them_and_secrets_are_not_shown(payouts):
     async with payouts.open() as p:
-        await p.payout.once("k").run("de89 3704", 100, SecretStr("1234"))
+        await p.payout.once("k").run("zoë's de89 3704", 100, SecretStr("1234"))
         token = p.paid[0].reference
-        same = Line(token, account="DE893704", cents="100.00", pin="1234")
+        same = Line(token, account="ZOE\u0308\u2019S DE893704", cents="100.00", pin="1234")
         assert keys(await p.settle([same])) == {"agreed": ["k"]}
         report = await p.settle([Line(token, pin=SecretStr("9876"), cents=None)], apply=True)
         assert report.differs[0].reason == "pin differs."

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import json
+import unicodedata
 from collections.abc import Mapping
 from datetime import date, datetime
 from decimal import Decimal
@@ -16,6 +17,9 @@ from typing import Any
 from semel.core.codec import Codec
 from semel.core.payload import plain
 from semel.core.record import Record
+
+# A spreadsheet curls quotation marks and lengthens hyphens.
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 def as_json(value: Any) -> Any:
@@ -71,4 +75,5 @@ def _agree(argument: Any, given: Any) -> bool:
 
 def _squashed(text: str) -> str:
     """Banks write names in capitals, and account numbers in groups."""
-    return "".join(text.split()).casefold()
+    plain_text = unicodedata.normalize("NFKC", text).translate(_STRAIGHT)
+    return "".join(plain_text.split()).casefold()

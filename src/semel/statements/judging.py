@@ -101,7 +101,8 @@ def _of_absent(record: Record, period: Period) -> Verdict:
     if record.state == State.SUCCEEDED:
         start = record.began_at if record.attempt == 1 else None
         covered = period.covers(start or record.created_at, record.finished_at or 0.0)
-        if covered and not record.facts.any_args:  # a peer's marker does not tell when it ran
+        is_a_peers = record.facts.any_args and record.facts.silent
+        if covered and not is_a_peers:  # its marker does not tell when it ran
             return Verdict("missing", "It succeeded, but it is not on the statement.")
         return Verdict(None)
     if not record.facts.doubts:

@@ -74,6 +74,13 @@ class Table:
     def skipped(self) -> list[int]:
         return [row.line for row in self.left_out]
 
+    def is_blank(self) -> bool:
+        """Whether it lacks even a header. Ask once it has been read."""
+        if self._sheet is not None:
+            return self._sheet.is_blank
+        lines = self._copy.lines(self._reading.encoding)
+        return not any(map(str.strip, itertools.islice(lines, self._reading.skip_first, None)))
+
     def _rows(self) -> Iterator[FileRow]:
         reading = self._reading
         if not self._is_workbook:

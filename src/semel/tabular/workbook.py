@@ -77,6 +77,10 @@ class Sheet:
         ) as error:
             raise InvalidInput(f"it cannot be read as xlsx, ods or xls ({error!s:.200})") from None
 
+    @property
+    def is_blank(self) -> bool:
+        return self._sheet is None
+
     def _choose(self, sheets: Iterator[CalamineSheet]) -> CalamineSheet | None:
         fitting: list[str] = []
         chosen, misses = None, []

@@ -148,6 +148,8 @@ class Files:
             if not (row.fault or row.is_json or row.above_header):
                 layout = layout or Layout(table, row, references, self._action, *columns)
                 layout.see(row)
+        if layout is None and table.is_blank():  # it would show that nothing at all has happened
+            raise InvalidInput(f"{copy.name} is empty, as after a failed download")
         for row in table:
             if row.fault:
                 hint = "to leave out a total or a footer, pass --skip-last"
