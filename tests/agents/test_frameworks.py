@@ -162,11 +162,23 @@ async def test_a_held_call_pauses_the_agent_and_either_side_can_approve(app, fra
     assert (bank.paid, turn.paused) == ([("A7", 500)], None) and "refunded 1" in turn.told[-1]
 
 
-async def test_a_rejected_call_does_not_run(app, framework):
+async def test_a_rejected_call_is_cancelled_and_the_user_may_think_again(app, framework):
     bank = Bank()
     agent = framework(app.tools(approval=["refund"]), [bank.refund])
     turn = await agent.resume((await agent.say("Refund A7", [[REFUND]])).paused, False)
     assert (bank.paid, turn.paused) == ([], None)
+    assert [command.state for command in await app.list()] == ["cancelled"]
+    await agent.resume((await agent.say("Do refund it after all", [[REFUND]])).paused)
+    assert bank.paid == [("A7", 500)]
+
+
+async def test_an_answer_without_a_name_is_not_one_of_two_people(app, framework):
+    bank = Bank()
+    agent = framework(app.tools(approval={"refund": semel.Approval(people=2)}), [bank.refund])
+    turn = await agent.say("Refund A7", [[REFUND]])
+    await app.approve((await app.list())[0].id, actor="ann")
+    await agent.resume(turn.paused)
+    assert (bank.paid, [command.state for command in await app.list()]) == ([], ["held"])
 
 
 async def test_a_call_that_the_console_cancelled_does_not_run_when_the_agent_approves(

@@ -8,7 +8,10 @@ import pydantic
 import pytest
 
 import semel
+from semel.agents import calling
 from semel.agents.arguments import Arguments
+from semel.app import binding_of
+from semel.operations.pruning import prune
 
 
 @pytest.fixture
@@ -79,6 +82,24 @@ async def test_a_check_settles_a_doubt(app):
     chat.error = None
     assert "Done." in await chat.calls("A8")
     assert [order for order, *_ in chat.paid] == ["A7", "A8", "A8"]
+
+
+async def test_other_words_are_held_when_the_check_that_they_waited_for_says_yes(app, monkeypatch):
+    chat, is_awaited = Chat(guard := app.tools()), asyncio.Event()
+
+    @guard.check("refund")
+    async def find(ctx):
+        await is_awaited.wait()
+        return semel.Happened({})
+
+    chat.error = TimeoutError()
+    with monkeypatch.context() as patch:
+        patch.setattr(calling, "_CHECK_SECONDS", 0)
+        assert "may have happened" in await chat.calls()
+    changes = calling._changes
+    monkeypatch.setattr(calling, "_changes", lambda *args: is_awaited.set() or changes(*args))
+    assert "waits for a person" in await chat.calls("A-7")
+    assert [command.state for command in await app.list()] == ["succeeded", "held"]
 
 
 async def test_a_receipt_for_a_failure_does_not_vouch_for_the_success_that_follows(app):
@@ -156,6 +177,17 @@ async def test_a_budget_binds_each_conversation_and_parallel_calls(app):
     assert "zero or more" in await chat.calls(cents=-500)
     assert "Done." in await chat.calls(cents=200) and "Over budget" in await chat.calls(cents=1)
     assert "Done." in await Chat(guard, "chat-2").calls()
+
+
+async def test_what_a_conversation_has_spent_is_forgotten_with_its_last_call(app):
+    guard = app.tools(cost={"refund": {"cents": 5}}, budgets={"cents": 5}, approval=["other"])
+    ended, going_on, engine = Chat(guard), Chat(guard, "chat-2"), await binding_of(app).ready()
+    await ended.calls(), await going_on.calls()
+    await guard.call(lambda: None, {}, conversation="chat-2", history=[], name="other")
+    await prune(engine, -1)
+    assert "Over budget" in await ended.calls("A8")
+    await prune(engine, -1, forget_keys=True)
+    assert "Done." in await ended.calls("A8") and "Over budget" in await going_on.calls("A8")
 
 
 async def test_a_paused_tool_waits_and_pruning_and_erasing_bring_no_repeat(app):

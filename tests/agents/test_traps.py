@@ -135,6 +135,31 @@ async def test_content_that_a_tool_adds_is_not_the_user_speaking(app):
     assert paid == [5, 6]
 
 
+async def test_approving_other_arguments_leaves_nothing_held(app):
+    paid = []
+
+    async def pay(cents: int) -> None:
+        paid.append(cents)
+
+    agent = PydanticAi(app.tools(approval=["pay"]), [pay])
+    asked, history = (await agent.say("Pay", [[PAY]])).paused
+    answers = {
+        asked.approvals[0].tool_call_id: pydantic_ai.ToolApproved(override_args={"cents": 4})
+    }
+    results = pydantic_ai.DeferredToolResults(approvals=answers)
+    await agent._run(None, history, deferred_tool_results=results)
+    assert (paid, await states(app)) == ([4], ["cancelled", "succeeded"])
+
+
+async def test_an_image_that_a_tool_returns_as_a_dict_stays_an_image(app):
+    async def pay(cents: int) -> dict:
+        return {"type": "image", "image_url": "data:image/png;base64,AAAA"}
+
+    agent = OpenAi(app.tools(), [pay])
+    await agent.say("Pay", [[PAY]])
+    assert [part["type"] for part in agent.history[2]["output"]] == ["input_image", "input_text"]
+
+
 async def test_approving_the_sdks_own_question_does_not_lift_the_hold_behind_a_doubt(app):
     paid = []
 

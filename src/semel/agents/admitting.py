@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from semel.agents.arguments import Arguments
-from semel.agents.model import Call, conversation_of, number_of, receipt_of, scope_of
+from semel.agents.extension import scope_of
+from semel.agents.model import Call, conversation_of, number_of, receipt_of
 from semel.agents.rules import Rule, with_arguments
 from semel.core import approval, budgets, decisions
 from semel.core.amounts import Amount
@@ -85,7 +86,8 @@ class Admission:
             return True
         # A failure did nothing, so its own command is tried again.
         is_over = latest.state in FINISHED and (latest.state != State.FAILED or _is_closed(latest))
-        return is_over and self.call.has_seen(receipt_of(latest))
+        signs = filter(None, (receipt_of(latest), _rejected_call(latest)))
+        return is_over and any(map(self.call.has_seen, signs))
 
     def draft(self, latest: Record | None, *, is_new: bool) -> Draft:
         number = (number_of(latest) if latest else 0) + is_new
@@ -155,11 +157,13 @@ class Admission:
         is_ours = call.id in asked or (
             door.get("held_for") == _BY_POLICY and not record.facts.over_budget
         )
-        if call.decision and is_ours:
-            by = Signature(call.decision.actor, call.decision.note)
-            if not call.decision.approves:
+        if (said := call.decision) and is_ours:
+            by = Signature(said.actor or said.framework, said.note)
+            # Whoever gave no name could approve once more under their own, and pass for two people.
+            name = said.actor if record.facts.people > 1 else by.actor
+            if not said.approves:
                 decisions.call_off(record, Stop.CANCELLED, by, now)
-            elif record.state == State.HELD and not approval.why_not_approve(record, by.actor):
+            elif record.state == State.HELD and not approval.why_not_approve(record, name):
                 decisions.approve(record, by, now)
         if record.state == State.HELD and call.id and call.id not in asked:
             door["asked"] = [*asked, call.id][-_ASKED_KEPT:]
@@ -170,6 +174,10 @@ def may_run(record: Record) -> bool:
     return not record.live and (
         is_open or (record.state == State.FAILED and not _is_closed(record))
     )
+
+
+def _rejected_call(record: Record) -> str | None:
+    return record.facts.door.get("rejected") if record.state == State.CANCELLED else None
 
 
 def _is_closed(record: Record) -> bool:

@@ -8,15 +8,16 @@ import contextvars
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from semel.agents import telling
+from semel.agents import rejecting, telling
 from semel.agents.admitting import Admission, Around, may_run
 from semel.agents.arguments import Arguments, Schema
 from semel.agents.model import Answer, Call, HandedBack, as_json
 from semel.agents.rules import Rules
+from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.record import Record
 from semel.core.rule import WAITING, State
-from semel.kernel import Binding, Context, Engine, Executor, Session, in_place
+from semel.kernel import Binding, Context, Engine, Executor, Session, commands_by_id, in_place
 from semel.loops import on_loop
 
 # For a parallel call to end, or a dead worker's attempt to be given up. Longer than a lease.
@@ -118,6 +119,13 @@ class Caller:
     def hold_sync(self, call: Call) -> Record | None:
         return self._binding.block_on(self.hold(call))
 
+    async def reject(
+        self, conversation: str, tool: str, rejected: rejecting.Rejected, by: Signature
+    ) -> None:
+        """Cancel what waits for an answer that was no. If that fails, it merely goes on waiting."""
+        with contextlib.suppress(Unavailable, ShuttingDown):
+            await rejecting.cancel(await self._binding.ready(), conversation, tool, rejected, by)
+
     async def _admit(self, call: Call, *, only_to_hold: bool = False) -> _Work | Answer:
         """What to run, or else the answer. Nothing has begun either way."""
         engine, rule = await self._binding.ready(), self.rules.of(call.tool)
@@ -152,6 +160,7 @@ class Caller:
     async def _settled(self, engine: Engine, executor: Executor, admission: Admission) -> Around:
         """Wait while it cannot be told whether the same work, or other words for it, happened."""
         ends_at = engine.host.monotonic() + _WAIT_SECONDS
+        awaited: set[str] = set()
         while True:
             latest, others = await engine.ledger.read(admission.look, quick=True)
             # The model may well want several different calls at once.
@@ -160,7 +169,8 @@ class Caller:
             open_ = [r for r in (latest, *others) if r and _will_be_told(engine, r)]
             left = ends_at - engine.host.monotonic()
             if not open_ or not await _changes(engine, open_[0], left):
-                return Around(latest, others)
+                return Around(latest, others or await _found_to_have_happened(engine, awaited))
+            awaited.update(record.id for record in others)
 
     async def _answer(self, work: _Work, record: Record) -> Answer | None:
         """None if a parallel call has begun the command first."""
@@ -181,6 +191,12 @@ def _will_be_told(engine: Engine, record: Record) -> bool:
     has_check = engine.worker and (action := engine.action_of(record)) and action.check
     is_unasked = record.state == State.IN_DOUBT and not record.facts.asked
     return record.state == State.RUNNING or bool(is_unasked and has_check)
+
+
+async def _found_to_have_happened(engine: Engine, ids: set[str]) -> list[Record]:
+    """The model made its call without knowing of these, so it may be their work in other words."""
+    found = await engine.ledger.read(lambda tx: commands_by_id(tx, ids), quick=True) if ids else []
+    return [record for record in found if record.facts.confirmed]
 
 
 async def _changes(engine: Engine, record: Record, seconds: float) -> Record | None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from semel.agents.extension import PREFIX
-from semel.agents.model import conversation_of, scope_of
+from semel.agents.extension import IS_A_TOOL, OF_ONE, scope_of
+from semel.agents.model import conversation_of
 from semel.core.record import Record
 from semel.kernel import (
     AppLedger,
@@ -18,8 +18,6 @@ from semel.kernel import (
 )
 
 CALLS_SHOWN = 500
-_IS_A_TOOL = f"action >= '{PREFIX}' AND action < '{PREFIX[:-1]};'"  # ';' follows ':'
-OF_ONE = f"/*by semel_by_subject*/ WHERE subject = ? AND app = ? AND {_IS_A_TOOL}"
 _DIGITS = 8
 
 
@@ -63,7 +61,7 @@ class Windows:
         app, prefix = self._app.registry.name, f"{actor}#"
         latest = await select_commands(
             tx,
-            f"/*by semel_by_key*/ WHERE key >= ? AND key < ? AND app = ? AND {_IS_A_TOOL}"
+            f"/*by semel_by_key*/ WHERE key >= ? AND key < ? AND app = ? AND {IS_A_TOOL}"
             " ORDER BY key DESC LIMIT 1",
             *(f"{prefix}0", past_keys_beginning(f"{prefix}0"), app),
         )

@@ -149,10 +149,10 @@ def _decided(call: Call, record: Record | None) -> Call:
         return call
     match answer:
         case {"decisions": [{"type": "approve" | "reject" as kind} as said]}:
-            by = said.get("actor") or "langchain"
-            return dataclasses.replace(
-                call, decision=Decision(kind == "approve", by, said.get("message"))
+            answer = Decision(
+                kind == "approve", "langchain", said.get("actor"), said.get("message")
             )
+            return dataclasses.replace(call, decision=answer)
     return call
 
 

@@ -19,20 +19,24 @@ from agents import (
 from agents.function_schema import function_schema
 from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from semel.agents import telling
 from semel.agents.calling import Caller
 from semel.agents.guard import caller_of
 from semel.agents.history import seen_in_messages
 from semel.agents.model import Answer, Call, Decision, checked_conversation
+from semel.agents.rejecting import asked_about
+from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput
 from semel.core.explaining import explain
 from semel.core.options import checks_options
+from semel.core.record import Record
 from semel.core.rule import State
 
 _HOW = "give semel.agents.openai a function such as conversation=lambda run: run.context.chat"
-_PARTS = (ToolOutputText, ToolOutputImage, ToolOutputFileContent)
+_Part = ToolOutputText | ToolOutputImage | ToolOutputFileContent
+_PART = TypeAdapter[_Part](_Part)
 
 
 @checks_options("semel.agents.openai")
@@ -84,6 +88,7 @@ class _Guarded:
     def copy(self) -> FunctionTool:
         guarded = copy.copy(self._tool)
         guarded.on_invoke_tool, guarded.needs_approval = self._invoke, self._needs_approval
+        guarded.is_enabled = self._is_enabled
         guarded.output_json_schema = None  # the model may get semel's words in place of a result
         guarded._output_type_adapter = None  # noqa: SLF001
         # Its own words would invite the model to try again.
@@ -106,6 +111,22 @@ class _Guarded:
             id if self._pause else None,
             Decision(True, "openai-agents") if is_approved else None,
         )
+
+    async def _is_enabled(self, run: RunContextWrapper[Any], agent: Any) -> bool:
+        """It is asked before each turn, and is all that the SDK calls after a rejection."""
+
+        def rejected(record: Record) -> str | None:
+            answers = {run.is_tool_approved(self._tool.name, id): id for id in asked_about(record)}
+            return None if True in answers else answers.get(False)
+
+        # Most runs have no answers, and must not cost a read for each tool and turn.
+        if self._pause and getattr(run, "_approvals", True):
+            conversation = checked_conversation(self._conversation(run), _HOW)
+            by = Signature("openai-agents", "It was rejected.")
+            await self._caller.reject(conversation, self._tool.qualified_name, rejected, by)
+        own = self._tool.is_enabled
+        is_on = own(run, agent) if callable(own) else own
+        return bool(await is_on if inspect.isawaitable(is_on) else is_on)
 
     async def _needs_approval(
         self, run: RunContextWrapper[Any], given: dict[str, Any], id: str
@@ -133,10 +154,19 @@ class _Guarded:
         )
 
 
+def _is_a_part(value: Any) -> bool:
+    """The SDK takes a dict for one too, and would show the model an image as an image."""
+    try:
+        is_meant = isinstance(value, _Part) or (isinstance(value, dict) and "type" in value)
+        return is_meant and bool(_PART.validate_python(value))
+    except ValidationError:
+        return False
+
+
 def _result(answer: Answer) -> Any:
     if not answer.returned:
         return answer.text
     parts = answer.value if isinstance(answer.value, list | tuple) else [answer.value]
-    if parts and all(isinstance(part, _PARTS) for part in parts):
+    if parts and all(map(_is_a_part, parts)):
         return [*parts, ToolOutputText(text=answer.text)]
     return f"{answer.value}\n\n{answer.text}"

@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic_ai import DeferredToolRequests, RunContext, exceptions, messages
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 
 from semel.agents.calling import Caller
@@ -27,7 +28,10 @@ from semel.agents.model import (
     as_json,
     checked_conversation,
 )
+from semel.agents.rejecting import asked_about
+from semel.core.decisions import Signature
 from semel.core.options import checks_options
+from semel.core.record import Record
 from semel.core.rule import State
 from semel.core.signals import Refused, Unknown
 
@@ -59,6 +63,30 @@ class _Guarding(AbstractCapability[Any]):
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        for part in ctx.messages[-1].parts if ctx.messages else ():
+            if isinstance(part, messages.ToolReturnPart) and part.outcome == "denied":
+                await self._reject(ctx, part.tool_name, part.tool_call_id, str(part.content))
+        return request_context
+
+    async def _reject(
+        self, ctx: RunContext[Any], tool: str, id: str, why: str, *, but: str | None = None
+    ) -> None:
+        def rejected(record: Record) -> str | None:
+            return id if id in asked_about(record) and record.id != but else None
+
+        if not self.caller.rules.is_read(tool):
+            by = Signature("pydantic-ai", why)
+            await self.caller.reject(self._conversation_of(ctx), tool, rejected, by)
+
+    def _conversation_of(self, ctx: RunContext[Any]) -> str:
+        chosen = (
+            self.conversation(ctx) if self.conversation else _unless_made_up(ctx.conversation_id)
+        )
+        return checked_conversation(chosen, _HOW)
 
     async def on_tool_execute_error(
         self, ctx: RunContext[Any], *, error: Exception, **_: Any
@@ -94,6 +122,9 @@ class _Guarding(AbstractCapability[Any]):
 
         ours = self._call(ctx, call, tool_def, args)
         answer = await self.caller.call(ours, tool, _kept)
+        if ours.decision and answer.record:  # with `override_args`, another command was asked about
+            why = "Other arguments were approved in its place."
+            await self._reject(ctx, call.tool_name, call.tool_call_id, why, but=answer.record.id)
         if ours.id and answer.record and answer.record.state == State.HELD:
             raise exceptions.ApprovalRequired(
                 {"semel": answer.record.id, "reason": answer.record.reason}
@@ -103,9 +134,6 @@ class _Guarding(AbstractCapability[Any]):
     def _call(
         self, ctx: RunContext[Any], call: messages.ToolCallPart, tool: ToolDefinition, args: Any
     ) -> Call:
-        chosen = (
-            self.conversation(ctx) if self.conversation else _unless_made_up(ctx.conversation_id)
-        )
         said = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, dict) else {}
         can_pause = self.pause or (self.pause is None and _can_defer(ctx))
         schema = tool.parameters_json_schema
@@ -113,13 +141,13 @@ class _Guarding(AbstractCapability[Any]):
             (args,) = args.values()  # a lone parameter that is a model is shown as its fields
         return Call(
             call.tool_name,
-            checked_conversation(chosen, _HOW),
+            self._conversation_of(ctx),
             args,
             call.args_as_dict(),
             schema,
             seen_before_user(ctx.messages, _is_users, _returns_in),
             call.tool_call_id if can_pause else None,
-            Decision(True, said.get("actor") or "pydantic-ai") if ctx.tool_call_approved else None,
+            Decision(True, "pydantic-ai", said.get("actor")) if ctx.tool_call_approved else None,
         )
 
 
@@ -145,7 +173,8 @@ def _is_users(message: messages.ModelMessage) -> bool:
 
 
 def _returns_in(message: messages.ModelMessage) -> str:
-    return " ".join(str(getattr(part, "content", "")) for part in message.parts)
+    names = ("content", "tool_call_id")
+    return " ".join(str(getattr(part, name, "")) for part in message.parts for name in names)
 
 
 def _as_evidence(error: Exception) -> BaseException:

@@ -25,7 +25,8 @@ class Decision(NamedTuple):
     """A person's answer, given through the framework's own approval."""
 
     approves: bool
-    actor: str
+    framework: str
+    actor: str | None = None
     note: str | None = None
 
 
@@ -65,11 +66,6 @@ def conversation_of(record: Record) -> str:
 
 def number_of(record: Record) -> int:
     return int(record.key.rpartition("/")[2])
-
-
-def scope_of(conversation: str) -> str:
-    """Of its budgets."""
-    return f"conversation/{conversation}"
 
 
 def receipt_of(record: Record) -> str:

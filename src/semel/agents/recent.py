@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from semel.agents.conversations import CALLS_SHOWN, OF_ONE
-from semel.agents.extension import PREFIX
-from semel.agents.model import scope_of
+from semel.agents.conversations import CALLS_SHOWN
+from semel.agents.extension import OF_ONE, PREFIX, scope_of
 from semel.kernel import Tx, spending
 
 _CALLS_SEARCHED = 500  # of each tool, for one page

@@ -239,6 +239,19 @@ async def used_in(tx: Tx, app: str, scope: str) -> dict[str, float]:
     return {budget: plain(used) for budget, used in await tx.rows(sql, scope, app)}
 
 
+async def lock_scopes(tx: Tx, scopes: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Of these pairs of app and scope, those that have totals, which cannot change from now on."""
+    sql = "SELECT app, scope, budget FROM semel_spending WHERE scope IN (?*)"
+    found = await tx.rows(sql, [scope for _, scope in scopes]) if scopes else []
+    if found := [row for row in found if (row[0], row[1]) in scopes]:
+        await tx.lock({lock_name(app, budget) for app, _, budget in found})
+    return {(app, scope) for app, scope, _ in found}
+
+
+async def forget_scope(tx: Tx, app: str, scope: str) -> None:
+    await tx.run("DELETE FROM semel_spending WHERE scope = ? AND app = ?", scope, app)
+
+
 async def declared(tx: Tx, app: str) -> dict[str, Budget]:
     sql = "SELECT name, cap, every, timezone, per, when_over FROM semel_budgets WHERE app = ?"
     found = await tx.rows(sql, app)
