@@ -177,6 +177,23 @@ async def test_approving_the_sdks_own_question_does_not_lift_the_hold_behind_a_d
     assert "waits for a person" in turn.told[-1]
 
 
+@pytest.mark.parametrize(("approves", "inner"), [(True, "succeeded"), (False, "cancelled")])
+async def test_an_agent_that_serves_as_a_tool_is_not_done_when_it_pauses(app, approves, inner):
+    paid, guard = [], app.tools(approval=["pay"])
+
+    async def pay(cents: int) -> None:
+        paid.append(cents)
+
+    clerk = OpenAi(guard, [pay])
+    clerk.script[:] = [[PAY]]
+    agent = OpenAi(guard, [clerk.agent.as_tool("clerk", "Pays.")])
+    turn = await agent.say("Pay", [[("clerk", {"input": "Pay"})]])
+    assert await states(app) == ["pending", "held"]
+    turn = await agent.resume(turn.paused, approves)
+    assert (paid, await states(app)) == ([5] * approves, ["succeeded", inner])
+    assert turn.told[0].startswith("ok\n\n[semel: Done.")
+
+
 def test_a_hosted_tool_is_not_passed_off_as_guarded():
     guard, search = semel.App("shop").tools(), agents.WebSearchTool()
     with pytest.raises(semel.InvalidInput, match="web_search is no function tool"):

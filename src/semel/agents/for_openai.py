@@ -16,6 +16,7 @@ from agents import (
     ToolOutputImage,
     ToolOutputText,
 )
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.function_schema import function_schema
 from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
@@ -25,7 +26,7 @@ from semel.agents import telling
 from semel.agents.calling import Caller
 from semel.agents.guard import caller_of
 from semel.agents.history import seen_in_messages
-from semel.agents.model import Answer, Call, Decision, checked_conversation
+from semel.agents.model import Answer, Call, Decision, Paused, checked_conversation
 from semel.agents.rejecting import asked_about
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput
@@ -149,9 +150,16 @@ class _Guarded:
         except (ValueError, RecursionError) as error:
             return telling.refused(f"its arguments are not valid: {explain(error)}")
         call = replace(call, conversation=conversation)
-        return _result(
-            await self._caller.call(call, lambda: self._tool.on_invoke_tool(run, arguments))
-        )
+        return _result(await self._caller.call(call, lambda: self._run(run, arguments)))
+
+    async def _run(self, run: ToolContext[Any], arguments: str) -> Any:
+        value = await self._tool.on_invoke_tool(run, arguments)
+        # An agent that serves as a tool returns when it pauses too, and is then called again.
+        scope = get_agent_tool_state_scope(run)
+        inner = run.tool_call and peek_agent_tool_run_result(run.tool_call, scope_id=scope)
+        if getattr(inner, "interruptions", None):
+            raise Paused(value)
+        return value
 
 
 def _is_a_part(value: Any) -> bool:
@@ -164,6 +172,8 @@ def _is_a_part(value: Any) -> bool:
 
 
 def _result(answer: Answer) -> Any:
+    if answer.handed_back is not None:
+        return answer.handed_back.deliver()
     if not answer.returned:
         return answer.text
     parts = answer.value if isinstance(answer.value, list | tuple) else [answer.value]

@@ -89,7 +89,7 @@ class HandedBack(Exception):
 class Paused(HandedBack, Retry):
     """The framework will call it again, as after an interrupt."""
 
-    def __init__(self, outcome: BaseException) -> None:
+    def __init__(self, outcome: Any) -> None:
         Retry.__init__(self, "The tool paused its agent, and waits to be called again.", after=0)
         self.outcome = outcome
 
