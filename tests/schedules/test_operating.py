@@ -47,6 +47,7 @@ async def test_an_operator_sees_holds_releases_and_removes_one(url, clock):
         ticks = [c for c in await app.list(state="pending") if c.action.startswith("semel.sch")]
         with pytest.raises(semel.InvalidInput, match="hold the schedule"):
             await app.cancel(ticks[0].id)
+        assert "before its time" in await cli(url, "retry", ticks[0].id, status=2)
         await app.drain()
     assert "pay is held" in await cli(url, "schedule", "hold", "pay", "--note", "audit")
     await payroll.work_at(clock, "2020-01-02T09:00:01")

@@ -229,3 +229,37 @@ async def test_a_crash_test_finds_an_undo_that_is_wrongly_declared_idempotent():
 
     with pytest.raises(AssertionError, match=r"duplicate: semel\.undo:charge had refund: 2"):
         await crash_test(order, effects=lambda: dict(effects))
+
+
+async def test_erasing_spares_what_an_undo_may_yet_need(app):
+    shop, basket = with_a_basket(app, undo=True)
+    shop.script["reserve"] = [None, ConnectionError("no answer")]
+    shop.script["refund"] = [semel.Refused("not now")]
+    async with app:
+        command = await basket.once("b", subject="ann").submit()
+        later = await reaches(app, shop.reserve, "later", "pending")
+        await app.erase("ann")  # while a workflow above them may still fail
+        await app.retry(later.id)
+        await reaches(app, shop.reserve, "later", "in_doubt")
+        await app.cancel(command.id)
+        await app.drain()
+        await app.erase("ann")  # while their undoing waits for that doubt
+        await app.resolve(later.id, semel.DidNotHappen())
+        await shop.undone(command)
+        assert len((await app.erase("ann")).unfinished) == 2  # the charge, and its failed refund
+        await app.retry((await app.get(shop.refund, CHARGE)).id)
+        await app.drain()
+        assert (await app.erase("ann")).unfinished == ()
+    assert shop.effects[3:] == UNDONE[::-1]
+
+
+@on_sqlite
+async def test_a_failed_undo_is_retried_without_the_ledgers_keys(url, cli):
+    shop = Shop(app := semel.App("shop", url=url, encryption_keys=["a" * 32]))
+    shop.script["refund"] = [semel.Refused("not now")] * 2
+    async with app:
+        undoing = await shop.undone(await shop.failed_checkout())
+        for command in (await app.get(shop.refund, CHARGE), undoing):
+            await cli("retry", command.id, url=url)
+            finished = await app.wait(undoing.id)
+    assert (finished.result, shop.effects) == (2, DONE + UNDONE[::-1])

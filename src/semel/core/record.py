@@ -93,6 +93,7 @@ class Facts:
     retried_with_step: bool = False  # its latest retry followed from that of a step
     undoing: str | None = None  # the `semel.undo` workflow that covers it, which makes it final
     undo: str | None = None  # the command that undoes it
+    undoes: str | None = None  # of an undo or an undoing: as in its arguments, but not encrypted
     behind: str | None = None  # of an undo: the one that goes before it
     keeps_lane: bool = False  # it has finished, but holds its lane until it is undone
     people: int = 0  # how many named people must approve it; 0 if anyone may

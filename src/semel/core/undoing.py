@@ -20,7 +20,7 @@ def is_failed_undo(record: Record) -> bool:
 
 def subject_of(record: Record) -> str | None:
     """The id of the command that an undo, or a whole undoing, is about."""
-    subject: str | None = plain(record.args or "{}").get("command")
+    subject: str | None = record.facts.undoes or plain(record.args or "{}").get("command")
     return subject
 
 

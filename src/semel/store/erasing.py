@@ -13,6 +13,7 @@ from semel.core.identity import HOOK_PREFIX
 from semel.core.pruning import drop_payloads
 from semel.core.record import Record
 from semel.core.rule import FINISHED
+from semel.core.undoing import is_failed_undo
 from semel.store import audit, journal, pruning, relatives, rows
 from semel.store.database import Batch, Tx
 from semel.store.extensions import EXTENSIONS
@@ -58,15 +59,23 @@ def _is_over(record: Record) -> bool:
 async def _not_needed(tx: Tx, records: list[Record]) -> list[Record]:
     """An unfinished workflow reads its steps' results again, and a hook or an undo its command."""
     workflows = await relatives.asker_ids(tx, records)
-    undos = {record.facts.undo for record in records if record.facts.undo}
+    undos = {id for record in records for id in (record.facts.undo, record.facts.undoing) if id}
     related = await rows.by_ids(tx, undos.union(*workflows.values()))
-    busy = {record.id for record in related if not _is_over(record)}
-    awaited = await pruning.awaiting_a_hook(tx, [record.id for record in records])
+    busy = {record.id for record in related if not _is_over(record) or _is_still_owed(record)}
+    needed = {record.id for record in records if _is_still_owed(record)}
+    needed |= await pruning.awaiting_a_hook(tx, [record.id for record in records])
+    needed |= await pruning.below_a_workflow_that_may_undo(tx, records, lambda w: not _is_over(w))
     return [
         record
         for record in records
-        if busy.isdisjoint([*workflows[record.id], record.facts.undo]) and record.id not in awaited
+        if busy.isdisjoint([*workflows[record.id], record.facts.undo, record.facts.undoing])
+        and record.id not in needed
     ]
+
+
+def _is_still_owed(undo: Record) -> bool:
+    """Without its data nobody could retry a refund that has failed."""
+    return is_failed_undo(undo) and not undo.facts.dismissed
 
 
 async def _erase(session: Session, records: list[Record], new: list[Record], by: Signature) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -150,11 +151,13 @@ async def _not_needed_for_undoing(tx: Tx, records: list[Record]) -> list[Record]
     unfinished = {undo.id for undo in found if _can_run_again(undo)}
     needed = {r.id for r in records if {r.facts.undoing, r.facts.undo} & unfinished}
     needed |= {r.id for r in records if r.action == UNDO_ACTION and _can_run_again(r)}
-    needed |= await _below_a_workflow_that_may_undo(tx, records)
+    needed |= await below_a_workflow_that_may_undo(tx, records, _can_run_again)
     return [record for record in records if record.id not in needed]
 
 
-async def _below_a_workflow_that_may_undo(tx: Tx, records: list[Record]) -> set[str]:
+async def below_a_workflow_that_may_undo(
+    tx: Tx, records: list[Record], may_yet_fail: Callable[[Record], bool]
+) -> set[str]:
     steps_of: defaultdict[str, set[str]] = defaultdict(set)
     reached, seen, level = list(records), {record.id for record in records}, records
     while level:
@@ -164,7 +167,7 @@ async def _below_a_workflow_that_may_undo(tx: Tx, records: list[Record]) -> set[
         above = steps_of.keys() - seen
         level = await rows.by_ids(tx, above) if above else []
         reached, seen = reached + level, seen | above
-    workflows = [r for r in reached if r.id in steps_of and _can_run_again(r)]
+    workflows = [r for r in reached if r.id in steps_of and may_yet_fail(r)]
     if not workflows:
         return set()
     known, below = await policy.current(tx), set[str]()

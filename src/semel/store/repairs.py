@@ -35,9 +35,9 @@ async def retry(
         extension.check_retry(record, corrected=args is not None)
     ancestors = await relatives.ancestors(session, record)
     _require_free(record, ancestors)
+    if args is not None and record.action.startswith("semel."):
+        raise NotAllowed(f"{named(record)} is one of semel's own commands, and cannot be corrected")
     if is_part_of_undoing(record):
-        if args is not None:
-            raise NotAllowed(f"{named(record)} is about one command, and cannot be corrected")
         return await _retry_undo(session, record, by, force)
     decisions.require_retryable(record, force, args, by)
     if why := await _undone_step(session, record):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from semel.core.errors import NotAllowed
 from semel.core.limits import cut_reason
 from semel.core.record import Record
+from semel.core.rule import State
 from semel.store.database import Row, Tx
 from semel.store.extensions import Extension, Transaction
 
@@ -148,6 +149,13 @@ class SchedulesExtension(Extension[None]):
         if not held:
             return []
         return [f"Schedules held until `semel schedule release NAME`: {', '.join(held)}."]
+
+    def check_retry(self, record: Record, *, corrected: bool) -> None:
+        if TICK in record.facts.door and record.state == State.PENDING and not record.attempt:
+            raise NotAllowed(
+                f"{record.action} {record.key!r} cannot be retried: its schedule would fire "
+                "before its time; submit the action under a key of your own instead"
+            )
 
     def check_cancel(self, record: Record) -> None:
         if TICK in record.facts.door:

@@ -111,6 +111,7 @@ async def begin(session: Accepting, root: Record, by: Signature) -> Record:
     walk = (await session.load([accepted.id])).get(accepted.id, accepted)
     if walk.state != State.PENDING or walk.attempt or root.facts.undoing == walk.id:
         return walk
+    walk.facts.undoes = root.id
     above = await relatives.workflows_above(session, root)
     earlier = await session.load(filter(None, [root.facts.undoing]))
     undoing.include(root, walk.id, by, session.now)
@@ -164,6 +165,7 @@ async def accept_undos(session: Accepting, walk: Record, covered: Sequence[Recor
     undos = await _queue(session, await _accept_about(session, pairs))
     for (_, record), undo in zip(pairs, undos, strict=True):
         undoing.assign(record, undo, session.now)
+        undo.facts.undoes = record.id
         approval.add_requesters(undo, [record.actor])
 
 
