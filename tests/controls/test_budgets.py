@@ -214,3 +214,38 @@ async def test_a_door_may_cap_any_scope(app, bank):
         await payout.once("outside").run(cents=500)
         used = await engine.ledger.read(lambda tx: spending.used_in(tx, "shop", "chat/7"))
     assert used == {"cents": 60}
+
+
+@pytest.mark.parametrize(
+    ("corrected", "used"), [({"cents": 500}, 500), ({"seller": "s2"}, 100)], ids=["raised", "moved"]
+)
+async def test_a_corrected_workflows_children_draw_on_its_new_cost(app, bank, corrected, used):
+    app.budget("cents", cap=500)
+    payout, bank.script = bank.declare(app), {"pay/k/s1": [semel.Refused("no")]}
+
+    @app.workflow(cost=lambda cents: {"cents": cents})
+    async def pay(ctx, cents: int, seller: str) -> None:
+        await payout.once(ctx.child_key(seller)).run(cents, seller)
+
+    async with app:
+        failed = await outcome(pay, "k", cents=100, seller="s1")
+        await app.retry(failed.id, args=corrected)
+        assert (await app.wait(failed.id)).state == "succeeded"
+        assert bank.total == (await app.budgets())[0]["used"] == used
+
+
+async def test_what_a_workflow_paid_yesterday_is_no_part_of_a_cost_raised_today(shop, bank):
+    shop.budget("cents", cap=500, every="day", over="refuse")
+    payout, bank.script = bank.declare(shop), {"pay/k/it": [semel.Refused("no")]}
+
+    @shop.workflow(cost=lambda cents: {"cents": cents})
+    async def pay(ctx, cents: int) -> None:
+        await payout.once(ctx.child_key("it")).run(cents)
+
+    async with sandbox(shop) as clock:
+        failed = await outcome(pay, "k", cents=100)
+        await clock.advance("1d")
+        await shop.retry(failed.id, args={"cents": 500})
+        await clock.advance(0)
+        assert (await outcome(payout, "more", cents=100)).code == "over_budget"
+    assert bank.total == 500

@@ -96,9 +96,11 @@ def caps_of_children(workflow: Record) -> dict[str, Cap] | None:
     for budget, cap in own.items():
         cap["declared_by"] = workflow.action
         cap["prepaid"] = (caps[budget].get("prepaid", []) if budget in caps else []) + [
-            [charge["value"], charge["period"]]
-            for charge in facts.charges or ()
-            if (charge["scope"], charge["budget"]) == (APP_WIDE, budget)
+            [cost["value"], period]
+            for cost in facts.costs or ()
+            if (cost["scope"], cost["budget"]) == (APP_WIDE, budget)
+            for period in sorted({charge["period"] for charge in facts.charges or ()})
+            if charges.pays_all(facts.charges or (), period, cost)
         ]
     return (own if closed else caps | own) or None
 

@@ -7,6 +7,7 @@ return a charge, and take it again.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def period_of(cost: Cost, now: float) -> Period:
 def _covering(record: Record, cost: Cost, now: float) -> list[Charge]:
     """A repeat that the target deduplicates is paid for, unless it falls into a new period."""
     facts, period = record.facts, period_of(cost, now).start
-    return [
+    found = [
         charge
         for charge in facts.charges or ()
         if charge["held"]
@@ -54,6 +55,17 @@ def _covering(record: Record, cost: Cost, now: float) -> list[Charge]:
         and charge["value"] == cost["value"]
         and (charge.get("standing") or (charge["period"] == period and not _may_act_again(record)))
     ]
+    # Children may spend all of a workflow's raised cost now, so an earlier period pays no part.
+    periods = {charge["period"] for charge in found}
+    paid_in = next((p for p in sorted(periods) if pays_all(found, p, cost)), period)
+    return [charge for charge in found if charge["period"] == paid_in]
+
+
+def pays_all(charges: Iterable[Charge], period: float, cost: Cost) -> bool:
+    """Whether these charges took the whole cost from its own account in that period."""
+    account = (cost["scope"], cost["budget"], cost["value"], period)
+    own = (c for c in charges if (c["scope"], c["budget"], c["value"], c["period"]) == account)
+    return total(charge["amount"] for charge in own) >= exact(cost["amount"])
 
 
 def _may_act_again(record: Record) -> bool:
@@ -108,6 +120,14 @@ def keep(record: Record, attempt: int) -> None:
     for charge in record.facts.charges or ():
         if attempts.intersection(charge["attempts"]):
             charge["kept"] = True
+
+
+def return_share(child: Record, scope: str) -> None:
+    """Its workflow was corrected, and may want another child in place of one that did nothing."""
+    if child.state in DID_NOT_HAPPEN and not child.facts.moved_past:
+        for charge in child.facts.charges or ():
+            if charge["scope"] == scope:
+                charge.pop("kept", None)
 
 
 def settle(record: Record, now: float) -> Changes:

@@ -11,7 +11,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from semel.core import attempts, decisions
+from semel.core import attempts, budgets, charges, decisions
 from semel.core.approval import Demand
 from semel.core.attempts import AttemptResult, Outcome
 from semel.core.decisions import Signature
@@ -68,6 +68,7 @@ async def retry(
     for child in children:
         if args is not None:
             await _suspend(session, child, by)
+            charges.return_share(child, budgets.scope_of(record.id))
         elif record.state != State.HELD:
             await _resume(session, child, by)
         # A workflow may have learned of a failure in a way that no pass could mark.
@@ -190,8 +191,10 @@ async def _retry_as_asked(session: Session, draft: Draft, child: Record) -> None
         Signature(note="its workflow asked for it again"),
         child.facts.stop == Stop.STOPPED,
     )
+    workflow = await session.get(draft.parent or "")
+    if child.parent == workflow.id:  # whose cost a correction or a deploy may have changed
+        child.facts.caps = draft.caps or budgets.caps_of_children(workflow)
     if child.state in DID_NOT_HAPPEN:
-        workflow = await session.get(draft.parent or "")
         args = draft.args if changed else None
         demand = Demand(draft.exempt, requesters=tuple(workflow.facts.requesters))
         with contextlib.suppress(NotAllowed):
