@@ -3,7 +3,10 @@
 import pytest
 
 import semel
-from tests.plans.support import UNTIL_SOLD_OUT, Shop, log_of, phase, step, steps_of
+from tests.operations.conftest import cli  # noqa: F401
+from tests.plans.support import UNTIL_SOLD_OUT, Shop, log_of, phase, plan, step, steps_of
+from tests.privacy.conftest import stored  # noqa: F401
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("control", ["pause", "cancel"])
@@ -48,6 +51,8 @@ async def test_the_apps_cap_binds_steps_and_ticks_and_a_person_may_undo_a_run(sq
     shop.app.schedule(pay, "0 13 * * *", args={"cents": 11})
     clock.set("2020-01-01T12:00")
     async with shop.app:
+        (problem,) = (await shop.plans.check(plan(phase(step("pay", cents=11))))).problems
+        assert problem.text == "pay costs 11 cents, and the app's whole cap is 10"
         found = await shop.done(
             await shop.start(phase(*(step("pay", "skip", cents=n) for n in (3, 4, 5))))
         )
@@ -74,3 +79,53 @@ async def test_a_doubt_that_is_ruled_out_while_its_revert_waits_is_not_reverted(
         await shop.app.resume("semel.revert.banner")
         assert "'theirs' was never put up" in log_of(await shop.done(run))
     assert shop.removed == ["a"]
+
+
+async def test_whoever_starts_a_run_can_neither_approve_its_step_nor_correct_it(sqlite_url):
+    app = (shop := Shop(sqlite_url)).app
+    app.action(name="pay", approval=semel.Approval())(lambda ctx: shop.sent.append("paid"))
+    async with app:
+        run = await shop.start(phase(step("pay")))
+        (held,) = await eventually(lambda: app.list(state="held"))
+        with pytest.raises(semel.InvalidInput, match="requested or corrected by ann"):
+            await app.approve(held.id, actor="ann")
+        with pytest.raises(semel.InvalidInput, match="cannot be corrected"):
+            await app.retry(run, args={"of": "another"})
+        await app.approve(held.id, actor="bob")
+        await shop.done(run)
+    assert shop.sent == ["paid"]
+
+
+async def test_why_a_step_was_skipped_is_private_and_a_run_is_steered_without_keys(
+    url,
+    cli,  # noqa: F811
+    stored,  # noqa: F811
+):
+    app = semel.App("shop", url=url, encryption_keys=["a" * 32])
+
+    @app.action
+    async def pay(ctx) -> None:
+        raise semel.Refused("DE0212 is closed")
+
+    @app.workflow
+    async def payday(ctx) -> None:
+        await pay.once(ctx.child_key("pay"), subject="seller-7").run()
+
+    async def shown():
+        await app.drain()
+        return await app.plans.run(run)
+
+    async with app:
+        await app.plans.publish(plan(phase(step("payday", "skip"), until={"after": "1h"})))
+        run = (await app.plans.start("sale", key="k"))["id"]
+        await shown()
+        await cli("plan", "pause", run, url=url)
+        assert "DE0212" not in (await cli("plan", "show", run, url=url)).output
+        await cli("plan", "resume", run, url=url)
+        await app.plans.publish(plan(phase(step("payday", "skip"))))
+        waiting, run = run, (await app.plans.start("sale", key="k2"))["id"]
+        assert "DE0212 is closed" in (await shown())["reason"] and b"DE0212" not in stored()
+        await app.erase("seller-7")
+        assert "DE0212" not in (await shown())["reason"]
+        await cli("plan", "cancel", waiting, url=url)
+        assert (await app.plans.run(waiting))["state"] == "cancelled"

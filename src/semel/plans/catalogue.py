@@ -9,7 +9,7 @@ from semel.core.codec import untyped_payload
 from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound, Stale
 from semel.core.limits import checked_name
-from semel.core.payload import digests
+from semel.core.payload import digests, plain
 from semel.core.spelling import no_such
 from semel.kernel import Registry, Session, Tx, ticks
 from semel.plans import events, run, schedules, source
@@ -147,11 +147,11 @@ async def start_by_hand(
         payload = untyped_payload(event, "the event")
     why = f"by hand{f' by {by.actor}' if by.actor else ''}, under the key {key!r}"
     workflow = run.draft(session, plan, "by hand", key)
-    run_id = (await run.start(session, plan, workflow, why, payload)).id
+    run_id = (await run.start(session, plan, workflow, why, payload, by.actor)).id
     if (is_new := run_id == workflow.id) and plan.retired:  # a repeat still gets its answer
         raise NotAllowed(f"{plan.called} is retired; publish it again to start it")
     if not is_new and (row := await runs.get(session.tx, run_id)):
-        first, _ = json.loads(row.events_text).get("", (None, ()))
+        first, _ = plain(row.events_text).get("", (None, ()))
         already = f"the key {key!r} has already started a run of {plan.called}"
         events.require_same(_compared(first), _compared(payload and payload.text), already)
     return run_id, is_new

@@ -280,6 +280,10 @@ class _Check:
             if budget not in self.declared.budgets:
                 cause = no_such("budget", budget, self.declared.budgets)
                 self.problem(path, f"the cost of {action.name}: {cause}")
+            elif (whole := self.declared.registry.budgets[budget]).over == "refuse":
+                if whole.cap is not None and amount > (cap := amounts.plain(whole.cap)):
+                    costs = f"{action.name} costs {amount} {budget}"
+                    self.problem(path, f"{costs}, and the app's whole cap is {cap}")
             self.asked[budget].append(amount)
             self.first_to_ask.setdefault(budget, path)
         return cost

@@ -17,8 +17,9 @@ STEP, NOT_CANCELLABLE = "step", "kept"
 
 class PlansExtension(Extension[None]):
     private_columns = MappingProxyType(
-        {"semel_runs": ("reason", "events_text"), "semel_plan_log": ("words",)}
+        {"semel_runs": ("reason", "steps_text", "events_text"), "semel_plan_log": ("words",)}
     )
+    private_members = MappingProxyType({"steps_text": (runs.PROBLEMS,)})
     needs_a_person = MappingProxyType({"runs": runs.PAUSED})
 
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:

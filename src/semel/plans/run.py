@@ -14,7 +14,8 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from semel.core import decisions, identity, parking
+from semel.core import approval, decisions, identity, parking
+from semel.core.encrypted import PLACEHOLDER, PREFIX, is_encrypted
 from semel.core.errors import NotFound
 from semel.core.intake import Draft, new_record
 from semel.core.limits import cut_reason, storable
@@ -41,8 +42,11 @@ class ReachedStep:
 
 
 def steps_in(row: RunRow) -> dict[str, ReachedStep]:
-    steps = json.loads(row.steps_text).get("steps", {})
-    return {name: ReachedStep(**entry) for name, entry in steps.items()}
+    memory = json.loads(row.steps_text)
+    entries = {name: ReachedStep(**entry) for name, entry in memory.get("steps", {}).items()}
+    for name, entry in entries.items():
+        entry.problem = entry.problem and memory.get(runs.PROBLEMS, {}).get(name, entry.problem)
+    return entries
 
 
 def skipped(entries: Mapping[str, ReachedStep]) -> list[str]:
@@ -63,14 +67,16 @@ class Run:
         self.row = row
         self.plan = plan
         self.actor = ACTOR_PREFIX + row.id
-        memory = json.loads(row.steps_text)
+        self._memory = memory = json.loads(row.steps_text)
         self.entries = steps_in(row)
         self.steered: int = memory.get("steered", 0)  # its version after a person's last control
         # For `log_once`: the last occasion on which each subject was logged.
-        self._logged: dict[str, str] = memory.get("told", {})
+        self._logged: dict[str, str] = dict(memory.get("told", {}))
         # The events it has received, by phase, or under "" for the one that started the run.
         # Each is the text of a payload and the paths of its secrets.
-        self.events: dict[str, Any] = json.loads(row.events_text)
+        # A process without the ledger's keys only steers the run, and needs none of them.
+        self._lacks_key = is_encrypted(row.events_text)
+        self.events: dict[str, Any] = {} if self._lacks_key else json.loads(row.events_text)
         self._as_read = dataclasses.replace(row)
         self._lines: list[str] = []
 
@@ -108,12 +114,23 @@ class Run:
     def has_changed(self) -> bool:
         return bool(self._lines) or self.row != self._as_read
 
+    def _remembered(self) -> dict[str, Any]:
+        """A problem may quote an error, so its text is kept apart, where it is encrypted."""
+        steps = {name: dict(vars(entry)) for name, entry in self.entries.items()}
+        problems = self._memory.get(runs.PROBLEMS, {})
+        if PREFIX not in problems:  # or else this process cannot read them, and leaves them be
+            problems = {name: step["problem"] for name, step in steps.items() if step["problem"]}
+            for name in problems:
+                steps[name]["problem"] = PLACEHOLDER
+        optional = {"steered": self.steered, runs.PROBLEMS: problems}
+        return {"steps": steps, "told": self._logged} | {n: v for n, v in optional.items() if v}
+
     async def save(self, session: Session) -> None:
         row = self.row
-        steps = {name: vars(entry) for name, entry in self.entries.items()}
-        memory = {"steps": steps, "told": self._logged}
-        row.steps_text = json.dumps(memory | ({"steered": self.steered} if self.steered else {}))
-        row.events_text = json.dumps(self.events)
+        if (memory := self._remembered()) != self._memory:
+            row.steps_text = runs.steps_text(memory)
+        if not self._lacks_key:
+            row.events_text = json.dumps(self.events)
         if row != self._as_read:
             row.version += 1
             await runs.update_locked(session.tx, row)
@@ -132,10 +149,11 @@ def plan_command(session: Session, app: str, key: str, **args: Any) -> Draft:
     return Draft(session.host.new_id(), app, PLAN_ACTION, key, payload, PLAN_DECLARATION.terms)
 
 
-async def accept_without_hooks(session: Session, draft: Draft) -> Record:
+async def accept_without_hooks(session: Session, draft: Draft, by: str | None = None) -> Record:
     """Users' hooks are about their own actions, not about the machinery of plans."""
     record = new_record(draft, session.now)
     record.facts.silent = True
+    approval.add_requesters(record, [by])
     return (await session.insert([record]))[0]
 
 
@@ -148,10 +166,15 @@ def draft(session: Session, plan: Published, cause: str, key: str) -> Draft:
 
 
 async def start(
-    session: Session, plan: Published, workflow: Draft, why: str, event: Payload | None = None
+    session: Session,
+    plan: Published,
+    workflow: Draft,
+    why: str,
+    event: Payload | None = None,
+    by: str | None = None,
 ) -> Record:
-    """The workflow under the draft's key. If that is new, its run begins."""
-    if (holder := await accept_without_hooks(session, workflow)).id == workflow.id:
+    """The workflow under the draft's key. If that is new, its run begins, and `by` requested it."""
+    if (holder := await accept_without_hooks(session, workflow, by)).id == workflow.id:
         await begin(session, plan, holder.id, why, event)
     return holder
 

@@ -22,7 +22,6 @@ from semel.store.keyring import VARIABLE, Keyring
 
 FACTS = "facts_text"  # most of it is needed to operate the ledger, so only these are encrypted:
 _PRIVATE_FACTS = ("notes", "digests", "first_args")  # a short value can be guessed from its digest
-_HAS_PRIVATE_FACTS = re.compile("|".join(f'"{name}":' for name in _PRIVATE_FACTS))
 _IN_JSON = json.dumps(PREFIX)
 _ENCRYPTED_FACT = re.compile(re.escape(f"{{{_IN_JSON}:") + r'("[^"]*")\}')
 _WRITTEN_TABLE = re.compile(r"(?:INSERT INTO|UPDATE) (semel_\w+)")
@@ -42,10 +41,12 @@ def private_columns() -> dict[str, Collection[str]]:
 
 
 @lru_cache(maxsize=512)
-def _private_places(table: str, names: tuple[str, ...]) -> tuple[tuple[int, bool], ...]:
-    """Each with whether it is the column of facts."""
+def _private_places(table: str, names: tuple[str, ...]) -> tuple[tuple[int, tuple[str, ...]], ...]:
+    """Each with its private members, if only those are encrypted."""
     private = private_columns().get(table, ())
-    return tuple((place, name == FACTS) for place, name in enumerate(names) if name in private)
+    members = {c: m for each in EXTENSIONS for c, m in each.private_members.items()}
+    members[FACTS] = _PRIVATE_FACTS
+    return tuple((at, members.get(name, ())) for at, name in enumerate(names) if name in private)
 
 
 @lru_cache(maxsize=512)
@@ -92,16 +93,16 @@ class EncryptingTx:
             return rows
         encrypt, copies = self._keyring.encrypt, [list(row) for row in rows]
         for row in copies:
-            for place, is_facts in places:
+            for place, only in places:
                 if (text := row[place]) and not text.startswith(PREFIX):
-                    row[place] = self._facts(key, text) if is_facts else encrypt(key, text)
+                    row[place] = self._members(key, text, only) if only else encrypt(key, text)
         return copies
 
-    def _facts(self, key: str, text: str) -> str:
-        if not _HAS_PRIVATE_FACTS.search(text):
+    def _members(self, key: str, text: str, private: tuple[str, ...]) -> str:
+        if not any(f'"{name}":' in text for name in private):
             return text
         facts = json.loads(text)
-        for name in _PRIVATE_FACTS:
+        for name in private:
             if isinstance(members := facts.get(name), dict) and PREFIX not in members:
                 facts[name] = {PREFIX: self._keyring.encrypt(key, _compact(members))}
         return _compact(facts)

@@ -49,6 +49,8 @@ class Extension(Generic[Part]):
     payload_tables: tuple[str, ...] = ()
     # By table, the columns that may hold users' data or the text of errors, and so are encrypted.
     private_columns: Mapping[str, Collection[str]] = {}
+    # By column, for those of them that hold a JSON object: the only members to encrypt.
+    private_members: Mapping[str, tuple[str, ...]] = {}
 
     async def load_policy(self, tx: Tx) -> Part | None:
         """Read what every writer must know. It is cached until `mark_policy_changed` is called."""

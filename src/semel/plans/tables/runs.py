@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
 from semel.core import budgets
 from semel.core.costs import Cap
+from semel.core.encrypted import PREFIX
 from semel.core.erasure import ERASED
 from semel.kernel import Tx
 from semel.resources import tables as resources
 
 ACTOR_PREFIX = "run:"
+PROBLEMS = "problems"  # the private member of `steps_text`
 
 
 @dataclass(slots=True)
@@ -65,11 +68,24 @@ def _row(tx: Tx, run: RunRow) -> Sequence[object]:
     return tx.protected("semel_runs", _NAMES, astuple(run)[:-1])
 
 
+def steps_text(memory: Mapping[str, Any]) -> str:
+    """Without spaces, as an encrypted member is recognised by its exact form."""
+    return json.dumps(memory, separators=(",", ":"))
+
+
 async def scrub(tx: Tx, ids: list[str], quotes: Callable[[str | None], bool]) -> None:
     """Take out of these runs whatever quotes a command that is being erased."""
-    for id, reason in await tx.rows("SELECT id, reason FROM semel_runs WHERE id IN (?*)", ids):
-        if quotes(reason):
-            await tx.run("UPDATE semel_runs SET reason = ? WHERE id = ?", ERASED, id)
+    for found in await tx.rows(f"{_SELECT} WHERE id IN (?*) ORDER BY id FOR UPDATE", ids):
+        row = RunRow(*found)
+        row.reason = ERASED if quotes(row.reason) else row.reason
+        memory = json.loads(row.steps_text)
+        if problems := memory.get(PROBLEMS):
+            scrubbed = {name: ERASED if quotes(text) else text for name, text in problems.items()}
+            memory[PROBLEMS] = {} if PREFIX in problems else scrubbed
+        for step in memory.get("steps", {}).values():  # format 4 kept the text here
+            step["problem"] = ERASED if quotes(step.get("problem")) else step.get("problem")
+        row.steps_text = steps_text(memory)
+        await update_locked(tx, row)
     sql = "SELECT subject, line, words FROM semel_plan_log WHERE subject IN (?*)"
     for run, line, words in await tx.rows(sql, ids):
         if quotes(words):
