@@ -52,6 +52,7 @@ from semel.runtime.recovery import recover_live
 from semel.runtime.registry import Registry
 from semel.runtime.request import Request
 from semel.runtime.schedules import cron, ticks
+from semel.runtime.schedules.declared import declared_in as declared_schedules
 from semel.runtime.services import ServiceKey
 from semel.runtime.workflow import current_pass
 from semel.store import attempted, audit, journal, schedules, signals, spending, undoing
@@ -127,6 +128,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "write_commands",
     # Schedules.
     "cron",
+    "declared_schedules",
     "schedules",
     "ticks",
     # Reading the kernel's tables.

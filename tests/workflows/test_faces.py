@@ -88,7 +88,24 @@ async def test_the_console_lists_a_diverged_workflow_and_can_order_it_on(sqlite_
         assert await shop.states() == {"succeeded": 1}
 
 
-def test_the_manifest_has_a_version_above_the_first(app):
-    app.workflow(name="newer", version=3)(lambda ctx: None)
-    actions = manifest(binding_of(app).registry)["actions"]
-    assert (actions["newer"]["version"], "version" in actions["order"]) == (3, False)
+async def test_the_manifest_and_the_list_of_actions_have_what_is_declared(app):
+    app.budget("cents", cap=10, every="day")
+    limits, approval = [app.limit("bank", rate="3/s")], semel.Approval(when=lambda: True, people=2)
+    app.workflow(name="newer", version=3, undo=True)(lambda ctx: None)
+    pay = app.action(name="pay", limits=limits, approval=approval)(lambda ctx: None)
+    pay.undo(lambda ctx, paid: None)
+    app.schedule(pay, "0 9 * * *")
+    declared = manifest(binding_of(app).registry)
+    # So that a copy which an earlier release froze still matches.
+    assert not {"version", "undo", "people", "limits"} & declared["actions"]["order"].keys()
+    async with _served(app) as api:
+        served = (await api.http.get("/api/manifest")).json()
+        listed = {a["name"]: a for a in (await api.http.get("/api/actions")).json()["actions"]}
+    for actions in (declared["actions"], served["actions"], listed):
+        assert [actions["pay"][n] for n in ("undo", "people", "approvalWhen")] == [True, 2, True]
+        assert actions["newer"]["undo"]
+    for whole in (declared, served):
+        assert whole["actions"]["newer"]["version"] == 3
+        assert whole["actions"]["pay"]["limits"] == list(whole["limits"]) == ["bank"]
+        assert whole["budgets"]["cents"]["cap"] == 10
+        assert whole["schedules"]["pay"]["cron"] == "0 9 * * *"

@@ -11,8 +11,11 @@ from typing import Any
 from pydantic import PydanticUserError
 
 from semel.core.amounts import Amount, plain
+from semel.core.budgets import Budget
+from semel.core.durations import Rate
+from semel.core.flow import Limit
 from semel.core.terms import Terms
-from semel.kernel import Definition, Registry
+from semel.kernel import Definition, Registry, declared_schedules, schedules
 from semel.plans.declarations import declarations_of
 from semel.resources.model import RECONCILE_PREFIX, REVERT_PREFIX
 
@@ -42,6 +45,44 @@ def _doubt(terms: Terms) -> str:
     return "ignore" if terms.ignore_doubt else "resend" if terms.resend else "hold"
 
 
+def _if_set(**members: object) -> dict[str, Any]:
+    """So that a copy which was frozen before these could be declared still matches."""
+    return {name: value for name, value in members.items() if value}
+
+
+def _rate(rate: Rate | None) -> str | None:
+    return rate and f"{rate.starts}/{rate.per_seconds:g}s"
+
+
+def _budget(budget: Budget) -> dict[str, Any]:
+    if budget.cap is None:
+        return {"default": budget.default}
+    return {
+        "default": budget.default,
+        "cap": plain(budget.cap),
+        "every": budget.every,
+        "timezone": budget.timezone,
+        "per": budget.per,
+        "over": budget.over,
+    }
+
+
+def _limit(limit: Limit) -> dict[str, Any]:
+    return {"rate": _rate(limit.rate), "concurrency": limit.concurrency, "per": limit.per}
+
+
+def _schedule(row: schedules.Schedule) -> dict[str, Any]:
+    return {
+        "action": row.action,
+        "args": "a function of the time" if row.args is None else json.loads(row.args),
+        "cron": row.cron,
+        "timezone": row.timezone,
+        "grace": row.grace,
+        "missed": row.missed,
+        "overlap": row.overlap,
+    }
+
+
 def _action(registry: Registry, action: Definition) -> dict[str, Any]:
     declared, cost = action.declared, action.declared.cost
     return {
@@ -51,8 +92,13 @@ def _action(registry: Registry, action: Definition) -> dict[str, Any]:
         "reconcile": RECONCILE_PREFIX + action.name in registry.actions,
         "check": action.check is not None,
         "workflow": declared.terms.workflow,
-        # Left out at 1, so that a copy which was frozen before there were versions still matches.
-        **({"version": declared.terms.version} if declared.terms.version != 1 else {}),
+        **_if_set(
+            version=declared.terms.version if declared.terms.version != 1 else None,
+            undo=action.terms.undo,
+            people=declared.terms.people,
+            approvalWhen=declared.approve_when is not None,
+            limits=sorted(limit.name for limit in declared.limits),
+        ),
         "idempotentSeconds": declared.terms.window,
         "timeout": declared.terms.timeout,
         "maxAttempts": declared.terms.max_attempts,
@@ -61,7 +107,7 @@ def _action(registry: Registry, action: Definition) -> dict[str, Any]:
         "doubt": _doubt(declared.terms),
         "pauseAfter": declared.terms.pause_after or None,
         "concurrency": declared.concurrency,
-        "rate": declared.rate and f"{declared.rate.starts}/{declared.rate.per_seconds:g}s",
+        "rate": _rate(declared.rate),
         "renamedFrom": action.renamed_from,
         "arguments": _schema(action.codec.arguments.json_schema),
         "result": _schema(action.codec.result.json_schema),
@@ -74,7 +120,11 @@ def manifest(registry: Registry) -> dict[str, Any]:
         "app": registry.name,
         "modules": {name: {"api": api} for name, api in declared.modules.items()},
         "actions": {name: _action(registry, action) for name, action in registry.public().items()},
-        "budgets": {name: {"default": default} for name, default in declared.budgets.items()},
+        "budgets": {name: _budget(budget) for name, budget in registry.budgets.items()},
+        **_if_set(
+            limits={name: _limit(limit) for name, limit in registry.limits.items()},
+            schedules={name: _schedule(s.row) for name, s in declared_schedules(registry).items()},
+        ),
         "options": {name: {} for name in declared.sources},
         "events": {name: _schema(partial(declared.event_schema, name)) for name in declared.events},
     }

@@ -206,6 +206,9 @@ class Action(ResponseBody):
     workflow: bool
     idempotent: bool
     approval: bool
+    people: int = Field(description="How many named people must approve; 0 if anyone may.")
+    approval_when: bool = Field(description="Whether a function says which are held.")
+    undo: bool = Field(description="It has an undo or, as a workflow, undoes its steps.")
     has_check: bool
     timeout: Number | None
     max_attempts: int

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from semel.core.budgets import Every, Over
 from semel.operations.findings import Status
 from semel.web.api.models import Number, ResponseBody
 
@@ -27,11 +28,16 @@ class DeclaredAction(ResponseBody):
     reconcile: bool
     check: bool
     workflow: bool
+    version: int = 1
+    undo: bool = Field(False, description="It has an undo or, as a workflow, undoes its steps.")
     idempotent_seconds: Number
     timeout: Number
     max_attempts: int
     prepares: bool
     approval: bool
+    people: int = Field(0, description="How many named people must approve; 0 if anyone may.")
+    approval_when: bool = Field(False, description="Whether a function says which are held.")
+    limits: list[str] = Field(default_factory=list)
     doubt: Literal["hold", "ignore", "resend"]
     pause_after: int | None
     concurrency: int | None
@@ -43,6 +49,27 @@ class DeclaredAction(ResponseBody):
 
 class DeclaredBudget(ResponseBody):
     default: Number
+    cap: Number | None = None
+    every: Every | None = None
+    timezone: str | None = None
+    per: str | None = None
+    over: Over | None = None
+
+
+class DeclaredLimit(ResponseBody):
+    rate: str | None
+    concurrency: int | None
+    per: str | None
+
+
+class DeclaredSchedule(ResponseBody):
+    action: str
+    args: dict[str, Any] | str = Field(description="Text if a function works them out.")
+    cron: str
+    timezone: str
+    grace: Number
+    missed: Literal["skip", "run_once"]
+    overlap: Literal["allow", "skip"]
 
 
 class PromiseStatus(ResponseBody):
@@ -63,6 +90,8 @@ class Manifest(ResponseBody):
     modules: dict[str, DeclaredModule]
     actions: dict[str, DeclaredAction]
     budgets: dict[str, DeclaredBudget]
+    limits: dict[str, DeclaredLimit] = Field(default_factory=dict)
+    schedules: dict[str, DeclaredSchedule] = Field(default_factory=dict)
     options: dict[str, dict[str, Any]]
     events: dict[str, Any] = Field(description="The JSON Schema of each one's payload.")
     ready: bool = Field(description="Whether this process may be given commands.")
