@@ -213,6 +213,10 @@ class Auditor:
                     "history", f"{row} is {row.state} after {row.attempt} attempts: {events}"
                 )
         for row in world.witness.rows.values():
+            acted = [attempt.number for attempt in self._story(row).undisputed_effects]
+            by_order = acted and self._story(row).ordered_again(min(acted), max(acted))
+            if len(acted) > 1 and not (by_order or row.fact("resent")):
+                self._fail(AT_MOST_ONCE, f"{row} acted in attempts {acted}, and does not say so")
             for attempt in self._story(row).tries:
                 if attempt.returned and attempt.process.alive and row.state != "succeeded":
                     self._fail(NOTHING_LOST, f"{attempt} returned, and the command is {row.state}")

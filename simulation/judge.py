@@ -68,6 +68,7 @@ class Judge:
         return (
             earlier.did_nothing
             or earlier.cleared_by_check(before=later.number)
+            or earlier.may_be_resent(later)
             or story.ordered_again(earlier.number, later.number)
             or (
                 window is not None
@@ -81,8 +82,11 @@ class Judge:
         self._world.note(f"{attempt} TAKES EFFECT: {receipt}")
         self._world.counts["effects"] += 1
         for other, _ in story.effects:
-            if not story.ordered_again(*sorted((other.number, attempt.number))):
+            if story.ordered_again(*sorted((other.number, attempt.number))):
+                continue
+            if not attempt.kind.resend:
                 self._fail(AT_MOST_ONCE, f"{attempt} took effect, as had attempt {other.number}")
+            self._world.counts["effects repeated by a resend"] += 1
         story.effects.append((attempt, receipt))
         if row and row.state in DID_NOT_HAPPEN and not story.ruled_out(attempt.number):
             self._fail(NO_GUESSING, f"{attempt} took effect, and the command is {row.state}")
@@ -109,6 +113,13 @@ class Judge:
         """`since` counts the states that it had been in when the call was made."""
         if state not in story.states[max(since - 1, 0) :]:
             self._fail(SAME_ANSWER, f"a caller of {story} heard {state}; on disk: {story.states}")
+
+    def told_stopped(self, story: Story, attempt: int) -> None:
+        """An interrupt's answer has said that this attempt's effect is no longer under way."""
+        self._world.counts["interrupts"] += 1
+        for each in story.tries:
+            if each.number == attempt and each.sent and each.known_alive:
+                self._fail("interrupts", f"{each} is said to be over, and its handler still runs")
 
     def told_accepted(self, story: Story, command: semel.Command) -> None:
         row = self._row(story)

@@ -11,6 +11,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 import semel
+from semel.core.decisions import Signature
+from semel.operations import cancelling
 from simulation.itinerary import JOURNEY
 from simulation.node import Node
 from simulation.scenario import PEOPLE, PLAN
@@ -134,6 +136,8 @@ class Operator:
         if world.faults.storm and row.state != "succeeded" and row.action in self._ours:
             if self._chance.random() < world.scenario.pouncing:
                 world.scheduler.after(self._chance.uniform(0, 0.03), lambda: self._meddle_with(row))
+            elif row.state == "running" and self._chance.random() < world.scenario.interrupting:
+                world.scheduler.after(self._chance.uniform(0, 0.05), lambda: self._interrupt(row))
 
     def reconcile(self) -> None:
         self._decide("reconcile", lambda app: app.reconcile())
@@ -144,7 +148,7 @@ class Operator:
             "held": ("approve",) * 8 + ("correct",),
             "failed": ("retry", "retry", "retry", "correct", "correct", "force"),
             "cancelled": ("retry",),
-        }.get(row.state, ("watch", "watch", "watch", "cancel"))
+        }.get(row.state, ("watch",) * 5 + ("cancel", "interrupt", "interrupt"))
         anything = ("resolve", "force", "retry", "correct", "approve", "cancel", "cancel")
         what = self._chance.choice(likely if self._chance.random() < 0.65 else anything)
         if row.parent and self._world.scenario.order_people and self._chance.random() < 0.4:
@@ -155,12 +159,29 @@ class Operator:
             self._approve(row)
         elif what == "cancel":
             self._decide(f"cancel {row}", lambda app: app.cancel(row.id))
+        elif what == "interrupt":
+            self._interrupt(row)
         elif what == "force":
             self._order(what, row, lambda app: app.retry(row.id, force=True, version=row.version))
         elif what == "retry":
             self._order(what, row, lambda app: app.retry(row.id), versioned=False)
         elif what == "correct" and (row.parent is None or not self._world.scenario.plan):
             self._correct(row)
+
+    def _interrupt(self, row: Row) -> None:
+        named = self._chance.choice((None, max(row.attempt - 1, 1), max(row.attempt, 1)))
+
+        async def interrupt(app: semel.App) -> None:
+            latest, engine = self._witness.rows[row.id].attempt, await app._binding.ready()
+            _, stopping = await cancelling.cancel(
+                engine, row.id, Signature(), interrupt=True, attempt=named
+            )
+            if named is not None and named < latest:
+                self._world.fail("interrupts", f"{row} took an interrupt for attempt {named}")
+            if row.id not in stopping.running:
+                self._world.judge.told_stopped(self._world.story(row.action, row.key), latest)
+
+        self._decide(f"interrupt {row}", interrupt)
 
     def _meddle_with_run(self, run: RunRow) -> None:
         pick = self._chance.choice

@@ -15,6 +15,7 @@ from unittest import mock
 import click
 
 import simulation.planted_controls
+import simulation.planted_resends
 import simulation.planted_waits  # noqa: F401 (each adds its faults)
 from simulation.planted import PLANTED, Fault
 from simulation.scenario import Scenario

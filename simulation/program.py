@@ -114,7 +114,7 @@ class _Handlers:
             idempotent=kind.window or False,
             prepares=kind.prepares,
             approval=_approval_by(kind.people) or kind.approval,
-            doubt="ignore" if kind.ignore_doubt else "hold",
+            doubt="ignore" if kind.ignore_doubt else "resend" if kind.resend else "hold",
             concurrency=kind.concurrency,
             rate=kind.rate and f"{kind.rate}/s",
             pause_after=kind.pause_after,
@@ -242,8 +242,9 @@ class _Handlers:
 
     async def _check(self, ctx: semel.Context, amount: int) -> Any:
         asked_at = self._world.scheduler.now
-        receipt = await self._ask(lambda: self._target.receipts.get(ctx.token, ""))
         story = self._world.story(self._kind.name, ctx.key)
+        story.asked_about.add(ctx.attempt)
+        receipt = await self._ask(lambda: self._target.receipts.get(ctx.token, ""))
         self._world.note(f"{story} attempt {ctx.attempt}: the check finds {receipt or 'nothing'}")
         if receipt:
             return semel.Happened(receipt)

@@ -64,11 +64,13 @@ FEATURES: dict[str, Callable[[Scenario], object]] = {
     "concurrency": lambda s: any(kind.concurrency for kind in s.kinds.values()),
     "deploys": lambda s: s.itinerary and s.itinerary.deploys,
     "hooks": lambda s: s.hooks,
+    "interrupts": lambda s: s.interrupting,
     "lanes": lambda s: any(job.options["lane"] for job in s.jobs),
     "long": lambda s: s.storm_seconds > 6,  # a fault may outlast the ledger's patience
     "operator": lambda s: s.decisions_a_second,
     "plan": lambda s: s.plan,
     "prepares": lambda s: any(kind.prepares for kind in s.kinds.values()),
+    "resend": lambda s: "resend" in s.kinds,
     "schedule": lambda s: s.schedule,
     "sync": lambda s: any(kind.sync for kind in s.kinds.values()),
     "people": lambda s: s.order_people or any(kind.people for kind in s.kinds.values()),
@@ -94,6 +96,7 @@ class Kind:
     people: int = 0  # who must approve a large amount
     tracks: bool = False
     ignore_doubt: bool = False
+    resend: bool = False
     concurrency: int | None = None
     rate: int | None = None  # starts in a second
     pause_after: int | None = None
@@ -123,6 +126,7 @@ class Scenario:
         self.share_locks = pick((0.0, 0.7, 1.0, 1.0))  # of processes whose death can be proven
         self.decisions_a_second = pick((0, 2, 2, 6, 12))
         self.pouncing = pick((0.0, 0.15, 0.4)) if self.decisions_a_second else 0.0
+        self.interrupting = pick((0.0, 0.0, 0.3)) if self.decisions_a_second else 0.0
         self.hooks = odds(0.25)
         self.faults = {
             name: usual * pick((0, 0, 0, 0.4, 1, 1, 2.5)) for name, usual in FAULTS.items()
@@ -182,6 +186,7 @@ class Scenario:
             "approval": {"approval": True, "trust": pick((None, None, 0.05, 0.4))},
             "quorum": {"people": pick((1, 2))},
             "cheap": {"ignore_doubt": True},
+            "resend": {"resend": True, "trust": pick((None, 0.05, 0.4)), "prepares": odds(0.3)},
             "both": {"window": 1e9, "trust": 0.4, "prepares": odds(0.5)},
         }
         names = self._chance.sample(list(traits), pick((1, 2, 3)))

@@ -45,6 +45,11 @@ class Try:
         """Its handler runs, and the ledger has never had a reason to think otherwise."""
         return self.alive and not self.process.lapsed_since(self.began_at)
 
+    def may_be_resent(self, later: Try) -> bool:
+        """Whether its action resends, and has first asked the check that it may have."""
+        asked = any(self.number <= about < later.number for about in self.story.asked_about)
+        return self.kind.resend and self.token == later.token and (asked or not self.kind.trust)
+
     def cleared_by_check(self, before: float = math.inf) -> bool:
         """Whether, before that attempt, its check said no when it had waited long enough."""
         gone_at = min(self.exited_at, self.process.died_at)
@@ -79,6 +84,7 @@ class Story:
     tries: list[Try] = field(default_factory=list)
     effects: list[tuple[Try, str]] = field(default_factory=list)  # each with its receipt
     noes: list[tuple[int, float]] = field(default_factory=list)  # by its check: attempt, when asked
+    asked_about: set[int] = field(default_factory=set)  # attempts, whatever its check answered
     orders: list[Order] = field(default_factory=list)
     states: list[str] = field(default_factory=list)  # as seen on disk, in order
     arguments: list[str] = field(default_factory=list)

@@ -11,7 +11,8 @@ from tests.inbox.support import BotApi, update
 from tests.inbox.test_bot import Bot
 from tests.support.waiting import eventually
 
-FAILOVER_SECONDS = 1.5
+# A machine has the short failover time only while it is meant to take over, so a stall cannot.
+SHORT, LONG = 1.5, 600
 
 
 class Link:
@@ -76,7 +77,7 @@ async def test_through_a_cut_link_a_kill_and_a_return(tmp_path):
         await standby.demote(on_b)
         await asyncio.gather(a.start(), b.start())
         for engine in (on_a, on_b):
-            await standby.set_failover(engine, FAILOVER_SECONDS)
+            await standby.set_failover(engine, LONG)
 
         async def b_knows_that_a_receives():
             return (await standby.backlog(on_b)).peer_group.highest_epoch
@@ -88,6 +89,7 @@ async def test_through_a_cut_link_a_kill_and_a_return(tmp_path):
 
         # While the link is cut both receive, and a message given to both is answered by both.
         to_a.is_cut = to_b.is_cut = True
+        await standby.set_failover(on_b, SHORT)
         api_b.waiting += [update(1), update(2)]
         await has_finished(b, 2)
         api_a.waiting.append(update(2))
@@ -106,6 +108,8 @@ async def test_through_a_cut_link_a_kill_and_a_return(tmp_path):
         api_b.waiting += [update(number) for number in (3, 4, 5, 6)]
         await eventually(lambda: api_b.hanging.is_set() and not api_b.waiting)
         b.kill()
+        await standby.set_failover(on_b, LONG)
+        await standby.set_failover(on_a, SHORT)
         api_a.waiting += [update(4), update(5)]
         await has_finished(a, 4, 5)
 

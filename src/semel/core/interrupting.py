@@ -26,7 +26,7 @@ def order(record: Record, by: Signature, now: float) -> None:
     """For a command that has been called off. Its worker does the rest, once it reads this."""
     if record.facts.interrupt != record.attempt:
         record.facts.interrupt = record.attempt
-        record.log(now, "interrupting", by.says("Interrupt ordered"), actor=by.actor)
+        record.log(now, "interrupting", by.note, actor=by.actor)
         record.version, record.changed_at = record.version + 1, now
 
 

@@ -48,6 +48,7 @@ class Watch:
         self._engine, self._readiness, self._now = engine, readiness, engine.host.monotonic
         self._was_receiving = False
         self._silent: set[str] = set()
+        self._latest: dict[str, Status] = {}
         self._begin_catching_up()
 
     def _begin_catching_up(self) -> None:
@@ -61,7 +62,8 @@ class Watch:
     async def run(self) -> None:
         while True:
             # Each heartbeat refreshes the cached policy, so while this is off it reads nothing.
-            seconds = peers.group_in(self._engine.ledger.policy).failover_for(self._engine.scope)
+            group = peers.group_in(self._engine.ledger.policy)
+            seconds = group.failover_for(self._engine.scope)
             if seconds is None:
                 self._begin_catching_up()
                 self._readiness.caught_up = True
@@ -71,17 +73,15 @@ class Watch:
                 except Exception as error:
                     if not isinstance(error, Error):  # the ledger logs its own outage
                         log.exception("watching the peers failed")
-            await self._pause(seconds or 0.0)
+            await self._pause(group, seconds or 0.0)
 
-    async def _pause(self, seconds: float) -> None:
+    async def _pause(self, group: PeerGroup, seconds: float) -> None:
         """In short steps, as a new setting or epoch must not wait out a long failover time."""
         ledger, readiness = self._engine.ledger, self._readiness
-        group, ends_at = peers.group_in(ledger.policy), self._now() + _PAUSE_SHARE * seconds
+        ends_at = self._now() + _PAUSE_SHARE * seconds
         await asyncio.sleep(_SHORT_PAUSE_SECONDS)
         while (left := ends_at - self._now()) > 0 and peers.group_in(ledger.policy) == group:
             if not readiness.caught_up or readiness.was_away(seconds):
-                return
-            if group.failover_seconds != seconds:  # it was changed during the round
                 return
             await asyncio.sleep(min(left, _SHORT_PAUSE_SECONDS))
 
@@ -116,12 +116,13 @@ class Watch:
             await ledger.transact(record, repeatable=True)
         if (group := await self._look(seconds)) is None:
             return
+        self._latest |= heard
         self._heard_at |= dict.fromkeys(heard, self._now())
         if self._was_receiving or any(status.receiving for status in heard.values()):
             self._receiver_heard_at = self._now()
         if not self._readiness.caught_up:
             self._see_if_caught_up(group, heard, seconds)
-        if self._readiness.caught_up and self._should_promote(group, heard, seconds):
+        if self._readiness.caught_up and self._should_promote(group, seconds):
             await self._promote(group, seconds)
 
     async def _ask(
@@ -163,13 +164,17 @@ class Watch:
             text = "this machine begins nothing until it has the markers of %s; can they reach it?"
             log.warning(text, ", ".join(sorted(waiting)))
 
-    def _should_promote(self, group: PeerGroup, heard: dict[str, Status], seconds: float) -> bool:
+    def _should_promote(self, group: PeerGroup, seconds: float) -> bool:
         if self._was_receiving:
             return group.epoch == 0  # which all begin with, so it decides no tie
         if self._now() - self._receiver_heard_at < seconds:
             return False
         # Of the standbys that hear each other only one goes: that which received longest ago.
-        rivals = [(s.epoch, group.trusted[n].public_key) for n, s in heard.items() if s.candidate]
+        rivals = [
+            (self._latest[name].epoch, group.trusted[name].public_key)
+            for name, at in self._heard_at.items()
+            if name in group.trusted and self._now() - at < seconds and self._latest[name].candidate
+        ]
         return all((group.epoch, group.public_key) < rival for rival in rivals)
 
     async def _promote(self, seen: PeerGroup, seconds: float) -> None:
