@@ -127,7 +127,8 @@ class Life:
             "lane": seldom(chance, self.action),
             "delay": seldom(chance, LATER, 0.0),
             "start_within": seldom(chance, LATER),
-            "door": seldom(chance, {"trace": "00-1"}),
+            "door": seldom(chance, {"tick": True}),
+            "trace": chance.choice([None, None, {"traceparent": "00-1"}]),
         }
         secrets = seldom(chance, [["a"]], ())
         for _ in range(count):

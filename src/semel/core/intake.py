@@ -11,14 +11,15 @@ from semel.core.costs import Cap
 from semel.core.derive import conclude, schedule
 from semel.core.identity import UNDO_ACTION
 from semel.core.payload import Payload
-from semel.core.record import Facts, Record
+from semel.core.record import TRACE, Facts, Record
 from semel.core.terms import Terms
 
 # The facts of a workflow, as they are stored, that have no bearing on a child which is an action.
 _NOT_HANDED_DOWN = frozenset(
     {"refunded", "token_since", "accepted_version", "timed_from_acceptance", "wait_ends"}
-    | {"approved", "needs_approval", "secret_args", "notes", "waiters"}
+    | {"approved", "needs_approval", "secret_args", "notes", "waiters", "door"}
 )
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass(slots=True)
@@ -51,10 +52,11 @@ class Draft:
     priority: int | None = None  # None for that of its parent, or else 0
     limit_key: str | None = None
     subject: str | None = None  # None for that of its parent
+    trace: dict[str, str] | None = None  # its submitter's W3C trace context
 
     @property
     def is_bare(self) -> bool:
-        """Whether it concerns no other row, is due at once, and has no facts to store."""
+        """Whether it concerns no other row, is due at once, and has no fact but its trace."""
         # One expression, as every command is asked.
         return self.lane is self.parent is self.not_before is self.start_within is None and not (
             self.terms.approval
@@ -100,7 +102,14 @@ def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record
     record.due_at = now
     if (draft.parent_facts is None or parent is not None) and not draft.is_bare:
         _add_facts(record, draft, now, parent)
+    elif draft.trace:
+        record.facts_text = facts_of_trace(draft.trace)
     return record
+
+
+def facts_of_trace(trace: dict[str, str]) -> str:
+    """What `Facts.text` gives for a bare draft, at a fraction of its cost."""
+    return _compact({"door": {TRACE: trace}})
 
 
 def plain_parents_facts(workflow: Record) -> str | None:
@@ -131,7 +140,7 @@ def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) 
         (parent.priority if parent else 0) if draft.priority is None else draft.priority
     )
     facts.secret_args = list(draft.args.secrets)
-    facts.door = dict(draft.door or {})
+    facts.door = (draft.door or {}) | ({TRACE: draft.trace} if draft.trace else {})
     due = max(now + draft.delay, draft.not_before or now)
     facts.not_before = due if due > now else None
     if draft.start_within is not None:

@@ -24,6 +24,7 @@ INTERRUPTED = "interrupted"  # the `code` of a command whose handler was cut off
 RESENT = "It was sent again after an unknown attempt, so it may have acted twice."
 # The keys of `Facts.door` that say which door a command came by. See `Extension.origin_key`.
 ORIGIN_KEYS: list[str] = []
+_ONLY_A_TRACE = re.compile(r'\{"door":\{"trace":\{"traceparent":"([0-9a-f-]+)"\}\}\}')
 _WHOLE_DIGEST = re.compile("[0-9a-f]{32}")
 
 
@@ -221,6 +222,13 @@ class Record:
     @property
     def terms(self) -> Terms:
         return parse_terms(self.terms_text)[0]
+
+    @property
+    def trace(self) -> dict[str, str] | None:
+        """Its submitter's W3C trace context. Most traced commands have no other fact to decode."""
+        if self._facts is None and (bare := _ONLY_A_TRACE.fullmatch(self.facts_text or "")):
+            return {"traceparent": bare[1]}
+        return self.facts.door.get(TRACE)
 
     @property
     def token(self) -> str:

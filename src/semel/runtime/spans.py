@@ -17,7 +17,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from semel.core.attempts import AttemptResult, Outcome
 from semel.core.intake import Draft
-from semel.core.record import TRACE, Record
+from semel.core.record import Record
 from semel.version import VERSION
 
 log = logging.getLogger("semel")
@@ -49,14 +49,14 @@ class Spans:
     def stamp(self, draft: Draft) -> None:
         carrier: dict[str, str] = {}
         _W3C.inject(carrier)
-        if carrier:
-            draft.door = {**(draft.door or {}), TRACE: carrier}
+        draft.trace = carrier or None
 
     def answered(self, span: Span, record: Record, *, replayed: bool) -> None:
         span.set_attributes(_named(id=record.id, state=record.state, replayed=replayed))
-        first = trace.get_current_span(_submitter(record)).get_span_context()
-        if replayed and first.is_valid:
-            span.add_link(first)
+        if replayed:
+            first = trace.get_current_span(_submitter(record)).get_span_context()
+            if first.is_valid:
+                span.add_link(first)
 
     # The worker's side.
 
@@ -112,7 +112,7 @@ def _named(**values: str | int) -> dict[str, str | int]:
 
 
 def _submitter(record: Record) -> context.Context:
-    return _W3C.extract(record.facts.door.get(TRACE, {}), context.Context())
+    return _W3C.extract(record.trace or {}, context.Context())
 
 
 @contextlib.contextmanager

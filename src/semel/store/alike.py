@@ -24,8 +24,8 @@ def are_alike(drafts: Sequence[Draft]) -> bool:
         return False
     costs = first.price and first.price.costs
     return all(
-        (d.args.secrets, d.door, d.price and d.price.costs)
-        == (first.args.secrets, first.door, costs)
+        (d.args.secrets, d.door, d.trace, d.price and d.price.costs)
+        == (first.args.secrets, first.door, first.trace, costs)
         for d in drafts
     )
 

@@ -12,10 +12,11 @@ clock itself, and writes nothing if the policy is no longer the one that its cal
 
 from collections.abc import Sequence
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from semel.core.attempts import Outcome
-from semel.core.intake import Draft
+from semel.core.intake import Draft, facts_of_trace
 from semel.core.record import WRITTEN_COLUMNS, Record
 from semel.core.terms import Terms
 from semel.store import marks
@@ -50,12 +51,15 @@ class Written(NamedTuple):
 
 _GIVEN = (
     "id text, app text, action text, key text, actor text, args text, passed text,"
-    " terms_text text, worker text"
+    " terms_text text, facts_text text, worker text"
 )
+_GIVEN_NAMES = [column.split()[0] for column in _GIVEN.split(",")]
+_given_and_deadline = attrgetter(*_GIVEN_NAMES, "deadline")
+_of_step = attrgetter(*_GIVEN_NAMES, "deadline", "live", "began_at", "due_at")
 _INSERT = (
-    "INSERT INTO semel_commands (id, app, action, key, actor, args, passed, terms_text, worker,"
-    " deadline, created_at, changed_at, state, version, attempt, live, attempt_id, began_at,"
-    " due_at)"
+    "INSERT INTO semel_commands (id, app, action, key, actor, args, passed, terms_text, facts_text,"
+    " worker, deadline, created_at, changed_at, state, version, attempt, live, attempt_id,"
+    " began_at, due_at)"
 )
 _ACCEPT = (
     f"{_INSERT} SELECT batch.*, ?, ?, 'pending', 1, 0, 0, NULL, NULL, ?"
@@ -66,7 +70,7 @@ _ACCEPT_AND_BEGIN = (
     " FROM batch WHERE true ON CONFLICT DO NOTHING"
 )
 _INSERT_EITHER = (
-    f"{_INSERT} SELECT id, app, action, key, actor, args, passed, terms_text, worker,"
+    f"{_INSERT} SELECT id, app, action, key, actor, args, passed, terms_text, facts_text, worker,"
     " now + timeout, now, now, CASE begun WHEN 1 THEN 'running' ELSE 'pending' END, 1 + begun,"
     " begun, begun, CASE begun WHEN 1 THEN id END, CASE begun WHEN 1 THEN now END,"
     " CASE begun WHEN 0 THEN now END"
@@ -92,9 +96,9 @@ _IF_PARENT_IS_UNCHANGED = (
 )
 _INSERT_STEPS = _INSERT.replace("due_at)", "due_at, parent)")
 _ACCEPT_STEPS = (
-    f"{_INSERT_STEPS} SELECT id, app, action, key, actor, args, passed, terms_text, worker,"
-    " deadline, ?, ?, CASE begun WHEN 1 THEN 'running' ELSE 'pending' END, 1 + begun, begun, begun,"
-    " CASE begun WHEN 1 THEN id END, began_at, due_at, parent"
+    f"{_INSERT_STEPS} SELECT id, app, action, key, actor, args, passed, terms_text, facts_text,"
+    " worker, deadline, ?, ?, CASE begun WHEN 1 THEN 'running' ELSE 'pending' END, 1 + begun,"
+    " begun, begun, CASE begun WHEN 1 THEN id END, began_at, due_at, parent"
     f" FROM batch WHERE {_IF_PARENT_IS_UNCHANGED} ON CONFLICT DO NOTHING"
 )
 _ACCEPT_STEPS_ALONE = _alone(
@@ -112,41 +116,14 @@ _ACCEPT_COPIES = (
 
 async def accept(tx: Tx, records: Sequence[Record], now: float, *, begun: bool) -> int:
     """Insert those new records of bare drafts whose keys are free. Returns how many."""
-    values = [
-        (
-            r.id,
-            r.app,
-            r.action,
-            r.key,
-            r.actor,
-            r.args,
-            r.passed,
-            r.terms_text,
-            r.worker,
-            r.deadline,
-        )
-        for r in records
-    ]
+    values = list(map(_given_and_deadline, records))
     sql = _ACCEPT_AND_BEGIN if begun else _ACCEPT
     return await tx.run(sql, now, now, now, batch=Batch(f"{_GIVEN}, deadline float8", values))
 
 
 async def accept_steps(tx: Tx, steps: Sequence[tuple[Draft, Record]], now: float) -> int:
     """As `accept`, for drafts with `parent_facts`, and only where those still hold."""
-    values = [
-        (
-            *(r.id, r.app, r.action, r.key, r.actor, r.args, r.passed, r.terms_text, r.worker),
-            *(
-                r.deadline,
-                r.live,
-                r.began_at,
-                r.due_at,
-                d.parent,
-                f"{d.parent_attempt}{d.parent_facts}",
-            ),
-        )
-        for d, r in steps
-    ]
+    values = [(*_of_step(r), d.parent, f"{d.parent_attempt}{d.parent_facts}") for d, r in steps]
     times = "deadline float8, begun int4, began_at float8, due_at float8"
     return await tx.run(
         _ACCEPT_STEPS, now, now, batch=Batch(f"{_GIVEN}, {times}, {_PARENTAGE}", values)
@@ -165,9 +142,10 @@ async def accept_alone(
     values = []
     for d, worker in drafts:
         timeout = None if worker is None or d.terms.workflow else d.terms.timeout
-        args, terms = d.args, d.terms.text
+        (args, _, passed), facts = d.args, facts_of_trace(d.trace) if d.trace else None
+        terms = d.terms.text
         values.append(
-            (d.id, d.app, d.action, d.key, d.actor, args.text, args.passed, terms, worker, timeout)
+            (d.id, d.app, d.action, d.key, d.actor, args, passed, terms, facts, worker, timeout)
         )
     sql = _ACCEPT_ALL_OR_NONE_ALONE if all_or_none else _ACCEPT_ALONE
     batch = Batch(f"{_GIVEN}, timeout float8", values)

@@ -20,7 +20,7 @@ from semel.core.errors import InvalidInput, NotAllowed, no_such_command
 from semel.core.intake import Draft, new_record
 from semel.core.limits import storable
 from semel.core.payload import Payload
-from semel.core.record import TRACE, WRITTEN_COLUMNS, Line, Record
+from semel.core.record import WRITTEN_COLUMNS, Line, Record
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.host import Host
 from semel.store import lanes, rows, throttle, undoing
@@ -257,11 +257,8 @@ class Session:
             "reason": None if is_encrypted(about.reason) else about.reason,
         }
         key, payload = f"{about.id}/{about.version}", Payload(json.dumps(args))
-        draft = Draft(
-            self.host.new_id(), about.app, hook, key, payload, HOOK_TERMS, subject=about.subject
-        )
-        if trace := about.facts.door.get(TRACE):
-            draft.door = {TRACE: trace}
+        draft = Draft(self.host.new_id(), about.app, hook, key, payload, HOOK_TERMS)
+        draft.subject, draft.trace = about.subject, about.trace
         return new_record(draft, self.now)
 
     async def _advance_lanes(self) -> None:

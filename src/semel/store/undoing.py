@@ -19,7 +19,7 @@ from semel.core.decisions import Signature, named
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX, child_key
 from semel.core.intake import Draft
 from semel.core.payload import Payload, joined, secrets_of
-from semel.core.record import TRACE, Line, Record
+from semel.core.record import Line, Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State
 from semel.core.terms import Terms
 from semel.core.undoing import progress as progress
@@ -176,9 +176,7 @@ def _draft_about(
     if not terms.workflow and (secrets := secrets_of(about)):  # for errors to be scrubbed of
         text = joined(text, {"secrets": secrets}, "an undo's arguments")
     draft = Draft(session.host.new_id(), about.app, action, key, Payload(text), terms, actor)
-    draft.subject = about.subject
-    if trace := about.facts.door.get(TRACE):
-        draft.door = {TRACE: trace}
+    draft.subject, draft.trace = about.subject, about.trace
     return draft
 
 
