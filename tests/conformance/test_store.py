@@ -29,6 +29,7 @@ async def ledger(url):
         yield engine.ledger
 
 
+@pytest.mark.no_ledger
 async def test_creating_a_ledger_is_logged_and_a_newer_one_is_refused(app, url, caplog):
     for _ in range(2):
         async with app:

@@ -92,7 +92,7 @@ def test_every_option_is_refused_by_name_if_it_has_the_wrong_type(which):
     [
         ({"prepares": "no"}, "pay: prepares must be True or False, not 'no'"),
         ({"prepares": 2}, "pay: prepares must be True or False, not 2"),
-        ({"doubt": True}, 'pay: doubt must be "hold" or "ignore", not True'),
+        ({"doubt": True}, 'pay: doubt must be "hold", "ignore" or "resend", not True'),
         ({"concurrency": "4"}, "pay: concurrency must be a whole number, not '4'"),
         ({"retry_on": [OSError, 503]}, "pay: retry_on must be an exception class or a list"),
         ({"cost": {"cents": "5"}}, "pay: the cost in cents must be a number"),

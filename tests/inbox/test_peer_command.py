@@ -39,6 +39,7 @@ def test_a_machines_life(peer):
     assert own in peer("list").stdout
 
 
+@pytest.mark.no_ledger
 def test_mistakes_are_named(peer):
     address, (_, other) = "http://127.0.0.1:8000", signing.new_keys()
     assert "no ledger" in peer("list", status=2).stderr

@@ -67,7 +67,7 @@ class Wire:
     async def to(cls, port, token=TOKEN):
         wire = cls()
         wire.token = token
-        wire.reader, wire.writer = await asyncio.open_connection("127.0.0.1", port)
+        wire.reader, wire.writer = await asyncio.open_connection("127.0.0.1", port, limit=2**20)
         return wire
 
     def send(self, request_line, *headers):

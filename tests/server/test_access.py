@@ -14,6 +14,8 @@ from tests.server.processes import APP, Wire
 from tests.support.servers import Postgres
 from tests.support.waiting import eventually
 
+FOR_CALLERS = ("/api/commands/", "/api/outcomes/", "/api/plans/{name}/runs", "/api/signals")
+
 
 async def cli(*args):
     return await asyncio.to_thread(CliRunner().invoke, main, args)
@@ -38,7 +40,7 @@ async def test_every_route_but_the_probes_needs_its_role(api):
         refused = [role for role, token in api.tokens.items() if await status(token) == 403]
         if method == "get" or path == "/api/plan-checks":  # a dry run changes nothing
             assert refused == [], path
-        elif path.startswith(("/api/commands/", "/api/outcomes/", "/api/plans/{name}/runs")):
+        elif path.startswith(FOR_CALLERS):
             assert refused == ["viewer"], path
         else:
             assert refused == ["viewer", "caller"], path
