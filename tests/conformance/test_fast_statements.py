@@ -178,7 +178,7 @@ class Life:
         attempt_id = f"{self.action}-claim-{self.made}"
         terms = self.chance.choice([self.terms, some_terms(self.chance)])  # as after a deploy
         op = Claim("shop", "worker", attempt_id, [Want(self.action, 1_000, terms, json.loads)])
-        op.expects_few = True
+        op.expects_few, op.expects_no_rival = True, self.chance.random() < 0.5
         waiting = () if self.paused else self.stored.values()
         due = [r for r in waiting if r.due_at and r.due_at < r.created_at + LATER / 2]
 

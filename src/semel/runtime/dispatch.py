@@ -26,6 +26,8 @@ _FIRST_POLL_SECONDS = 0.02
 _AGENDA_KEEPS_SECONDS = 0.05
 # How soon to look again when another worker holds all of a limit's `concurrency`.
 _CROWDED_SECONDS = 0.05
+# For how long claims lock what they read, after one that did not has come to nothing.
+_RIVAL_SECONDS = 5.0
 
 
 class Dispatcher:
@@ -42,6 +44,7 @@ class Dispatcher:
         self._served_at: dict[str, float] = {}  # see `Want`
         self._checks_taken: dict[str, float] = {}  # when, by action
         self._woken_meanwhile = False
+        self._rivals_until = 0.0
 
     def start(self) -> None:
         worker = self._worker
@@ -292,6 +295,7 @@ class Dispatcher:
 
         op = Claim(worker.registry.name, worker.lease.id, worker.host.new_id(), wants)
         op.expects_few = expects_few
+        op.expects_no_rival = worker.host.monotonic() >= self._rivals_until
         try:
             worker.ledger.submit(op, start_all)
         except Error as error:
@@ -299,6 +303,8 @@ class Dispatcher:
             start_all(op)
         await answered
         self._served_at |= op.served_at
+        if op.wasted_a_read:
+            self._rivals_until = worker.host.monotonic() + _RIVAL_SECONDS
         for record in op.undecodable:
             about = {"action": record.action, "key": record.key}
             log.warning("%s %r stays pending. %s", *about.values(), record.reason, extra=about)

@@ -27,7 +27,8 @@ def takes(op: Op, policy: Policy) -> bool:
     if type(op) is Claim:
         want = op.wants[0]
         limited = want.limits or want.has_queues or want.terms.approval or want.keys is not None
-        return op.expects_few and len(op.wants) == 1 and not (limited or want.price)
+        is_simple = len(op.wants) == len(want.priorities) == 1 and not (limited or want.price)
+        return is_simple and (op.expects_few or op.expects_no_rival)
     if type(op) is Accept:
         return (op.draft.parent_facts is not None or op.draft.is_bare) and op.only_if is None
     return type(op) is Finish and is_plain_success(policy, op)
@@ -79,7 +80,7 @@ async def finish(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
 
 
 async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
-    """Two statements in place of five, when only a few untouched commands are due.
+    """Two statements in place of five, when the commands that are due are untouched.
 
     They are read without a lock, so that they can be decoded, and begun only if still untouched.
     """
@@ -87,11 +88,14 @@ async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
     (want,) = op.wants
     if op.marks is None or len(ops) > 1 or op.unsure or (op.app, want.action) in policy.paused:
         return ops
-    most, terms = min(want.most, _FEW), want.terms
+    most, terms = want.most if op.expects_no_rival else min(want.most, _FEW + 1), want.terms
     (priority,) = want.priorities
     sql = _DUE_NOW.format(tx.clock_sql)
-    due = await rows.select(tx, sql, op.app, want.action, "", priority, most + 1)
-    if len(due) > most or any(r.unreadable or not is_plain_begin(r, terms) for r in due):
+    due = await rows.select(tx, sql, op.app, want.action, "", priority, most)
+    if len(due) > _FEW and not op.expects_no_rival:
+        return ops
+    op.wasted_a_read = bool(due)
+    if any(record.unreadable or not is_plain_begin(record, terms) for record in due):
         return ops
     try:
         op.begun = [(record, want.decode(record.args)) for record in due]
@@ -101,7 +105,10 @@ async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
         return ()
     mark = op.marks.last
     begun = await fast_statements.begin_alone(tx, [r.id for r in due], op, terms, mark, policy)
-    op.begun = [(record, values) for record, values in op.begun if record.id in (begun.ids or ())]
+    ids = set(begun.ids or ())
+    op.begun = [(record, values) for record, values in op.begun if record.id in ids]
+    op.wasted_a_read = len(ids) < len(due)
+    op.has_more = {want.action} if op.wasted_a_read and len(due) == most else set()
     for record, _ in op.begun:
         attempts.begin_first(record, op.attempt_id, op.worker, terms, begun.now)
     if begun.mark is None or begun.policy_version != policy.version:

@@ -73,7 +73,7 @@ async def claim(session: Session, op: Claim) -> None:
     if op.maybe_begun:
         # Locking the rows waits out a commit that is still in flight, so this answer is final.
         found = await session.load([record.id for record, _ in op.maybe_begun])
-        for record in found.values() if op.expects_few else ():
+        for record in found.values() if op.expects_few or op.expects_no_rival else ():
             # An autocommit claim may still be on its way to the database. It begins only commands
             # without stored history, so storing theirs now makes it begin nothing.
             if record.state == "pending" and not record.lines:

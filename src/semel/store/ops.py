@@ -115,7 +115,11 @@ class Want(NamedTuple):
 class Claim(Op):
     """Begin due commands, for which the worker has slots ready."""
 
-    expects_few = False  # so few commands are likely to be due that autocommit is worth a try
+    # Autocommit reads due commands without a lock, so a rival may begin them first. It is worth a
+    # try if few are likely to be due, or if no such read of a backlog has been wasted lately.
+    expects_few = False
+    expects_no_rival = False
+    wasted_a_read = False
     marks: Keeper | None = None  # set by the ledger
 
     def __init__(self, app: str, worker: str, attempt_id: str, wants: Sequence[Want]) -> None:
