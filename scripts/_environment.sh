@@ -2,6 +2,8 @@
 # unless that was already done for the present pyproject.toml and constraints.txt.
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv="$root/.venv"
+# The scripts start hundreds of processes, and some machines are set never to cache bytecode.
+unset PYTHONDONTWRITEBYTECODE
 
 find_python() {
     for candidate in ${PYTHON:-} python3 python3.13 python3.12 python3.11 python; do
@@ -27,7 +29,8 @@ need() {
     (
         cd "$root"
         "$venv/bin/python" -m pip install -q --disable-pip-version-check 'pip>=25.1'
-        "$venv/bin/python" -m pip install -q --disable-pip-version-check -c constraints.txt "$@"
+        "$venv/bin/python" -m pip install -q --disable-pip-version-check --no-compile \
+            -c constraints.txt "$@"
     ) >&2
     echo "$wanted" >"$stamp"
 }

@@ -2,8 +2,6 @@ import re
 import subprocess
 import sys
 
-import pytest
-
 TYPED_PROGRAM = """
 import semel
 
@@ -33,9 +31,11 @@ DOORS_LIBRARIES = {
 }
 
 
-@pytest.mark.timeout(300)
 def test_mypy_rejects_wrong_calls_and_accepts_right_ones(tmp_path):
     (tmp_path / "shop.py").write_text(TYPED_PROGRAM)
+    # Reading every library that a door may load would take a minute.
+    only_semel = "[mypy]\nfollow_imports = skip\n[mypy-semel.*]\nfollow_imports = silent\n"
+    (tmp_path / "mypy.ini").write_text(only_semel)
     command = [sys.executable, "-m", "mypy", "--strict", "shop.py"]
     said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     rejected = {int(line) for line in re.findall(r"^shop\.py:(\d+): error", said, re.MULTILINE)}
