@@ -54,7 +54,7 @@ from semel.runtime.request import Request
 from semel.runtime.schedules import cron, ticks
 from semel.runtime.schedules.declared import declared_in as declared_schedules
 from semel.runtime.services import ServiceKey
-from semel.runtime.workflow import current_pass
+from semel.runtime.workflow import current_pass, pass_in
 from semel.store import attempted, audit, journal, schedules, signals, spending, undoing
 from semel.store.batch import apply as apply_ops
 from semel.store.conditions import BY_STATE, past_keys_beginning
@@ -103,6 +103,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "Engine",
     "context_state",
     "current_pass",
+    "pass_in",
     # 1. Transactions.
     "Accept",
     "Batch",

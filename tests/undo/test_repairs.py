@@ -82,6 +82,31 @@ async def test_a_step_that_its_workflow_went_on_without_needs_force(app, shop, t
     assert shop.effects.count("ship 7") == 1
 
 
+@pytest.mark.parametrize("then", ["a signal", "an event"])
+async def test_a_fallback_may_be_a_signal_or_an_event(app, shop, then):
+    app.event("unshipped")
+
+    @app.workflow
+    async def order(ctx) -> None:
+        try:
+            await shop.ship.once(SHIP).run("7")
+        except semel.Failed:
+            if then == "a signal":
+                await shop.checkout.signal("8", "refund", 5, id=ctx.key)
+            else:
+                await app.emit("unshipped", key=ctx.key)
+            raise
+
+    shop.script["ship"] = [semel.Refused("no courier")]
+    async with app:
+        failed = await app.wait((await order.once("o").submit()).id)
+        with pytest.raises(semel.Error, match="order 'o' went on without"):
+            await app.retry((await app.get(shop.ship, SHIP)).id)
+        await app.retry(failed.id)
+        assert (await app.wait(failed.id)).state == "failed"
+    assert shop.effects == []
+
+
 @pytest.mark.parametrize("then", ["a fallback", "a return", "a failure"])
 async def test_a_step_retried_just_after_its_workflow_was_told_is_not_passed(app, shop, then):
     told, go_on = asyncio.Event(), asyncio.Event()

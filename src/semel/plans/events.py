@@ -20,6 +20,7 @@ from semel.core.spelling import no_such
 from semel.core.terms import Terms
 from semel.core.values.repeats import Compared, exceptions
 from semel.kernel import Engine, Registry, Session, signals
+from semel.loops import on_loop
 from semel.plans.declarations import EVENT_PREFIX, declarations_of
 from semel.plans.model import stored_plan
 from semel.plans.owners import wake
@@ -74,6 +75,8 @@ async def emit(engine: Engine, name: str, value: Any, key: str, backfill: bool) 
             await _advance_runs(session, app, name, key, payload)
         return holder
 
+    if calling := kernel.pass_in(engine.ledger):
+        await on_loop(calling.loop, calling.move_past_failures())
     record = await engine.ledger.transact(job, repeatable=True)
     first = record.facts.digests or digests(record.args or "{}")
     require_same(first, digests(payload.text), f"{name} {key!r} was already recorded")

@@ -82,6 +82,9 @@ class Rehearsal(Pass):
     async def wait_for_signal(self, wait: Wait) -> None:
         await self._stop_here()
 
+    async def move_past_failures(self) -> None:
+        """Nothing is written."""
+
     async def send(self, op: Send) -> None:
         op.signal.is_new = True
 

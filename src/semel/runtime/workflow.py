@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn, Protocol, TypeVar
 
-from semel.core import parking
+from semel.core import attempts, parking
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.intake import Draft, plain_parents_facts
 from semel.core.parking import Parking
@@ -19,11 +19,12 @@ from semel.runtime.attempt import Attempt, Interrupted
 from semel.runtime.definition import Definition
 from semel.runtime.earlier import EarlierChildren, ReplayOrder, can_be_replayed
 from semel.runtime.idling import IDLE_SECONDS, TURNS_TO_UNWIND, Idling, Wait
-from semel.store import journal, rows
+from semel.store import family, journal, rows
 from semel.store.database import Tx
 from semel.store.journal import Ask, Kept, Question, Send
 from semel.store.ledger import Ledger
 from semel.store.ops import Change
+from semel.store.session import Session
 
 T = TypeVar("T")
 
@@ -224,17 +225,39 @@ class Pass:
         self, action: Definition, children: Sequence[Draft], *, awaited: bool
     ) -> list[Record] | None:
         """Make these its children. Returns them, if they need not be asked of the ledger."""
-        # If another branch's failure is about to end the pass, this one has not moved past it.
-        if self._told and any(task is not asyncio.current_task() for task in self._told.values()):
-            with self.at_work():
-                for _ in range(TURNS_TO_UNWIND):
-                    await asyncio.sleep(0)
+        if self._told:
+            await self._let_failures_unwind()
         known = await self._among_earlier(children) if self.earlier.are_any else []
         for child in children:
             self._make_own(action, child, awaited, is_new=not known and len(children) == 1)
         if not known or len(known) < len(children) or children[0].moved_past:
             return None
         return known if all(map(can_be_replayed, known)) else None
+
+    async def _let_failures_unwind(self) -> None:
+        """If another branch's failure is about to end the pass, this one has not moved past it."""
+        if any(task is not asyncio.current_task() for task in self._told.values()):
+            with self.at_work():
+                for _ in range(TURNS_TO_UNWIND):
+                    await asyncio.sleep(0)
+
+    async def move_past_failures(self) -> None:
+        """Before a signal or an event, which may take a failed child's place as a child may."""
+        await self._let_failures_unwind()
+        if not self._told:
+            return
+        attempt, told = self.attempt, list(self._told)
+
+        async def job(session: Session) -> bool:
+            await session.load(told)  # before their workflow, as a finishing step locks them
+            workflow = await session.get(attempt.record.id)
+            await family.mark_moved_past(session, workflow, attempt.id, told)
+            return attempts.may_go_on(workflow, attempt.id)
+
+        with self.at_work():
+            if not await attempt.ledger.transact(job, repeatable=True):
+                self._stopped()
+        self._told = {child: task for child, task in self._told.items() if child not in told}
 
     async def _among_earlier(self, children: Sequence[Draft]) -> list[Record]:
         with self.at_work():
@@ -367,6 +390,7 @@ class Pass:
     # Sleeps, signals and remembered values.
 
     async def send(self, op: Send) -> None:
+        await self.move_past_failures()
         with self.at_work():
             await self.attempt.ledger.perform(op)
 

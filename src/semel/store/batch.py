@@ -108,7 +108,9 @@ async def _accept(session: Session, ops: list[Accept]) -> None:
         draft = op.draft
         parent = parents.get(draft.parent) if draft.parent else None
         if parent is not None and draft.moved_past:
-            await family.mark_moved_past(session, parent, draft)
+            await family.mark_moved_past(
+                session, parent, draft.parent_attempt or "", draft.moved_past
+            )
         if draft.parent_attempt is not None and not attempts.may_go_on(
             parent, draft.parent_attempt
         ):

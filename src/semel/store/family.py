@@ -126,11 +126,12 @@ async def _resume(session: Session, child: Record, by: Signature) -> None:
             await _resume(session, grandchild, by)
 
 
-async def mark_moved_past(session: Session, workflow: Record, draft: Draft) -> None:
-    """A pass asks for a child after it was told of failures. If they no longer stand, it ends."""
-    attempt_id = draft.parent_attempt or ""
+async def mark_moved_past(
+    session: Session, workflow: Record, attempt_id: str, told: Sequence[str]
+) -> None:
+    """A pass acts after it was told of failures. If they no longer stand, it ends instead."""
     if attempts.may_go_on(workflow, attempt_id):
-        if (failures := await _if_still_failed(session, draft.moved_past)) is None:
+        if (failures := await _if_still_failed(session, told)) is None:
             attempts.report(workflow, attempt_id, _OUT_OF_DATE, session.now)
         for child in failures or ():
             decisions.move_past(child, workflow, session.now)
