@@ -88,8 +88,7 @@ async def test_a_cost_that_binds_nothing_is_reported_until_it_does(url, bank, ca
     app.action(name="mail", cost={"emails": 1})(lambda ctx: None)
     async with app:
         await payout.once("a").run(cents=99_999)
-        await app.list()
-        assert warnings() == ["no cap binds the cost of payout (cents)"]
+    assert warnings() == ["no cap binds the cost of payout (cents)"]
     assert await about_budgets(url) == ["Costs that no cap binds: shop/payout (cents)."]
 
     app.budget("cents", cap=1000)

@@ -126,6 +126,7 @@ async def test_a_clock_that_is_set_back_fires_nothing_again(url, clock):
         ({"args": {"cents": "many"}}, "cents"),
         ({"args": {"cent": 1}}, "cent"),
         ({"args": [1]}, "a dict or a function"),
+        ({"args": lambda: {"cents": 2}}, "take the tick's time"),
         ({"name": "plan:sale"}, "colon"),
         ({"name": "pay"}, "already declared"),
     ],

@@ -79,7 +79,7 @@ def _sentence(event: Event) -> str:
         start = event.event.capitalize().replace("_", " ") + (
             f" by {event.actor}" if event.actor else ""
         )
-    if event.text and event.text.startswith(start):
+    if event.text and event.text.startswith((start, "Retried with")):
         return event.text
     return f"{start}: {event.text}" if event.text else f"{start}."
 

@@ -7,7 +7,7 @@ import functools
 import logging
 from collections.abc import Collection, Mapping
 
-from semel.core.errors import InvalidInput
+from semel.core.errors import Error, InvalidInput
 from semel.core.flow import Limit
 from semel.core.record import Record
 from semel.runtime.app_ledger import AppLedger
@@ -43,6 +43,12 @@ class Controls:
         for start in range(0, len(waiting), _WOKEN_AT_ONCE):
             wake = functools.partial(budget_upkeep.wake, commands=waiting[start:][:_WOKEN_AT_ONCE])
             await ledger.transact(wake, repeatable=True)
+
+    async def publish_last_news(self) -> None:
+        """A script may end with the very command that showed a cost to bind nothing."""
+        if not self._seen <= self._told and self._app.ledger.gate_is_open:
+            with contextlib.suppress(Error):
+                await self.publish()
 
     async def _declare(self, session: Session) -> tuple[list[str], list[Unbound]]:
         tx, registry, served = session.tx, self._app.registry, self._app.by_stored_name

@@ -162,6 +162,8 @@ class Engine(AppLedger):
             self.worker.begin_leaving()
         try:
             await self._background.aclose()
+            if self.worker is not None:
+                await self.worker.controls.publish_last_news()
         finally:
             await (self._stopping or self._stop_worker(None))
 

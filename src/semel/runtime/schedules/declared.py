@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import json
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -140,6 +141,12 @@ def _checked_name(name: object) -> str:
 def _shown(action: Definition, args: object) -> str | None:
     """Check the arguments now, and give them as viewers may see them. None for a function."""
     if callable(args) and not is_async(args):
+        try:
+            inspect.signature(args).bind(None)
+        except TypeError:  # it would fail only at its first tick, perhaps a month from now
+            raise InvalidInput("the args function must take the tick's time") from None
+        except ValueError:  # a built-in may not say what it takes
+            pass
         return None
     if not isinstance(args, Mapping | None):
         raise InvalidInput("args must be a mapping, or a plain function of the tick's time")
