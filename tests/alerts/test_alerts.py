@@ -3,6 +3,7 @@ import logging
 import sys
 from pathlib import Path
 
+import mcp
 import pytest
 from click.testing import CliRunner
 
@@ -11,6 +12,7 @@ from semel.app import binding_of
 from semel.cli import main
 from semel.operations import alerts, doctor
 from semel.testing import sandbox
+from tests.mcp.test_gateway import Shop
 from tests.support.waiting import eventually, reaches
 
 
@@ -223,3 +225,14 @@ def test_the_command_line_tries_the_address_and_a_run_from_cron_alerts(
     assert titles == ["semel: a test of alerts", "shop: 3 commands are in doubt"]
     service.is_down = True
     assert semel_("alerts", "test").exit_code == 1
+
+
+async def test_a_gateway_on_stdio_alerts(service, tmp_path):
+    shop, hasty = Shop(tmp_path), "from semel.operations import alerts; alerts.LOOK_SECONDS = 0.02"
+    words = ["-c", f"{hasty}; from semel.cli import main; main()", "gateway", str(shop.file)]
+    environment = {"SEMEL_ALERTS": service.url, "no_proxy": "*"}
+    process = mcp.StdioServerParameters(command=sys.executable, args=words, env=environment)
+    async with mcp.Client(process, cache=None) as client:
+        await client.call_tool("refund", {"order": "breaks"})
+        await eventually(lambda: service.messages)
+    assert [title for title, _ in service.messages] == ["gateway: 1 command is in doubt"]

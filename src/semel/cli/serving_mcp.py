@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import socket
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -12,7 +13,7 @@ import click
 from click.core import ParameterSource
 
 from semel.access import tokens
-from semel.app import App
+from semel.app import App, binding_of
 from semel.cli import options
 from semel.cli.exiting import run_then_exit
 from semel.cli.foreground import work_only_on_request
@@ -21,7 +22,7 @@ from semel.cli.stopping import Interrupts, interrupts, stop_when_drained, unless
 from semel.cli.working import working
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
-from semel.operations import ledgers
+from semel.operations import alerts, ledgers
 from semel.runtime.engine import Engine
 
 if TYPE_CHECKING:
@@ -88,9 +89,13 @@ async def _over_stdio(service: Service, wire: Wire, actor: str) -> None:
 
     # Its client may kill this process at any time, which must put nobody else's work in doubt.
     work_only_on_request(service.app)
+    # A gateway has no app from which a worker could be started to send its alerts.
+    binding = binding_of(service.app)
+    has_alerts = alerts.configured(binding.registry) is not None
     with interrupts() as signals:
         async with (
             working(service.app, service.url, signals) as engine,
+            alerts.service(binding) if has_alerts else contextlib.nullcontext(),
             service.tools(engine) as tools,
         ):
             stop_when_drained(engine, signals.stop)

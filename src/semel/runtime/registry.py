@@ -57,6 +57,7 @@ class Registry:
         # Keys by stored action name. If set, a worker begins only these commands and hooks, and
         # runs nothing in the background: it is there for one caller's work, as under `semel run`.
         self.asked_for: dict[str, set[str]] | None = None
+        self.begun_unasked: set[str] = set()  # actions that are safe to cut off, whoever asked
         self.revision = 0  # raised by any declaration that the ledger must hear of
 
     def add(self, action: Definition) -> None:
@@ -92,7 +93,8 @@ class Registry:
 
     def keys_to_begin(self, stored_name: str) -> list[str] | None:
         """None if a worker may begin any command of this action."""
-        if self.asked_for is None or stored_name.startswith(FOLLOW_UPS):
+        is_for_anyone = stored_name.startswith(FOLLOW_UPS) or stored_name in self.begun_unasked
+        if self.asked_for is None or is_for_anyone:
             return None
         return list(self.asked_for.get(stored_name, ()))
 
