@@ -43,21 +43,23 @@ def _passes(settings: Settings) -> bool:
     if outcome.findings:
         print(f"FAILED. The workers' log and the commands' stories are in {folder}", flush=True)
         return False
-    shutil.rmtree(folder)
-    print("PASSED", flush=True)
+    if not settings.keep:
+        shutil.rmtree(folder)
+    print(f"PASSED. See {folder}" if settings.keep else "PASSED", flush=True)
     return True
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("stores", nargs=-1, type=click.Choice(STORES))
-@click.option("--kills", type=click.IntRange(0), default=1_000, help="At least this many.")
-@click.option("--commands", type=click.IntRange(1), default=100_000, help="At least this many.")
+@click.option("--kills", type=click.IntRange(0), default=5_000, help="At least, for a store.")
+@click.option("--commands", type=click.IntRange(1), default=25_000, help="At least this many.")
 @click.option("--minutes", type=_POSITIVE, help="The most for a store: 30, or a soak's 10.")
 @click.option("--soak", is_flag=True, help="Spare one worker, and watch it for the whole time.")
-@click.option("--rate", type=_POSITIVE, default=500, help="The most calls a second.")
+@click.option("--rate", type=_POSITIVE, help="The most new calls a second: 80, or a soak's 500.")
 @click.option("--seed", type=int, help="Repeats the dice, though not the machine's timing.")
 @click.option("--settle-seconds", type=_POSITIVE, default=120, help="The most after the faults.")
 @click.option("--stand-in-disk", is_flag=True, help="Mount nothing, even where that is allowed.")
+@click.option("--keep", is_flag=True, help="Keep the log and the stories of a run that passes.")
 @click.option(
     "--plant", "flaw", type=click.Choice(list(workload.FLAWS)), help=f"Must fail. {_FLAWS}."
 )
@@ -72,6 +74,7 @@ def main(stores: tuple[str, ...], minutes: float | None, seed: int | None, **opt
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     options["minutes"] = minutes or (10 if options["soak"] else 30)
+    options["rate"] = options["rate"] or (500 if options["soak"] else 80)
     options["seed"] = random.randrange(10**6) if seed is None else seed
     report.machine()
     failed = [store for store in stores if not _passes(Settings(store, **options))]

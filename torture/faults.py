@@ -17,9 +17,11 @@ from torture.settings import Settings
 from torture.stores import Store
 
 # The first place's workers live longest, and so see the aftermath of the others' deaths.
-_ODDS_OF_A_KILL = (1, 5, 4)
+_SHARES_OF_KILLS = (0.1, 0.5, 0.4)
 _SHARE_OF_MASSACRES = 0.02
 _SHARE_OF_CLEAN_STOPS = 0.05
+_SHARE_AT_ANY_MOMENT = 0.1
+_AIMING_SECONDS, _AIM_EVERY_SECONDS = 2.0, 0.01
 # Gaps are counted in commands, so that a slow machine gets the same run and not a worse one.
 _FREEZE_GAP, _CUT_GAP, _OUTAGE_GAP = 500, 400, 2_000
 _FEWEST_COMMANDS_A_SECOND = 10  # at which a gap is taken to pass while everything is stuck
@@ -59,7 +61,8 @@ class Faults:
     async def run(self) -> None:
         """Until `stop`, and then until the faults under way have passed."""
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._keep_killing())
+            for place in range(1 if self._settings.soak else 0, PLACES):
+                group.create_task(self._keep_killing(place))
             group.create_task(self._repeat({"freezes": self._freeze}, _FREEZE_GAP))
             group.create_task(self._repeat(self._outages, _OUTAGE_GAP))
             group.create_task(self._repeat(self._cuts, _CUT_GAP))
@@ -80,7 +83,7 @@ class Faults:
         commands = self._chance.expovariate(1 / mean_commands)
         due = self._calls.issued + commands
         latest = time.monotonic() + commands / _FEWEST_COMMANDS_A_SECOND
-        while await self._pause(self._chance.uniform(0, 0.1)):
+        while await self._pause(self._chance.uniform(0, 0.04)):
             if self._calls.issued >= due or time.monotonic() >= latest:
                 return True
         return False
@@ -104,26 +107,27 @@ class Faults:
     def _in_thread(trouble: Callable[[float], object]) -> Callable[[float], Awaitable[object]]:
         return lambda seconds: asyncio.to_thread(trouble, seconds)
 
-    async def _keep_killing(self) -> None:
-        settings = self._settings
+    async def _keep_killing(self, place: int) -> None:
+        """Most kills wait until a handler is at the target. The rest take any moment."""
+        settings, chance = self._settings, self._chance
         gap = settings.commands / max(settings.kills, 1) * (_SOAK_SLOWDOWN if settings.soak else 1)
-        while settings.kills and await self._gap(gap):
-            self._kill()
+        while settings.kills and await self._gap(gap / _SHARES_OF_KILLS[place]):
+            patience = 0 if chance.random() < _SHARE_AT_ANY_MOMENT else _AIMING_SECONDS
+            give_up_at = time.monotonic() + patience
+            while not self._fleet.acting[place] and time.monotonic() < give_up_at:
+                await asyncio.sleep(_AIM_EVERY_SECONDS)
+            self._kill(self._fleet.workers[place])
 
-    def _kill(self) -> None:
+    def _kill(self, victim: BaseProcess) -> None:
         luck = self._chance.random()
         if luck < _SHARE_OF_MASSACRES and not self._settings.soak:
             self.counts["times that all were killed at once"] += 1
             for worker in self._fleet.workers.values():
                 send(worker, signal.SIGKILL)
         elif luck > 1 - _SHARE_OF_CLEAN_STOPS:
-            self.counts["clean stops"] += send(self._victim(), signal.SIGTERM)
+            self.counts["clean stops"] += send(victim, signal.SIGTERM)
         else:
-            send(self._victim(), signal.SIGKILL)
-
-    def _victim(self) -> BaseProcess:
-        odds = (0, *_ODDS_OF_A_KILL[1:]) if self._settings.soak else _ODDS_OF_A_KILL
-        return self._fleet.workers[self._chance.choices(range(PLACES), odds)[0]]
+            send(victim, signal.SIGKILL)
 
     async def _freeze(self, seconds: float) -> bool:
         """Mostly of the long-lived, as the others are likely to be killed before they wake."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from torture import processes, worker
+from torture import activity, processes, worker
 
 PLACES = 3
 # Its workers each get a machine of their own, so on PostgreSQL only a lease tells of their death.
@@ -20,7 +20,10 @@ _LOOK_SECONDS = 0.02
 
 class Fleet:
     def __init__(self, folder: Path, url_for: Callable[[int], str], flaw: str | None) -> None:
-        self.killed = 0  # counted from exits, as a worker can be signalled twice
+        # Counted from exits, as a worker can be signalled twice.
+        self.killed = 0  # in the middle of an effect
+        self.killed_otherwise = 0
+        self.acting = activity.create(folder, PLACES)
         self.crashes: list[str] = []
         self.workers: dict[int, BaseProcess] = {}
         self._folder = folder
@@ -38,7 +41,9 @@ class Fleet:
             if gone := self.workers.get(place):
                 if gone.is_alive():
                     continue
-                self.killed += gone.exitcode == -signal.SIGKILL
+                was_acting, self.acting[place] = self.acting[place] > 0, 0
+                self.killed += gone.exitcode == -signal.SIGKILL and was_acting
+                self.killed_otherwise += gone.exitcode == -signal.SIGKILL and not was_acting
                 if gone.exitcode not in _EXPECTED_EXITS:
                     self.crashes.append(f"worker {gone.pid} exited with {gone.exitcode}")
             machine = self._folder / "machines"
@@ -46,7 +51,7 @@ class Fleet:
                 machine = Path(tempfile.mkdtemp(dir=machine))
             url = self._url_for(place)
             self.workers[place] = processes.start(
-                worker.main, self._folder, url, machine, self._flaw
+                worker.main, self._folder, place, url, machine, self._flaw
             )
 
     def close(self) -> None:

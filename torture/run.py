@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import heapq
 import sys
 import time
 from collections import Counter
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import semel
-from torture import disk, processes, stores, target, verdict, wire
+from torture import disk, processes, shop, stores, target, verdict, wire, workload
 from torture.calls import CallSource
 from torture.faults import Faults
 from torture.fleet import Fleet
@@ -28,6 +29,10 @@ _LOOK_SECONDS = 0.1
 _PROGRESS_SECONDS = 30
 _PAGE = 10_000
 _STORIES_KEPT = 50
+_SLOWEST_KEPT = 10
+_STATEMENT_SECONDS = 1.0
+_WHOLE_RUN_SECONDS = 10**8
+_SETTLED_AS = {"happened": "confirmed", "nothing": "ruled out"}
 
 
 @dataclass
@@ -48,6 +53,7 @@ def run(settings: Settings, folder: Path) -> Outcome:
         store = stack.enter_context(stores.opened(settings.store, data, settings.seed))
         logbook = Logbook(stack.enter_context((folder / "workers.log").open("w", buffering=1)))
         stack.callback(processes.end, processes.start(target.main, folder, settings.seed))
+        stack.enter_context(contextlib.chdir(folder))
         return asyncio.run(_Run(settings, folder, store, own_disk, logbook).conduct())
 
 
@@ -64,6 +70,7 @@ class _Run:
         self._calls = CallSource(settings.seed, settings.rate)
         self._fleet = Fleet(folder, store.url_for, settings.flaw)
         self._faults = Faults(settings, self._fleet, store, own_disk, self._calls, logbook)
+        self._shop = shop.Shop(settings.flaw)
         self._vitals = Vitals()
         self._outcome = Outcome()
 
@@ -80,7 +87,7 @@ class _Run:
             async with asyncio.TaskGroup() as group:
                 supervising = group.create_task(self._fleet.supervise())
                 await self._torture()
-                async with semel.App("torture").open(url=self._store.url, work=False) as app:
+                async with self._shop.app.open(url=self._store.url, work=False) as app:
                     await self._judge(app, await self._settle(app))
                 supervising.cancel()
         finally:
@@ -127,8 +134,13 @@ class _Run:
 
     async def _settle(self, app: semel.App) -> list[Entry]:
         """The ledger, once it is at rest or the time for that is up."""
-        began = time.monotonic()
+        began = statement_at = time.monotonic()
         while time.monotonic() < began + self._settings.settle_seconds:
+            if time.monotonic() >= statement_at and await app.list(
+                action="wired", state="in_doubt", limit=1
+            ):
+                await self._shop.apply_statement(_WHOLE_RUN_SECONDS, retry=False)
+                statement_at = time.monotonic() + _STATEMENT_SECONDS
             if not self._calls.owed and await _seems_at_rest(app):
                 rested_at, ledger = time.monotonic(), await _read(app)
                 if all(entry.at_rest for entry in ledger):
@@ -142,6 +154,11 @@ class _Run:
     async def _judge(self, app: semel.App, ledger: list[Entry]) -> None:
         calls, outcome, book = self._calls, self._outcome, await target.read_book(self._folder)
         found = verdict.judge(book, calls.told, calls.clashes, calls.accepted_by, ledger)
+        (total,) = (each["used"] for each in await app.budgets() if each["name"] == "total")
+        found += verdict.of_total(book, total)
+        await self._shop.apply_statement(_WHOLE_RUN_SECONDS, retry=False)
+        for each in await app.findings(limit=_STORIES_KEPT):
+            found.append(Finding(verdict.MISJUDGED, each.key or "", f"{each.kind}: {each.reason}"))
         await self._keep_stories(app, found, ledger, book)
         outcome.findings += found
         outcome.trends = self._vitals.trends()
@@ -155,7 +172,14 @@ class _Run:
             "commands in the ledger": len(ledger),
             **{f"of which {state}": count for state, count in states.most_common()},
             "effects at the target": sum(map(len, book.values())),
+            "of which undos": sum(key.endswith(workload.undo_key("")) for key in book),
+            "workflows": sum(entry.action in workload.WORKFLOWS for entry in ledger),
+            "commands that a cap turned away": sum(e.code == "over_budget" for e in ledger),
+            **await _settled_by_statements(app, ledger),
+            "seconds that the slowest command took": max(entry.seconds for entry in ledger),
             "kills": self._fleet.killed,
+            "kills a minute": 60 * self._fleet.killed / outcome.figures["seconds of faults"],
+            "further kills, between effects": self._fleet.killed_otherwise,
             **dict(sorted(self._faults.counts.items())),
             **dict(sorted(self._logbook.signs.items())),
         }
@@ -166,9 +190,11 @@ class _Run:
     async def _keep_stories(
         self, app: semel.App, findings: list[Finding], ledger: list[Entry], book: target.Book
     ) -> None:
-        ids = {entry.key: entry.id for entry in ledger}
+        ids = {entry.name: entry.id for entry in ledger}
+        slowest = heapq.nlargest(_SLOWEST_KEPT, ledger, key=lambda entry: entry.seconds)
+        slow = [Finding("", entry.name, f"it took {entry.seconds:.1f} s") for entry in slowest]
         lines = []
-        for finding in findings[:_STORIES_KEPT]:
+        for finding in (*findings[:_STORIES_KEPT], *slow):
             lines += [f"{finding.key}: {finding.detail}"]
             lines += [f"  target: {effect}" for effect in book.get(finding.key, ())]
             if command := await app.command(ids.get(finding.key, "")):
@@ -179,7 +205,19 @@ class _Run:
 
 
 def _entry(command: semel.Command) -> Entry:
-    return Entry(*(getattr(command, name) for name in Entry._fields))
+    took = (command.finished_at or command.created_at) - command.created_at
+    fields = {name: getattr(command, name) for name in Entry._fields if name != "seconds"}
+    return Entry(**fields, seconds=took.total_seconds())
+
+
+async def _settled_by_statements(app: semel.App, ledger: list[Entry]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for entry in ledger:
+        if entry.action == "wired" and (command := await app.command(entry.id)):
+            for line in command.history:
+                if line.actor == workload.STATEMENT_ACTOR and line.event in _SETTLED_AS:
+                    counts[f"doubts that a statement {_SETTLED_AS[line.event]}"] += 1
+    return counts
 
 
 async def _seems_at_rest(app: semel.App) -> bool:

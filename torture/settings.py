@@ -15,3 +15,4 @@ class Settings:
     stand_in_disk: bool
     flaw: str | None
     settle_seconds: float
+    keep: bool

@@ -5,21 +5,16 @@ import random
 import resource
 import socket
 import sqlite3
-import subprocess
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from unittest import mock
-
-import psycopg
+from urllib.parse import urlsplit
 
 from tests.fleet.cutting_proxy import CuttingProxy
-from tests.support.servers import Postgres
+from torture import cluster
 from torture.fleet import Fleet
 
 Trouble = Callable[[float], object]  # takes the seconds that it should last; False if it missed
-_RESTART_SECONDS = 60
 
 
 class SqliteStore:
@@ -76,28 +71,32 @@ class SqliteStore:
 
 
 class PostgresStore:
-    def __init__(self, server: Postgres, proxy: CuttingProxy, seed: int) -> None:
-        self._server = server
-        self._proxy = proxy
+    def __init__(self, servers: cluster.Cluster, proxies: list[CuttingProxy], seed: int) -> None:
+        self._servers = servers
+        self._proxies = dict(zip((servers.primary, servers.standby), proxies, strict=True))
         self._chance = random.Random(seed)
-        self.url = server.url()
-        self.outages: dict[str, Trouble] = {"database restarts": self._restart}
+        self.url = _url_of_both(server.url() for server in self._proxies)
+        self.outages: dict[str, Trouble] = {
+            "database restarts": self._restart,
+            "failovers": servers.fail_over,
+        }
         self.cuts: dict[str, Trouble] = {
             "cuts at a commit": self._cut_at_commit,
-            "cuts of every connection": self._cut_all,
+            "cuts of every connection": lambda _: servers.end_sessions(),
         }
+        self.revive = servers.revive
 
     def url_for(self, place: int) -> str:
-        return self._proxy.url if place == 0 else self.url
+        return self.url if place else _url_of_both(proxy.url for proxy in self._proxies.values())
 
     def _restart(self, seconds: float) -> None:
-        self._server.stop()
+        self._servers.primary.crash()
         time.sleep(seconds / 2)
         self.revive()
 
     def _cut_at_commit(self, seconds: float) -> bool:
         """Of the next accept, outcome or claim. Some connections hang before they break."""
-        chance, proxy = self._chance, self._proxy
+        chance, proxy = self._chance, self._proxies[self._servers.primary]
         marker = chance.choice(("job-", "receipt-", socket.gethostname()[:60]))
         hang = chance.choice((0, 0, 0, seconds))
         proxy.sprung = False
@@ -106,16 +105,6 @@ class PostgresStore:
         while not proxy.sprung and time.monotonic() < give_up_at:
             time.sleep(0.02)
         return proxy.sprung
-
-    def _cut_all(self, seconds: float) -> bool:
-        with contextlib.suppress(psycopg.OperationalError):  # it is down already
-            return bool(
-                self._server.execute(
-                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-                    " WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
-                )
-            )
-        return False
 
     @contextlib.contextmanager
     def refusing_writes(self, fleet: Fleet) -> Iterator[None]:
@@ -127,26 +116,14 @@ class PostgresStore:
             self._set_read_only("off")
 
     def _set_read_only(self, value: str) -> None:
-        with (self._server.folder / "data/postgresql.auto.conf").open("w") as file:
+        server = self._servers.primary
+        with (server.folder / "data/postgresql.auto.conf").open("w") as file:
             file.write(f"default_transaction_read_only = {value}\n")
-        self._server.run("pg_ctl", "-D", "data", "reload")
-
-    def revive(self) -> None:
-        """A server whose disk was full may be down, recovering, or on its way down."""
-        give_up_at = time.monotonic() + _RESTART_SECONDS
-        while time.monotonic() < give_up_at:
-            try:
-                self._server.execute("SELECT 1")
-                return
-            except psycopg.OperationalError:
-                with contextlib.suppress(subprocess.CalledProcessError):
-                    self._server.start()
-                time.sleep(0.05)
-        raise TimeoutError("PostgreSQL did not come back")
+        server.run("pg_ctl", "-D", "data", "reload")
 
     def wal_bytes(self) -> int:
         total = 0
-        for segment in (self._server.folder / "data/pg_wal").iterdir():
+        for segment in (self._servers.primary.folder / "data/pg_wal").iterdir():
             with contextlib.suppress(FileNotFoundError):
                 total += segment.stat().st_size
         return total
@@ -154,6 +131,11 @@ class PostgresStore:
     def damage(self) -> list[str]:
         """PostgreSQL's own files are not ours to vouch for."""
         return []
+
+
+def _url_of_both(urls: Iterable[str]) -> str:
+    hosts = ",".join(f"127.0.0.1:{urlsplit(url).port}" for url in urls)
+    return f"postgresql://postgres@{hosts}/postgres"
 
 
 Store = SqliteStore | PostgresStore
@@ -165,8 +147,7 @@ def opened(name: str, folder: Path, seed: int) -> Iterator[Store]:
         yield SqliteStore(folder)
         return
     with contextlib.ExitStack() as stack:
-        # A small log, so that segments are recycled within a soak and crash recovery is short.
-        cluster = Postgres(min_wal_size="'32MB'", max_wal_size="'64MB'")
-        with mock.patch.object(tempfile, "tempdir", str(folder)):
-            server = stack.enter_context(cluster)
-        yield PostgresStore(server, stack.enter_context(CuttingProxy(server.url())), seed)
+        servers = stack.enter_context(cluster.started(folder))
+        both = (servers.primary, servers.standby)
+        proxies = [stack.enter_context(CuttingProxy(server.url())) for server in both]
+        yield PostgresStore(servers, proxies, seed)

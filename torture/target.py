@@ -4,6 +4,7 @@ It is unreliable as real ones are. It delays and drops requests, and withholds a
 """
 
 import asyncio
+import bisect
 import contextlib
 import random
 import time
@@ -23,8 +24,9 @@ _MISHAPS = {
     "refused": 0.005,
 }
 _WEIGHTS = [*_MISHAPS.values(), 1 - sum(_MISHAPS.values())]
-# Their first replies are always lost, so that even the shortest run has doubts of every kind.
-_UNLUCKY = frozenset(map(workload.key_of, range(100)))
+# The first request of each meets a set mishap, so that even the shortest run has doubts of every
+# kind, undos in doubt and refused steps.
+_EARLY_NUMBERS = 210
 _LONGEST_REPLY_SECONDS = 0.03  # the way back, where a kill does most harm
 
 
@@ -33,6 +35,7 @@ class Effect(NamedTuple):
     process: int
     attempt: int
     at: float
+    detail: Any = None  # what was asked for, where the key does not say
 
     @property
     def receipt(self) -> str:
@@ -42,11 +45,22 @@ class Effect(NamedTuple):
 Book = dict[str, list[Effect]]  # by the command's key
 
 
+def _certain_mishap(key: str) -> str | None:
+    number = workload.number_in(key)
+    if number >= _EARLY_NUMBERS:
+        return None
+    if key.endswith("/second") and workload.action_of(number) == "order" and number % 2:
+        return "refused"
+    is_step = "/" in key and key != workload.undo_key(key.partition(" ")[0])
+    return None if is_step else "reply lost"
+
+
 class Target:
     def __init__(self, seed: int) -> None:
         self._chance = random.Random(seed)
         self._book: Book = defaultdict(list)
         self._by_token: dict[str, Effect] = {}
+        self._listed: list[Effect] = []  # those that a statement has
         self._serial = 0
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -62,13 +76,21 @@ class Target:
                 raise ConnectionResetError
             found = self._book.get(request["find"])
             return found and found[0].receipt
+        if "statement" in request:
+            return self._statement(request["statement"])
         return self._book
+
+    def _statement(self, seconds: float) -> dict[str, Any]:
+        start, end = time.time() - seconds, time.time()
+        first = bisect.bisect_left(self._listed, start, key=lambda effect: effect.at)
+        lines = [(effect.receipt, effect.detail) for effect in self._listed[first:]]
+        return {"covers": (start, end), "lines": lines}
 
     async def _act(self, request: dict[str, Any]) -> dict[str, str]:
         chance, token = self._chance, request["token"]
         (mishap,) = chance.choices([*_MISHAPS, None], _WEIGHTS)
-        if request["act"] in _UNLUCKY and request["act"] not in self._book:
-            mishap = "reply lost"
+        if request["act"] not in self._book:
+            mishap = _certain_mishap(request["act"]) or mishap
         if mishap == "request lost":
             raise ConnectionResetError
         # A refusal after a doubt would rightly leave an idempotent command for a person.
@@ -85,7 +107,10 @@ class Target:
 
     def _take_effect(self, request: dict[str, Any]) -> Effect:
         self._serial += 1
-        effect = Effect(self._serial, request["process"], request["attempt"], time.time())
+        detail = request["detail"]
+        effect = Effect(self._serial, request["process"], request["attempt"], time.time(), detail)
+        if detail and "reference" in detail:
+            self._listed.append(effect)
         self._book[request["act"]].append(effect)
         if request["token"] is not None:
             self._by_token[request["token"]] = effect
