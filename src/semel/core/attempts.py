@@ -284,6 +284,7 @@ class NoAnswer:
     gone_at: float | None = None  # from when the handler is taken to be gone; None while it lives
     proven: bool = False  # it is dead, so no late report can come
     clean: bool = False  # a shutdown, which spends no attempt that did nothing
+    backoff: float | None = None  # the action's own, where its code is at hand
 
 
 def give_up(
@@ -313,7 +314,8 @@ def _end_without_answer(record: Record, no_answer: NoAnswer, terms: Terms, now: 
     harmless = terms.workflow or (terms.prepares and not record.facts.entered)
     refund = terms.workflow or (harmless and no_answer.clean)
     outcome = Outcome.NOTHING if harmless else Outcome.UNKNOWN
-    delay = 0.0 if refund else backoff_seconds(record.spent)
+    backoff = backoff_seconds(record.spent) if no_answer.backoff is None else no_answer.backoff
+    delay = 0.0 if refund else backoff
     _end(record, AttemptResult(outcome, no_answer.reason, delay=delay, refund=refund), now)
     if not harmless:
         record.facts.window = min(record.facts.window or 0.0, terms.window)

@@ -25,6 +25,7 @@ from semel.runtime.worker import Worker
 from semel.store import due_checks
 from semel.store.due_checks import Taken
 from semel.store.ops import Change
+from semel.store.session import Session
 
 log = logging.getLogger("semel")
 
@@ -67,26 +68,33 @@ class Checker:
     def is_busy(self) -> bool:
         return self.taking or bool(self.tasks)
 
-    async def ask_due(self, stored_name: str, action: Definition) -> Taken:
-        worker, limits = self._worker, action.limits(stored_name)
-        if (room := worker.concurrency - self.under_way[stored_name]) <= 0:
-            return Taken([], {})
+    async def ask_due(self, actions: dict[str, Definition]) -> dict[str, Taken]:
+        """Take these actions' checks in one transaction, so no two of them may share a limit."""
+        worker = self._worker
+        room = {name: worker.concurrency - self.under_way[name] for name in actions}
+
+        async def take(session: Session) -> dict[str, Taken]:
+            app = worker.registry.name
+            return {
+                name: await due_checks.take(session, app, name, room[name], action.limits(name))
+                for name, action in actions.items()
+                if room[name] > 0
+            }
+
+        if all(free <= 0 for free in room.values()):
+            return {}
         self.taking = True
         try:
-            taken = await worker.ledger.transact(
-                lambda session: due_checks.take(
-                    session, worker.registry.name, stored_name, room, limits
-                ),
-                repeatable=True,
-            )
+            by_action = await worker.ledger.transact(take, repeatable=True)
         finally:
             self.taking = False
-        for record, inquiry in taken.inquiries:
-            self.under_way[stored_name] += 1
-            task = worker.spawn(self._ask(action, record, inquiry))
-            self.tasks.add(task)
-            task.add_done_callback(functools.partial(self._done, stored_name, action))
-        return taken
+        for name, taken in by_action.items():
+            for record, inquiry in taken.inquiries:
+                self.under_way[name] += 1
+                task = worker.spawn(self._ask(actions[name], record, inquiry))
+                self.tasks.add(task)
+                task.add_done_callback(functools.partial(self._done, name, actions[name]))
+        return by_action
 
     def _done(self, stored_name: str, action: Definition, task: asyncio.Task[None]) -> None:
         self.tasks.discard(task)

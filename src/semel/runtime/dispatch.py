@@ -24,6 +24,9 @@ log = logging.getLogger("semel")
 _FIRST_POLL_SECONDS = 0.02
 # While claims come back full, the agenda is only read this often.
 _AGENDA_KEEPS_SECONDS = 0.05
+# On an overloaded machine, reading it and doing its chores take longer than that. Claims then get
+# as long as those took, up to this, or most of the loop's time would begin nothing.
+_AGENDA_KEEPS_AT_MOST_SECONDS = 1.0
 # How soon to look again when another worker holds all of a limit's `concurrency`.
 _CROWDED_SECONDS = 0.05
 # For how long claims lock what they read, after one that did not has come to nothing.
@@ -78,6 +81,7 @@ class Dispatcher:
         if self._hinted and await self._claim_without_agenda(actions):
             return True, _FIRST_POLL_SECONDS
         self._priorities_seen, was_full = worker.ledger.commits_with_priority, not worker.free_slots
+        began_at = worker.host.monotonic()
         agenda = await worker.ledger.peek(
             lambda tx: claiming.agenda(tx, worker.registry.name, list(actions))
         )
@@ -92,7 +96,8 @@ class Dispatcher:
         no_room = (n for n in due if actions[n].terms.workflow and worker.room_for(actions[n]) <= 0)
         worker.room.crowd_out({actions[name].name: max(due[name]) for name in no_room})
         progressed = await self._do_chores(agenda, actions)
-        progressed |= await self._fill_slots(due, actions)
+        took = min(worker.host.monotonic() - began_at, _AGENDA_KEEPS_AT_MOST_SECONDS)
+        progressed |= await self._fill_slots(due, actions, seconds=took)
         now = worker.host.monotonic()
         later = [*agenda.begin_in.values(), *agenda.check_in.values(), agenda.review_in or 0.0]
         for levels in (*agenda.by_priority.values(), *agenda.queues_in.values()):
@@ -148,10 +153,15 @@ class Dispatcher:
         return self._priorities_seen != self._worker.ledger.commits_with_priority
 
     async def _fill_slots(
-        self, due: Due, actions: dict[str, Definition], *, expects_few: bool = False
+        self,
+        due: Due,
+        actions: dict[str, Definition],
+        *,
+        seconds: float = 0.0,
+        expects_few: bool = False,
     ) -> bool:
         worker, progressed = self._worker, False
-        stale_at = worker.host.monotonic() + _AGENDA_KEEPS_SECONDS
+        stale_at = worker.host.monotonic() + max(seconds, _AGENDA_KEEPS_SECONDS)
         while due and worker.accepting:
             if (left := stale_at - worker.host.monotonic()) <= 0:
                 self._worker.wakeup.set()
@@ -220,15 +230,24 @@ class Dispatcher:
             await worker.ledger.transact(
                 lambda session: claiming.review_due(session, worker.registry.name), repeatable=True
             )
+        # Attempts wait for these writes, so all the checks that no limit counts share one.
+        unlimited = {}
         for name in sorted(agenda.check_in, key=lambda name: self._checks_taken.get(name, 0.0)):
             if agenda.check_in[name] <= 0 and self._may_check(name, agenda, actions):
-                places_freed = worker.places_freed
-                asked, throttled = await self.checker.ask_due(name, actions[name])
-                self._wait_for_limits(worker.no_check_before, throttled, places_freed)
-                if asked:
-                    self._checks_taken[name] = worker.host.monotonic()
-                    self._checked_last.update(limit.name for limit in actions[name].limits(name))
+                if actions[name].is_limited:
+                    await self._take_limited_checks(name, actions[name])
+                else:
+                    unlimited[name] = actions[name]
+        await self.checker.ask_due(unlimited)
         return reviewed
+
+    async def _take_limited_checks(self, name: str, action: Definition) -> None:
+        worker, places_freed = self._worker, self._worker.places_freed
+        for asked, throttled in (await self.checker.ask_due({name: action})).values():
+            self._wait_for_limits(worker.no_check_before, throttled, places_freed)
+            if asked:
+                self._checks_taken[name] = worker.host.monotonic()
+                self._checked_last.update(limit.name for limit in action.limits(name))
 
     def _may_check(self, name: str, agenda: Agenda, actions: dict[str, Definition]) -> bool:
         """Checks and attempts share limits, so they take turns when both wait."""

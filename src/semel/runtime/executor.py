@@ -267,7 +267,8 @@ class Executor:
             attempt.interrupt(even_in_its_effect=True)
         else:  # a thread cannot be stopped, so it keeps its slot
             attempt.log(logging.WARNING, "is past its timeout, and its thread keeps a slot")
-            why = NoAnswer(classify.overdue_reason(attempt.action.terms.timeout))
+            reason = classify.overdue_reason(attempt.action.terms.timeout)
+            why = NoAnswer(reason, backoff=attempt.backoff())
             attempt.change(lambda r, now: attempts.give_up(r, attempt.id, why, None, now))
 
     # What the store's loop tells us about our attempts.
@@ -344,10 +345,10 @@ class Executor:
     def _abandon(self, attempt: Attempt) -> None:
         """Leave without hearing from this attempt's handler."""
         attempt.timed, attempt.abandoned = False, True
-        reason = "Its worker shut down before it had finished."
+        reason, backoff = "Its worker shut down before it had finished.", attempt.backoff()
 
         def give_up(record: Record, now: float) -> None:
-            why = NoAnswer(reason, max(now, record.deadline or now), clean=True)
+            why = NoAnswer(reason, max(now, record.deadline or now), clean=True, backoff=backoff)
             attempts.give_up(record, attempt.id, why, None, now)
 
         attempt.change(give_up)

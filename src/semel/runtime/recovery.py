@@ -5,9 +5,11 @@ It only ever adds the evidence "unknown". Whether anything runs again is for the
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 from semel.core import attempts
 from semel.core.attempts import NoAnswer
@@ -40,6 +42,9 @@ def _give_up(
     engine: AppLedger, record: Record, live: LiveAttempt, why: NoAnswer, now: float
 ) -> None:
     action = engine.action_of(record)
+    if action is not None:
+        with contextlib.suppress(Exception):  # a faulty backoff function must not stop recovery
+            why = replace(why, backoff=action.declared.wait_after(record.spent, 0.0))
     attempts.give_up(record, live.attempt_id, why, action.terms if action else None, now)
 
 
