@@ -35,7 +35,7 @@ def _show(outcome: run.Outcome) -> None:
 
 
 def _passes(settings: Settings) -> bool:
-    planted = f", with a planted flaw: {workload.FLAWS[settings.flaw]}" if settings.flaw else ""
+    planted = "".join(f"\nPlanted: {workload.FLAWS[flaw]}." for flaw in sorted(settings.flaws))
     print(f"\n## {settings.store}, seed {settings.seed}{planted}", flush=True)
     folder = Path(tempfile.mkdtemp(prefix="semel-torture-"))
     outcome = run.run(settings, folder)
@@ -61,7 +61,11 @@ def _passes(settings: Settings) -> bool:
 @click.option("--stand-in-disk", is_flag=True, help="Mount nothing, even where that is allowed.")
 @click.option("--keep", is_flag=True, help="Keep the log and the stories of a run that passes.")
 @click.option(
-    "--plant", "flaw", type=click.Choice(list(workload.FLAWS)), help=f"Must fail. {_FLAWS}."
+    "--plant",
+    "flaws",
+    multiple=True,
+    type=click.Choice(list(workload.FLAWS)),
+    help=f"Must fail. {_FLAWS}.",
 )
 def main(stores: tuple[str, ...], minutes: float | None, seed: int | None, **options: Any) -> None:
     """Torture real workers on the named stores, or on both, and count effects at the target."""
@@ -75,6 +79,7 @@ def main(stores: tuple[str, ...], minutes: float | None, seed: int | None, **opt
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     options["minutes"] = minutes or (10 if options["soak"] else 30)
     options["rate"] = options["rate"] or (500 if options["soak"] else 80)
+    options["flaws"] = frozenset(options["flaws"])
     options["seed"] = random.randrange(10**6) if seed is None else seed
     report.machine()
     failed = [store for store in stores if not _passes(Settings(store, **options))]

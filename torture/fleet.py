@@ -19,7 +19,7 @@ _LOOK_SECONDS = 0.02
 
 
 class Fleet:
-    def __init__(self, folder: Path, url_for: Callable[[int], str], flaw: str | None) -> None:
+    def __init__(self, folder: Path, url_for: Callable[[int], str], flaws: frozenset[str]) -> None:
         # Counted from exits, as a worker can be signalled twice.
         self.killed = 0  # in the middle of an effect
         self.killed_otherwise = 0
@@ -28,7 +28,7 @@ class Fleet:
         self.workers: dict[int, BaseProcess] = {}
         self._folder = folder
         self._url_for = url_for
-        self._flaw = flaw
+        self._flaws = flaws
         (folder / "machines").mkdir()
 
     async def supervise(self) -> None:
@@ -51,7 +51,7 @@ class Fleet:
                 machine = Path(tempfile.mkdtemp(dir=machine))
             url = self._url_for(place)
             self.workers[place] = processes.start(
-                worker.main, self._folder, place, url, machine, self._flaw
+                worker.main, self._folder, place, url, machine, self._flaws
             )
 
     def close(self) -> None:

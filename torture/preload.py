@@ -11,7 +11,7 @@ from torture.shop import declared
 
 async def _warm_up() -> None:
     """semel loads its parts, and compiles each action's types, when they are first used."""
-    shop = declared(None)
+    shop = declared(frozenset())
     with tempfile.TemporaryDirectory() as folder:
         url = f"sqlite:///{folder}/warm-up.db"
         async with shop.app.open(url=url):

@@ -68,9 +68,9 @@ class _Run:
     ) -> None:
         self._settings, self._folder, self._store, self._logbook = settings, folder, store, logbook
         self._calls = CallSource(settings.seed, settings.rate)
-        self._fleet = Fleet(folder, store.url_for, settings.flaw)
+        self._fleet = Fleet(folder, store.url_for, settings.flaws)
         self._faults = Faults(settings, self._fleet, store, own_disk, self._calls, logbook)
-        self._shop = shop.Shop(settings.flaw)
+        self._shop = shop.Shop(settings.flaws)
         self._vitals = Vitals()
         self._outcome = Outcome()
 

@@ -13,6 +13,6 @@ class Settings:
     seed: int
     soak: bool
     stand_in_disk: bool
-    flaw: str | None
+    flaws: frozenset[str]
     settle_seconds: float
     keep: bool

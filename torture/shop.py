@@ -78,8 +78,8 @@ async def take_back(ctx: semel.Context, command: semel.Command) -> str:
 
 
 class Shop:
-    def __init__(self, flaw: str | None) -> None:
-        self.flaw = flaw
+    def __init__(self, flaws: frozenset[str]) -> None:
+        self.flaws = flaws
         self.app = semel.App("torture", concurrency=CONCURRENCY, lease=timing.LEASE)
         self.actions: dict[str, semel.Action] = {}
         self._declare_actions()
@@ -89,9 +89,9 @@ class Shop:
         self._declare_tally()
 
     async def _look_for(self, key: str) -> Any:
-        if self.flaw == "mute-check":
+        if "mute-check" in self.flaws:
             return None
-        receipt = None if self.flaw == "blind-check" else await wire.ask(TARGET, {"find": key})
+        receipt = None if "blind-check" in self.flaws else await wire.ask(TARGET, {"find": key})
         return semel.Happened(receipt) if receipt else semel.DidNotHappen()
 
     def _declare(
@@ -107,8 +107,13 @@ class Shop:
 
     def _declare_actions(self) -> None:
         declare = self._declare
-        mistaken = {"idempotent": {"idempotent": True}, "refusal": {"refuse_on": ConnectionError}}
-        declare("plain", act, checked=False, **mistaken.get(self.flaw or "", {}))
+        declare(
+            "plain",
+            act,
+            checked=False,
+            idempotent="idempotent" in self.flaws,
+            refuse_on=ConnectionError if "refusal" in self.flaws else (),
+        )
         declare("idempotent", act_with_token, checked=False, idempotent=True, max_attempts=1_000)
         declare("wired", wire_money, checked=False)  # only a statement settles its doubts
         declare("threaded", act_in_thread)
@@ -124,7 +129,7 @@ class Shop:
         """Each account runs into its cap. The total never does, so its count must be exact."""
         self.app.budget("account", cap=workload.ACCOUNT_CAP, per="account")
         self.app.budget("total", cap=10**15)
-        unit = 100 if self.flaw == "cheap-cost" else 1
+        unit = 100 if "cheap-cost" in self.flaws else 1
         self._declare(
             "spent", spend, cost=lambda cents: dict.fromkeys(("account", "total"), cents // unit)
         )
@@ -143,7 +148,7 @@ class Shop:
             try:
                 return await _act_on(ctx, ctx.key)
             except (semel.Retry, semel.Refused):
-                if self.flaw == "ignored-refusal":
+                if "ignored-refusal" in self.flaws:
                     return "done"
                 raise
 
@@ -151,7 +156,7 @@ class Shop:
             return await self._look_for(workload.undo_key(command.key))
 
         step = self._declare("step", take_step)
-        if self.flaw == "idempotent-undo":
+        if "idempotent-undo" in self.flaws:
             step.undo(**_USUAL, idempotent=True)(take_back)
         else:
             undo = step.undo(**_USUAL)(take_back)
@@ -168,7 +173,7 @@ class Shop:
                 raise semel.Refused("it is out of stock", code=workload.TURNED_DOWN)
             return f"{first} {second}"
 
-        self.actions["order"] = self.app.workflow(undo=self.flaw != "no-undo")(order)
+        self.actions["order"] = self.app.workflow(undo="no-undo" not in self.flaws)(order)
 
     def _declare_tally(self) -> None:
         credited = self._declare("credit", credit)
@@ -189,7 +194,7 @@ class Shop:
         lines = [
             semel.Line(detail["reference"], result=receipt, number=detail["number"])
             for receipt, detail in statement["lines"]
-            if self.flaw != "short-statement" or detail["number"] % 4
+            if "short-statement" not in self.flaws or detail["number"] % 4
         ]
         start, end = (datetime.fromtimestamp(at, UTC) for at in statement["covers"])
         await self.actions["wired"].settle(

@@ -191,7 +191,7 @@ def _of_undos(
 
 
 def _of_signals(tally: Entry, credits: Sequence[Entry], book: Book) -> Iterator[Finding]:
-    """The target may refuse a credit, so it has each coin once for each credit that did not fail."""
+    """The target must have each coin once, unless its credit has failed."""
     credited = [effect.detail["coin"] for each in credits for effect in book.get(each.key, ())[:1]]
     due = [c for c, each in zip(workload.COINS, credits, strict=False) if each.state != "failed"]
     if tally.at_rest and (credited != due or tally.result != " ".join(workload.COINS)):

@@ -43,7 +43,9 @@ async def _start_tally(shop: Shop, number: int) -> semel.Command:
     tally, key = shop.actions["tally"], workload.key_of(number)
 
     async def send(coin: str) -> None:
-        await tally.signal(key, "coin", coin, id=None if shop.flaw == "signal-without-id" else coin)
+        await tally.signal(
+            key, "coin", coin, id=None if "signal-without-id" in shop.flaws else coin
+        )
 
     await send(workload.COINS[0])
     command = await tally.once(key).submit(number=number)
@@ -101,7 +103,7 @@ async def _caller(folder: Path, shop: Shop) -> None:
             writer.write(wire.encode(answer))
 
 
-async def main(folder: Path, place: int, url: str, machine: Path, flaw: str | None) -> None:
+async def main(folder: Path, place: int, url: str, machine: Path, flaws: frozenset[str]) -> None:
     """Workers on one `machine` share a temporary folder, so each can prove another dead."""
     # To a socket, so that no fault of the disk keeps a complaint from being heard.
     with wire.connect(folder / "log") as log:
@@ -113,7 +115,7 @@ async def main(folder: Path, place: int, url: str, machine: Path, flaw: str | No
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     os.chdir(folder)
     activity.report_as(folder, place)
-    shop = declared(flaw)
+    shop = declared(flaws)
     with contextlib.suppress(semel.Unavailable):  # at opening; another process takes its place
         async with shop.app.open(url=url), asyncio.TaskGroup() as group:
             callers = [group.create_task(_caller(folder, shop)) for _ in range(_CALLERS)]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.servers import require_program
+from torture import verdict
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.timeout(600)
@@ -21,7 +22,7 @@ def torture(*arguments):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         done = subprocess.run(
-            [sys.executable, "-m", "torture", "--seed=1", "--minutes=5", *arguments],
+            [sys.executable, "-m", "torture", "--seed=1", "--minutes=5", "--rate=500", *arguments],
             cwd=ROOT,
             env={**os.environ, "TMPDIR": folder},
             capture_output=True,
@@ -41,9 +42,21 @@ def test_the_promises_hold_through_every_kind_of_fault(store):
     assert figures["kills"] >= 4 and figures["freezes"] >= 1
     assert figures.get("writes refused for want of room", 0) >= figures.get("full disks", 0)
     assert figures["commands in the ledger"] >= 300 and figures["effects at the target"] >= 100
+    assert figures["of which undos"] >= 1 and figures["commands that a cap turned away"] >= 1
+    assert figures["doubts that a statement confirmed"] >= 1
+    assert store == "sqlite" or (figures["failovers"] >= 1 and figures["database restarts"] >= 1)
 
 
-def test_an_action_wrongly_declared_idempotent_fails_the_run():
-    status, figures = torture("sqlite", "--kills=0", "--commands=300", "--plant=idempotent")
+def test_a_users_mistakes_fail_the_run():
+    found_by = {
+        "idempotent": verdict.DUPLICATE,
+        "cheap-cost": verdict.OVER_CAP,
+        "idempotent-undo": verdict.UNDONE_TWICE,
+        "ignored-refusal": verdict.WRONGLY_UNDONE,
+        "signal-without-id": verdict.SIGNAL_MISCOUNTED,
+        "short-statement": verdict.MISJUDGED,
+    }
+    planted = [f"--plant={flaw}" for flaw in found_by]
+    status, figures = torture("sqlite", "--kills=0", "--commands=300", *planted)
     assert status == 1
-    assert figures["duplicates"] >= 1
+    assert [flaw for flaw, kind in found_by.items() if not figures[kind]] == []

@@ -12,7 +12,7 @@ from torture.vitals import trend
 class Accounts:
     def __init__(self):
         self.ledger = {
-            entry.key: entry
+            entry.name: entry
             for entry in [
                 Entry("a", "ordered", "job-0", "succeeded", "receipt-1", lane="lane"),
                 Entry("b", "ordered", "job-1", "succeeded", "receipt-2", lane="lane"),
@@ -23,10 +23,23 @@ class Accounts:
                 Entry("g", "checked", "second", "succeeded", "receipt-4", parent="e"),
                 Entry("h", "hooked", "job-5", "succeeded", "receipt-5"),
                 Entry("i", "hook:announce", "h/3", "succeeded"),
+                Entry("j", "order", "job-6", "failed", code="turned_down"),
+                Entry("k", "step", "reserve", "succeeded", "receipt-8", parent="j"),
+                Entry("l", "step", "charge", "succeeded", "receipt-9", parent="j"),
+                Entry("m", "semel.undo", "order/job-6/undo", "failed"),
+                Entry("n", "semel.undo:step", "charge", "succeeded", "receipt-10", parent="m"),
+                Entry("o", "semel.undo:step", "reserve", "failed", parent="m"),
+                Entry("p", "tally", "job-7", "succeeded", "gold silver"),
+                Entry("q", "credit", "coin-0", "failed", parent="p"),
+                Entry("r", "credit", "coin-1", "succeeded", "receipt-11", parent="p"),
+                Entry("s", "spent", "job-8", "succeeded", "receipt-12"),
             ]
         }
         acted = ["job-0", "job-1", "first", "second", "job-5", "job-5 announced", "job-2"]
-        self.book = {key: [Effect(n, 1, 1, 0.0)] for n, key in enumerate(acted, 1)}
+        acted += ["reserve", "charge", "charge undone", "coin-1", "job-8"]
+        self.book = {key: [Effect(n, 1, 1, at=n)] for n, key in enumerate(acted, 1)}
+        self.change_effect("coin-1", detail={"coin": "silver"})
+        self.change_effect("job-8", detail={"account": "a", "cents": 3_000})
         self.told = {
             0: {Answer("pending", "a"), Answer("succeeded", result="receipt-1")},
             2: {Answer("in_doubt", "c")},
@@ -40,6 +53,13 @@ class Accounts:
 
     def change(self, key, **fields):
         self.ledger[key] = self.ledger[key]._replace(**fields)
+
+    def change_effect(self, key, **fields):
+        self.book[key] = [self.book[key][0]._replace(**fields)]
+
+    def forget_effect(self, key):
+        del self.book[key]
+        self.change(key, state="failed", result=None)
 
     def act_late(self, key):
         del self.book[key]
@@ -82,6 +102,25 @@ def test_a_sound_run_has_no_findings():
             lambda run: (run.act_late("first"), run.change("job-4", result="receipt-99 receipt-4")),
         ),
         (verdict.CONFLICT, lambda run: run.change("job-0", conflict=True)),
+        (
+            verdict.OVER_CAP,
+            lambda run: run.change_effect("job-8", detail={"account": "a", "cents": 3_001}),
+        ),
+        (verdict.UNDONE_TWICE, lambda run: run.act("charge undone")),
+        (verdict.WRONGLY_UNDONE, lambda run: run.forget_effect("charge")),
+        (
+            verdict.WRONGLY_UNDONE,
+            lambda run: run.change("job-6", state="succeeded", result="receipt-8 receipt-9"),
+        ),
+        (verdict.NOT_UNDONE, lambda run: run.ledger.pop("reserve undone")),
+        (verdict.FALSE_FAILURE, lambda run: run.act("reserve undone")),
+        (verdict.FALSE_FAILURE, lambda run: run.change("job-6", code=None)),
+        (verdict.SHORT_SLEEP, lambda run: run.change_effect("charge", at=8.1)),
+        (verdict.SIGNAL_MISCOUNTED, lambda run: run.change("job-7", result="gold gold silver")),
+        (
+            verdict.SIGNAL_MISCOUNTED,
+            lambda run: run.change_effect("coin-1", detail={"coin": "gold"}),
+        ),
     ],
 )
 def test_each_fault_is_found_and_named(kind, spoil):
@@ -93,6 +132,12 @@ def test_a_lanes_calls_that_overlapped_may_act_in_either_order():
     (run := Accounts()).act_late("job-0")
     run.accepted_by[0] = 2
     assert run.kinds() == set()
+
+
+def test_a_budget_at_rest_must_have_counted_what_the_target_paid():
+    book = Accounts().book
+    assert verdict.of_total(book, 3_000) == []
+    assert [finding.kind for finding in verdict.of_total(book, 3_100)] == [verdict.MISCOUNTED]
 
 
 def test_a_leak_is_growth_but_warming_up_and_spikes_are_not():
