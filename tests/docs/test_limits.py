@@ -27,7 +27,7 @@ SOURCES = {
     "Values listed for a limit or a budget with `per`": "store.usage:VALUES_SHOWN",
     "The `people` of an approval": "core.limits:APPROVERS",
     "`max_attempts`": "core.limits:ATTEMPTS",
-    "A duration": "core.limits:DURATION_SECONDS",
+    "A duration": "core.limits:DURATION_SECONDS core.durations:_LONGEST_TEXT",
     "Calls of a check that have not returned, on one worker": (
         "runtime.checking:_HUNG_FOR_A_COMMAND runtime.checking:_HUNG_FOR_AN_ACTION"
     ),
@@ -50,13 +50,26 @@ SOURCES = {
     "A file for `semel run` or `semel settle`": "tabular.files:FILE_BYTES",
     "Its rows": "tabular.table:MOST_ROWS",
     "One of its lines": "tabular.files:LINE_CHARS",
+    "Its columns": "tabular.rows:MOST_COLUMNS",
+    "A cell that is read as a number, or as a date": (
+        "tabular.numbers:_LONGEST tabular.dates:_LONGEST"
+    ),
     "Lines above the header": "tabular.rows:LINES_ABOVE_HEADER",
     "`--skip-first`, `--skip-last`": "tabular.table:MOST_SKIPPED",
     "An xlsx or ods file, unpacked": "tabular.workbook:UNPACKED_BYTES",
-    "An xlsx sheet, up to its furthest cell": "tabular.workbook:MOST_CELLS",
+    "A sheet, up to its furthest cell": "tabular.workbook:MOST_CELLS",
+    "An xlsx file's list of sheets": "tabular.workbook:INDEX_BYTES",
+    "Opening a spreadsheet, which is tried in another process first": (
+        "tabular.trial:MEMORY_BYTES tabular.trial:LONGEST_SECONDS"
+    ),
     "Rows for `--out` as xlsx": "cli.table_output:SHEET_ROWS",
     "A statement's lines": "statements.model:MOST_LINES",
     "A line's reference": "statements.model:REFERENCE_CHARS",
+    "An entry or a transfer in camt.053": (
+        "tabular.files:LINE_CHARS statements.formats.camt:MOST_ELEMENTS core.limits:NESTING"
+    ),
+    "An entry in MT940": "tabular.files:LINE_CHARS",
+    "Statements in the files of one `semel settle`": "statements.formats.files:_MOST_PARTS",
     "Files for one `semel settle`": "statements.formats.files:MOST_FILES",
     "A line of a snapshot": "operations.snapshot_file:LINE_CHARS",
     "A request's body": "web.api.wire:BODY_BYTES",
@@ -88,6 +101,9 @@ SOURCES = {
     "A schedule's log": "store.schedules:LOG_LINES_KEPT",
     "A plan's file": "plans.source:SOURCE_BYTES plans.source:DEEPEST",
     "The same, with aliases written out": "plans.source:MOST_VALUES plans.source:MOST_CHARACTERS",
+    "What a step's references stand for; a `${...}` inside that stays text": (
+        "core.limits:PAYLOAD_BYTES"
+    ),
     "A plan's phases and steps": "plans.model:MOST_PHASES plans.model:MOST_STEPS",
     "An amount in a cost or budget": "core.amounts:_LARGEST",
     "Problems in one dry run": "plans.dry_run:MOST_PROBLEMS",

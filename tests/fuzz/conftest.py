@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.fuzz import caps
 from tests.fuzz.fuzzer import Fuzzer
 
 SCALE = float(os.environ.get("FUZZ_SCALE", "1"))
@@ -20,5 +21,6 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def fuzz(request):
     fuzzer = Fuzzer(f"{SEED} {request.node.name}", SCALE)
-    yield fuzzer
+    with caps.on_time(), caps.on_memory():
+        yield fuzzer
     print(f"FUZZ_SEED={SEED}, round {fuzzer.round}, last input: {fuzzer.last!r:.3000}")

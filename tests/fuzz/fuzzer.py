@@ -1,6 +1,9 @@
 """Damages valid input, which gets further into a parser than noise does."""
 
 import random
+import re
+
+from tests.fuzz import caps
 
 _PIECES = [
     *(bytes([byte]) for byte in b"\0\t\n\r \"'\\%,;:=/.-+*()[]{}<>0179e\x7f\x80\xa0\xb2\xff"),
@@ -8,6 +11,12 @@ _PIECES = [
     *(b"\\u0000", b"\\ud800", b"\xed\xa0\x80", b"%00", b"%ff", b'\\"', b"\r\n"),
     *(b"NaN", b"Infinity", b"1e999", b"-0", b"null", b"true", b"[]", b"{}", b'""'),
     *(b"9" * 20, b"9" * 400, b"9" * 5_000, b"[" * 2_000, b" " * 300),
+]
+_VALUE = re.compile(rb'[0-9]+|(?<=>)[^<>]+(?=<)|(?<==")[^"]*')
+_ODD_TEXTS = [
+    *(b"", b"0", b"00", b"-1", b"13", b"99", b"0229", b"9999", b"65536", b"4294967295", b"NaN"),
+    *(b"INF", b"1e308", b"1e-999", b"1e999999", b"9" * 19, b"9" * 5_000, b"A0", b"ZZZZZZZ1", b"/"),
+    *(b"0001-01-01", b"9999-12-31T23:59:59-23:59", b"2026-02-30", b"PT9999999999999H", b"&#0;"),
 ]
 ODD_VALUES = [
     *(None, True, False, 0, -1, 1, 7, 0.5, 2**31, 2**63, -(2**63), 10**400, 1e300, -1e300),
@@ -25,6 +34,7 @@ class Fuzzer(random.Random):
     def rounds(self, count):
         for number in range(round(count * self._scale)):
             self.round = number
+            caps.restart_clock()
             yield number
 
     def damaged(self, data):
@@ -49,6 +59,15 @@ class Fuzzer(random.Random):
                     data[start:end] = self.choice(_PIECES)
         self.last = bytes(data)
         return self.last
+
+    def with_odd_value(self, data):
+        """These bytes, still whole, with a number, an element's text or an attribute replaced."""
+        for _ in range(self.choice((1, 1, 2, 3))):
+            if values := list(_VALUE.finditer(data)):
+                start, end = self.choice(values).span()
+                data = data[:start] + self.choice(_ODD_TEXTS) + data[end:]
+        self.last = data
+        return data
 
     def damaged_text(self, text):
         self.last = self.damaged(text.encode()).decode(errors="surrogateescape")

@@ -33,7 +33,7 @@ def substituted(value: Any, scope: Mapping[str, Any]) -> Any:
     def look_up(path: str) -> Any:
         nonlocal room
         if (found := _at(scope, path.strip())) is _ABSENT:
-            raise InvalidInput(f"${{{path}}} has no value in this run")
+            raise InvalidInput(f"${{{path:.200}}} has no value in this run")
         if (room := room - len(json.dumps(found, ensure_ascii=False))) < 0:
             raise InvalidInput(f"its references come to over the limit of {PAYLOAD_BYTES:,} bytes")
         return found

@@ -11,6 +11,7 @@ from semel.core.errors import InvalidInput
 from semel.core.spelling import loosely
 
 LINES_ABOVE_HEADER = 50
+MOST_COLUMNS = 16_384  # as in a spreadsheet
 
 # A spreadsheet's numbers and dates have types, and so one meaning.
 Cell = str | Decimal | date

@@ -13,7 +13,15 @@ from typing import Any, NoReturn
 
 from semel.core.errors import InvalidInput
 from semel.tabular.files import LINE_CHARS
-from semel.tabular.rows import LINES_ABOVE_HEADER, FileRow, Header, NoHeader, missing_from, nearest
+from semel.tabular.rows import (
+    LINES_ABOVE_HEADER,
+    MOST_COLUMNS,
+    FileRow,
+    Header,
+    NoHeader,
+    missing_from,
+    nearest,
+)
 
 _SEPARATORS = ",;\t|"
 # A file with one column has no separator, so a comma is part of its value. No text holds this.
@@ -52,6 +60,9 @@ def _find_header(top: list[str], needed: Collection[str], skipped: int) -> tuple
         for separator in sorted(_SEPARATORS, key=text.count, reverse=True):
             with contextlib.suppress(csv.Error):
                 names = next(csv.reader(top[index:], delimiter=separator, skipinitialspace=True))
+                if len(names) > MOST_COLUMNS:
+                    line = skipped + index + 1
+                    raise InvalidInput(f"line {line} has more than {MOST_COLUMNS:,} columns")
                 if not (missing := missing_from(names, needed)):
                     return index, separator if len(names) > 1 else _NO_SEPARATOR
                 misses.append(NoHeader(skipped + index + 1, names, missing))

@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any
 from semel import extras
 from semel.core.errors import InvalidInput
 from semel.core.spelling import suggestion
+from semel.tabular import trial
 from semel.tabular.files import Copy
 from semel.tabular.rows import (
     LINES_ABOVE_HEADER,
+    MOST_COLUMNS,
     Cell,
     FileRow,
     Header,
@@ -31,16 +33,22 @@ if TYPE_CHECKING:
 
 UNPACKED_BYTES = 2 * 1024**3
 MOST_CELLS = 50_000_000
+INDEX_BYTES = 4 * 1024**2  # of each part that lists the sheets, as those are read whole
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DIGITS_KEPT = 15  # by a spreadsheet, of any number
 _BLOCK_BYTES = 1024 * 1024
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})([0-9]{1,8})"[^>]*[^/>]?(?<!/)>')
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})([0-9]{1,8})"[^<>]*(?<!/)>')
 # The library gives an empty cell for these, and an empty cell means the parameter's default.
 _NO_VALUE = re.compile(
     rb'<(?:\w+:)?c r="([A-Z]{1,3}[0-9]{1,8})"'
-    rb'(?:[^>]* t="e"|(?![^>]* t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>)'
+    rb'(?:[^<>]* t="e"|(?![^<>]* t="str")[^<>]*><f\b[^<>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>)'
 )
 NO_VALUE = "#N/A"
+# What the standard library raises for a damaged archive, and for the XML in it.
+_DAMAGED = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(SyntaxError, LookupError, ValueError),
+)
 
 
 def is_workbook(copy: Copy) -> bool:
@@ -57,6 +65,8 @@ class Sheet:
         self._needed, self._skipped = needed, skipped
         try:
             self._without_value = _inspect(copy)
+            for title, last_row, last_column in trial.last_cells(copy, name):
+                _require_room(title, last_row + 1, last_column + 1)
             book = CalamineWorkbook.from_filelike(copy.rewound())
             if name is not None and name not in book.sheet_names:
                 hint = suggestion(name, book.sheet_names)
@@ -67,14 +77,9 @@ class Sheet:
                 s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible
             ]
             self._sheet = self._choose(map(book.get_sheet_by_name, [name] if name else visible))
-        except (
-            CalamineError,
-            zipfile.BadZipFile,
-            zlib.error,
-            SyntaxError,
-            KeyError,
-            EOFError,
-        ) as error:
+        except InvalidInput:
+            raise
+        except (CalamineError, *_DAMAGED) as error:
             raise InvalidInput(f"it cannot be read as xlsx, ods or xls ({error!s:.200})") from None
 
     @property
@@ -156,15 +161,23 @@ def _inspect(copy: Copy) -> dict[str, dict[int, list[int]]]:
             raise InvalidInput(f"unpacked, it is over the limit of {UNPACKED_BYTES:,} bytes")
         if "xl/workbook.xml" not in archive.namelist():
             return {}
-        return {name: _inspect_sheet(archive, name, part) for name, part in _parts(archive)}
+        parts = dict(_parts(archive))
+        names = {part: name for name, part in parts.items()}  # so that each part is read once
+        found = {part: _inspect_sheet(archive, name, part) for part, name in names.items()}
+        return {name: found[part] for name, part in parts.items()}
 
 
 def _parts(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
     from defusedxml.ElementTree import fromstring
 
-    links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    def parsed(part: str) -> Any:
+        if archive.getinfo(part).file_size > INDEX_BYTES:
+            raise InvalidInput(f"its list of sheets is over the limit of {INDEX_BYTES:,} bytes")
+        return fromstring(archive.read(part))
+
+    links = parsed("xl/_rels/workbook.xml.rels")
     targets = {link.get("Id"): link.get("Target", "") for link in links}
-    for sheet in fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+    for sheet in parsed("xl/workbook.xml").iterfind(".//{*}sheet"):
         target = next((targets.get(v) for k, v in sheet.items() if k.endswith("}id")), None)
         if target:
             yield sheet.get("name", ""), target[1:] if target.startswith("/") else f"xl/{target}"
@@ -185,12 +198,17 @@ def _inspect_sheet(archive: zipfile.ZipFile, name: str, part: str) -> dict[int, 
             for place in _NO_VALUE.findall(whole) if b"<f" in whole or b't="e"' in whole else ():
                 column = place.rstrip(b"0123456789")
                 without_value.setdefault(int(place[len(column) :]), []).append(_index(column))
-    if last_row * (max(map(_index, columns), default=0) + 1) > MOST_CELLS:
+    _require_room(name, last_row, max(map(_index, columns), default=0) + 1)
+    return without_value
+
+
+def _require_room(name: str, rows: int, columns: int) -> None:
+    if rows * columns > MOST_CELLS or columns > MOST_COLUMNS:
+        most = f"{MOST_CELLS:,} cells" if columns <= MOST_COLUMNS else f"{MOST_COLUMNS:,} columns"
         raise InvalidInput(
-            f"the sheet {name!r:.80} spans more than {MOST_CELLS:,} cells; delete what lies far "
+            f"the sheet {name!r:.80} spans more than {most}; delete what lies far "
             "below or beside the table"
         )
-    return without_value
 
 
 def _index(letters: bytes) -> int:

@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from semel import extras
 from semel.core.errors import InvalidInput
 from semel.core.limits import NESTING
 from semel.statements.formats.bookings import Booking, Part, midnight
 from semel.statements.model import Status
-from semel.tabular.files import Copy
+from semel.tabular.files import LINE_CHARS, Copy
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 # In memory at once. An entry or a transfer is dropped as soon as it has been read.
-_MOST_ELEMENTS = 200_000
+MOST_ELEMENTS = 200_000
 _AMOUNT = re.compile(r"[0-9]{1,18}(\.[0-9]{0,18})?|\.[0-9]{1,18}")
 _OTHER_MESSAGES = {
     "BkToCstmrAcctRpt": "an intraday report (camt.052)",
@@ -41,9 +41,9 @@ def read(copy: Copy) -> Iterator[Booking | Part]:
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import iterparse
 
-    reader = _Reader()
+    reader = _Reader(copy.rewound())
     try:
-        for event, element in iterparse(copy.rewound(), ("start", "end"), forbid_dtd=True):
+        for event, element in iterparse(reader, ("start", "end"), forbid_dtd=True):
             if event == "start":
                 reader.enter(element)
             elif (finish := reader.leave(element)) is not None:
@@ -67,8 +67,10 @@ class _Entry:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self.statements = 0
+        self._file = file
+        self._bytes_held = 0  # read since anything was dropped
         self._entries = 0
         self._path: list[Element] = []
         self._held = 0
@@ -76,12 +78,22 @@ class _Reader:
         self._booked = Decimal(0)
         self._header: Element | None = None
 
+    def read(self, size: int) -> bytes:
+        """For the parser, which would keep a text or an attribute of any length."""
+        if self._bytes_held > LINE_CHARS:
+            raise self._too_large()
+        self._bytes_held += len(block := self._file.read(size))
+        return block
+
+    def _too_large(self) -> InvalidInput:
+        return InvalidInput(f"near entry {self._entries + 1}, it is too deep or too large")
+
     def enter(self, element: Element) -> None:
         element.tag = tag = element.tag.rpartition("}")[2]  # each version has its own namespace
         self._path.append(element)
         self._held += 1
-        if len(self._path) > NESTING or self._held > _MOST_ELEMENTS:
-            raise InvalidInput(f"near entry {self._entries + 1}, it is too deep or too large")
+        if len(self._path) > NESTING or self._held > MOST_ELEMENTS:
+            raise self._too_large()
         if tag in _OTHER_MESSAGES:
             raise InvalidInput(
                 f"it is {_OTHER_MESSAGES[tag]}; ask the bank for camt.053.001.02 or later"
@@ -108,6 +120,7 @@ class _Reader:
         else:
             return None
         self._held -= sum(1 for _ in element.iter())
+        self._bytes_held = 0
         if self._path:
             self._path[-1].remove(element)
         return found

@@ -13,7 +13,7 @@ from typing import Any
 from semel import extras
 from semel.core.errors import InvalidInput
 from semel.statements.formats.bookings import Booking, Part, midnight
-from semel.statements.model import Status
+from semel.statements.model import REFERENCE_CHARS, Status
 from semel.statements.references import candidates
 from semel.tabular.files import LINE_CHARS, Copy
 
@@ -165,5 +165,5 @@ def _booking(place: str, text: str, entry: dict[str, Any]) -> Booking:
         (named.get("32", "") + named.get("33", "")) or None,
         date(day.year, day.month, day.day),
         entry.get("bank_reference") or None,
-        hides=int(bool(_BATCH.match(joined)) and not candidates(reference)),
+        hides=int(bool(_BATCH.match(joined)) and not candidates(reference[:REFERENCE_CHARS])),
     )
