@@ -18,6 +18,7 @@ from pathlib import Path
 
 import semel
 from semel.store.schema import current_format
+from tests.release.depot import Depot
 from tests.release.shop import PLAN, Shop
 from tests.support.servers import Postgres
 from tests.support.waiting import eventually, reaches
@@ -28,7 +29,9 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 async def _fill_and_die(url, note):
     shop = Shop(url, troubled=True)
     app, payout, ten = shop.app, shop.payout, Decimal("10.50")
-    async with app:
+    depot = Depot(url, troubled=True)
+    async with depot.app, app:
+        await depot.leave_work_unfinished()
         create = [sys.executable, "-m", "semel", "token", "create", "kept", "--role", "operator"]
         token = subprocess.check_output([*create, "--url", url], text=True).split()[0]
         api = shop.api(token)

@@ -8,14 +8,17 @@ import pytest
 
 import semel
 from semel.store.schema import current_format
+from tests.release import depot
 from tests.release.keep_ledgers import FIXTURES
 from tests.release.shop import Shop
 from tests.support.waiting import eventually, reaches
 
+FORMATS = sorted(int(folder.name.removeprefix("format-")) for folder in FIXTURES.glob("format-*"))
 
-@pytest.fixture(params=sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name)
+
+@pytest.fixture(params=FORMATS, ids="format-{}".format)
 def kept(request, url, tmp_path):
-    folder = request.param
+    folder = FIXTURES / f"format-{request.param}"
     if url.startswith("sqlite"):
         (tmp_path / "ledger.db").write_bytes(_unzipped(folder / "sqlite.db.gz"))
         return json.loads((folder / "sqlite.json").read_text())
@@ -91,3 +94,10 @@ async def test_every_door_replays_and_unfinished_work_is_done_once(url, kept):
         ("paused mail",),
         ("told of held",),
     ]
+
+
+@pytest.mark.parametrize("kept", [n for n in FORMATS if n >= depot.FIRST_FORMAT], indirect=True)
+async def test_waits_undos_approvals_budgets_and_findings_go_on(url, kept):
+    program = depot.Depot(url, troubled=False)
+    async with program.app:
+        await program.finish_the_work()
