@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import os
 import secrets
+import sqlite3
 import time
 from collections.abc import Awaitable, Iterator
 
@@ -58,6 +60,15 @@ def rates(url: str, seconds: float, first_number: int, random_keys: bool) -> Fig
         return {"rate": rate}
 
     return asyncio.run(measure())
+
+
+def encrypted(url: str, seconds: float) -> Figures:
+    os.environ["SEMEL_ENCRYPTION_KEYS"] = secrets.token_urlsafe(32)
+    figures = rates(url, seconds, 0, False)
+    with contextlib.closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as file:
+        (stored,) = file.execute("SELECT args FROM semel_commands").fetchone()
+    assert "number" not in stored, "the arguments must be encrypted"
+    return figures
 
 
 def one_command(url: str) -> None:

@@ -31,7 +31,7 @@ def run(quick: bool) -> None:
     comparison = report.Comparison(_COLUMNS, processes.medians(contenders, quick))
     comparison.show()
     report.targets(
-        comparison.of("rate", "new keys", "bare route", at_least=0.4),
+        comparison.of("rate", "new keys", "bare route", at_least=0.7),
         comparison.of("rate", "replays", "bare route"),
     )
 

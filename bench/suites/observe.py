@@ -127,5 +127,5 @@ def run(quick: bool) -> None:
             for store, ms in scrapes.items()
         ),
         traces.of("rate", "SDK, no provider", "no SDK"),
-        traces.of("rate", "every command traced", "no SDK"),
+        traces.of("rate", "every command traced", "no SDK", at_least=0.5),
     )

@@ -4,8 +4,8 @@ from bench import report
 from bench.processes import Figures, fresh, medians
 from tests.support.servers import Postgres, find_program
 
-# PgQueuer runs any number of jobs at once. semel's default of 64 is shown beside this.
-_BULK_CONCURRENCY = 500
+# PgQueuer runs any number of jobs at once. So semel is also shown with more than its default.
+_DEFAULT_CONCURRENCY, _BULK_CONCURRENCY = 64, 500
 _COLUMNS = {
     "rate": "commands/s",
     "batched": "in batches/s",
@@ -24,10 +24,10 @@ def _measure(server: Postgres, quick: bool) -> dict[str, Figures]:
     contenders = {
         "semel": lambda: (
             measured("semel:direct", seconds)
-            | measured("semel:batched", batched, _BULK_CONCURRENCY)
+            | measured("semel:batched", batched, _DEFAULT_CONCURRENCY)
             | measured("semel:across_processes", seconds / 2)
         ),
-        "semel, 64 slots": lambda: measured("semel:batched", batched, 64),
+        "semel, 500 slots": lambda: measured("semel:batched", batched, _BULK_CONCURRENCY),
         "DBOS": lambda: measured("dbos:direct", seconds, True),
         "DBOS, no step": lambda: (
             measured("dbos:direct", seconds, False) | measured("dbos:across_processes", seconds / 2)
@@ -48,9 +48,9 @@ def run(quick: bool) -> None:
     comparison = report.Comparison(_COLUMNS, results)
     comparison.show()
     report.targets(
-        comparison.of("rate", "semel", "DBOS", at_least=25),
+        comparison.of("rate", "semel", "DBOS", at_least=50),
         comparison.of("rate", "semel", "PgQueuer", at_least=4),
-        comparison.of("batched", "semel", "PgQueuer", at_least=1),
+        comparison.of("batched", "semel", "PgQueuer", at_least=1.5),
         comparison.of("across", "semel", "DBOS, no step", at_most=0.25),
         comparison.of("rate", "semel", "DBOS, no step"),
     )

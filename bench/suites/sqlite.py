@@ -30,6 +30,9 @@ def _measure(folder: Path, finished: int, quick: bool) -> dict[str, Figures]:
         "semel, full ledger": lambda: rate(full, random_keys=False),
         "semel, random keys": lambda: rate(next(files), random_keys=True),
         "semel, random keys, full ledger": lambda: rate(full, random_keys=True),
+        "semel, encrypted": lambda: fresh(
+            "bench.contenders.with_semel:encrypted", next(files), seconds
+        ),
         "DBOS": lambda: direct("dbos", True),
         "DBOS, no step": lambda: direct("dbos", False),
         "huey": lambda: direct("huey"),
@@ -46,11 +49,12 @@ def run(quick: bool) -> None:
     comparison = report.Comparison(_COLUMNS, results)
     comparison.show()
     report.targets(
-        comparison.of("rate", "semel", "DBOS", at_least=60),
+        comparison.of("rate", "semel", "DBOS", at_least=120),
         comparison.of("lone", "semel", "DBOS", at_most=0.25),
         comparison.of("replays", "semel", "DBOS", at_least=50),
         comparison.of("rate", "semel, full ledger", "semel", at_least=0.8),
-        comparison.of("rate", "semel, random keys, full ledger", "semel, random keys"),
+        comparison.of("rate", "semel, random keys, full ledger", "semel", at_least=0.8),
+        comparison.of("rate", "semel, encrypted", "semel", at_least=0.8),
         comparison.of("rate", "semel", "DBOS, no step"),
         comparison.of("rate", "semel", "huey"),
     )
