@@ -58,8 +58,12 @@ class Draft:
     def is_bare(self) -> bool:
         """Whether it concerns no other row, is due at once, and has no fact but its trace."""
         # One expression, as every command is asked.
-        return self.lane is self.parent is self.not_before is self.start_within is None and not (
-            self.terms.approval
+        return not (
+            self.lane is not None
+            or self.parent is not None
+            or self.not_before is not None
+            or self.start_within is not None
+            or self.terms.approval
             or self.terms.version != 1
             or self.delay
             or self.caps
