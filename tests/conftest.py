@@ -73,7 +73,7 @@ def postgres_url(postgres, postgres_ledgers, request):
     is_bare = (
         request.path.parent.name in _MAKE_THEIR_OWN_LEDGERS and "app" not in request.fixturenames
     )
-    if is_bare or "kept" in request.fixturenames or request.node.get_closest_marker("no_ledger"):
+    if is_bare or request.node.get_closest_marker("no_ledger"):
         yield (url := postgres.new_database())
         postgres.recycle(url)
     else:

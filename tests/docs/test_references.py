@@ -12,7 +12,7 @@ from semel.cli import main
 from semel.runtime.declaration import ActionOptions
 from semel.web import create_api
 from tests.docs import generated
-from tests.docs.pages import PAGES, ROOT, blocks, prose, shell_lines
+from tests.docs.pages import PAGES, ROOT, blocks, page_named, prose, shell_lines
 
 PYTHON = (ROOT / "docs/reference/python.md").read_text()
 
@@ -61,7 +61,7 @@ def test_the_routes_in_the_manual_are_those_of_the_api():
         ("plans", "/api"),
         ("schedules", "/api"),
     ):
-        for path in re.findall(r"`(?:[A-Z]+ )?(/[\w/{}.-]+)", prose(ROOT / f"docs/{name}.md")):
+        for path in re.findall(r"`(?:[A-Z]+ )?(/[\w/{}.-]+)", prose(page_named(f"{name}.md"))):
             told.add(shape(path if path.startswith("/api") else prefix + path))
     assert len(real) > 20 and real - told == set()
     assert {path for path in told - real if path.startswith("/api/")} <= {"/api/message-marker"}

@@ -93,7 +93,7 @@ async def test_claiming_passes_over_a_locked_command(app, shop, holding):
 async def test_a_locked_rate_holds_back_only_its_own_action(app, shop, holding):
     async with app:
         await shop.limited.once("first").run()
-        with holding("SELECT FROM semel_actions WHERE action = 'limited' FOR UPDATE"):
+        with holding("SELECT FROM semel_limits WHERE name = 'semel.action:limited' FOR UPDATE"):
             await shop.limited.once("held").submit()
             await app.submit_many("send", {key: {} for key in NEIGHBOURS})
             await eventually(lambda: len(shop.sent) == 21)

@@ -25,7 +25,9 @@ async def test_what_ran_after_the_backup_does_not_run_again(cli, shop, url, tmp_
 
     await cli("import", backup, url=url)
     result = await cli("restored", "--json", url=url)
-    assert result.lines == [{"inDoubt": 152, "workflows": 1, "liveWorkers": [], "notes": []}]
+    (report,) = result.lines
+    assert "Signals that were sent since the copy are lost" in report["notes"].pop()
+    assert report == {"inDoubt": 152, "workflows": 1, "liveWorkers": [], "notes": []}
     async with shop.app:
         assert await shop.pay.once("done").run(cents=1) == "paid 1"
         for child in ("order/o/first", "order/o/second"):

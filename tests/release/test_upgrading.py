@@ -9,6 +9,8 @@ from tests.conformance.test_columns import stored_columns
 from tests.release import released
 from tests.support.scripted import scripted, sql
 
+pytestmark = pytest.mark.no_ledger
+
 
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):

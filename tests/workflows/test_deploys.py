@@ -93,6 +93,7 @@ def start_under_the_last_release(url, folder):
     [("sqlite", "the last release"), ("postgres", "the last release"), ("sqlite", "this code")],
     indirect=["url"],
 )
+@pytest.mark.no_ledger
 async def test_renaming_a_step_under_100_workflows_makes_100_charges(url, begun_by, tmp_path):
     if begun_by == "this code":
         await Shop(url, charges := Counter(), "charge").start(ORDERS)
