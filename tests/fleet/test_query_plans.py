@@ -113,7 +113,8 @@ async def test_on_postgres():
                 top, shown = plan["Plan"], f"statistics: {statistics}\n{json.dumps(plan, indent=1)}"
                 assert rows_read(top) <= 4 * BATCH, shown
                 # Pages too: entries that an index's own condition rejects are not counted as rows.
-                if top["Node Type"] != "ModifyTable":
+                # A write is left out, as its first on a connection also reads the catalogue.
+                if '"ModifyTable"' not in shown:
                     assert top["Shared Hit Blocks"] + top["Shared Read Blocks"] <= 50 * BATCH, shown
 
 
