@@ -1,11 +1,14 @@
 """What the pages and their refusals say must be true."""
 
 import asyncio
+import base64
 import contextlib
 import html
 import re
+from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel, SecretStr
 
 import semel
 from semel.web.console import wording
@@ -34,6 +37,64 @@ def test_an_amount_keeps_its_digits():
     args = {"order": "7", "user_id": 3, "rush": True, "lines": [{"cents": 10**30}, {"cents": 0.1}]}
     (total,) = totals_of([("pay", {}, args)] * 3)
     assert (total.argument, total.sum) == ("lines.cents", f"{3 * 10**30:,}.3")
+
+
+def test_a_total_leaves_no_amount_out_in_silence():
+    amounts = [{"amount": 5}, {"amount": "9999999.00"}, {"amount": "all of it"}, {"amount": None}]
+    (total,) = totals_of(("pay", {}, args) for args in amounts)
+    assert (total.sum, total.largest, total.left_out) == ("10,000,004.00", "9,999,999.00", 1)
+
+    class Wire(BaseModel):
+        iban: str
+        amount: Decimal
+
+    class Voucher(BaseModel):
+        code: str
+
+    class Arguments(BaseModel):
+        by: Wire | Voucher
+
+    args = {"by": {"iban": "123", "amount": "0.10"}}
+    (total,) = totals_of([("pay", Arguments.model_json_schema(), args)] * 2)
+    assert (total.argument, total.sum) == ("by.amount", "0.20")
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ("\u202e00.0001", r"\u202e00.0001"),  # a browser would draw it as 1000.00
+        (["DE89\u200b", "\U000e0041"], r'["DE89\u200b", "\U000e0041"]'),
+        ("DE89 ", '"DE89 "'),
+        ("שלום\n<b>", "שלום\n<b>"),
+    ],
+)
+def test_nothing_hides_in_a_value(value, shown):
+    assert wording.as_text(value) == shown
+
+
+async def test_a_dialog_shows_a_changed_secret_and_no_approval_that_it_cannot_read(sqlite_url):
+    old, new = (base64.urlsafe_b64encode(bytes([n]) * 32).decode() for n in (1, 2))
+
+    async def pay(ctx, cents: int, keys: list[SecretStr]) -> None: ...
+
+    apps = [semel.App("shop", url=sqlite_url, encryption_keys=k) for k in ([old], [new, old])]
+    own, theirs = (app.action(approval=True)(pay) for app in apps)
+    async with operating(apps[0], work=False) as operator:
+
+        async def review(ask, held, **more):
+            seen = {"command": held.id, "version": held.version, **more}
+            return await operator.post("/console/review", {"ask": ask, "subjects": [seen]})
+
+        held = await own.once("a").submit(1, [SecretStr("first"), SecretStr("second")])
+        answer = await review("correct", held, typed=[[["keys"], "**********\nthird\nfourth"]])
+        changes = text_of(answer.json()["subjects"][0]["preview"])
+        assert "keys.1 ********** (a new secret) keys.2 (none) (a new secret)" in changes
+        assert not re.search("keys.0|first|second|third", changes)
+
+        async with apps[1].open(work=False):  # which has been given a new key sooner
+            held = await theirs.once("b").submit(9_999_999, [])
+        answer = await review("approve", held)
+        assert answer.status_code == 400 and "lacks the key" in answer.text
 
 
 @pytest.mark.parametrize(
@@ -97,8 +158,10 @@ async def test_pages_and_refusals_say_what_is_so(sqlite_url):
         sql(sqlite_url, f"INSERT INTO semel_workers VALUES ({gone})")
         assert "is dead" in await refusal(drain, target="gone")
 
-        for number in range(101):
-            await shop.refund.once(f"r{number}").submit("1", 1)
+        await app.submit_many(
+            shop.refund, {f"r{n}": {"order": "1", "cents": 1} for n in range(100)}
+        )
+        await shop.refund.once("r100").submit("1", 1)
         first = await operator.page("?kind=approvals")
         second = html.unescape(re.search(r'/console/(\?[^"]+)">Next page', first)[1])
         await app.cancel((await app.get("refund", "r100")).id)

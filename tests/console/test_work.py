@@ -6,6 +6,7 @@ import re
 
 import xlsxwriter
 
+from semel.access import tokens
 from semel.agents import recent
 from semel.operations import trees
 from semel.web.console import agents, uploads
@@ -35,6 +36,7 @@ async def test_each_page_tells_how_its_work_stands_and_keeps_secrets(url):
         expected = {
             "waiting": ["reserve", "Signal paid", "Times out", "Not received early evt_1"],
             "undone": [
+                "It did not finish. Undoing has ended, and did not succeed.",
                 *("Undo of reserve", "Undo of charge", "402: the card has expired", "Remember pin"),
                 *("print_label label", "Received paid evt_7Hq2 cents 12900 card ********** psp"),
             ],
@@ -92,6 +94,38 @@ async def test_each_page_tells_how_its_work_stands_and_keeps_secrets(url):
         assert "close C-18" not in shop.done
         await shop.close_account("chat-4471")
         assert shop.done.count("close C-18") == 1
+
+
+async def test_an_answer_goes_to_no_later_wait_and_progress_makes_no_stop_stale(app):
+    released = []
+
+    @app.workflow
+    async def instalments(ctx) -> None:
+        released[:] = []
+        while True:
+            released.append(await ctx.receive("release", int))
+
+    async with operating(app) as operator:
+        workflow = await instalments.once("k").submit()
+
+        async def waiting_page():
+            page = await operator.page(f"commands/{workflow.id}")
+            return page if buttons(page, "answer") else None
+
+        first = await eventually(waiting_page)
+        await instalments.signal("k", "release", 1, id="from-the-bank")
+        await eventually(lambda: released)
+        second = await eventually(waiting_page)
+        for page, status in ((first, 409), (second, 200)):
+            ((route, signal),) = buttons(page, "answer")
+            sent = await operator.post(f"/api/{route}", {**signal, "value": status})
+            assert sent.status_code == status, sent.text
+        await eventually(lambda: released == [1, 200])
+        unknown = await operator.post(f"/api/{route}", {**signal, "key": "another"})
+        assert unknown.status_code == 404
+
+        assert (await operator.press(*buttons(first, "stop"), "stop-it")).status_code == 200
+        await reaches(app, "instalments", "k", "cancelled")
 
 
 async def test_a_report_is_applied_only_as_it_was_seen(url, monkeypatch):
@@ -215,6 +249,8 @@ async def test_a_plans_schedule_and_one_without_a_worker_and_an_erased_workflow(
             and "Not received" not in page
         )
         assert not buttons(page, "undo")
+        for name in tokens.ROLES:  # the next server makes its own
+            await tokens.revoke(operator.server.engine, name)
     async with operating(shop.app, work=False) as operator:
         ((route, _),) = buttons(await operator.page("schedules"), "remove")
         await operator.http.delete(f"/api/{route}", headers={"X-CSRF-Token": operator.csrf})

@@ -25,6 +25,9 @@ class Signal(models.Body):
     name: str = _name("As given to `ctx.receive`.")
     id: str = _name("Send the same one with every repeat, which then counts once.")
     value: Any = Field(None, description="It is validated when the workflow receives it.")
+    state_version: int | None = Field(
+        None, description="A new signal is refused unless the workflow is at this version."
+    )
 
 
 class SignalAnswer(models.ResponseBody):
@@ -40,7 +43,7 @@ async def send_signal(access: Caller, request: Request) -> Response:
     sending = signalling.Sending(
         body.workflow, body.key, body.name, body.value, body.id, access.actor
     )
-    is_new, record = await signalling.send(access.engine, sending)
+    is_new, record = await signalling.send(access.engine, sending, version=body.state_version)
     command, state = (record.id, State(record.state)) if record else (None, None)
     answer = SignalAnswer(replayed=not is_new, command=command, state=state)
     return wire.json_response(answer, 200, {} if is_new else {"Idempotent-Replayed": "true"})

@@ -60,10 +60,11 @@ def for_command(engine: Engine, record: Record) -> list[Button]:
     elif state not in FINISHED and "kept" not in facts.door:
         if record.has_diverged:
             offer("diverge", "Go on anyway", "retry", "danger", force=True)
+        # Every pass and every attempt raises the version, and must not make a stop stale.
         if facts.stop is None:
-            offer("stop", "Stop", "cancel-attempt")
+            offer("stop", "Stop", "cancel-attempt", stateVersion=None)
         if facts.stop != Stop.CANCELLED:
-            offer("cancel", "Cancel", "cancel-task", "danger")
+            offer("cancel", "Cancel", "cancel-task", "danger", stateVersion=None)
     if (is_dead_letter(record) or is_failed_undo(record)) and not facts.dismissed:
         offer("dismiss", "Dismiss", "dismiss")
     return found

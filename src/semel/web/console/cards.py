@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from semel.core.approval import spoken as spoken_approvals
 from semel.core.command import fate_of_steps, shown_args
 from semel.core.record import RESENT, Record
-from semel.core.rule import DID_NOT_HAPPEN, State, Stop
+from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State, Stop
 from semel.operations.conversations import WAITS_FOR_ITS_AGENT, tool_of
 from semel.web.console import approvals, buttons, wording
 from semel.web.console.rendering import Visit
@@ -36,24 +36,29 @@ class Card(NamedTuple):
         return WAITS_FOR_ITS_AGENT if tool_of(self.record) else None
 
 
-def card_of(visit: Visit, record: Record) -> Card:
-    """The record must have been read with its history."""
+def card_of(visit: Visit, record: Record, undo: Record | None = None) -> Card:
+    """The record must have been read with its history. `undo` is the command that undoes it."""
     conflicts = [line.text for line in record.story or () if line.event == "conflict"]
+    known = _known(visit, record, undo)
     return Card(
         record,
         visit.shown_name(record.action),
         shown_args(record),
-        " ".join(filter(None, [_known(visit, record), approvals.why_not_you(visit, record)])),
+        " ".join(filter(None, [known, approvals.why_not_you(visit, record)])),
         conflicts[-1] if record.conflict and conflicts else record.reason,
         buttons.for_command(visit.engine, record),
     )
 
 
-def _known(visit: Visit, record: Record) -> str:
+def _known(visit: Visit, record: Record, undo: Record | None) -> str:
     if record.conflict:
         return "Later evidence contradicts a decision, so it may have happened twice."
     if record.state == State.IN_DOUBT:
         return _doubt(visit, record)
+    if undo is not None and undo.state in FINISHED and record.state in FINISHED:
+        what = "Its effect happened" if record.state == State.SUCCEEDED else "It did not finish"
+        is_whole = undo.state == State.SUCCEEDED
+        return f"{what}. Undoing has {'finished' if is_whole else 'ended, and did not succeed'}."
     if record.terms.workflow and record.state in (State.FAILED, State.CANCELLED):
         return f"It did not finish. {fate_of_steps(record).capitalize()}."
     if record.state == State.HELD and record.facts.over_budget:

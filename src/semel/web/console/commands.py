@@ -89,8 +89,8 @@ def _kept(visit: Visit) -> list[int] | None:
 async def one(visit: Visit) -> Page:
     record = await reading.require_record(visit.engine, visit.request.path_params["id"])
     relatives = await browsing.relatives(visit.engine, record)
-    card = card_of(visit, record)
     family = await trees.read(visit.engine, record)
+    card = card_of(visit, record, family.root.undo)
     facts = {
         **relatives._asdict(),
         "card": card,

@@ -89,7 +89,7 @@ def _kinds(schema: Json) -> set[str]:
     return {str(kind.get("type")) for kind in schema.get("anyOf", [schema])}
 
 
-def is_decimal(schema: Json) -> bool:
+def _is_decimal(schema: Json) -> bool:
     """Pydantic describes a Decimal as a number or a string."""
     return _kinds(schema) - {"null"} == {"number", "string"}
 
@@ -170,7 +170,7 @@ class Arguments(NamedTuple):
             is_line = not self.in_a_plan and str(value).isprintable()
             widget = "line" if is_line else "text"
             return plain(path, label, value, widget=widget, placeholder=schema.get("format", ""))
-        if is_decimal(schema):  # as text, it keeps every digit
+        if _is_decimal(schema):  # as text, it keeps every digit
             return plain(path, label, value, placeholder="A number")
         if kind in ("integer", "number"):
             hint = "A whole number" if kind == "integer" else "A number"

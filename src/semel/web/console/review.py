@@ -17,8 +17,10 @@ from starlette.responses import Response
 from semel.core.approval import spoken as spoken_approvals
 from semel.core.command import shown_args
 from semel.core.decisions import Signature, why_not_retryable
+from semel.core.encrypted import is_encrypted
 from semel.core.errors import InvalidInput, Stale
 from semel.core.limits import storable
+from semel.core.payload import MASK, values_at
 from semel.core.record import Record
 from semel.core.rule import State
 from semel.operations import previews
@@ -68,6 +70,8 @@ async def answer(visit: Visit) -> Response:
     records = await previews.subjects(visit.engine, [storable(s.command) for s in asked.subjects])
     if len(records) > 1 and sum(len(r.args or "") for r in records.values()) > MOST_CHARACTERS:
         raise InvalidInput("their arguments are too long to show together; select fewer")
+    if asked.ask == "approve" and any(is_encrypted(r.args) for r in records.values()):
+        raise InvalidInput("this server lacks the key to the arguments, so it cannot show them")
     found: list[_Subject | None] = []  # None for one that has changed since it was seen
     for seen in asked.subjects:
         record = records.get(seen.command)
@@ -171,17 +175,28 @@ async def _check_correction(visit: Visit, subject: _Subject, typed: Typed) -> No
         raise InvalidInput(
             "nothing is changed. To try it again as it is, close this and press Retry"
         )
-    old, new = dict(leaves(subject.card.args)), dict(leaves(shown_args(after)))
-    secrets = {f.label for f in subject.form if f.widget == "password" and typed.get(f.path)}
-    subject.changes = [
-        (
-            name,
-            old.get(name, "(none)"),
-            "(a new secret)" if name in secrets else new.get(name, "(none)"),
-        )
-        for name in old | new
-        if name in secrets or repr(old.get(name, ABSENT)) != repr(new.get(name, ABSENT))
-    ]
+    subject.changes = _changes(record, after)
     if after.state == State.HELD:
         subject.held = spoken_approvals(after) or "Somebody must approve the new arguments."
     subject.members = f'"args":{as_json(args)}'
+
+
+def _changes(before: Record, after: Record) -> list[tuple[str, Any, Any]]:
+    """One mask looks like another, so secrets are compared by their values."""
+    old, new = dict(leaves(shown_args(before))), dict(leaves(shown_args(after)))
+    changes = {
+        name: (old.get(name, "(none)"), new.get(name, "(none)"))
+        for name in old | new
+        if repr(old.get(name, ABSENT)) != repr(new.get(name, ABSENT))
+    }
+    former = _secrets(before)
+    for name, secret in _secrets(after).items():
+        if former.get(name) != secret:
+            changes[name] = MASK if name in former else "(none)", "(a new secret)"
+    return [(name, *values) for name, values in changes.items()]
+
+
+def _secrets(record: Record) -> Json:
+    paths = record.facts.secret_args
+    names = (".".join(map(str, path)) for path in paths)
+    return dict(zip(names, values_at(record.args or "{}", paths), strict=True))

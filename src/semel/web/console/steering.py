@@ -34,8 +34,8 @@ def _named(visit: Visit, record: Record) -> str:
 def to_signal(visit: Visit, workflow: Record, name: str | None = None) -> list[Button]:
     """Without a name, the dialog asks for one.
 
-    Every signal raises the version. So two people who answer the same wait send one id, and the
-    second does not answer the workflow's next wait by accident.
+    Every signal raises the version, so two people who answer the same wait send one id. An answer
+    also names the version, so that it never goes to a later wait than the one that was seen.
     """
     action = visit.shown_name(workflow.action)
     takes_signals = workflow.terms.workflow and action in visit.engine.registry.public()
@@ -43,13 +43,10 @@ def to_signal(visit: Visit, workflow: Record, name: str | None = None) -> list[B
         return []
     body = {"workflow": action, "key": workflow.key, "id": f"console-{workflow.version}"}
     subject = _named(visit, workflow)
-    button = Button("signal", "Send a signal", subject, "signals", body)
     if name is None:
-        return [button]
-    subject = f"{name} to {subject}"
-    return [
-        button._replace(ask="answer", label="Send it", subject=subject, body=body | {"name": name})
-    ]
+        return [Button("signal", "Send a signal", subject, "signals", body)]
+    answer = {**body, "name": name, "stateVersion": workflow.version}
+    return [Button("answer", "Send it", f"{name} to {subject}", "signals", answer)]
 
 
 def _is_acting(record: Record) -> bool:

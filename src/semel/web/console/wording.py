@@ -20,6 +20,12 @@ duration = spoken_in_full
 When = float | str | datetime
 
 _UNIT_SECONDS = (86_400, 3_600, 60, 1)
+# Characters that have no shape, or that reorder those around them. The two joiners are left alone,
+# as ordinary Persian and emoji have them.
+_UNSEEN = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e"
+    r"\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
+)
 _STATE_NAMES = {"held": "Awaits approval", "ok": "OK", "unverified": "Not verified"}
 
 
@@ -90,8 +96,11 @@ def as_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) and value.strip() else as_json(value)
+def as_text(value: Any, indent: int | None = None) -> str:
+    """For reading only. What would hide in it, or turn its digits round, is spelled out."""
+    is_plain = isinstance(value, str) and value and value == value.strip()
+    text = value if is_plain else as_json(value, indent)
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:

@@ -27,7 +27,7 @@ function targetOf(offer) {
 }
 
 function open(ask, offers) {
-  if (dialog.open) return;
+  if (dialog.open || openDecision?.busy) return;
   const template = document.getElementById(`ask-${ask}`);
   const { title, confirm, done, tone, review, preview, keyed, method } = template.dataset;
   const targets = offers.map((offer) => targetOf({ ...offer, keyed, method }));
@@ -137,7 +137,7 @@ async function send(target, members) {
   if (!answer || response.status >= 500 || (target.status === "unsure" && !isLedgers)) {
     [target.status, why] = ["unsure", "No answer came."];
   } else if (response.ok) {
-    Object.assign(target, { status: "done", answer });
+    Object.assign(target, { wasSentBefore: answer.replayed && target.status !== "unsure", status: "done", answer });
   } else if (answer.type?.endsWith(":stale")) {
     [target.status, why] = ["stale", sentence(answer.detail)];
   } else {
@@ -194,7 +194,8 @@ function conclude({ targets, done }) {
     if (answer.action === "publish") {
       return location.assign(`${root}/console/plans/${encodeURIComponent(answer.target)}`);
     }
-    toast([`${done}: ${targets.length > 1 ? `all ${targets.length}` : subject}.`, ...standing(targets)].join(" "));
+    if (targets[0].route === "signals" && targets[0].wasSentBefore) toast(`The same signal had been sent already, and counts once: ${subject}.`);
+    else toast([`${done}: ${targets.length > 1 ? `all ${targets.length}` : subject}.`, ...standing(targets)].join(" "));
     return refresh();
   }
   const told = [];
@@ -228,7 +229,9 @@ if (dialog) {
   // The rest of the double click, or of the held key, that opened the dialog must not confirm it.
   on("click", "#ask [type=submit]", (_, event) => event.detail > 1 && event.preventDefault());
   on("keydown", "#ask", (_, event) => event.repeat && event.key === "Enter" && event.preventDefault());
+  // A browser lets a second Escape through. The answer must still come to the dialog that asked.
   dialog.addEventListener("cancel", (event) => openDecision.busy && event.preventDefault());
+  dialog.addEventListener("close", () => openDecision.busy && dialog.showModal());
   on("submit", "#ask form", (_, event) => {
     event.preventDefault();
     if (dialog.open) confirm();
