@@ -2,6 +2,8 @@
 
 Both ledgers hold a week of commands in the same mix, one in a hundred failed, and after them the
 same trouble, plans and runs. A page is fetched over HTTP, from each ledger in turn.
+
+The Overview's first look at a period counts all of its commands, so that is timed apart.
 """
 
 import asyncio
@@ -14,10 +16,12 @@ import time
 from bench import report
 from tests.console.history import add_history
 from tests.console.scene import Shop
-from tests.console.visiting import Visitor, operating
+from tests.console.visiting import Visitor, operating, text_of
+from tests.support.scripted import sql
 
 _FEW, _MANY = 10_000, 1_000_000
 _WEEK_SECONDS = 7 * 86_400
+_FAILED_PAYOUTS = "action = 'payout' AND state = 'failed'"
 _MORE_PAGES = {
     "overview, 1 hour": "overview?window=1h",
     "overview, 7 days": "overview?window=7d",
@@ -33,6 +37,8 @@ _MORE_PAGES = {
     "search with no match": "commands?actor=checkout&action=payout&state=succeeded",
 }
 
+_Times = dict[str, list[float]]
+
 
 async def _staged(
     stack: contextlib.AsyncExitStack, url: str, count: int
@@ -47,10 +53,30 @@ async def _staged(
     return operator, pages
 
 
-async def measure(urls: dict[int, str], rounds: int) -> dict[str, list[float]]:
-    """The median milliseconds of each page, on each ledger."""
+async def _first_look(operator: Visitor, window: str) -> float:
+    began = time.perf_counter()
+    while 'id="counting"' in await operator.page(f"overview?window={window}"):
+        pass  # each request waits for the count
+    return (time.perf_counter() - began) * 1000
+
+
+async def _require_exact(operator: Visitor, url: str) -> None:
+    ((failed,),) = sql(url, f"SELECT count(*) FROM semel_commands WHERE {_FAILED_PAYOUTS}")
+    page = await operator.page("overview?window=30d&action=payout")
+    if f"Failed {failed:,} " not in text_of(page):
+        raise RuntimeError(f"the Overview does not show the {failed:,} payouts that failed")
+
+
+async def measure(urls: dict[int, str], rounds: int) -> tuple[_Times, _Times]:
+    """The median milliseconds of each page on each ledger, and those of the first looks."""
     async with contextlib.AsyncExitStack() as stack:
         ledgers = [await _staged(stack, url, count) for count, url in urls.items()]
+        first_looks = {
+            f"overview, first look at {window}": [await _first_look(o, window) for o, _ in ledgers]
+            for window in ("1h", "24h", "7d", "30d")
+        }
+        for (operator, _), url in zip(ledgers, urls.values(), strict=True):
+            await _require_exact(operator, url)
         times: dict[str, list[list[float]]] = {name: [[] for _ in urls] for name in ledgers[0][1]}
         for _ in range(rounds):
             for name, taken in times.items():
@@ -58,7 +84,8 @@ async def measure(urls: dict[int, str], rounds: int) -> dict[str, list[float]]:
                     began = time.perf_counter()
                     await operator.page(pages[name])
                     so_far.append((time.perf_counter() - began) * 1000)
-    return {name: [statistics.median(each) for each in taken] for name, taken in times.items()}
+    medians = {name: [statistics.median(each) for each in taken] for name, taken in times.items()}
+    return medians, first_looks
 
 
 def run(quick: bool) -> None:
@@ -66,9 +93,10 @@ def run(quick: bool) -> None:
     counts = (_FEW // 10, _FEW) if quick else (_FEW, _MANY)
     with tempfile.TemporaryDirectory(prefix="semel-bench-") as folder:
         urls = {count: f"sqlite:///{folder}/{count}.db" for count in counts}
-        results = asyncio.run(measure(urls, 1 if quick else 15))
+        results, first_looks = asyncio.run(measure(urls, 1 if quick else 15))
     rows = [[name, few, many, many / few] for name, (few, many) in results.items()]
-    report.table(["page", *(f"ms with {count:,}" for count in counts), "ratio"], rows)
+    once = [[name, few, many, many / few] for name, (few, many) in first_looks.items()]
+    report.table(["page", *(f"ms with {count:,}" for count in counts), "ratio"], rows + once)
     name, _, _, worst = max(rows, key=lambda row: row[-1])
     what = f"the page that slows most ({name}): {counts[1]:,} / {counts[0]:,} commands"
     report.targets(report.Target(what, worst, at_most=2))
