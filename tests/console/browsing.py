@@ -13,6 +13,7 @@ from tests.support.waiting import PATIENCE_SECONDS
 IN_A_BROWSER = [pytest.mark.asyncio(loop_scope="package"), pytest.mark.timeout(400)]
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
+_DESKTOP = {"width": 1280, "height": 900}
 # The store, the number of workers, and the path prefix of a proxy in front.
 DEPLOYMENTS = {
     "sqlite": ("sqlite", 1, ""),
@@ -27,19 +28,51 @@ class Deployment(NamedTuple):
     prefix: str = ""
 
 
-@contextlib.asynccontextmanager
-async def tab(browser, origin, **options):
-    """It fails on a script's error, a breach of the content policy, or a request elsewhere."""
-    context = await browser.new_context(viewport={"width": 1280, "height": 900}, **options)
+def deployed(*names):
+    """The tests are spread over the deployments, as running each in all would take too long."""
+    return pytest.mark.parametrize("deployment", names, indirect=True)
+
+
+async def _new_tab(browser, options):
+    context = await browser.new_context(viewport=_DESKTOP, **options)
     context.set_default_timeout(PATIENCE_SECONDS * 1000)
-    faults = []
+    page = await context.new_page()
+    faults = page.faults = []
     context.on("weberror", lambda raised: faults.append(raised.error))
     context.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-    context.on("request", lambda sent: sent.url.startswith(origin) or faults.append(sent.url))
+    context.on("request", lambda to: to.url.startswith(page.origin) or faults.append(to.url))
+    return page
+
+
+async def _wipe(page):
+    for other in page.context.pages[1:]:
+        await other.close()
+    await page.evaluate("sessionStorage.clear(), localStorage.clear()")
+    await page.goto("about:blank")
+    await page.unroute_all(behavior="ignoreErrors")
+    await page.context.clear_cookies()
+    await page.set_viewport_size(_DESKTOP)
+
+
+@contextlib.asynccontextmanager
+async def tab(browser, origin, **options):
+    """It fails on a script's error, a breach of the content policy, or a request elsewhere.
+
+    Opening a tab costs as much as a short test, so one without options is passed on to the next.
+    """
+    page = (not options and browser.spare_tab) or await _new_tab(browser, options)
+    if not options:
+        browser.spare_tab = None
+    page.origin = origin
     try:
-        yield await context.new_page()
+        yield page
+        if not (options or page.faults):
+            await _wipe(page)
+            browser.spare_tab = page
     finally:
-        await context.close()
+        if page is not browser.spare_tab:
+            await page.context.close()
+        faults, page.faults[:] = page.faults[:], []
         assert not faults
 
 
@@ -70,6 +103,13 @@ async def go(page, path):
 async def refresh(page):
     """Without waiting for the page's own turn, as when its tab is looked at again."""
     await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+async def lose_the_answer(route):
+    """The server gets the request, as from the browser, which adds this header at the very end."""
+    answer = await route.fetch(headers={**route.request.headers, "sec-fetch-site": "same-origin"})
+    await route.abort()
+    assert answer.ok, await answer.text()
 
 
 def button(within, name):

@@ -73,13 +73,24 @@ class Shop:
         self.effects, self.faults = collections.Counter(), {}
         self.banners, self.stuck_pages, self.received = {}, set(), []
         self.pages = {"home": "Home page", "basket": "Basket", "checkout": "Checkout"}
-        self.late = asyncio.Event()
+        self.late, self._added = asyncio.Event(), []
         vars(self).update(self._declare(self.app))
 
     def second_app(self):
         """The same code and targets, for another worker."""
         self._declare(app := semel.App("shop", url=self.url))
+        for handler, options in self._added:
+            app.action(**options)(handler)
         return app
+
+    def action(self, **options):
+        """Declares one more, for every worker."""
+
+        def declare(handler):
+            self._added.append((handler, options))
+            return self.app.action(**options)(handler)
+
+        return declare
 
     def _declare(self, app):
         def act(name):

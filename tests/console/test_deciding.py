@@ -7,7 +7,15 @@ from playwright.async_api import expect
 from pydantic import BaseModel, SecretStr
 
 import semel
-from tests.console.browsing import IN_A_BROWSER, button, confirm, console, login_link, refresh
+from tests.console.browsing import (
+    IN_A_BROWSER,
+    button,
+    confirm,
+    console,
+    deployed,
+    login_link,
+    refresh,
+)
 from tests.support.waiting import reaches
 
 pytestmark = IN_A_BROWSER
@@ -19,10 +27,11 @@ class Payment(BaseModel):
     currency: Literal["EUR", "GBP"] = "EUR"
 
 
+@deployed("postgres")
 async def test_an_approver_sees_every_amount_and_a_correction_shows_itself(browser, deployment):
     app, wired = deployment.shop.app, []
 
-    @app.action(approval=True)
+    @deployment.shop.action(approval=True)
     async def wire(
         ctx, iban: str, key: SecretStr, payment: Payment, ref: int = 2**60 + 1, note: str = "a",
         b: str = "b", c: str = "c", d: str = "d", e: str = "the last",
@@ -76,6 +85,7 @@ async def test_an_approver_sees_every_amount_and_a_correction_shows_itself(brows
         assert wired[2:] == [("open", "hunter2", "12345678901234567.80", 2**60 + 1, "")]
 
 
+@deployed("proxy")
 async def test_doubts_are_settled_with_their_results_or_tried_again(browser, deployment):
     shop = deployment.shop
     async with console(browser, deployment) as page:

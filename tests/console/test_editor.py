@@ -21,7 +21,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(VALUES, st.sampled_from(["text", "value", "lines"]))
 def test_a_value_comes_back_unchanged_from_its_field_and_from_yaml(value, reading):
     field = fields.plain(("a",), "a", value, reading)

@@ -1,8 +1,9 @@
 """In Chromium, with effects counted at the stand-in targets."""
 
+import asyncio
 import json
+from urllib.parse import quote
 
-import pytest
 from fastapi import FastAPI
 from playwright.async_api import expect
 
@@ -10,16 +11,18 @@ import semel
 import semel.web
 from semel.access import tokens
 from tests.console.browsing import (
-    DEPLOYMENTS,
     IN_A_BROWSER,
     button,
     confirm,
     console,
+    deployed,
     go,
+    lose_the_answer,
     refresh,
     tab,
 )
 from tests.console.scene import Shop
+from tests.console.work import BusyShop
 from tests.server.processes import TOKEN
 from tests.server.test_mounting import under_uvicorn
 from tests.support.waiting import eventually, reaches
@@ -27,9 +30,14 @@ from tests.support.waiting import eventually, reaches
 pytestmark = IN_A_BROWSER
 
 MARKUP = "<img src=x onerror=alert(1)>\"'</textarea></script><b id=planted>{{7*7}}"
+LOOK = """[
+    document.querySelector("main").textContent,
+    document.querySelectorAll("#planted, main img").length,
+    document.documentElement.scrollWidth,
+]"""
 
 
-@pytest.mark.parametrize("deployment", DEPLOYMENTS, indirect=True)
+@deployed("postgres")
 async def test_doubts_appear_live_and_are_settled_or_forced(browser, deployment):
     shop = deployment.shop
     async with console(browser, deployment) as page:
@@ -57,22 +65,27 @@ async def test_doubts_appear_live_and_are_settled_or_forced(browser, deployment)
         assert shop.effects == {"found": 1, "lost": 2}
 
 
+@deployed("postgres")
 async def test_a_double_click_and_a_lost_answer_each_approve_once(browser, deployment):
     shop = deployment.shop
     async with console(browser, deployment) as page:
-        first, second = [await shop.refund.once(key).submit("1", 100) for key in "ab"]
-        await page.reload()
+        first, second, third = [await shop.refund.once(key).submit("1", 100) for key in "abc"]
+        await refresh(page)
         await button(page.locator(f"#approvals-{first.id}"), "Approve").click()
         await button(page.locator("#ask"), "Approve").dblclick()
         await expect(page.locator(f"#approvals-{first.id}")).to_have_count(0)
 
-        async def lose_the_answer(route):
-            await route.fetch()
-            await route.abort()
-
-        await page.route("**/api/runner", lose_the_answer, times=1)
+        slow = asyncio.Queue()
+        await page.route("**/api/runner", lambda route: slow.put_nowait(route), times=1)
         await button(page.locator(f"#approvals-{second.id}"), "Approve").click()
         await button(page.locator("#ask"), "Approve").click()
+        route = await slow.get()
+        # Were another dialog to open now, its button would stand under this one's answer.
+        for _ in range(3):
+            await page.keyboard.press("Escape")
+        await page.locator(f"#approvals-{third.id} [data-ask=approve]").dispatch_event("click")
+        await expect(page.locator("#ask .subjects b")).to_have_text("refund b")
+        await lose_the_answer(route)
         await expect(page.locator("#ask")).to_contain_text("may have been done")
         await confirm(page, "Send again")
         await shop.app.drain()
@@ -84,7 +97,8 @@ async def test_many_are_decided_at_once_by_keyboard_and_a_stale_one_is_told(brow
     shop = deployment.shop
     async with console(browser, deployment) as page:
         held = [await shop.refund.once(key).submit("1", 100) for key in "abcd"]
-        await page.reload()
+        await refresh(page)
+        await expect(page.locator("#approvals .item")).to_have_count(4)
         await page.keyboard.type("jxjxjx")
         # The second is changed under the tick, and a live update must not hide that.
         await shop.app.retry(held[1].id, args={"cents": 999_999}, actor="eve")
@@ -114,6 +128,7 @@ async def test_many_are_decided_at_once_by_keyboard_and_a_stale_one_is_told(brow
         await expect(page.locator("#found tbody tr")).to_have_count(1)
 
 
+@deployed("proxy")
 async def test_a_plan_is_built_published_and_run(browser, deployment):
     shop = deployment.shop
     async with console(browser, deployment) as page:
@@ -144,8 +159,14 @@ async def test_a_plan_is_built_published_and_run(browser, deployment):
         await page.get_by_label("I have checked the destructive steps").check()
         await button(page.locator("#ask"), "Publish").click()
 
+        async def is_torn_down():
+            return all(run["teardown"] == "done" for run in await shop.app.plans.runs())
+
         await button(page, "Start a run").click()
         await button(page.locator("#ask"), "Start").dblclick()
+        await page.wait_for_url("**/runs/*")
+        await eventually(is_torn_down)
+        await refresh(page)
         await expect(page.locator("h1")).to_contain_text("Completed")
         await expect(page.locator("#resources")).to_contain_text("Reverted")
         await expect(page.locator("#budgets")).to_contain_text("250 of 1,000")
@@ -154,16 +175,21 @@ async def test_a_plan_is_built_published_and_run(browser, deployment):
 
 
 async def test_markup_stays_text_and_every_page_fits_a_phone(browser, deployment):
-    shop = deployment.shop
+    shop = BusyShop(deployment.shop.url)
     app, shop.pages["home"] = shop.app, MARKUP
+    app.schedule(shop.refund, "0 0 29 2 *", args={"order": MARKUP, "cents": 1}, name=MARKUP)
 
-    @app.action(name=MARKUP)
+    @shop.action(name=MARKUP)
     async def marked(ctx, text: str) -> str:
         await ctx.note(**{MARKUP: MARKUP})
         raise semel.Unknown(MARKUP)
 
-    async with console(browser, deployment) as page:
+    async with console(browser, deployment._replace(shop=shop)) as page:
         paths = await shop.stage_everything()
+        await shop.converse(MARKUP)
+        await shop.text_seller.once("k").run(MARKUP[:30])
+        held = await shop.write_off.once("k").submit("A-1187", 1_250_000)
+        await app.approve(held.id, actor=MARKUP, note=MARKUP)
         for key in (MARKUP, "behind"):
             await marked.once(key, lane=MARKUP, actor=MARKUP).submit(MARKUP)
         doubt = await reaches(app, MARKUP, MARKUP, "in_doubt")
@@ -178,15 +204,15 @@ async def test_markup_stays_text_and_every_page_fits_a_phone(browser, deployment
         run = await shop.run(json.dumps(plan), MARKUP, lambda run: run["state"] == "paused")
         marked_paths = ["", "overview", "commands", f"commands/{doubt.id}", "plans", "plans/marked"]
         marked_paths += [f"runs/{run['id']}", "editor?plan=marked"]
+        marked_paths += ["schedules", f"agents?conversation={quote(MARKUP)}", f"commands/{held.id}"]
         others = [paths[name] for name in ("workflow", "resources", "workers", "inbox", "doctor")]
+        others += ["limits", "statements"]
 
         await page.set_viewport_size({"width": 360, "height": 740})
         for path in (*marked_paths, *others):
             await go(page, path)
-            main = page.locator("main")
-            assert path in others or MARKUP in await main.text_content(), path
-            assert await page.locator("#planted, main img").count() == 0, path
-            assert (await page.locator("html").evaluate("e => e.scrollWidth")) <= 360, path
+            text, planted, width = await page.evaluate(LOOK)
+            assert (path in others or MARKUP in text) and not planted and width <= 360, path
 
         await go(page, "commands")
         for name in ("Key", "Lane", "Actor"):

@@ -6,7 +6,7 @@ from typing import Literal
 from playwright.async_api import expect
 
 from semel.plans.source import Source
-from tests.console.browsing import IN_A_BROWSER, button, confirm, console, go
+from tests.console.browsing import IN_A_BROWSER, button, confirm, console, deployed, go
 from tests.support.scripted import sql
 from tests.support.waiting import eventually
 
@@ -32,7 +32,7 @@ phases:
 async def test_no_work_on_a_draft_is_lost(browser, deployment):
     app = deployment.shop.app
 
-    @app.action
+    @deployment.shop.action()
     async def rota(ctx, days: list[Literal["mon", "tue", "wed"]]) -> None: ...
 
     async with console(browser, deployment) as page:
@@ -101,10 +101,11 @@ async def test_no_work_on_a_draft_is_lost(browser, deployment):
         ]
 
 
+@deployed("postgres")
 async def test_a_run_that_moves_can_be_paused_and_cancelled(browser, deployment):
     shop, turns, begun = deployment.shop, asyncio.Semaphore(0), []
 
-    @shop.app.action
+    @shop.action()
     async def slow(ctx) -> None:
         begun.append(ctx.key)
         await turns.acquire()

@@ -6,12 +6,13 @@ from zoneinfo import ZoneInfo
 
 from playwright.async_api import expect
 
-from tests.console.browsing import IN_A_BROWSER, button, confirm, console, go, refresh
+from tests.console.browsing import IN_A_BROWSER, button, confirm, console, deployed, go, refresh
 from tests.support.scripted import sql
 
 pytestmark = IN_A_BROWSER
 
 
+@deployed("proxy")
 async def test_a_search_is_kept_and_its_later_pages_are_live(browser, deployment, monkeypatch):
     monkeypatch.setattr("semel.web.console.commands.PAGE_ROWS", 2)
     monkeypatch.setattr("semel.web.console.commands.FIRST_EFFORT", 2)
@@ -36,13 +37,16 @@ async def test_a_search_is_kept_and_its_later_pages_are_live(browser, deployment
         await expect(page.get_by_label("State")).to_have_value("")
 
         ((cursor,),) = sql(shop.url, "SELECT seq FROM semel_commands WHERE key = 'k2'")
+        await page.clock.install()
         await go(page, f"commands?cursor={cursor}")
         await expect(keys).to_have_text(["k1", "k0"])
         # The server hangs on the next request that the page makes by itself.
         hung = asyncio.Queue()
         await page.route("**/commands?cursor=*", lambda route: hung.put_nowait(route))
+        await page.clock.fast_forward(2_000)
         route = await hung.get()
-        await expect(page.locator("#offline")).to_be_visible()
+        await page.clock.fast_forward(2_500)
+        assert await page.locator("#offline").is_visible()
         await shop.app.cancel(held[0].id)
         await route.continue_()
         await expect(page.locator("#offline")).to_be_hidden()

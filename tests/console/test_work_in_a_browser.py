@@ -3,7 +3,16 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.console.browsing import IN_A_BROWSER, button, confirm, console, go, refresh
+from tests.console.browsing import (
+    IN_A_BROWSER,
+    button,
+    confirm,
+    console,
+    deployed,
+    go,
+    lose_the_answer,
+    refresh,
+)
 from tests.console.work import BusyShop
 from tests.support.waiting import reaches
 
@@ -19,13 +28,14 @@ async def lose_the_next_answer(page, pattern):
     async def lose(route):
         if route.request.method != "POST" or lost:
             return await route.continue_()
-        lost.append(await route.fetch())
-        await route.abort()
+        lost.append(route)
+        await lose_the_answer(route)
 
     lost = []
     await page.route(pattern, lose)
 
 
+@deployed("postgres")
 async def test_a_workflow_is_signalled_undone_and_interrupted(browser, deployment):
     shop, app = deployment.shop, deployment.shop.app
     async with console(browser, deployment) as page:
@@ -55,6 +65,8 @@ async def test_a_workflow_is_signalled_undone_and_interrupted(browser, deploymen
         await go(page, f"commands/{stuck.id}")
         await button(page.locator(".top"), "Interrupt").click()
         await confirm(page, "Interrupt")
+        await reaches(app, "print_label", label.key, "in_doubt")
+        await refresh(page)
         await expect(button(tree, "It happened")).to_be_visible()
         assert (await app.command(label.id)).code == "interrupted"
 
@@ -64,6 +76,7 @@ async def test_a_workflow_is_signalled_undone_and_interrupted(browser, deploymen
         assert [schedule["state"] for schedule in await app.schedules()] == ["held"]
 
 
+@deployed("proxy")
 async def test_a_statement_is_read_applied_and_worked_through(browser, deployment):
     shop, app = deployment.shop, deployment.shop.app
     async with console(browser, deployment) as page:
