@@ -17,7 +17,7 @@ from click.testing import CliRunner
 
 import semel
 from semel.cli import main as command_line
-from simulation.histories import decisions, statements, upkeep, waits, workload
+from simulation.histories import agents, decisions, statements, upkeep, waits, workload
 from simulation.histories.machine import Machine, Process
 from simulation.histories.model import FINISHED, Commands, Model
 from simulation.histories.program import Program, Release
@@ -25,6 +25,7 @@ from simulation.histories.target import Args, Target
 from simulation.histories.undoing import UNDOING, Undoing
 
 STEPS = workload.STEPS | decisions.STEPS | statements.STEPS | upkeep.STEPS | waits.STEPS
+STEPS |= agents.STEPS
 _CALM_SECONDS = 400.0
 
 Step = tuple[int, str]  # its number, which seeds its choices, and its kind
@@ -70,10 +71,15 @@ class History:
         self.spare: Any = None  # a second ledger, which holds an earlier export
         self.backup: upkeep.Backup | None = None
         self.last_args: dict[str, dict[str, Any]] = {}  # by id, from before any pruning
+        self.erased: set[str] = set()  # ids
+        self.begin_a_chat()
         self.process = Process(self.machine)
         self.process.alive = False
         self._deciding = False
         self._states: dict[str, str] = {}
+
+    def begin_a_chat(self) -> None:
+        self.chat = agents.Chat(f"chat-{next(self.serials)}")
 
     def say(self, text: str) -> None:
         self.trace.append(f"{self.machine.now:7.2f} {text}")
@@ -198,7 +204,7 @@ class History:
         found: Commands = {}
         listed = self.call(self.app.list(limit=1000))
         self.undoing.commands = [c for c in listed if c.action.startswith(UNDOING)]
-        for command in (c for c in listed if not c.action.startswith(UNDOING)):
+        for command in (c for c in listed if not c.action.startswith((UNDOING, agents.TOOL))):
             role = self.release.role_of(command.action)
             work = self.model.by_key.get((role or "", command.key))
             if role is None:

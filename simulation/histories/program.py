@@ -119,6 +119,8 @@ class Program:
         self._history = history
         self.app = semel.App("shop", url=history.ledger.url, concurrency=4)
         self.actions: dict[str, semel.Action[..., Any]] = {}
+        self.guard = self.app.tools() if hasattr(self.app, "tools") else None
+        self.tasks: list[asyncio.Task[None]] = []  # the agent's calls
         for role, name in release.names.items():
             options = {**(ACTIONS | WORKFLOWS).get(role, {}), "max_attempts": 3}
             options |= {"renamed_from": release.former.get(role), **release.terms.get(role, {})}

@@ -1,4 +1,4 @@
-"""Steps that are done to the deployment: restarts, deploys, pruning, moves and restores."""
+"""Steps that are done to the deployment: restarts, deploys, pruning, erasing and restores."""
 
 from __future__ import annotations
 
@@ -48,7 +48,11 @@ def answers(history: History) -> dict[str, tuple[Any, ...]]:
             if stands and args and role != INBOX:
                 found[work] = await repeat(role, command.key, args)
                 other = await repeat(role, command.key, {**args, "cents": 1})
-                if other != ("KeyConflict",) or found[work] == other:
+                if command.id in history.erased and command.args is None:
+                    is_right = found[work] == other and other[0] != "result"
+                else:
+                    is_right = other == ("KeyConflict",) != found[work]
+                if not is_right:
                     history.fail("same key, same answer", f"{work}: {found[work]}, and {other}")
         return found
 
@@ -106,6 +110,7 @@ def prune(history: History, chance: Random) -> None:
             history.stop()
             history.start(work=False)
             history.spare = None
+            history.begin_a_chat()
         before = history.commands()
         history.say(f"semel prune {' '.join(words)}")
         history.counts["prunes"] += history.semel("prune", *words)
@@ -117,6 +122,23 @@ def prune(history: History, chance: Random) -> None:
                 history.undoing.forget(work)
                 history.waits.forget(work)
             history.stop()
+
+
+def erase(history: History, chance: Random) -> None:
+    if not hasattr(semel.App, "erase"):
+        return
+    subject = chance.choice(("customer-1", "customer-2", "customer-3", history.chat.id))
+    with history.deciding():
+        before = history.commands()
+        history.say(f"erase {subject}")
+        erasure = history.call(history.app.erase(subject))
+        history.counts["erased"] += erasure.erased
+        history.model.audit_pruning(before, after := history.commands())
+    for work, command in before.items():
+        if command.subject == subject and command.id not in erasure.unfinished:
+            history.erased.add(command.id)
+            if (after[work].args, after[work].result) != (None, None):
+                history.fail("erasing leaves nothing", f"{work} still has {after[work].args}")
 
 
 def _export_to_spare(history: History, chance: Random) -> None:
@@ -163,6 +185,7 @@ def _put_back(history: History, backup: Backup, how: str) -> None:
     history.release, history.spare = copy.deepcopy(backup.release), None
     history.model.restore(backup.works, backup.commands, backup.at)
     history.waits.restore()
+    history.begin_a_chat()
     history.undoing.restore(backup.commands, backup.undos, backup.at)
     history.undelivered[:] = [m for m in history.undelivered if m[0] in history.model.works]
 
@@ -257,6 +280,7 @@ STEPS = {
     "crash": (crash, 1),
     "step the clock": (step_the_clock, 1),
     "prune": (prune, 1.5),
+    "erase": (erase, 1),
     "rehearse a move": (rehearse_a_move, 0.6),
     "move": (move, 0.6),
     "back up": (back_up, 0.4),

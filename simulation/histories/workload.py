@@ -51,6 +51,8 @@ def submit(history: History, chance: Random, roles: tuple[str, ...] = _ROLES) ->
     role = chance.choice(roles + ("gift",) * 8 * ("gift" in history.release.names))
     if drawn := _draw(history, chance, role):
         options = chance.choice(({}, {}, {}, {"delay": 10}, {"lane": "one"}))
+        if hasattr(semel.App, "erase"):
+            options["subject"] = f"customer-{drawn[0]}"
         history.say(f"submit {drawn[1]} with {drawn[2].cents} {drawn[2].currency} {options or ''}")
         _submit(history, role, *drawn, **options)
 
