@@ -5,24 +5,28 @@ import pydantic
 
 import semel
 from semel.testing import sandbox
-from tests.docs.stand_ins import raises, recorder, shop
+from tests.docs.stand_ins import Bank, raises
 from tests.support.waiting import eventually
 
 
 async def play(page):
-    app, bank = shop(page)
+    bank = Bank()
     calls, booked, alerts = [], [], []
 
     async def record(key, state, reference):
         booked.append((key, state))
 
+    async def send(to, text):
+        calls.append(text)
+
     pager = SimpleNamespace(alert=lambda text, dedupe_key: alerts.append(text))
-    page.give(email=recorder(app, "email", calls), books=SimpleNamespace(record=record))
+    page.give(bank=bank, mailer=SimpleNamespace(send=send), books=SimpleNamespace(record=record))
     page.give(pager=pager)
-    await page.run("@payout.on", "async def refund", "async def sell")
+    await page.run("async def refund", "@payout.on", "async def sell")
+    app = page.app
+    await page.main()
+    assert calls == ["Refunded: tr_1"]
     async with app:
-        await page.run("await refund.once")
-        assert page.receipt == "tr_1" and calls == [("email", "refund/order-1042/tell")]
         bank.loses_replies = True
         with raises(semel.InDoubt):
             await page.payout.once("lost").run("A-7", 5)
@@ -35,11 +39,11 @@ async def play(page):
     await page.run("class Payment", "async def purchase")
     async with sandbox(app):
         await page.run("await checkout.once")
-        assert len(await page.checkout.once("order-7").run(order="A-7")) == 32
+        label = await page.checkout.once("order-7").run(order="A-7")
         with raises(semel.Failed):
             await page.checkout.once("unpaid").run(order="A-8")
         await page.purchase.once("new").run(order="A-9", cents=1)
-    assert calls[1:] == [("email", "checkout/order-7/tell"), ("email", "purchase/new/thanks")]
+    assert calls[1:] == [f"Your parcel is {label}", "Thank you"] and len(label) == 32
 
     @app.action
     async def closed(ctx, to: str, text: str) -> None:
