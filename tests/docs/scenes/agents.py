@@ -4,7 +4,6 @@ import asyncio
 import os
 from types import SimpleNamespace
 
-import agents
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from pydantic_ai.models.test import TestModel
@@ -20,7 +19,6 @@ async def play(page):
     refunded, sent = [], {}
 
     def refund(order: str) -> str:
-        """Refund an order."""
         refunded.append(order)
         return "refunded"
 
@@ -30,15 +28,15 @@ async def play(page):
 
     calls = [[{"name": "refund", "args": {"order": "A7"}, "id": id}] for id in "ab"]
     said = iter([*(AIMessage("", tool_calls=each) for each in calls), AIMessage("ok")])
-    page.give(model=Scripted(messages=said), scripted=TestModel(), tools=[refund], refund=refund)
-    page.give(sdk_tools=[agents.function_tool(refund)], messages=[])
+    page.give(store=SimpleNamespace(search=lambda text: ["A7"], refund=refund), messages=[])
     page.give(bank=SimpleNamespace(transfer=transfer, find=sent.get))
-    for words in ("create_agent", "run_sync"):
+    for words, model in (("create_agent", Scripted(messages=said)), ("run_sync", TestModel())):
+        page.give(model=model)
         await asyncio.to_thread(page.execute, page.block(words))
-    await page.run("sdk_tools", "guard.call", "paying")
+    await page.run("sdk_tools", "guard.call", "@guard.check", "careful")
     assert len(refunded) == 3
     async with page.app:
-        told = await page.paying.call(
+        told = await page.guard.call(
             page.payout, {"account": "a", "cents": 5}, conversation="c", history=[]
         )
     assert told.startswith("receipt-1")
