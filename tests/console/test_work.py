@@ -49,7 +49,11 @@ async def test_each_page_tells_how_its_work_stands_and_keeps_secrets(url):
             "schedules": ["Active pay_staff Starts pay_staff 3 ticks started nothing"],
             "schedule": ["and the 2 before it", "Run it now", "team warehouse"],
             "limits": [
-                *("cents Spent 500,000 each month", "1 command waits for room"),
+                *(
+                    "cents Too little left 500,000 each month",
+                    "texts Spent for some",
+                    "1 command waits for room",
+                ),
                 *("A-2291 3 of 3 A-1187 1 of 3", "Started in the last 1 h 2 of 30"),
             ],
             "agents": ["chat-4471 close_account, give_credit 1 to approve 1 in doubt 1 succeeded"],
@@ -73,6 +77,9 @@ async def test_each_page_tells_how_its_work_stands_and_keeps_secrets(url):
             for path in ("statements", "schedules", paths["waiting"], paths["conversation"]):
                 assert not re.search('data-ask|id="upload"', await viewer.page(path))
             assert (await upload(viewer, {"a.csv": b"x"}, action="payout")).status_code == 403
+            # A preview would tell whether a guess at a secret changes anything.
+            preview = {"ask": "correct", "subjects": []}
+            assert (await viewer.post("/console/review", preview)).status_code == 403
             dismissal = {"action": "payout", "digest": "0"}
             assert (await viewer.post("/console/statements/dismiss", dismissal)).status_code == 403
 

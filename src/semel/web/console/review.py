@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel
 from pydantic import Field as Limit
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from semel.core.approval import spoken as spoken_approvals
@@ -66,6 +67,8 @@ class _Subject:
 
 
 async def answer(visit: Visit) -> Response:
+    if not visit.holder.may_act_as("operator"):  # a preview could be used to guess at a secret
+        raise HTTPException(403, visit.holder.lacks("operator"))
     asked = await wire.read_model(visit.request, _Asked)
     records = await previews.subjects(visit.engine, [storable(s.command) for s in asked.subjects])
     if len(records) > 1 and sum(len(r.args or "") for r in records.values()) > MOST_CHARACTERS:
