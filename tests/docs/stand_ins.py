@@ -43,7 +43,7 @@ def shop(page):
 def recorder(app, name, calls):
     """An action that adds its name and key to `calls`."""
 
-    async def record(ctx, to: str = "", text: str = "", cents: int = 0, order_id: int = 0) -> None:
+    async def record(ctx, to: str = "", text: str = "", cents: int = 0) -> None:
         calls.append((name, ctx.key))
 
     return app.action(name=name)(record)
