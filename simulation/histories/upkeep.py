@@ -26,6 +26,7 @@ class Backup(NamedTuple):
     works: dict[str, Work]
     commands: Commands
     undos: list[semel.Command]
+    erased: set[str]
 
 
 def answers(history: History) -> dict[str, tuple[Any, ...]]:
@@ -175,7 +176,8 @@ def back_up(history: History, chance: Random) -> None:
     history.say("the database is backed up")
     release, works = copy.deepcopy(history.release), history.model.backup()
     data, undos = history.ledger.back_up(), history.undoing.commands
-    history.backup = Backup(data, history.machine.now, release, works, commands, undos)
+    now, erased = history.machine.now, set(history.erased)
+    history.backup = Backup(data, now, release, works, commands, undos, erased)
 
 
 def _put_back(history: History, backup: Backup, how: str) -> None:
@@ -184,6 +186,7 @@ def _put_back(history: History, backup: Backup, how: str) -> None:
     history.ledger.put_back(backup.data, in_use=history.process.alive)
     history.release, history.spare = copy.deepcopy(backup.release), None
     history.model.restore(backup.works, backup.commands, backup.at)
+    history.erased = set(backup.erased)
     history.waits.restore()
     history.begin_a_chat()
     history.undoing.restore(backup.commands, backup.undos, backup.at)
