@@ -10,6 +10,9 @@ import semel
 
 
 async def lifespan():
+    if os.environ.get("LIFESPAN") == "never opens":
+        mark("lifespan.entering")
+        threading.Event().wait()
     yield
     if how := os.environ.get("LIFESPAN"):
         mark("lifespan.leaving")

@@ -99,11 +99,19 @@ async def test_a_worker_serves_probes_and_metrics_and_nothing_else(program, monk
 async def test_the_grace_bounds_the_lifespans_exit(program, monkeypatch, tmp_path, face, how):
     monkeypatch.setenv("LIFESPAN", how)
     running = program(*face, "--grace", "0.5s")
-    await running.until(lambda: "ledger.db" in running.output)
+    await running.until(lambda: "is ready on" in running.output or "Serving" in running.output)
     running.process.send_signal(signal.SIGTERM)
     assert await running.exit_status() == 0
     assert (tmp_path / "lifespan.leaving").exists() and "lifespan" in running.output
     assert (tmp_path / "lifespan.cancelled").exists() == (how == "hangs")
+
+
+async def test_a_lifespan_that_never_opens_does_not_keep_the_process(program, monkeypatch):
+    monkeypatch.setenv("LIFESPAN", "never opens")
+    running = program("worker", "--grace", "0.5s")
+    await running.has_marked("lifespan.entering")
+    running.process.send_signal(signal.SIGTERM)
+    assert await running.exit_status() == 0 and "did not finish opening" in running.output
 
 
 def test_a_host_with_no_port_is_refused():

@@ -94,7 +94,7 @@ async def _over_stdio(service: Service, wire: Wire, actor: str) -> None:
     has_alerts = alerts.configured(binding.registry) is not None
     with interrupts() as signals:
         async with (
-            working(service.app, service.url, signals) as engine,
+            working(service.app, service.url, signals, service.grace) as engine,
             alerts.service(binding) if has_alerts else contextlib.nullcontext(),
             service.tools(engine) as tools,
         ):
@@ -114,7 +114,7 @@ async def _over_http(service: Service, listener: socket.socket) -> None:
 
     with interrupts() as signals:
         async with (
-            working(service.app, service.url, signals) as engine,
+            working(service.app, service.url, signals, service.grace) as engine,
             service.tools(engine) as tools,
         ):
             stop_when_drained(engine, signals.stop)

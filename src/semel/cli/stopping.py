@@ -18,6 +18,7 @@ from semel.runtime.engine import Engine
 _SHARE_FOR_THE_LIFESPAN = 0.95
 _LEAST_SECONDS = 0.25
 _HURRIED_SECONDS = 1.0
+_SLOW_EXIT = "The app's lifespan did not finish its exit in time"
 
 
 class Interrupts:
@@ -27,9 +28,15 @@ class Interrupts:
         self.stop, self.hurry = asyncio.Event(), asyncio.Event()
         self._grace: tuple[float, float] | None = None  # when it began, and how long it is
         self._exit_limit: asyncio.Timeout | None = None
-        loop = asyncio.get_running_loop()
+        self._at_once: Callable[[], None] | None = None  # is called even if the loop is blocked
+        self._loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._hear))
+            signal.signal(number, self._on_signal)
+
+    def _on_signal(self, *_: object) -> None:
+        if self._at_once is not None:
+            self._at_once()
+        self._loop.call_soon_threadsafe(self._hear)
 
     def _hear(self) -> None:
         (self.hurry if self.stop.is_set() else self.stop).set()
@@ -41,6 +48,23 @@ class Interrupts:
     def release() -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    @contextlib.contextmanager
+    def while_opening(self, grace: float) -> Iterator[None]:
+        """A lifespan that hangs on its way in must not leave the process deaf to signals."""
+        timers: list[threading.Timer] = []
+
+        def leave_soon() -> None:
+            seconds = _HURRIED_SECONDS if timers else max(grace, _HURRIED_SECONDS)
+            timers.append(_leave_after(seconds, "The app did not finish opening in time"))
+
+        self._at_once = leave_soon
+        try:
+            yield
+        finally:
+            self._at_once = None
+            for timer in timers:
+                timer.cancel()
 
     async def let_finish(self, stopping: Coroutine[Any, Any, None]) -> None:
         _say_if_heard("Stopping: running commands will finish. Interrupt again to leave now.")
@@ -66,9 +90,7 @@ class Interrupts:
         grace, least = (0.0, _HURRIED_SECONDS) if self.hurry.is_set() else (grace, _LEAST_SECONDS)
         cancel_at = max(began + _SHARE_FOR_THE_LIFESPAN * grace, now + least)
         # Only another thread can end a lifespan that blocks the loop, or ignores the cancellation.
-        last_resort = threading.Timer(max(began + grace, cancel_at + least) - now, _give_up)
-        last_resort.daemon = True
-        last_resort.start()
+        last_resort = _leave_after(max(began + grace, cancel_at + least) - now, _SLOW_EXIT)
         limit = asyncio.timeout_at(cancel_at)
         try:
             async with limit:
@@ -77,15 +99,21 @@ class Interrupts:
         except TimeoutError:
             if not limit.expired():
                 raise
-            _say_if_heard("The app's lifespan did not finish its exit in time, and was cancelled.")
+            _say_if_heard(f"{_SLOW_EXIT}, and was cancelled.")
         finally:
             self._exit_limit = None
             last_resort.cancel()
 
 
-def _give_up() -> None:
-    _say_if_heard("The app's lifespan did not finish its exit in time. Leaving without it.")
-    exit_now(0)
+def _leave_after(seconds: float, why: str) -> threading.Timer:
+    def leave() -> None:
+        _say_if_heard(f"{why}. Leaving without it.")
+        exit_now(0)
+
+    timer = threading.Timer(seconds, leave)
+    timer.daemon = True
+    timer.start()
+    return timer
 
 
 def _say_if_heard(text: str) -> None:

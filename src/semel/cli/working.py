@@ -15,14 +15,15 @@ from semel.runtime.engine import Engine
 
 @contextlib.asynccontextmanager
 async def working(
-    app: App, url: str | None, signals: Interrupts | None = None
+    app: App, url: str | None, signals: Interrupts | None = None, grace: float = 0.0
 ) -> AsyncIterator[Engine]:
-    """After `signals.shut_down`, closing the app gets only what is left of the grace."""
+    """After a signal, opening the app gets the grace, and closing it what a shutdown has left."""
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(logging_to_the_terminal())
         opened = await stack.enter_async_context(contextlib.AsyncExitStack())
         try:
-            await opened.enter_async_context(app.open(url=url))
+            with signals.while_opening(grace) if signals else contextlib.nullcontext():
+                await opened.enter_async_context(app.open(url=url))
         except Error:
             raise
         except Exception as error:

@@ -69,7 +69,7 @@ async def _serve(
     with interrupts() as signals:
         async with (
             contextlib.aclosing(HttpServer(app, listener, console_hosts)) as http,
-            working(app, url, signals) as engine,
+            working(app, url, signals, grace) as engine,
         ):
             stop_when_drained(engine, signals.stop)
             await _make_sure_of_a_token(engine)

@@ -55,7 +55,7 @@ async def _work(app: App, url: str | None, grace: float, listener: socket.socket
 
                 http = HttpServer(app, listener, only_probes=True)
                 stack.push_async_callback(http.aclose)
-            engine = await stack.enter_async_context(working(app, url, signals))
+            engine = await stack.enter_async_context(working(app, url, signals, grace))
             assert engine.worker is not None
             stop_when_drained(engine, signals.stop)
             if http is not None:
