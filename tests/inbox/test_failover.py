@@ -1,12 +1,16 @@
 import asyncio
 import json
+import secrets
+import socket
 
 import pytest
 
-from semel.inbox import readiness, sending, signing, standby, status
-from semel.inbox.tables import peers
+import semel
+from semel.inbox import failover, readiness, sending, signing, standby, status
+from semel.inbox.tables import markers, peers
+from semel.runtime.engine import open_existing
 from tests.inbox.machines import machines
-from tests.inbox.support import deliver
+from tests.inbox.support import by_topic, client_of, deliver
 from tests.inbox.test_standby import BILLING, handled
 from tests.support.waiting import eventually, reaches
 
@@ -48,13 +52,15 @@ async def test_a_machine_that_was_demoted_wins_no_tie(pair):
     assert await receivers(*pair) == [lesser]
 
 
-async def test_after_a_demotion_one_other_standby_takes_over(tmp_path, sent):
+async def test_after_a_demotion_one_other_standby_takes_over(tmp_path, sent, monkeypatch):
+    monkeypatch.setattr(failover, "_ANSWER_SHARE", 60)  # or a slow answer would be a partition
     urls = {name: f"sqlite:///{tmp_path}/{name}.db" for name in "abc"}
     async with machines(sent, **urls) as (a, b, c), a.serving(), b.serving(), c.serving():
         await standby.promote(a.engine)
         await a.flushed()
         await standby.demote(a.engine)
-        for machine in (a, b, c):
+        # The one that is to go is set first, so that no other can look before it is a rival.
+        for machine in (*sorted((b, c), key=lambda machine: machine.key), a):
             await standby.set_failover(machine.engine, 1)
 
         async def all_have_heard():
@@ -94,6 +100,49 @@ async def test_a_receiver_whose_peer_stays_silent_goes_on_after_the_failover_tim
     await has_stood_still(a, 1)
     await eventually(lambda: not readiness.is_catching_up(a.engine))
     await handled(a, "m1", "hello")
+
+
+async def test_a_new_setting_does_not_wait_for_a_question_that_hangs(pair):
+    a, b = pair
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        deaf.setblocking(False)
+        await standby.add(b.engine, "a", f"http://127.0.0.1:{deaf.getsockname()[1]}", a.key)
+        await standby.demote(b.engine)
+        await standby.set_failover(b.engine, NEVER)
+        question, _ = await asyncio.get_running_loop().sock_accept(deaf)
+        with question:
+            await standby.set_failover(b.engine, 1)
+            await eventually(lambda: receivers(b))
+
+
+async def test_a_message_that_a_frozen_worker_has_in_hand_is_asked_about(url):
+    app, begun = semel.App("shop", url=url), asyncio.Event()
+
+    @app.inbox("billing", source=by_topic())
+    async def billing(ctx, message):
+        begun.set()
+        await asyncio.Event().wait()
+
+    async with app:
+        for key in ("running", "waiting"):
+            await deliver(client_of(app), key, topic="t")
+        await begun.wait()
+        found = await app._binding.engine.ledger.read(lambda tx: markers.unfinished(tx, "shop", 9))
+        assert found == [(BILLING, "running"), (BILLING, "waiting")]
+
+
+async def test_a_handover_without_the_keys_leaves_the_markers_to_the_server(
+    tmp_path, sent, monkeypatch
+):
+    monkeypatch.setenv("SEMEL_ENCRYPTION_KEYS", secrets.token_urlsafe(32))
+    urls = {name: f"sqlite:///{tmp_path}/{name}.db" for name in "ab"}
+    async with machines(sent, **urls) as (a, b):
+        await handled(a, "m1", "hello")
+        monkeypatch.delenv("SEMEL_ENCRYPTION_KEYS")
+        async with open_existing(urls["a"]) as keyless:
+            assert "SEMEL_ENCRYPTION_KEYS" in (await standby.flush(keyless))["b"]
+            async with b.serving():
+                assert await standby.finish(keyless, 60) == []
 
 
 async def test_only_the_peers_own_fresh_status_is_believed(pair, monkeypatch):

@@ -121,3 +121,36 @@ async def test_what_is_shared_is_encrypted_erased_and_pruned(url, tmp_path, sent
         assert words_in(b.recalled) == [("bob", ["counted"], ["counted"])]
         await pruning.prune(b.engine, 0)
         assert await shared_rows(b) == []
+
+
+async def test_a_reply_whose_doubt_is_settled_is_shared_and_can_be_erased(pair):
+    a, b = pair
+    await standby.share_history(a.engine, True)
+    await handled(a, "m1", "doubtful", topic="t", person="ann")
+    async with b.serving():
+        await a.flushed()
+        doubt = await a.app.get("say", f"{BILLING}/m1/doubtful")
+        await a.app.resolve(doubt.id, semel.Happened(7))
+        await a.flushed()
+    await handled(b, "m2", topic="t", recall=20)
+    assert words_in(b.recalled) == [("m1", ["doubtful"], ["doubtful"])]
+    await b.app.erase("ann")
+    assert await shared_rows(b) == []
+
+
+@pytest.mark.parametrize("erased_before", [False, True])
+async def test_no_second_marker_leaves_what_erasing_cannot_reach(pair, erased_before):
+    a, b = pair
+    await standby.share_history(a.engine, erased_before)
+    await handled(a, "m1", "refused", topic="t", person="ann", state="failed")
+    async with b.serving():
+        await a.flushed()
+        await b.app.erase("ann")  # which finds it only if its first marker had content
+        await standby.share_history(a.engine, True)
+        refused = await a.app.get("say", f"{BILLING}/m1/refused")
+        await a.app.retry(refused.id, args={"word": "mended"})
+        await reaches(a.app, BILLING, "m1", "succeeded")
+        await a.flushed()
+    assert len(await shared_rows(b)) == (1 if erased_before else 2)
+    await b.app.erase("ann")
+    assert await shared_rows(b) == []

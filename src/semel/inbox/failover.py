@@ -86,8 +86,10 @@ class Watch:
             await asyncio.sleep(min(left, _SHORT_PAUSE_SECONDS))
 
     async def _look(self, seconds: float) -> PeerGroup | None:
-        """Where this machine stands. None if it has just turned out that it must catch up anew."""
+        """Where this machine stands. None if it must catch up anew, or has another time now."""
         group = peers.group_in(await self._engine.ledger.refresh_policy())
+        if group.failover_for(self._engine.scope) != seconds:
+            return None
         receives = group.takes_messages(self._engine.scope)
         deposed = self._was_receiving and not (receives or group.demoted)
         self._was_receiving = receives
@@ -104,9 +106,8 @@ class Watch:
         unfinished: Sequence[tuple[str, str]] = ()
         if not self._readiness.caught_up:
             unfinished = await ledger.read(lambda tx: markers.unfinished(tx, app, BATCH_MARKERS))
-        asked = [self._ask(group, peer, seconds, unfinished) for peer in group.trusted.values()]
-        answers = zip(group.trusted, await asyncio.gather(*asked), strict=True)
-        heard = {name: status for name, status in answers if status is not None}
+        if (heard := await self._ask_all(group, seconds, unfinished)) is None:
+            return
 
         async def record(session: Session) -> None:
             for name, status in heard.items():
@@ -124,6 +125,24 @@ class Watch:
             self._see_if_caught_up(group, heard, seconds)
         if self._readiness.caught_up and self._should_promote(group, seconds):
             await self._promote(group, seconds)
+
+    async def _ask_all(
+        self, group: PeerGroup, seconds: float, unfinished: Sequence[tuple[str, str]]
+    ) -> dict[str, Status] | None:
+        """None if a setting or an epoch changes meanwhile, which must not wait on a silent peer."""
+        asking = {
+            name: asyncio.create_task(self._ask(group, peer, seconds, unfinished))
+            for name, peer in group.trusted.items()
+        }
+        try:
+            while (await asyncio.wait(asking.values(), timeout=_SHORT_PAUSE_SECONDS))[1]:
+                if peers.group_in(self._engine.ledger.policy) != group:
+                    return None
+        finally:
+            for task in asking.values():
+                task.cancel()
+            await asyncio.gather(*asking.values(), return_exceptions=True)
+        return {name: status for name, task in asking.items() if (status := task.result())}
 
     async def _ask(
         self, group: PeerGroup, peer: Peer, seconds: float, unfinished: Sequence[tuple[str, str]]

@@ -14,7 +14,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from semel.core import reports
+from semel.core import erasure, reports
 from semel.core.errors import InvalidInput, Unavailable
 from semel.core.explaining import explain
 from semel.core.intake import Draft
@@ -134,16 +134,22 @@ async def _apply_all(session: Session, engine: Engine, peer: str, batch: Batch) 
     shared = []
     for marker, ours, holder in zip(batch.markers, fresh, holders, strict=True):
         outcome: Outcome = "settled"
+        content = marker.content
         if holder.id != ours.id:
             if (record := taken.get(holder.id)) is None:
                 continue
+            was_erased = erasure.was_erased(record)
             outcome = _apply_to_existing(record, marker, peer, engine, session)
+            if was_erased or outcome != "settled":
+                content = None
+            elif content:  # or erasing would not find it
+                record.subject = record.subject or content.subject
         counts[outcome] += 1
-        if outcome == "settled" and marker.content and marker.topic:
+        if content and marker.topic:
             inbox = session.policy.stored_name(batch.app, INBOX_PREFIX + marker.platform)
             place = (batch.app, lane_of(inbox, marker.topic), marker.dedupe_key)
-            content = (int(marker.reply_key is not None), marker.content.at, marker.content.data)
-            shared.append(history.Shared(holder.id, *place, *content))
+            is_reply = int(marker.reply_key is not None)
+            shared.append(history.Shared(holder.id, *place, is_reply, content.at, content.data))
     if shared:
         await history.keep(session.tx, shared)
     return counts
@@ -166,8 +172,14 @@ def _apply_to_existing(
     facts, now = record.facts, session.now
     received = facts.door.get(markers.RECEIVED, [])
     by_a_marker = facts.any_args and facts.silent
-    if [peer, marker.state] in received or (by_a_marker and record.state == State.SUCCEEDED):
+    if [peer, marker.state] in received:
         return "known"
+    if by_a_marker and record.state == State.SUCCEEDED:
+        if marker.content is None or received != [[peer, State.IN_DOUBT]]:
+            return "known"
+        # The peer has settled its doubt, and only now sends what the reply said.
+        facts.door[markers.RECEIVED] = [*received, [peer, marker.state]]
+        return "settled"
     # The doubt of a reply that resends is no conflict: the peer has done the resending.
     has_acted = record.state == State.SUCCEEDED or (facts.doubts and not record.terms.resend)
     if record.live or has_acted:

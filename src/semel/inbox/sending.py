@@ -72,6 +72,8 @@ async def send_batch(engine: Engine, name: str, sender: str | None = None) -> bo
     async def read(tx: Tx) -> tuple[PeerGroup, str, list[Record], list[Any]]:
         peer_group = await peers.load(tx)
         waiting = await markers.oldest_unsent(tx, peer_group.app or "", name, BATCH_MARKERS)
+        if waiting and (why := engine.ledger.why_unreadable()):
+            raise Undelivered(f"only a process with the ledger's keys can send them: {why}")
         found = [json.loads(record.args or "")["marker"] for record in waiting]
         if peer_group.shares_history:
             found = await _with_content(tx, engine, peer_group.app or "", found)

@@ -92,13 +92,16 @@ async def count_unsent(tx: Tx, app: str, peer: str) -> int:
     return sum([await tx.value(f"{count} {part}", app, lane(peer)) for part in (_HEAD, _QUEUED)])
 
 
+_RUNNING_OR_WAITING = (
+    ("semel_live", "live = 1 AND state = 'running'"),
+    ("semel_by_state", f"{BY_STATE} AND state IN ('pending', 'held')"),
+)
+
+
 async def count_unmarked(tx: Tx, app: str) -> int:
     """Messages and replies that are waiting or under way, and so have markers yet to queue."""
     count = 0
-    for index, condition in (
-        ("semel_live", "live = 1 AND state = 'running'"),
-        ("semel_by_state", f"{BY_STATE} AND state IN ('pending', 'held')"),
-    ):
+    for index, condition in _RUNNING_OR_WAITING:
         count += await tx.value(
             f"SELECT count(*) FROM semel_commands /*by {index}*/"
             f" WHERE app = ? AND {condition} AND origin = ?",
@@ -108,11 +111,14 @@ async def count_unmarked(tx: Tx, app: str) -> int:
 
 
 async def unfinished(tx: Tx, app: str, most: int) -> list[tuple[str, str]]:
-    """The actions and keys of the messages that no worker has in hand."""
-    found = await tx.rows(
-        "SELECT action, key FROM semel_commands /*by semel_by_state*/"
-        f" WHERE app = ? AND {BY_STATE} AND state IN ('pending', 'held') AND origin = ?"
-        " AND parent IS NULL ORDER BY seq DESC LIMIT ?",  # the newest are those to be redelivered
-        *(app, ORIGIN, most),
-    )
-    return [(action, key) for action, key in found]
+    """The actions and keys of messages. Running ones count, as their worker may have frozen."""
+    found: list[tuple[str, str]] = []
+    for index, condition in _RUNNING_OR_WAITING:
+        rows = await tx.rows(
+            f"SELECT action, key FROM semel_commands /*by {index}*/"
+            f" WHERE app = ? AND {condition} AND origin = ? AND parent IS NULL"
+            " ORDER BY seq DESC LIMIT ?",  # the newest are those to be redelivered
+            *(app, ORIGIN, most - len(found)),
+        )
+        found += [(action, key) for action, key in rows]
+    return found
