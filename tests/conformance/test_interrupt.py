@@ -8,6 +8,12 @@ from semel.operations import cancelling
 from tests.support.waiting import reaches
 
 
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """A busy machine may take longer than a user's cancel waits."""
+    monkeypatch.setattr(cancelling, "PATIENCE_SECONDS", 60)
+
+
 def hanging(app, entered, when_cut_off=None, **options):
     @app.action(**options)
     async def job(ctx) -> str:

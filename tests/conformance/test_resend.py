@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 from click.testing import CliRunner
@@ -88,6 +89,28 @@ async def test_a_stop_ends_it_and_clears_no_doubt(sqlite_url, last):
             await say.once("k").run()
         assert len(doubt.value.command.attempts) == 2
         assert doubt.value.command.resent == isinstance(last, semel.Unknown)
+
+
+async def test_a_resend_that_turns_out_late_to_have_done_nothing_does_not_end_it(sqlite_url):
+    app, sent, release = semel.App("shop", url=sqlite_url), [], threading.Event()
+
+    @app.action(doubt="resend", backoff=0, timeout=0.2, max_attempts=100)
+    def say(ctx) -> None:
+        sent.append(ctx.attempt)
+        if len(sent) == 1:
+            raise TimeoutError
+        if len(sent) == 2:
+            release.wait()
+            raise semel.Retry
+
+    async def both_are_unknown():
+        return len(sent) == 2 and (await app.get(say, "k")).state == "pending"
+
+    async with app:
+        await say.once("k").submit()
+        await eventually(both_are_unknown)
+        release.set()
+        assert (await reaches(app, say, "k", "succeeded")).resent
 
 
 async def test_each_resend_is_charged_to_the_budget(app):

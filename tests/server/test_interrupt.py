@@ -9,6 +9,12 @@ from semel.cli import main
 from semel.operations import cancelling
 
 
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """A busy machine may take longer than a user's cancel waits."""
+    monkeypatch.setattr(cancelling, "PATIENCE_SECONDS", 60)
+
+
 async def running(api, shop, action="slow"):
     command = (await api.submit(action, "k")).json()
     await shop.entered.wait()

@@ -7,7 +7,8 @@ from semel.core.terms import Terms
 def is_allowed(record: Record) -> bool:
     """Whether another attempt may begin despite the command's doubts."""
     facts = record.facts
-    return bool(facts.doubts) and facts.resend_past == facts.doubts[-1] and record.terms.resend
+    # It is the greater once that attempt has reported, late, that it did nothing.
+    return bool(facts.doubts) and facts.resend_past >= facts.doubts[-1] and record.terms.resend
 
 
 def note_doubt(record: Record, terms: Terms) -> None:
