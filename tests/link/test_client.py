@@ -120,6 +120,17 @@ async def test_a_new_boot_after_an_unknown_attempt_is_doubt_until_forced(rig, to
     assert (await town.say.once("k").run(), rig.heard) == (2, ["hail", "hail"])
 
 
+async def test_an_action_that_resends_goes_on_to_a_new_boot(rig, town):
+    @town.app.action(doubt="resend", max_attempts=1_000, backoff=lambda spent: 0.05)
+    async def insist(ctx) -> int:
+        return await town.link.send(ctx, "say", {"text": "hail"})
+
+    await rig.boot()
+    rig.trouble = ["restart"]
+    assert (await insist.once("k").run(), rig.heard) == (2, ["hail", "hail"])
+    assert (await town.app.get(insist, "k")).resent
+
+
 async def test_a_worker_that_wakes_after_a_takeover_does_not_aim_at_a_new_boot(rig, sqlite_url):
     link, frozen, thaw, woke = Link(rig.url, token=TOKEN), [], asyncio.Event(), asyncio.Event()
 

@@ -63,7 +63,8 @@ class Link:
             why = 'not sent, as a bridge keeps keys for an hour; declare idempotent="1h"'
             raise self._call(ctx, name, False).refused(why)
         facts = context_state(ctx).record.facts
-        bound = bool(facts.doubts) and not facts.forced and not any_boot
+        # A resend has said that it may act twice, so it may go to a new boot as well.
+        bound = bool(facts.doubts) and not (facts.forced or facts.resent or any_boot)
         boot_id = await self._aim(ctx, name, bound)
         if track is not None:
             await ctx.track(track, stamp=boot_id)
