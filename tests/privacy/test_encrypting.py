@@ -2,14 +2,20 @@ import asyncio
 import contextlib
 import json
 import sqlite3
+from base64 import b64encode
 
 import psycopg
 import pytest
 from click.testing import CliRunner
 
 import semel
+from semel.app import binding_of
 from semel.cli import main
-from semel.store import encryption, layout
+from semel.core.flow import OWN_LIMIT
+from semel.core.terms import Terms
+from semel.store import encryption, layout, marks
+from semel.store.ops import Claim, Want
+from tests.middleware.serving import Service
 from tests.privacy.conftest import A, B, Shop, digest_of, found_in
 from tests.support.waiting import eventually, reaches
 
@@ -109,6 +115,43 @@ async def test_a_worker_that_was_running_when_encryption_began_stops_taking_work
             await old.payout.once("other").run("S7-arg")
         command = await new.app.get(new.payout, "k")
         assert (command.state, command.version, old.paid) == ("pending", 1, [])
+
+
+async def test_a_worker_without_the_key_begins_no_plain_command_either(url):
+    """It would store the result unencrypted."""
+    old, new = Shop(url), Shop(url, A)
+    async with old.app.open(work=False):
+        await old.payout.once("k").submit("S7-arg")
+        ledger = binding_of(old.app).engine.ledger
+        keeper = ledger.marks = marks.Keeper("worker")
+        await ledger.transact(lambda s: keeper.raise_in(s.tx, s.now, s.after_commit))
+        async with new.app.open(work=False):
+            await ledger.refresh_policy()
+        claim = Claim("shop", "worker", "attempt", [Want("payout", 8, Terms(), json.loads)])
+        claim.expects_no_rival = True
+        await ledger.perform(claim)
+        assert (claim.begun, list(claim.throttled)) == ([], [f"{OWN_LIMIT}payout"])
+
+
+def test_the_middleware_has_its_apps_keys_and_calls_no_handler_without_them(url, stored):
+    with contextlib.ExitStack() as stack:
+
+        def serve(keys):
+            app = semel.App("shop", url=url, encryption_keys=keys)
+            service = Service("wsgi", stack.enter_context(app.open(work=False)))
+            stack.callback(service.stop)
+            service.answers(201, (), b"S7-result")
+            return service
+
+        old = serve(None)
+        old.answers(201, (), b"plain")
+        assert old.post("before").status == 201
+        new = serve(A)
+        assert [old.post(key).status for key in ("first", "second")] == [503, 503]
+        assert [new.post("first").body for _ in range(2)] == [b"S7-result"] * 2
+        assert (len(old.effects), len(new.effects)) == (1, 1)
+        data = stored()
+        assert b64encode(b"plain") in data and b64encode(b"S7-result") not in data
 
 
 async def test_the_ledger_is_operated_without_the_keys(url, cli, stored):

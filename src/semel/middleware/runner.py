@@ -13,8 +13,16 @@ from semel.core.attempts import AttemptResult
 from semel.core.errors import Error
 from semel.core.intake import Draft
 from semel.core.record import Record
-from semel.host import Host
-from semel.kernel import AppLedger, Attempt, Declaration, Definition, Executor, Registry, in_place
+from semel.kernel import (
+    AppLedger,
+    Attempt,
+    Binding,
+    Declaration,
+    Definition,
+    Executor,
+    Registry,
+    in_place,
+)
 from semel.loops import block_on, on_loop, shielded
 from semel.middleware.requests import ACTION, TERMS, KeyedRequest, may_run_again, nothing
 from semel.middleware.sweeping import keep_sweeping
@@ -46,14 +54,16 @@ class _RequestWork(in_place.Work):
 class Runner:
     """One process's lease on one ledger. It may be used from any event loop."""
 
-    def __init__(
-        self, app: str, url: str, host: Host, lease_seconds: float, keep: Callable[[], float]
-    ) -> None:
-        self._name = app
+    def __init__(self, binding: Binding, url: str, keep: Callable[[], float]) -> None:
+        self._name = binding.registry.name
         self._keep = keep
-        self._app = AppLedger(Registry(app), url, host)
+        registry = Registry(self._name)  # it serves none of the app's actions
+        registry.keyring = binding.registry.keyring
+        self._app = AppLedger(registry, url, binding.host)
         self.ledger = self._app.ledger
-        self._executor = Executor(self._app, lease_seconds, None, self.ledger.loop, serves=[ACTION])
+        self._executor = Executor(
+            self._app, binding.lease_seconds, None, self.ledger.loop, serves=[ACTION]
+        )
         self._opening: asyncio.Task[None] | None = None
         self._sweeping: asyncio.Task[None] | None = None
         self._is_open = False

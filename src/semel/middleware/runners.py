@@ -32,13 +32,7 @@ class Runners:
         self._url = url
         if (runner := self._by_url.get(url)) is None:
             with _lock:
-                runner = self._by_url.get(url) or Runner(
-                    binding.registry.name,
-                    url,
-                    binding.host,
-                    binding.lease_seconds,
-                    lambda: max(self._keeps),
-                )
+                runner = self._by_url.get(url) or Runner(binding, url, lambda: max(self._keeps))
                 self._by_url[url] = runner
                 _in_use.add(self)
         return runner

@@ -109,6 +109,8 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
     if not executor.accepting:
         raise ShuttingDown
     draft, lease, registry = work.draft, executor.lease, executor.registry
+    if executor.ledger.policy.keys:
+        executor.ledger.refuse_work_without_keys()
     if price := pricing(registry, work.action):
         draft.price = price_of(registry.budgets, work.action, draft.args.text, draft.args.secrets)
 
@@ -118,7 +120,7 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
         key = draft.limit_key = work.action.limit_key(values)
 
     async def begin_again(session: Session, record: Record) -> None:
-        if (record.app, record.action) in session.policy.paused:
+        if session.lacks_a_key or (record.app, record.action) in session.policy.paused:
             return
         if attempts.was_begun(record, draft.id) or not work.may_begin_again(record, session.now):
             return
@@ -142,6 +144,8 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
             change = Change(begun.id, lambda record, now: None, persistent=True)
             change.then = begin_again
             begun = await _write_begin(executor, work, change)
+    if isinstance(begun, Record):  # the write may have shown that encryption has just begun
+        executor.ledger.refuse_work_without_keys()
     if isinstance(begun, Attempt) and (why := begun.why_not_start()):
         executor.report(begun, work.not_started(why))
         lease.beat_soon()

@@ -94,8 +94,8 @@ class Request:
             priority=self.priority,
             subject=self.subject,
         )
-        if app.ledger.policy.keys and (why := app.ledger.why_unreadable()):
-            raise errors.Unavailable(why)
+        if app.ledger.policy.keys:
+            app.ledger.refuse_work_without_keys()
         if self.action.per:
             values = self.action.codec.arguments.load(args.text)
             draft.limit_key = self.action.limit_key(values)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from semel.core import derive
+from semel.core.flow import OWN_LIMIT
 from semel.store import due, limited, rows, signals
 from semel.store.beginning import Starter
 from semel.store.database import Batch, Tx
@@ -30,6 +31,7 @@ _AGENDA = (
     f"  {_OURS} AND c.queue > '') FROM batch"
 )
 
+# How long a worker that lacks an encryption key waits before it tries to claim again.
 _KEYLESS_SECONDS = 5.0
 
 
@@ -86,7 +88,7 @@ async def claim(session: Session, op: Claim) -> None:
         ]
         return
     if session.lacks_a_key:
-        op.throttled = dict.fromkeys((want.action for want in op.wants), _KEYLESS_SECONDS)
+        op.throttled = {OWN_LIMIT + want.action: _KEYLESS_SECONDS for want in op.wants}
         return
     starter, paused = Starter(session, op), session.policy.paused
     wants = [want for want in op.wants if (op.app, want.action) not in paused]

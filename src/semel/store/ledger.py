@@ -127,6 +127,11 @@ class Ledger:
         if why := self.why_unreadable(known):
             raise InvalidInput(why)
 
+    def refuse_work_without_keys(self) -> None:
+        """As `require_keys`, for a caller who may repeat the key in a process that has them."""
+        if why := self.why_unreadable():
+            raise Unavailable(why)
+
     async def drop_old_copies(self, *, at_any_cost: bool) -> bool:
         drop = functools.partial(self.database.drop_old_copies, at_any_cost=at_any_cost)
         return await self._with_retries(drop, repeatable=True)
@@ -158,9 +163,11 @@ class Ledger:
         self, op: AnOp, done: Callable[[AnOp], object], permit: WritePermit | None = None
     ) -> None:
         self.pass_gate(permit)
+        by_loop = self._autocommit
         if isinstance(op, Claim):
             op.marks = self.marks
-        by_loop = self._autocommit
+            if self.why_unreadable():  # only the general writer knows to begin nothing then
+                by_loop = {}
         if by_loop and not self._writer.is_down and autocommit.takes(op, self.policy):
             nearest = by_loop.get(asyncio.get_running_loop()) or by_loop[self.loop]
             nearest[type(op)].submit(op, done)
