@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+import textwrap
 from collections import Counter
 
 import click
@@ -27,11 +28,11 @@ SHARED = ("--actor", "--app", "--json", "--log-format", "--log-level", "--note",
 
 
 def names():
-    lines = ["| package | names |", "|---|---|"]
+    lines = []
     for package, page in PACKAGES.items():
         listed = ", ".join(f"`{name}`" for name in importlib.import_module(package).__all__)
         link = os.path.relpath(page_named(page), page_named("python.md").parent)
-        lines.append(f"| [`{package}`]({link}) | {listed} |")
+        lines += textwrap.wrap(f"- [`{package}`]({link}): {listed}", 100, subsequent_indent="  ")
     return "\n".join(lines)
 
 
