@@ -27,12 +27,18 @@ PACKAGES = {
 SHARED = ("--actor", "--app", "--json", "--log-format", "--log-level", "--note", "--url")
 
 
+def wrapped(item):
+    """An item of a list, within the manual's width."""
+    indent = " " * (item.find("- ") + 2)
+    return textwrap.fill(item, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
 def names():
     lines = []
     for package, page in PACKAGES.items():
         listed = ", ".join(f"`{name}`" for name in importlib.import_module(package).__all__)
         link = os.path.relpath(page_named(page), page_named("python.md").parent)
-        lines += textwrap.wrap(f"- [`{package}`]({link}): {listed}", 100, subsequent_indent="  ")
+        lines.append(wrapped(f"- [`{package}`]({link}): {listed}"))
     return "\n".join(lines)
 
 
@@ -66,7 +72,7 @@ def commands():
         if common := [flag.split()[0] for flag, text in options if (flag, text) in shared]:
             lines.append(f"  - {', '.join(f'`{flag}`' for flag in common)}")
     lines += ["", "## Shared options", ""]
-    return "\n".join([*lines, *(f"- `{flag}` {text}" for flag, text in shared)])
+    return "\n".join(map(wrapped, [*lines, *(f"- `{flag}` {text}" for flag, text in shared)]))
 
 
 MAKERS = {"rule": diagram.table, "states": diagram.diagram, "names": names, "commands": commands}
