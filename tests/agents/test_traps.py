@@ -200,3 +200,24 @@ def test_a_hosted_tool_is_not_passed_off_as_guarded():
         semel.agents.openai(guard, [search], conversation=str)
     with pytest.raises(semel.InvalidInput, match="conversation=lambda run"):
         semel.agents.openai(guard, [])
+
+
+@pytest.mark.parametrize(
+    ("answer", "approvers"),
+    [
+        ({"decisions": [{"type": "approve"}], "actor": "bob"}, ["bob"]),
+        ({"decisions": [{"type": "approve", "actor": "ann"}], "actor": "bob"}, ["ann"]),
+        ("yes", []),
+    ],
+)
+async def test_no_part_of_a_graphs_answer_is_ignored_in_silence(app, caplog, answer, approvers):
+    def pay(cents: int) -> str:
+        """Pay."""
+        return "paid"
+
+    agent = LangChain(app.tools(approval={"pay": semel.Approval(people=2)}), [pay])
+    await agent.say("Pay", [[PAY]])
+    await agent.agent.ainvoke(Command(resume=answer), agent.config)
+    (command,) = await app.list()
+    assert (command.state, list(command.approvals.by)) == ("held", approvers)
+    assert ("pay stays held" in caplog.text) == (not approvers)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
+import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
@@ -33,7 +35,9 @@ from semel.core.record import Record
 from semel.core.rule import State
 from semel.core.signals import Unknown
 
-Result = ToolMessage | Command[Any]
+log = logging.getLogger("semel")
+
+_ANSWER_FORM = '{"decisions": [{"type": "approve" or "reject"}]}'
 _HOW = (
     'pass config={"configurable": {"thread_id": ...}}, or give semel.agents.langchain conversation='
 )
@@ -64,9 +68,7 @@ class _Guarding(AgentMiddleware[Any, Any]):
             with _pausing():
                 return _unless_failed(request, await handler(request))
 
-        def keep(result: Any) -> Any:
-            return _kept(request, result)
-
+        keep = functools.partial(_kept, request)
         held = await self._caller.hold(call) if call.id else None
         return _result(request, await self._caller.call(_decided(call, held), tool, keep))
 
@@ -80,9 +82,7 @@ class _Guarding(AgentMiddleware[Any, Any]):
             with _pausing():
                 return _unless_failed(request, handler(request))
 
-        def keep(result: Any) -> Any:
-            return _kept(request, result)
-
+        keep = functools.partial(_kept, request)
         held = self._caller.hold_sync(call) if call.id else None
         return _result(request, self._caller.call_sync(_decided(call, held), tool, keep))
 
@@ -141,7 +141,8 @@ def _decided(call: Call, record: Record | None) -> Call:
         "review_configs": [{"action_name": call.tool, "allowed_decisions": ["approve", "reject"]}],
     }
     try:
-        # Asked even if the console has approved since, or a tool's own interrupt got this answer.
+        # LangGraph matches answers to interrupts by their order. So ask even if the console has
+        # approved since: otherwise an interrupt inside the tool would get this one's answer.
         answer = interrupt(question)
     except GraphInterrupt:
         if record.state == State.HELD:
@@ -149,10 +150,12 @@ def _decided(call: Call, record: Record | None) -> Call:
         return call
     match answer:
         case {"decisions": [{"type": "approve" | "reject" as kind} as said]}:
-            answer = Decision(
-                kind == "approve", "langchain", said.get("actor"), said.get("message")
-            )
-            return dataclasses.replace(call, decision=answer)
+            actor = said.get("actor") or answer.get("actor")
+            decision = Decision(kind == "approve", "langchain", actor, said.get("message"))
+            return dataclasses.replace(call, decision=decision)
+    if record.state == State.HELD:
+        # LangGraph stores the answer and gives it again, so an exception would block the thread.
+        log.warning("%s stays held, as the answer is not of the form %s", call.tool, _ANSWER_FORM)
     return call
 
 
