@@ -78,7 +78,7 @@ class _Reader:
         self._booked = Decimal(0)
         self._header: Element | None = None
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = -1) -> bytes:
         """For the parser, which would keep a text or an attribute of any length."""
         if self._bytes_held > LINE_CHARS:
             raise self._too_large()
