@@ -158,3 +158,31 @@ def test_help_puts_every_command_in_one_group():
     assert sorted(grouped) == main.list_commands(None)
     said = CliRunner().invoke(main, ["--help"]).output
     assert said.index("Run commands:") < said.index("  call ") < said.index("Look and decide:")
+
+
+FAILS_AS_IT_CLOSES = """import os, signal, semel
+async def life(app):
+    if {stops_itself}:
+        os.kill(os.getpid(), signal.SIGTERM)
+    yield
+    raise OSError("the pool is stuck")
+app = semel.App("a", lifespan=life)
+@app.action
+async def greet(ctx) -> str:
+    return "hello"
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "printed"),
+    [
+        ("worker closing.py", 1, ""),
+        ("serve closing.py --port 0 --no-link", 1, "Made the operator token"),
+        ("call closing.py greet --key k", 0, "hello"),
+    ],
+)
+def test_a_lifespan_that_fails_as_it_closes_is_named(shell, line, status, printed):
+    Path("closing.py").write_text(FAILS_AS_IT_CLOSES.format(stops_itself=bool(status)))
+    result = shell(*line.split(), status=status)
+    assert "failed as it closed" in result.stderr and printed in result.stdout
+    assert "closing.py, line 6: OSError: the pool is stuck" in result.stderr

@@ -28,7 +28,12 @@ def run_then_exit(work: Coroutine[Any, Any, int | None], unwind: float = _UNWIND
     deadline = threading.Timer(unwind, lambda: exit_now(status))
     try:
         with asyncio.Runner() as runner:
-            status = runner.run(work) or 0
+            try:
+                status = runner.run(work) or 0
+            except click.exceptions.Exit as leaving:
+                status = leaving.exit_code
+                deadline.start()
+                raise
             deadline.start()
     finally:
         deadline.cancel()

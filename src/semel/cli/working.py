@@ -5,9 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator
 
+import click
+
 from semel.app import App, binding_of
+from semel.cli import EXIT_FAILED
 from semel.cli.loading import fault_in_app
 from semel.cli.logs import logging_to_the_terminal
+from semel.cli.output import say
 from semel.cli.stopping import Interrupts
 from semel.core.errors import Error
 from semel.runtime.engine import Engine
@@ -17,17 +21,46 @@ from semel.runtime.engine import Engine
 async def working(
     app: App, url: str | None, signals: Interrupts | None = None, grace: float = 0.0
 ) -> AsyncIterator[Engine]:
-    """After a signal, opening the app gets the grace, and closing it what a shutdown has left."""
-    async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(logging_to_the_terminal())
-        opened = await stack.enter_async_context(contextlib.AsyncExitStack())
+    """After a signal, opening the app gets the grace, and closing it what a shutdown has left.
+
+    A service passes `signals`, and exits with 1 if the app fails as it closes. Without them that
+    failure is only printed, because the caller's exit status must tell what its commands did.
+    """
+    with logging_to_the_terminal():
+        opened = contextlib.AsyncExitStack()
         try:
-            with signals.while_opening(grace) if signals else contextlib.nullcontext():
-                await opened.enter_async_context(app.open(url=url))
-        except Error:
-            raise
-        except Exception as error:
-            raise fault_in_app(error, f"opening {app.name}") from None
-        yield await binding_of(app).ready()
+            await _open(opened, app, url, signals, grace)
+            yield await binding_of(app).ready()
+        finally:
+            closed_well = await _close(opened, app, signals)
+    if signals and not closed_well:
+        raise click.exceptions.Exit(EXIT_FAILED)
+
+
+async def _open(
+    opened: contextlib.AsyncExitStack,
+    app: App,
+    url: str | None,
+    signals: Interrupts | None,
+    grace: float,
+) -> None:
+    try:
+        with signals.while_opening(grace) if signals else contextlib.nullcontext():
+            await opened.enter_async_context(app.open(url=url))
+    except Error:
+        raise
+    except Exception as error:
+        raise fault_in_app(error, f"opening {app.name}") from None
+
+
+async def _close(opened: contextlib.AsyncExitStack, app: App, signals: Interrupts | None) -> bool:
+    try:
         async with signals.within_the_grace() if signals else contextlib.nullcontext():
             await opened.aclose()
+    except Error:
+        raise
+    except Exception as error:
+        fault = fault_in_app(error, "its lifespan")
+        say(f"The app {app.name} failed as it closed: {fault}", err=True)
+        return False
+    return True
