@@ -262,8 +262,8 @@ def other_arguments_taken(right, action, draft, record):
 
 
 @fault("core.undoing:still_busy", "undo")
-def undo_passes_doubt(right, records, **options):
-    return right(records, doubts=False)
+def undo_passes_doubt(right, records):
+    return [record for record in right(records) if record.state != State.IN_DOUBT]
 
 
 @fault("store.undoing:accept_undos", "undo")

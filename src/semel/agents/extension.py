@@ -13,7 +13,7 @@ def scope_of(conversation: str) -> str:
 
 
 class AgentsExtension(Extension[None]):
-    in_place_prefixes = (PREFIX,)
+    in_place_prefixes = apps_work_prefixes = (PREFIX,)
 
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
         """What a conversation has spent goes with its last call, and binds it until then."""

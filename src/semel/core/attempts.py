@@ -342,11 +342,19 @@ def wake(workflow: Record, now: float) -> None:
 
 
 def doubt_next_retry(record: Record, now: float, actor: str | None) -> None:
+    """It looks finished, but its next retry may have run in the time that a restore has lost."""
     if not record.facts.restored:
         record.facts.restored = True
         text = "The ledger was restored from an earlier copy, and this may have been retried since."
         record.log(now, "restored", text, actor=actor)
         record.version, record.changed_at = record.version + 1, now
+
+
+def doubt_this_retry(record: Record, now: float) -> None:
+    """For a command that has just been retried. It acts only on what `doubt_next_retry` marked."""
+    if record.facts.restored and not record.terms.workflow:
+        record.facts.restored = False
+        doubt_after_restore(record, now, None)
 
 
 def doubt_after_restore(record: Record, now: float, actor: str | None) -> None:

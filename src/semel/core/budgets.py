@@ -82,6 +82,11 @@ def is_charged_at_once(new: Record) -> bool:
     return any(cost["over"] == NOT_ACCEPTED or new.facts.doubts for cost in costs)
 
 
+def inherit_caps(child: Record, workflow: Record, own: dict[str, Cap] | None) -> None:
+    """Caps that were given to the child itself take the place of its workflow's."""
+    child.facts.caps = own or caps_of_children(workflow)
+
+
 def caps_of_children(workflow: Record) -> dict[str, Cap] | None:
     """A workflow is charged its own cost, and its children draw on that amount."""
     facts = workflow.facts

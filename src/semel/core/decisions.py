@@ -158,6 +158,16 @@ def retry(
     conclude(record, now)
 
 
+def note_retry_with_step(workflow: Record) -> None:
+    """So that a program which goes on to retry the workflow as well is not refused."""
+    workflow.facts.retried_with_step = True
+
+
+def forget_first_arguments(child: Record) -> None:
+    """Its workflow now passes the new arguments itself, so the old ones are no repeat any more."""
+    child.facts.first_args = None
+
+
 def retry_for_repeat(record: Record, args: Payload, now: float) -> None:
     """Where no person is needed: a repeat of the key is the retry, and brings its own arguments."""
     corrected = not record.facts.doubts and record.args != args.text

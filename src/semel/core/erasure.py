@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from semel.core.decisions import Signature
 from semel.core.encrypted import is_encrypted
+from semel.core.pruning import drop_payloads
 from semel.core.record import Record
 from semel.core.rule import State
 
@@ -22,12 +23,14 @@ class Erasure:
     rewritten: bool  # whether the database's files were written afresh, and so keep no old copy
 
 
-def erase(record: Record) -> None:
-    """After pruning. Its key stays, so that it never runs again.
+def erase(record: Record, by: Signature, now: float) -> None:
+    """Drop all of its data. Its key stays, so that it never runs again.
 
-    So do no digests, as anybody could try every account number against one. A repeat therefore
-    matches whatever its arguments are.
+    Unlike pruning, this keeps no digest of the arguments, as anybody could try every account number
+    against one. A repeat therefore matches whatever its arguments are.
     """
+    record.args = None  # first, so that no digest is made of them
+    drop_payloads(record)
     facts = record.facts
     facts.digests = facts.first_args = facts.first_passed = None
     facts.any_args = True
@@ -40,15 +43,12 @@ def erase(record: Record) -> None:
     record.passed = record.limit_key = None
     has_none = record.state == State.SUCCEEDED
     record.reason = "Its result was erased." if has_none else "Its reason was erased."
+    record.log(now, "erased", None, actor=by.actor)
+    record.changed_at = now
 
 
 def was_erased(record: Record) -> bool:
     return record.facts.any_args and record.args is None and "erased" in (record.reason or "")
-
-
-def log_erasure(record: Record, by: Signature, now: float) -> None:
-    record.log(now, "erased", None, actor=by.actor)
-    record.changed_at = now
 
 
 def quoting(records: Iterable[Record], texts: Iterable[str | None]) -> Callable[[str | None], bool]:

@@ -127,10 +127,16 @@ def plain_parents_facts(workflow: Record) -> str | None:
     )
 
 
-def finished_record(draft: Draft, worker: str, result: str, now: float) -> Record:
-    """A command whose whole effect is the transaction that inserts it. It fires no hooks."""
+def silent_record(draft: Draft, now: float) -> Record:
+    """A new record that fires no hooks, as those are meant for the app's own commands."""
     record = new_record(draft, now)
     record.facts.silent = True
+    return record
+
+
+def finished_record(draft: Draft, worker: str, result: str, now: float) -> Record:
+    """A command whose whole effect is the transaction that inserts it. It fires no hooks."""
+    record = silent_record(draft, now)
     attempts.begin_first(record, draft.id, worker, draft.terms, now)
     attempts.finish_first(record, result, now)
     return record
@@ -156,7 +162,7 @@ def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) 
     facts.caps, facts.child_caps = draft.caps, draft.child_caps
     # What a workflow may spend does not limit what it may take back.
     if parent is not None and not draft.action.startswith(UNDO_ACTION):
-        facts.caps = draft.caps or budgets.caps_of_children(parent)
+        budgets.inherit_caps(record, parent, draft.caps)
     if draft.price is not None:
         budgets.set_price(record, draft.price)
     if draft.terms.version != 1:

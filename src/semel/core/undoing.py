@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from semel.core import approval
 from semel.core.decisions import Signature, call_off, named
 from semel.core.derive import schedule
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX
@@ -52,6 +53,18 @@ def include(member: Record, undoing: str, by: Signature, now: float) -> None:
         member.version, member.changed_at = member.version + 1, now
 
 
+def set_subject(undoing: Record, root: Record, related: Iterable[Record]) -> None:
+    """If a restore has touched a related command, these undos may have run in the lost time."""
+    undoing.facts.undoes = root.id
+    undoing.facts.restored = any(record.facts.restored for record in related)
+
+
+def set_subject_of_undo(undo: Record, subject: Record) -> None:
+    """Whoever asked for the effect counts as a requester of its undo, and may not approve that."""
+    undo.facts.undoes = subject.id
+    approval.add_requesters(undo, [subject.actor])
+
+
 def keep_lane(workflow: Record, undoing: Record) -> None:
     """The next in its lane must not find this one's effects half undone."""
     undoing.facts.outer_lanes = [workflow.lane] if workflow.lane else []
@@ -82,9 +95,15 @@ def queue_behind(undo: Record, newer: Record, now: float) -> None:
         newer.facts.waiters.append(undo.id)
 
 
-def still_busy(records: Iterable[Record], *, doubts: bool = True) -> list[Record]:
+def move_up(undo: Record, leaving: Record, newer: Record, now: float) -> None:
+    """The undo in front of it is leaving the queue, so it waits for the one in front of that."""
+    leaving.facts.waiters.remove(undo.id)
+    queue_behind(undo, newer, now)
+
+
+def still_busy(records: Iterable[Record]) -> list[Record]:
     """Those of which it cannot be said yet whether they happened."""
-    return [r for r in records if not r.settled and (doubts or r.state != State.IN_DOUBT)]
+    return [record for record in records if not record.settled]
 
 
 def is_under_way(undo: Record) -> bool:

@@ -12,6 +12,7 @@ from prometheus_client import Metric, registry
 from semel.app import binding_of
 from semel.core.errors import InvalidInput
 from semel.core.rule import FINISHED
+from semel.operations import ledgers
 from semel.operations.meter import SECONDS, Meter, Reading, Series
 from semel.operations.usage import most_used
 from semel.runtime.engine import Engine
@@ -120,7 +121,7 @@ class Page(registry.Collector):
             self._put("budget_spent", labels, found.spent)
             self._put("budget_waiting_commands", labels, found.waiting)
         self._add_workers(reading, {"app": app})
-        self._add_commits(dict(engine.ledger.commits_by_size), {"app": app})
+        self._add_commits(ledgers.commits_by_size(engine), {"app": app})
 
     def _add_counters(self, reading: Reading, action: str, labels: dict[str, str]) -> None:
         def count(metric: str, part: str | float | None = None) -> int:

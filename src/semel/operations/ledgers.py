@@ -33,5 +33,10 @@ def is_closed(engine: Engine) -> bool:
     return not engine.ledger.gate_is_open
 
 
+def commits_by_size(engine: Engine) -> dict[int, int]:
+    """How many commits this process has made, by the number of ops that each held."""
+    return dict(engine.ledger.commits_by_size)
+
+
 async def now(engine: Engine) -> float:
     return await engine.ledger.read(lambda tx: tx.now(), quick=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from semel.alerts.messages import Need
+from semel.core.identity import UNDO_PREFIX
 from semel.inbox.tables import letters
 from semel.plans.tables import runs
 from semel.resources import tables as resources
@@ -27,7 +28,7 @@ async def survey(tx: Tx, engine: Engine, *, waits_for_checks: bool = True) -> li
                 if now < row.changed_at + (check.trust_absence_after or 0.0) + _CHECK_SECONDS:
                     found.append(Need("", _episode(row), ""))
                     continue
-            name = known.shown_name(app, row.action).removeprefix("semel.undo:")
+            name = known.shown_name(app, row.action).removeprefix(UNDO_PREFIX)
             found.append(Need(kind, _episode(row), name, page=f"commands/{row.id}"))
     for letter in await attention.newest_from(tx, letters.WAITING, app, MOST_OF_A_KIND):
         name = letter.action.removeprefix(letters.INBOX_PREFIX)

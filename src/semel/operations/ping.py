@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from semel.core.identity import PING_ACTION
-from semel.core.intake import Draft, new_record
+from semel.core.intake import Draft, silent_record
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import State
@@ -35,9 +35,7 @@ async def _round_trip(engine: Engine, app: str, most_seconds: float) -> Finding:
     )
 
     async def send(session: Session) -> Record:
-        record = new_record(draft, session.now)
-        record.facts.silent = True
-        return (await session.insert([record]))[0]
+        return (await session.insert([silent_record(draft, session.now)]))[0]
 
     began = engine.host.monotonic()
     try:

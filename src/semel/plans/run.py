@@ -17,7 +17,7 @@ from typing import Any
 from semel.core import approval, decisions, identity, parking
 from semel.core.encrypted import PLACEHOLDER, PREFIX, is_encrypted
 from semel.core.errors import NotFound
-from semel.core.intake import Draft, new_record
+from semel.core.intake import Draft, silent_record
 from semel.core.limits import cut_reason, storable
 from semel.core.payload import Payload
 from semel.core.record import Record
@@ -151,8 +151,7 @@ def plan_command(session: Session, app: str, key: str, **args: Any) -> Draft:
 
 async def accept_without_hooks(session: Session, draft: Draft, by: str | None = None) -> Record:
     """Users' hooks are about their own actions, not about the machinery of plans."""
-    record = new_record(draft, session.now)
-    record.facts.silent = True
+    record = silent_record(draft, session.now)
     approval.add_requesters(record, [by])
     return (await session.insert([record]))[0]
 

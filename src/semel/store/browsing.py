@@ -10,15 +10,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from semel.core import identity
+from semel.core.identity import UNDO_PREFIX
 from semel.core.rule import State
 from semel.store.conditions import BY_STATE, LAST_SEQ, past_keys_beginning
 from semel.store.database import Tx
+from semel.store.extensions import EXTENSIONS
 
 _KEY_ORDER = "key, action, app"
-# Tools and undos have names of semel's, but what they do is the app's.
-_THE_APPS_OWN = (
-    "(substr(action, 1, 6) <> 'semel.' OR substr(action, 1, 11) IN ('semel.tool:', 'semel.undo:'))"
-)
 
 
 @dataclass(frozen=True)
@@ -79,12 +77,19 @@ def _walks(filters: Filters) -> list[Walk]:
     return [*walks, conflicts] if filters.conflict else walks
 
 
+def _the_apps_own() -> str:
+    """Undos, and some doors' actions, have names of semel's although the work is the app's."""
+    prefixes = [UNDO_PREFIX, *(prefix for each in EXTENSIONS for prefix in each.apps_work_prefixes)]
+    others = "".join(f" OR substr(action, 1, {len(prefix)}) = '{prefix}'" for prefix in prefixes)
+    return f"(substr(action, 1, 6) <> 'semel.'{others})"
+
+
 def _conditions(filters: Filters) -> tuple[str, list[str]]:
     names = ("app", "action", "state", "lane", "actor", "parent", "worker")
     given = {name: value for name in names if (value := getattr(filters, name)) is not None}
     # The `|| ''` keeps PostgreSQL to the index that was chosen.
     sql = "".join(f" AND {name} || '' = ?" for name in given)
-    sql += "" if filters.built_in else f" AND {_THE_APPS_OWN}"
+    sql += "" if filters.built_in else f" AND {_the_apps_own()}"
     sql += " AND conflict + 0 = 1" if filters.conflict else ""
     return sql, list(given.values())
 

@@ -10,7 +10,6 @@ from semel.core import erasure
 from semel.core.decisions import Signature
 from semel.core.encrypted import is_encrypted
 from semel.core.identity import HOOK_PREFIX
-from semel.core.pruning import drop_payloads
 from semel.core.record import Record
 from semel.core.rule import FINISHED
 from semel.core.undoing import is_failed_undo
@@ -87,10 +86,7 @@ async def _erase(session: Session, records: list[Record], new: list[Record], by:
     await audit.drop_words(tx, ids)
     await journal.forget(tx, [r for r in records if r.terms.workflow], keep_signal_ids=True)
     for record in await session.adopt_all(new):
-        record.args = None  # so that no digest is made of them
-        drop_payloads(record)
-        erasure.erase(record)
-        erasure.log_erasure(record, by, session.now)
+        erasure.erase(record, by, session.now)
 
 
 async def _scrub_ancestors(session: Session, records: list[Record], quotes: Quotes) -> None:

@@ -37,6 +37,8 @@ class Extension(Generic[Part]):
     action_prefixes: tuple[str, ...] = ()
     # Beginnings of the names of actions that only their callers can run, so no worker begins them.
     in_place_prefixes: tuple[str, ...] = ()
+    # Beginnings of the names of actions that do the app's work, and so are listed with its own.
+    apps_work_prefixes: tuple[str, ...] = ()
     # A command that has this key in `Facts.door` has it in the column `origin` too, for SQL.
     origin_key: str | None = None
     # What waits for a person, by kind: each an SQL clause "FROM ... WHERE ..." that takes the app.

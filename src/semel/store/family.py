@@ -54,9 +54,7 @@ async def retry(
     generation = record.generation
     culprit = record.facts.culprit if record.facts.marks_children else None
     decisions.retry(record, force, args, by, session.now, keep_times=keep_times, demand=demand)
-    if record.facts.restored and not record.terms.workflow:
-        record.facts.restored = False
-        attempts.doubt_after_restore(record, session.now, None)
+    attempts.doubt_this_retry(record, session.now)
     if args is not None and record.terms.workflow:
         await journal.reset_timers(session.tx, record.id)
     if record.generation != generation:
@@ -188,19 +186,17 @@ async def ask_again(session: Session, draft: Draft, holder: Record) -> Record | 
 async def _retry_as_asked(session: Session, draft: Draft, child: Record) -> None:
     assert draft.differs_from is not None
     changed = draft.differs_from(child) and not draft.was_corrected_in(child)
-    by, stopped = (
-        Signature(note="its workflow asked for it again"),
-        child.facts.stop == Stop.STOPPED,
-    )
+    by = Signature(note="its workflow asked for it again")
+    stopped = child.facts.stop == Stop.STOPPED
     workflow = await session.get(draft.parent or "")
     if child.parent == workflow.id:  # whose cost a correction or a deploy may have changed
-        child.facts.caps = draft.caps or budgets.caps_of_children(workflow)
+        budgets.inherit_caps(child, workflow, draft.caps)
     if child.state in DID_NOT_HAPPEN:
         args = draft.args if changed else None
         demand = Demand(draft.exempt, requesters=tuple(workflow.facts.requesters))
         with contextlib.suppress(NotAllowed):
             await retry(session, child, by, args=args, keep_times=stopped, demand=demand)
             if changed:
-                child.facts.first_args = None
+                decisions.forget_first_arguments(child)
     elif stopped and not changed and child.state != State.SUCCEEDED:
         decisions.lift_stop(child, by, session.now)

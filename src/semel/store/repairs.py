@@ -56,7 +56,7 @@ async def retry(
     for workflow in failed:
         because = Signature(by.actor, f"its step {named(record)} was retried")
         await family.retry(session, workflow, because)
-        workflow.facts.retried_with_step = True
+        decisions.note_retry_with_step(workflow)
 
 
 def _require_free(record: Record, ancestors: list[Record]) -> None:

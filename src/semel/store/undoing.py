@@ -14,7 +14,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Protocol
 
-from semel.core import approval, undoing
+from semel.core import undoing
 from semel.core.decisions import Signature, named
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX, child_key
 from semel.core.intake import Draft
@@ -111,13 +111,11 @@ async def begin(session: Accepting, root: Record, by: Signature) -> Record:
     walk = (await session.load([accepted.id])).get(accepted.id, accepted)
     if walk.state != State.PENDING or walk.attempt or root.facts.undoing == walk.id:
         return walk
-    walk.facts.undoes = root.id
     above = await relatives.workflows_above(session, root)
     earlier = await session.load(filter(None, [root.facts.undoing]))
     undoing.include(root, walk.id, by, session.now)
     covered = await _include_steps(session, root, walk, by)
-    # In the time that a restored ledger has lost, these undos may have run already.
-    walk.facts.restored = any(r.facts.restored for r in (*covered, *above, *earlier.values()))
+    undoing.set_subject(walk, root, [*covered, *above, *earlier.values()])
     if root.terms.workflow:
         undoing.assign(root, walk, session.now)
     return walk
@@ -165,8 +163,7 @@ async def accept_undos(session: Accepting, walk: Record, covered: Sequence[Recor
     undos = await _queue(session, await _accept_about(session, pairs))
     for (_, record), undo in zip(pairs, undos, strict=True):
         undoing.assign(record, undo, session.now)
-        undo.facts.undoes = record.id
-        approval.add_requesters(undo, [record.actor])
+        undoing.set_subject_of_undo(undo, record)
 
 
 def _draft_about(
@@ -210,5 +207,4 @@ async def step_out_of_line(session: Accepting, undo: Record) -> None:
         found = await session.load([undo.facts.behind, *undo.facts.waiters])
         if (newer := found.get(undo.facts.behind)) and undoing.is_under_way(newer):
             for older in [r for r in found.values() if r.facts.behind == undo.id]:
-                undo.facts.waiters.remove(older.id)
-                undoing.queue_behind(older, newer, session.now)
+                undoing.move_up(older, undo, newer, session.now)

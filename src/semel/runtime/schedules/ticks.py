@@ -16,7 +16,7 @@ from semel.core import decisions
 from semel.core.decisions import Signature
 from semel.core.durations import spoken
 from semel.core.errors import InvalidInput
-from semel.core.intake import Draft, new_record
+from semel.core.intake import Draft, silent_record
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, WAITING
@@ -71,9 +71,7 @@ async def save(session: Session, schedule: Schedule) -> None:
         key = f"{schedule.name}@{cron.spelled(instant)}/{own_id[-8:]}"
         draft = Draft(own_id, schedule.app, schedule.tick_action, key, Payload(args), TICK_TERMS)
         draft.not_before, draft.door = instant, {TICK: True}
-        record = new_record(draft, session.now)
-        record.facts.silent = True
-        await session.insert([record])
+        await session.insert([silent_record(draft, session.now)])
     await schedules.save(session.tx, schedule)
 
 
