@@ -6,7 +6,8 @@ import sqlite3
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from semel.store.drivers.sqlite.database import SqliteDatabase, _Connections
+from semel.store.drivers.sqlite.connections import Connections
+from semel.store.drivers.sqlite.database import SqliteDatabase
 from simulation.scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class _Connection:
             raise _io_error()
 
 
-class _Pool(_Connections):
+class _Pool(Connections):
     def __init__(self, path: Path, world: World, process: Process) -> None:
         super().__init__(path, flushes=False)  # processes crash here, but the machine never does
         self._world, self._process = world, process

@@ -53,8 +53,8 @@ from semel.statements import findings
 from semel.statements.extension import StatementsExtension
 from semel.statements.findings import Finding
 from semel.store.keyring import keyring_of
+from semel.store.listing import Search
 from semel.store.policy import EVERY_ACTION
-from semel.store.rows import Search
 from semel.store.schedules import SchedulesExtension
 
 if TYPE_CHECKING:

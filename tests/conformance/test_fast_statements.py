@@ -25,7 +25,7 @@ from semel.core.record import WRITTEN_COLUMNS
 from semel.core.rule import Stop, state_of
 from semel.core.terms import Terms
 from semel.host import Host
-from semel.store import alike, autocommit, fast_statements, marks, policy, rows
+from semel.store import alike, autocommit, fast_statements, listing, marks, policy
 from semel.store.ledger import Ledger
 from semel.store.ops import Accept, Change, Claim, Finish, Want
 
@@ -77,8 +77,8 @@ def history(record):
 
 
 async def read(ledger, action):
-    search = rows.Search(action=action, limit=1_000)
-    return {r.key: r for r in await ledger.read(lambda tx: rows.find(tx, search), quick=True)}
+    search = listing.Search(action=action, limit=1_000)
+    return {r.key: r for r in await ledger.read(lambda tx: listing.find(tx, search), quick=True)}
 
 
 class Life:

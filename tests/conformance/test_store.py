@@ -10,7 +10,7 @@ from semel.core.intake import Draft
 from semel.core.payload import Payload
 from semel.core.terms import Terms
 from semel.runtime.engine import open_existing
-from semel.store import rows
+from semel.store import listing
 from semel.store.ops import Accept, Change, Finish
 from tests.support.scripted import scripted, sql
 
@@ -80,7 +80,7 @@ async def test_a_bad_op_fails_alone(ledger):
     ops += [Change("id-victim", lambda record, now: record.log(now, "neighbour"))]
     answers = await asyncio.gather(*map(ledger.perform, ops), return_exceptions=True)
     assert [n for n, answer in enumerate(answers) if isinstance(answer, Exception)] == [20, 21]
-    found = await ledger.read(lambda tx: rows.find(tx, rows.Search()))
+    found = await ledger.read(lambda tx: listing.find(tx, listing.Search()))
     assert [record.state for record in found] == ["pending"] * 21
     assert [line.event for line in found[0].story] == ["accepted", "neighbour"]
 

@@ -17,7 +17,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import semel
-from semel.store.schema import current_format
+from semel.store.database import FORMAT
 from tests.release.depot import Depot
 from tests.release.shop import PLAN, Shop
 from tests.support.servers import Postgres
@@ -76,7 +76,7 @@ def _fill(url, note):
 
 
 def main():
-    folder = FIXTURES / f"format-{current_format()}"
+    folder = FIXTURES / f"format-{FORMAT}"
     folder.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "ledger.db")

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 import semel
-from semel.store.schema import current_format
+from semel.store.database import FORMAT
 from tests.release import depot
 from tests.release.keep_ledgers import FIXTURES
 from tests.release.shop import Shop
@@ -42,7 +42,7 @@ def _cut_to(old, new):
 
 
 def test_the_present_format_has_been_kept():
-    assert (FIXTURES / f"format-{current_format()}").is_dir(), "see keep_ledgers.py"
+    assert (FIXTURES / f"format-{FORMAT}").is_dir(), "see keep_ledgers.py"
 
 
 async def test_it_shows_all_that_it_showed(url, kept):

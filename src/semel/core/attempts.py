@@ -347,7 +347,7 @@ def doubt_next_retry(record: Record, now: float, actor: str | None) -> None:
         record.facts.restored = True
         text = "The ledger was restored from an earlier copy, and this may have been retried since."
         record.log(now, "restored", text, actor=actor)
-        record.version, record.changed_at = record.version + 1, now
+        record.touch(now)
 
 
 def doubt_this_retry(record: Record, now: float) -> None:

@@ -246,7 +246,7 @@ def dismiss(record: Record, by: Signature, now: float) -> None:
     if not record.facts.dismissed:
         record.facts.dismissed = True
         record.log(now, "dismissed", by.says("Dismissed"), actor=by.actor)
-        record.version, record.changed_at = record.version + 1, now
+        record.touch(now)
 
 
 def named(record: Record) -> str:
@@ -266,7 +266,7 @@ def retry_when_asked(child: Record, by: Signature, now: float) -> None:
         child.facts.retry_when_asked = True
         text = "It will be retried when its workflow asks for it again."
         child.log(now, "deferred", text, actor=by.actor)
-        child.version, child.changed_at = child.version + 1, now
+        child.touch(now)
 
 
 def move_past(child: Record, workflow: Record, now: float) -> None:
@@ -274,4 +274,4 @@ def move_past(child: Record, workflow: Record, now: float) -> None:
     if child.state != State.SUCCEEDED and not child.facts.moved_past:
         child.facts.moved_past, child.facts.retry_when_asked = True, False
         child.log(now, "passed", f"The workflow {named(workflow)} went on without it.")
-        child.version, child.changed_at = child.version + 1, now
+        child.touch(now)

@@ -56,8 +56,7 @@ def conclude(record: Record, now: float, *, ended: bool = False, happened: bool 
         record.check_at = now if state == State.IN_DOUBT else None
         facts.asked = 0
     record.unknowns = len(facts.doubts)
-    record.version += 1
-    record.changed_at = now
+    record.touch(now)
     schedule(record, now)
 
 

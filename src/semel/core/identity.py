@@ -17,6 +17,11 @@ def token(app: str, action: str, key: str, generation: int) -> str:
     return text_digest(identity)
 
 
+def tokens(app: str, action: str, key: str, generation: int) -> list[str]:
+    """Every token that a command has had, the first one first."""
+    return [token(app, action, key, earlier) for earlier in range(generation + 1)]
+
+
 def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 

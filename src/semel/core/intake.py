@@ -10,7 +10,7 @@ from semel.core.budgets import Price
 from semel.core.costs import Cap
 from semel.core.derive import conclude, schedule
 from semel.core.identity import UNDO_ACTION
-from semel.core.payload import Payload
+from semel.core.payload import Payload, compact_json
 from semel.core.record import TRACE, Facts, Record
 from semel.core.terms import Terms
 
@@ -19,7 +19,6 @@ _NOT_HANDED_DOWN = frozenset(
     {"refunded", "token_since", "accepted_version", "timed_from_acceptance", "wait_ends"}
     | {"approved", "needs_approval", "secret_args", "notes", "waiters", "door"}
 )
-_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass(slots=True)
@@ -113,7 +112,7 @@ def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record
 
 def facts_of_trace(trace: dict[str, str]) -> str:
     """What `Facts.text` gives for a bare draft, at a fraction of its cost."""
-    return _compact({"door": {TRACE: trace}})
+    return compact_json({"door": {TRACE: trace}})
 
 
 def plain_parents_facts(workflow: Record) -> str | None:

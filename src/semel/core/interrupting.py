@@ -27,7 +27,7 @@ def order(record: Record, by: Signature, now: float) -> None:
     if record.facts.interrupt != record.attempt:
         record.facts.interrupt = record.attempt
         record.log(now, "interrupting", by.note, actor=by.actor)
-        record.version, record.changed_at = record.version + 1, now
+        record.touch(now)
 
 
 def runs_on(record: Record) -> bool:

@@ -88,7 +88,7 @@ def signalled(workflow: Record, name: str, signal: str, actor: str | None, now: 
     workflow.log(
         now, "signalled", f"The signal {name!r} came, with the id {signal!r}.", actor=actor
     )
-    workflow.version, workflow.changed_at = workflow.version + 1, now
+    workflow.touch(now)
     if name in workflow.facts.signals:
         wake(workflow, now)
 
@@ -96,7 +96,7 @@ def signalled(workflow: Record, name: str, signal: str, actor: str | None, now: 
 def timed_out(workflow: Record, name: str, passed_over: Sequence[str], now: float) -> None:
     text = " ".join([f"No signal {name!r} was received in time.", *passed_over[-1:]])
     workflow.log(now, "timeout", text)
-    workflow.version, workflow.changed_at = workflow.version + 1, now
+    workflow.touch(now)
 
 
 def divergence(action: str, new_key: str, unasked: Sequence[Record]) -> str:

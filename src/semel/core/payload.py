@@ -28,7 +28,7 @@ _SHORTEST_PART = 4  # of a secret list or mapping; shorter ones would mask ordin
 _CUT_INPUT = re.compile(r"(?<=input_value=).{1,25}\.\.\..{1,24}(?=, input_type=)")
 # Made once: `json.dumps` with options builds a new encoder at each call.
 _in_key_order = json.JSONEncoder(sort_keys=True).encode
-_compact = json.JSONEncoder(separators=(",", ":")).encode
+compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Payload(NamedTuple):
@@ -50,7 +50,7 @@ def checked_text(encoded: bytes, what: str, most_bytes: int = PAYLOAD_BYTES) -> 
 
 
 def joined(text: str, rest: dict[str, Any], what: str) -> str:
-    line = _compact(rest)
+    line = compact_json(rest)
     if len(line) > _SECOND_LINE_BYTES:
         raise InvalidInput(
             f"{what}: what JSON cannot say of it is over the limit of {_SECOND_LINE_BYTES:,} bytes"
@@ -156,7 +156,7 @@ def digests(text: str) -> dict[str, str]:
     """A fingerprint of each argument, by which a repeat is compared once they are pruned."""
     found = {name: digest(value) for name, value in plain(text).items()}
     if by_value := split(text)[1].get("digests"):
-        found[_BY_VALUE] = _compact(by_value)
+        found[_BY_VALUE] = compact_json(by_value)
     return found
 
 

@@ -235,6 +235,10 @@ class Record:
         return identity.token(self.app, self.action, self.key, self.generation)
 
     @property
+    def tokens(self) -> list[str]:
+        return identity.tokens(self.app, self.action, self.key, self.generation)
+
+    @property
     def shown_reason(self) -> str | None:
         """Pruning does not store its own, which would take more room than many a result."""
         pruned = self.state == State.SUCCEEDED and self.args is None and self.result is None
@@ -291,6 +295,11 @@ class Record:
         if self.new_lines is None:
             self.new_lines = []
         self.new_lines.append(Line(at, event, attempt, actor, text and cut_reason(text)))
+
+    def touch(self, now: float) -> None:
+        """Mark it as changed, so that whoever follows or has seen the command notices."""
+        self.version += 1
+        self.changed_at = now
 
     def implied_story(self) -> list[Line]:
         """The history of a command that has only been accepted, begun once and succeeded.

@@ -50,7 +50,7 @@ def include(member: Record, undoing: str, by: Signature, now: float) -> None:
         if member.state not in FINISHED:
             call_off(member, Stop.CANCELLED, by, now)
         member.log(now, "undoing", by.says("Undoing began"), actor=by.actor)
-        member.version, member.changed_at = member.version + 1, now
+        member.touch(now)
 
 
 def set_subject(undoing: Record, root: Record, related: Iterable[Record]) -> None:
@@ -83,7 +83,7 @@ def assign(record: Record, undo: Record, now: float) -> None:
     if record.facts.undo is None:
         record.facts.undo = undo.id
         record.log(now, "undo", f"The command {undo.id} undoes it.")
-        record.version, record.changed_at = record.version + 1, now
+        record.touch(now)
 
 
 def queue_behind(undo: Record, newer: Record, now: float) -> None:

@@ -80,7 +80,7 @@ def _as_json(engine: Engine, entry: Entry) -> dict[str, Any]:
 async def forget(engine: Engine, older_than: float, app: str | None, by: Signature) -> int:
     """Delete old entries that have outlived their commands. That is itself put on record."""
     ledger = engine.ledger
-    before = await ledger.read(lambda tx: tx.now(), quick=True) - older_than
+    before = await ledger.now() - older_than
     apps = (
         [app]
         if app

@@ -8,9 +8,9 @@ from semel.core import checks
 from semel.core.limits import PAGE_ROWS
 from semel.core.record import Record
 from semel.runtime.engine import Engine
-from semel.store import claiming, rows
+from semel.store import claiming, listing, rows
 from semel.store.database import Tx
-from semel.store.rows import Search as Search
+from semel.store.listing import Search as Search
 from semel.store.session import Session
 
 
@@ -41,7 +41,7 @@ async def next_version(engine: Engine, record: Record) -> Record:
 async def children(engine: Engine, workflow: Record) -> list[Record]:
     """The newest page of them."""
     search = Search(parent=workflow.id, newest_first=True, limit=PAGE_ROWS)
-    return await engine.ledger.read(lambda tx: rows.find(tx, search))
+    return await engine.ledger.read(lambda tx: listing.find(tx, search))
 
 
 async def any_due(engine: Engine, stored_names: Sequence[str]) -> bool:

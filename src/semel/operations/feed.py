@@ -36,13 +36,13 @@ class Feed:
     @classmethod
     async def resumed(cls, engine: Engine, start: Position) -> Feed:
         feed = cls(engine, start)
-        feed._resumed_at = await engine.ledger.read(lambda tx: tx.now(), quick=True)
+        feed._resumed_at = await engine.ledger.now()
         return feed
 
     @classmethod
     async def from_now(cls, engine: Engine) -> Feed:
         ledger = engine.ledger
-        now = await ledger.read(lambda tx: tx.now(), quick=True)
+        now = await ledger.now()
         feed = cls(engine, Position(await ledger.settled_until() - 1.0))
         # Skip the changes that are visible already, but not those of transactions still open.
         while feed.behind and feed._cursors[0.0].at < now:

@@ -33,14 +33,15 @@ class Finder:
         """The command's id. The caller must still compare the token, under the row's lock."""
         if token in self._commands:
             return self._commands.pop(token)
+        app = engine.registry.name
         async for page in _pages(engine):
             if len(self._commands) > _MOST_REMEMBERED:
                 self._commands.clear()
             self._commands.update(
-                (identity.token(engine.registry.name, row.action, row.key, generation), row.id)
+                (each, row.id)
                 for row in page
                 if not is_built_in(row.action)
-                for generation in range(row.generation + 1)
+                for each in identity.tokens(app, row.action, row.key, row.generation)
             )
             if token in self._commands:
                 return self._commands.pop(token)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from semel.core.errors import InvalidInput
 from semel.operations.findings import Finding, some_of
 from semel.store import layout, schema
-from semel.store.database import Assessment, Database, Tx, Work
+from semel.store.database import FORMAT, Assessment, Database, Tx, Work
 
 
 def assessed(topic: str, assess: Work[list[Assessment]]) -> Work[list[Finding]]:
@@ -27,12 +27,12 @@ async def schema_version(tx: Tx) -> list[Finding]:
         meta = await schema.read_meta(tx)
     except InvalidInput as newer:
         return [Finding("schema", "failed", f"Since it was opened, {newer}.", "Upgrade semel.")]
-    if meta is not None and meta.format < schema.current_format():
-        text = f"The ledger's format is {meta.format}, not {schema.current_format()}."
+    if meta is not None and meta.format < FORMAT:
+        text = f"The ledger's format is {meta.format}, not {FORMAT}."
         return [Finding("schema", "failed", text, "Restart semel, which migrates on opening.")]
     if absent := await layout.missing(tx):
         text = f"The ledger lacks these tables or indexes: {some_of(absent)}."
         remedy = "Stop the workers, and make them again as semel/store/migrations does."
         return [Finding("schema", "failed", text, remedy)]
-    text = f"The ledger is at format {schema.current_format()}, with every table and index."
+    text = f"The ledger is at format {FORMAT}, with every table and index."
     return [Finding("schema", "ok", text)]

@@ -39,4 +39,4 @@ def commits_by_size(engine: Engine) -> dict[int, int]:
 
 
 async def now(engine: Engine) -> float:
-    return await engine.ledger.read(lambda tx: tx.now(), quick=True)
+    return await engine.ledger.now()

@@ -11,12 +11,6 @@ from semel.runtime import deciding
 from semel.runtime.engine import Engine
 from semel.store import rows
 from semel.store.database import Tx
-from semel.store.session import Session
-
-
-class _RollBack(Exception):
-    def __init__(self, record: Record) -> None:
-        self.record = record
 
 
 async def subjects(engine: Engine, ids: Sequence[str]) -> dict[str, Record]:
@@ -31,11 +25,4 @@ async def subjects(engine: Engine, ids: Sequence[str]) -> dict[str, Record]:
 
 async def corrected(engine: Engine, command: str, args: Mapping[str, Any], by: Signature) -> Record:
     """The command as a retry with these arguments would leave it. Raises what that would."""
-
-    async def job(session: Session) -> Record:
-        raise _RollBack(await deciding.retry(session, engine, command, by, args=args))
-
-    try:
-        return await engine.ledger.transact(job, repeatable=True)
-    except _RollBack as rolled_back:
-        return rolled_back.record
+    return await engine.ledger.dry_run(lambda s: deciding.retry(s, engine, command, by, args=args))

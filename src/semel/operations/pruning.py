@@ -61,7 +61,7 @@ async def _in_batches(
     forget_keys: bool,
 ) -> Pruned:
     ledger = engine.ledger
-    before = await ledger.read(lambda tx: tx.now(), quick=True) - older_than_seconds
+    before = await ledger.now() - older_than_seconds
     total = Pruned(resume_after=0)
 
     async def next_batch(session: Session) -> Pruned:

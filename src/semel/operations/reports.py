@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, get_args
 
-from semel.core import identity, reports
+from semel.core import reports
 from semel.core.errors import NotAllowed, NotFound
 from semel.core.payload import Payload
 from semel.core.record import Record
@@ -42,7 +42,7 @@ async def report_once(
     async def step(session: Session) -> Answer:
         record = (await session.load([command])).get(command) if command else None
         # A workflow has no effect of its own, and to finish it would drop its remaining steps.
-        if record is None or record.terms.workflow or token not in _tokens_of(record):
+        if record is None or record.terms.workflow or token not in record.tokens:
             raise NotFound(f"no command with the token {token} awaits an outcome")
         if record.live:
             await recovery.recover_one(session, engine, record)
@@ -74,11 +74,6 @@ async def _reported_before(engine: Engine, token: str) -> str | None:
         if args := engine.view(report).args:
             return str(args["command"])
     return None
-
-
-def _tokens_of(record: Record) -> list[str]:
-    named = record.app, record.action, record.key
-    return [identity.token(*named, generation) for generation in range(record.generation + 1)]
 
 
 def _result_of(engine: Engine, record: Record, value: object) -> tuple[Payload | None, str | None]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from semel.runtime.engine import Engine
-from semel.store import marks, restoring
+from semel.store import restoring
 
 
 async def mark_restored(engine: Engine, actor: str) -> restoring.Restored:
     ledger = engine.ledger
-    seen = marks.left_in(ledger.database.mark_file(ledger.id), ledger.id)
+    seen = ledger.mark_left_here()
     return await ledger.transact(lambda session: restoring.mark_restored(session, actor, seen))

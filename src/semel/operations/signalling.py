@@ -11,8 +11,8 @@ from semel.operations import actions, commands
 from semel.runtime import signalling
 from semel.runtime.engine import Engine
 from semel.runtime.signalling import Sending as Sending
-from semel.store import rows, signals
-from semel.store.rows import Search
+from semel.store import listing, rows, signals
+from semel.store.listing import Search
 from semel.store.session import Session
 
 
@@ -36,7 +36,7 @@ async def send(
     else:
         search = Search(app, stored, newest_first=True, limit=1)
         is_workflow = all(
-            r.terms.workflow for r in await ledger.read(lambda tx: rows.find(tx, search))
+            r.terms.workflow for r in await ledger.read(lambda tx: listing.find(tx, search))
         )
     # Doors send signals to their own workflows, which trust them.
     if not is_workflow or name.startswith("semel."):

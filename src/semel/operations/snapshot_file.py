@@ -13,7 +13,6 @@ from typing import IO, Any, NamedTuple
 
 from semel.core.errors import InvalidInput
 from semel.core.record import ADDED_COLUMNS
-from semel.store import schema
 from semel.store.copying import COMMANDS, SnapshotRow
 from semel.store.database import FORMAT
 
@@ -44,9 +43,7 @@ class Writer:
     def __init__(self, file: IO[bytes], ledger_id: str, at: str, live_workers: int) -> None:
         self._file = file
         self._sum = hashlib.sha256()
-        self._write(
-            Header(_MARK, VERSION, schema.current_format(), ledger_id, at, live_workers)._asdict()
-        )
+        self._write(Header(_MARK, VERSION, FORMAT, ledger_id, at, live_workers)._asdict())
 
     def _write(self, value: Any) -> None:
         line = _canonical(value)
@@ -76,7 +73,7 @@ class Reader:
             raise InvalidInput(f"{name} is empty")
         if not isinstance(first, dict) or first.get("snapshot") != _MARK:
             raise self._refusal(number, "this is not the header that `semel export` writes")
-        for field, newest in (("version", VERSION), ("ledgerFormat", schema.current_format())):
+        for field, newest in (("version", VERSION), ("ledgerFormat", FORMAT)):
             if isinstance(found := first.get(field), int) and found > newest:
                 raise InvalidInput(
                     f"{name} was written by a newer semel: its {field} is {found}, and this "

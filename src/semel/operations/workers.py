@@ -54,7 +54,7 @@ async def roster(engine: Engine) -> list[WorkerInfo]:
 
 
 def as_proven(engine: Engine, worker: WorkerInfo) -> WorkerInfo:
-    if worker.state != "left" and engine.host.is_proven_dead(engine.ledger.life_lock(worker.id)):
+    if worker.state != "left" and engine.ledger.is_proven_dead(worker.id):
         return worker._replace(alive=False, dead_at=worker.seen_at)
     return worker
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Literal, get_args
+from typing import Literal
 
 from semel import kernel
 from semel.core.decisions import Signature
@@ -18,7 +18,6 @@ from semel.plans.tables import plans
 from semel.plans.tables.runs import RunRow
 
 Control = Literal["pause", "resume", "cancel", "skip", "retry"]
-CONTROLS = get_args(Control)
 # How the lines begin that a control writes in the log.
 _DECIDED = re.compile(r"(Paused|Resumed|Cancelled|Step .+ was (skipped|retried))( by |[.:])")
 

@@ -169,8 +169,6 @@ class Plans:
         version: int | None = None,
     ) -> Json:
         """Pause, resume or cancel a run, or skip or retry one of its steps."""
-        if control not in controls.CONTROLS:
-            raise InvalidInput(no_such("control", control, controls.CONTROLS))
         engine, by = await self._ready(), kernel.signature(actor, note, version)
         row = await engine.ledger.transact(
             lambda session: controls.apply(session, engine, id, control, by, step=step, force=force)

@@ -37,8 +37,7 @@ async def one_pass(attempt: Attempt, run_id: str, name: str | None) -> str:
                 e.command for e in run.entries.values() if e.command and not e.outcome
             )
             workflow = await session.get(run_id)
-            may_act = attempts.is_current(workflow, attempt.id) and not workflow.facts.stop
-            if may_act and run.row.ended_at is None:
+            if attempts.may_go_on(workflow, attempt.id) and run.row.ended_at is None:
                 if wait := await _Pass(session, attempt.app, run, workflow).advance():
                     run.row.reason = cut_reason(wait.why)
                     wait.park(workflow, attempt.id, session.now)

@@ -57,7 +57,7 @@ async def _require_no_lost_commits(session: Session, engine: AppLedger) -> None:
     """An older copy shows as pending what has run since, so a cancel would deny a real effect."""
     ledger = engine.ledger
     own = ledger.marks.last if ledger.marks else None
-    for mark in (own, marks.left_in(ledger.database.mark_file(ledger.id), ledger.id)):
+    for mark in (own, ledger.mark_left_here()):
         if mark is not None and await marks.is_ahead(session.tx, mark):
             raise NotAllowed(
                 f"the ledger at {ledger.label} has lost commits, so what it shows may have run "

@@ -36,8 +36,6 @@ from semel.store.ops import Change, Finish
 from semel.store.session import Session
 from semel.store.workers import LiveAttempt
 
-log = logging.getLogger("semel")
-
 _SHUTDOWN = "Its worker was shutting down."
 # How long a handler that has been cancelled gets to unwind and report.
 _UNWIND_SECONDS = 1.0

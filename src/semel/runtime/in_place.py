@@ -149,7 +149,9 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
     if isinstance(begun, Attempt) and (why := begun.why_not_start()):
         executor.report(begun, work.not_started(why))
         lease.beat_soon()
-        raise _not_started()
+        raise Unavailable(
+            "it was not started, as its worker is not ready; repeat with the same key"
+        )
     return begun
 
 
@@ -200,10 +202,6 @@ def _conclude(
     attempt.caller = outcome = asyncio.get_running_loop().create_future()
     executor.conclude(attempt, value, error)
     return outcome
-
-
-def _not_started() -> Unavailable:
-    return Unavailable("it was not started, as its worker is not ready; repeat with the same key")
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar
 
 from semel.core.command import Command
 from semel.core.errors import InvalidInput, Unavailable
@@ -22,7 +22,7 @@ from semel.runtime.workflow import current_pass
 from semel.store import encryption, policy, rows, schema
 from semel.store.borrowing import NOT_IN_A_TRANSACTION as NOT_IN_A_TRANSACTION
 from semel.store.borrowing import borrow
-from semel.store.database import Blocked, BorrowedTx, Work
+from semel.store.database import FORMAT, Blocked, BorrowedTx, Work
 from semel.store.ledger import Job
 from semel.store.session import Session
 
@@ -49,10 +49,6 @@ class Postponed(Protocol):
 
 
 POSTPONER = ServiceKey[Callable[[object], Postponed | None]]()
-
-
-class _Rehearsed(Exception):
-    pass
 
 
 async def submit(engine: AppLedger, request: Request, args: Payload) -> Command:
@@ -106,7 +102,7 @@ class Outbox:
         self._ledger.pass_gate()
         postponer = self.engine.registry.services.get(POSTPONER)
         if postponer and (postponed := postponer(self._given)):
-            result = await self.on_our_side(self._rehearse(postponed.writes(), job))
+            result = await self.on_our_side(self._dry_run(postponed.writes(), job))
             postponed.add(PostponedWrite(self.engine, job))
             return result
         database, host = self._ledger.database, self.engine.host
@@ -121,27 +117,24 @@ class Outbox:
             private = encryption.wrapped(tx, self._ledger.keyring, lambda: known.keys)
             return await job(Session(private, now, known, host))
 
-    async def _rehearse(self, earlier: Sequence[PostponedWrite], job: Job[T]) -> T:
+    async def _dry_run(self, earlier: Sequence[PostponedWrite], job: Job[T]) -> T:
         """What the job would answer after those writes. Nothing is kept."""
 
-        async def roll_back_after(session: Session) -> T:
+        async def after_the_earlier(session: Session) -> T:
             for write in earlier:
                 if write.engine is self.engine:
                     await write.job(session)
-            raise _Rehearsed(await job(session))
+            return await job(session)
 
         await self.engine.make_ready()
-        try:
-            return await self._ledger.transact(roll_back_after)
-        except _Rehearsed as rehearsed:
-            return cast(T, rehearsed.args[0])
+        return await self._ledger.dry_run(after_the_earlier)
 
     async def _on_their_connection_alone(self, tx: BorrowedTx) -> tuple[float, policy.Policy]:
         """Our own connection is never used: it would wait for the lock that the caller holds."""
         engine, host = self.engine, self.engine.host
         await self._prepare(tx)
         meta = await schema.read_meta(tx)
-        if meta is None or meta.format < schema.current_format():
+        if meta is None or meta.format < FORMAT:
             async with tx.all_or_nothing():
                 await schema.migrate(tx, host.new_id(), self._ledger.is_proven_dead)
             if meta is None:

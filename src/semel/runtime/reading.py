@@ -13,9 +13,9 @@ from semel.core.errors import InvalidInput, no_such_command
 from semel.core.record import Record
 from semel.core.rule import State
 from semel.runtime.app_ledger import AppLedger
-from semel.store import attempted, rows
+from semel.store import attempted, listing, rows
 from semel.store.database import Tx
-from semel.store.rows import Search
+from semel.store.listing import Search
 
 _HASHED_ROWS = 500
 
@@ -76,7 +76,7 @@ async def find(engine: AppLedger, search: Search) -> list[Command]:
         if holder is None or search.key not in (None, holder.key):
             return []
         search = dataclasses.replace(search, app=holder.app, action=holder.action, key=holder.key)
-    return [engine.view(r) for r in await engine.ledger.read(lambda tx: rows.find(tx, search))]
+    return [engine.view(r) for r in await engine.ledger.read(lambda tx: listing.find(tx, search))]
 
 
 def checked_token(text: object) -> str:
@@ -97,7 +97,6 @@ async def _holder_of(engine: AppLedger, search: Search, token: str) -> attempted
     """A token is a hash of the key, so every command is hashed in turn, newest first."""
     async for page in attempted.pages(engine.ledger.peek, search.app, search.action, _HASHED_ROWS):
         for row in page:
-            for generation in range(row.generation + 1):
-                if identity.token(row.app, row.action, row.key, generation) == token:
-                    return row
+            if token in identity.tokens(row.app, row.action, row.key, row.generation):
+                return row
     return None

@@ -7,6 +7,7 @@ import json
 from typing import TYPE_CHECKING, NamedTuple
 
 from semel.core.errors import InvalidInput
+from semel.core.payload import compact_json
 from semel.core.record import Record
 from semel.runtime.registry import Registry, is_built_in
 from semel.store import signatures
@@ -31,9 +32,7 @@ async def publish(ledger: Ledger, registry: Registry) -> None:
             arguments, result = action.codec.arguments, action.codec.result
             described = [arguments.outline.root, arguments.is_untyped]
             described += [result.outline.root, result.runs_code]
-            ours[ledger.policy.stored_name(app, name)] = json.dumps(
-                described, separators=(",", ":")
-            )
+            ours[ledger.policy.stored_name(app, name)] = compact_json(described)
     held = await ledger.read(lambda tx: signatures.of_app(tx, app)) if ours else {}
     if news := {action: text for action, text in ours.items() if held.get(action) != text}:
         await ledger.transact(lambda s: signatures.write(s.tx, app, news), repeatable=True)

@@ -172,8 +172,8 @@ async def with_token(
             f"SELECT seq, action, key, generation FROM {walk.source}{conditions}",
             *(*walk.params, *values),
         )
-        for generation in range(newest + 1)
-        if identity.token(filters.app, action, key, generation).startswith(beginning)
+        for token in identity.tokens(filters.app, action, key, newest)
+        if token.startswith(beginning)
     ]
     if seqs:
         return Found(await among(tx, filters, seqs), None, False)

@@ -16,6 +16,7 @@ from functools import lru_cache
 from typing import Any
 
 from semel.core.encrypted import PREFIX
+from semel.core.payload import compact_json
 from semel.store.database import Batch, Row, Tx
 from semel.store.extensions import EXTENSIONS
 from semel.store.keyring import VARIABLE, Keyring
@@ -104,8 +105,8 @@ class EncryptingTx:
         facts = json.loads(text)
         for name in private:
             if isinstance(members := facts.get(name), dict) and PREFIX not in members:
-                facts[name] = {PREFIX: self._keyring.encrypt(key, _compact(members))}
-        return _compact(facts)
+                facts[name] = {PREFIX: self._keyring.encrypt(key, compact_json(members))}
+        return compact_json(facts)
 
     def decrypted(self, text: str) -> str:
         if text.startswith(PREFIX):
@@ -115,10 +116,6 @@ class EncryptingTx:
     def _fact(self, found: re.Match[str]) -> str:
         plain = self._keyring.decrypt(json.loads(found[1]))
         return found[0] if plain.startswith(PREFIX) else plain
-
-
-def _compact(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"))
 
 
 def wrapped(tx: Tx, keyring: Keyring | None, known: Callable[[], Mapping[str, bool]]) -> Any:

@@ -12,7 +12,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from semel.core.errors import InvalidInput, NotFound, ShuttingDown, Unavailable
 from semel.core.record import Record
@@ -21,10 +21,10 @@ from semel.loops import call_on, on_loop, running_loop, settle
 from semel.store import autocommit, batch, encryption, policy, schema
 from semel.store.autocommit_writer import AutocommitWriter, Statement
 from semel.store.batch import LastBatch
-from semel.store.database import Blocked, Busy, Hint, StoreDown, T, Tx, Work
+from semel.store.database import FORMAT, Blocked, Busy, Hint, StoreDown, T, Tx, Work
 from semel.store.drivers.registry import database_at
 from semel.store.keyring import Keyring
-from semel.store.marks import Keeper
+from semel.store.marks import Keeper, Mark, left_in
 from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.session import Session
 from semel.store.watching import Watcher
@@ -40,6 +40,10 @@ _FAULT_SECONDS = 2.0  # how long a write that has failed counts
 
 class WritePermit:
     """The right to write after the gate has closed: outcomes, the lease and leaving."""
+
+
+class _RolledBack(Exception):
+    """Carries the answer of a dry run out of its transaction."""
 
 
 class Ledger:
@@ -81,7 +85,7 @@ class Ledger:
         if meta is None and not create:
             raise NotFound(f"there is no ledger at {self.label}")
         await database.prepare_to_write()
-        if meta is None or meta.format < schema.current_format():
+        if meta is None or meta.format < FORMAT:
             new_id = self.host.new_id()
             meta = await database.write(
                 lambda tx: schema.migrate(tx, new_id, self.is_proven_dead), lock_wait=600
@@ -110,6 +114,10 @@ class Ledger:
 
     def is_proven_dead(self, worker: str) -> bool:
         return self.host.is_proven_dead(self.life_lock(worker))
+
+    def mark_left_here(self) -> Mark | None:
+        """How far the ledger had got when a worker on this machine last wrote to it."""
+        return left_in(self.database.mark_file(self.id), self.id)
 
     # Private data.
 
@@ -232,6 +240,17 @@ class Ledger:
 
         return await self._with_retries(attempt, repeatable=repeatable)
 
+    async def dry_run(self, job: Job[T]) -> T:
+        """What the job returns, or raises. Nothing that it writes is kept."""
+
+        async def roll_back_after(session: Session) -> T:
+            raise _RolledBack(await job(session))
+
+        try:
+            return await self.transact(roll_back_after)
+        except _RolledBack as rolled_back:
+            return cast(T, rolled_back.args[0])
+
     async def _commit(self, ops: Sequence[Op], lock_wait: float, urgent: bool) -> None:
         await self._in_session(
             lambda session: batch.apply(session, ops, self._last_batch), lock_wait, urgent, ops
@@ -324,6 +343,10 @@ class Ledger:
             confirm = functools.partial(self.database.write, lambda tx: tx.now(), urgent=True)
             await self._with_retries(confirm, repeatable=True)
         return found
+
+    async def now(self) -> float:
+        """By the ledger's clock."""
+        return await self.read(lambda tx: tx.now(), quick=True)
 
     async def settled_until(self) -> float:
         return await self._with_retries(self.database.settled_until, repeatable=True)

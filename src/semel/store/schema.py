@@ -28,10 +28,6 @@ def migrations() -> list[tuple[int, Path]]:
     return [(int(file.name.partition("_")[0]), file) for file in files]
 
 
-def current_format() -> int:
-    return FORMAT
-
-
 async def read_meta(tx: Tx) -> Meta | None:
     if not await tx.existing(["semel_meta"]):
         return None

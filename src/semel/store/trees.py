@@ -6,19 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from semel.core.payload import Payload
-from semel.core.record import WRITTEN_COLUMNS, Record
+from semel.core.record import Record
+from semel.store import rows
 from semel.store.database import Tx
 from semel.store.signals import from_column
 
 STEPS_SEARCHED = 2_000  # the newest of one workflow
 # A longer value is left out, as if it had been pruned.
 _MOST_CHARS = 4_096
-_IN_BRIEF = ", ".join(
-    f"CASE WHEN length({name}) <= {_MOST_CHARS} THEN {name} END"
-    if name in ("args", "result")
-    else name
-    for name in (*WRITTEN_COLUMNS, "seq")
-)
 
 
 class Asked(NamedTuple):
@@ -43,8 +38,8 @@ class Sent(NamedTuple):
 
 
 async def by_ids(tx: Tx, ids: Sequence[str]) -> list[Record]:
-    sql = f"SELECT {_IN_BRIEF} FROM semel_commands /*by semel_by_id*/ WHERE id IN (?*)"
-    return [Record(*row) for row in await tx.rows(sql, ids)] if ids else []
+    where = "/*by semel_by_id*/ WHERE id IN (?*)"
+    return await rows.select_in_brief(tx, _MOST_CHARS, where, ids) if ids else []
 
 
 async def steps(tx: Tx, workflow: str, most: int) -> list[Record]:

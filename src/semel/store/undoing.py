@@ -8,7 +8,6 @@ passes (`runtime/undoing.py`), and accepts the undos as its children.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -18,7 +17,7 @@ from semel.core import undoing
 from semel.core.decisions import Signature, named
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX, child_key
 from semel.core.intake import Draft
-from semel.core.payload import Payload, joined, secrets_of
+from semel.core.payload import Payload, compact_json, joined, secrets_of
 from semel.core.record import Line, Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, State
 from semel.core.terms import Terms
@@ -169,7 +168,7 @@ async def accept_undos(session: Accepting, walk: Record, covered: Sequence[Recor
 def _draft_about(
     session: Accepting, about: Record, action: str, key: str, terms: Terms, actor: str | None
 ) -> Draft:
-    text = json.dumps({"command": about.id}, separators=(",", ":"))
+    text = compact_json({"command": about.id})
     if not terms.workflow and (secrets := secrets_of(about)):  # for errors to be scrubbed of
         text = joined(text, {"secrets": secrets}, "an undo's arguments")
     draft = Draft(session.host.new_id(), about.app, action, key, Payload(text), terms, actor)

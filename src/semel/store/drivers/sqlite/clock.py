@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from semel.core.terms import parse_terms
 from semel.host import Host
+from semel.store.conditions import BY_STATE
 from semel.store.database import POLICY_VERSION, Batch, Tx
 
 log = logging.getLogger("semel")
@@ -120,7 +121,7 @@ async def _move_commands(tx: Tx, step: float) -> None:
     )
     for which in (
         "/*by semel_live*/ WHERE live = 1 AND state = 'running'",
-        "/*by semel_by_state*/ WHERE state <> 'succeeded' AND state <> 'running'",
+        f"/*by semel_by_state*/ WHERE {BY_STATE}",
     ):
         found = await tx.rows(
             f"SELECT seq FROM semel_commands {which} AND facts_text IS NOT NULL",
