@@ -267,23 +267,23 @@ def undo_passes_doubt(right, records):
 
 
 @fault("store.undoing:accept_undos", "undo")
-async def undoes_what_did_not_happen(right, session, walk, covered):
+async def undoes_what_did_not_happen(right, session, undoer, covered):
     with contextlib.ExitStack() as stack:
         for record in covered:
             if record.facts.cleared and record.facts.undo is None:
                 stack.enter_context(pretending(record, state=State.SUCCEEDED))
-        await right(session, walk, covered)
+        await right(session, undoer, covered)
 
 
 @fault("store.undoing:accept_undos", "undo")
-async def undone_by_each_undoing(right, session, walk, covered):
+async def undone_by_each_undoing(right, session, undoer, covered):
     for record in covered:
-        if not record.terms.workflow and not walk.facts.notes.get(record.id):
-            record.facts.undo, walk.facts.notes[record.id] = None, True
+        if not record.terms.workflow and not undoer.facts.notes.get(record.id):
+            record.facts.undo, undoer.facts.notes[record.id] = None, True
     with contextlib.ExitStack() as stack:
         for record in covered:
-            stack.enter_context(pretending(record, key=f"{record.key}/{walk.id}"))
-        await right(session, walk, covered)
+            stack.enter_context(pretending(record, key=f"{record.key}/{undoer.id}"))
+        await right(session, undoer, covered)
 
 
 @fault("store.undoing:covered_by", "undo")

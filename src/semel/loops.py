@@ -112,7 +112,7 @@ def run_inline(work: Coroutine[Any, Any, T]) -> T:
 
 
 class Wakeup:
-    """Wakes one task on one loop. A ring is remembered until that task next waits."""
+    """Wakes one task on one loop. If the task is not waiting, its next wait ends at once."""
 
     def __init__(self) -> None:
         self._is_set = False

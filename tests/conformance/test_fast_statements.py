@@ -280,7 +280,7 @@ async def ledgers(url, tmp_path):
 
 async def test_each_fast_statement_writes_what_the_rule_would(ledgers, monkeypatch):
     ledger, reference = ledgers
-    keeper = ledger.marks = marks.Keeper("worker")
+    keeper = ledger.marks = marks.OwnMark("worker")
     await ledger.transact(lambda s: keeper.raise_in(s.tx, s.now, s.after_commit))
     used, takes = Counter(), autocommit.takes
 

@@ -123,7 +123,7 @@ async def test_a_worker_without_the_key_begins_no_plain_command_either(url):
     async with old.app.open(work=False):
         await old.payout.once("k").submit("S7-arg")
         ledger = binding_of(old.app).engine.ledger
-        keeper = ledger.marks = marks.Keeper("worker")
+        keeper = ledger.marks = marks.OwnMark("worker")
         await ledger.transact(lambda s: keeper.raise_in(s.tx, s.now, s.after_commit))
         async with new.app.open(work=False):
             await ledger.refresh_policy()

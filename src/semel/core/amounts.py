@@ -35,6 +35,6 @@ def less(amount: Amount | str, taken: Amount | str) -> Decimal:
 
 
 def plain(amount: Amount | str) -> float:
-    """For people and for JSON."""
+    """As an `int` or a `float`, to show to people or to write as JSON."""
     number = exact(amount)
     return int(number) if number == int(number) else float(number)

@@ -31,7 +31,7 @@ def approvals_of(record: Record) -> Approvals | None:
 
 
 def spoken(record: Record) -> str:
-    """For one that is held until named people approve it; otherwise nothing."""
+    """A sentence on how many named people must still approve it. Empty if none must."""
     approvals = approvals_of(record)
     if approvals is None or not (record.facts.people and approvals.missing):
         return ""
@@ -42,7 +42,7 @@ def spoken(record: Record) -> str:
 
 
 def require(record: Record, people: int) -> bool:
-    """A demand is only ever raised. Returns whether it was."""
+    """Require at least this many approvers. Returns whether that is more than before."""
     facts = record.facts
     if facts.needs_approval and people <= facts.people:
         return False

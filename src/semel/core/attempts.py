@@ -14,7 +14,7 @@ from semel.core.record import DIVERGED, Record
 from semel.core.rule import DID_NOT_HAPPEN, FINISHED, Evidence, State, Stop, state_of
 from semel.core.terms import Terms
 
-# Whatever else is on record, the rule gives these two. So the common path need only ask it once.
+# The rule gives these two states whatever else is on record, so the common path can use constants.
 _ONCE_BEGUN = state_of(Evidence(under_way=True)).value
 _ONCE_RETURNED = state_of(Evidence(happened=True)).value
 
@@ -35,11 +35,10 @@ class AttemptResult:
     code: str | None = None
     stop: Stop | None = None
     delay: float = 0.0
-    refund: bool = False
-    culprit: str | None = None
-    told: Sequence[
-        str
-    ] = ()  # what a pass was told did not succeed, since it last asked for a child
+    refund: bool = False  # the attempt does not count against `max_attempts`
+    culprit: str | None = None  # the child whose error failed this workflow
+    # The children that a pass has been told did not succeed, since it last asked for one.
+    told: Sequence[str] = ()
 
 
 def begin_first(record: Record, attempt_id: str, worker: str, terms: Terms, now: float) -> None:

@@ -180,7 +180,7 @@ def may_overspend(record: Record, shortfall: Shortfall) -> bool:
 
 
 def forget_decision(record: Record) -> None:
-    """For a retry, which asks the budget afresh."""
+    """Drop a person's leave to pass a cap, because a retry asks the budget afresh."""
     facts = record.facts
     facts.may_overspend = None
     if facts.over_budget == "hold":

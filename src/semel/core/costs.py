@@ -12,7 +12,7 @@ class Cap(TypedDict):
     cap: str
     over: str
     declared_by: NotRequired[str]  # the workflow whose own cost it is
-    prepaid: NotRequired[list[list[Any]]]  # the value and period of what that paid the app's cap
+    prepaid: NotRequired[list[list[Any]]]  # [value, period] of each app cap that it has paid
 
 
 class Cost(TypedDict):

@@ -38,12 +38,13 @@ class Draft:
     start_within: float | None = None
     parent: str | None = None
     parent_attempt: str | None = None  # accepted only while this pass of the parent is current
-    # Set if it is bare but for its parent, and has nothing from that while it has these facts.
+    # The parent's stored facts, if the draft is bare apart from its parent. While the parent still
+    # has exactly these, the child inherits nothing, and so a fast statement may insert it.
     parent_facts: str | None = None
     door: dict[str, Any] | None = None
     exempt: bool = False  # the `when` of its action's approval said no
     refusal: str | None = None  # set by the store, if a cap does not let it be accepted
-    moved_past: Sequence[str] = ()  # what the pass was told did not succeed, before it asked
+    moved_past: Sequence[str] = ()  # failed children that the pass had heard of before it asked
     differs_from: Callable[[Record], object] | None = None  # whether it has other arguments
     price: Price | None = None  # if its action declares a cost
     caps: dict[str, Cap] | None = None  # scoped caps for it and its descendants
@@ -56,7 +57,7 @@ class Draft:
     @property
     def is_bare(self) -> bool:
         """Whether it concerns no other row, is due at once, and has no fact but its trace."""
-        # One expression, as every command is asked.
+        # One expression with no calls, because this is asked about every command.
         return not (
             self.lane is not None
             or self.parent is not None
@@ -166,7 +167,8 @@ def _add_facts(record: Record, draft: Draft, now: float, parent: Record | None) 
         budgets.set_price(record, draft.price)
     if draft.terms.version != 1:
         facts.accepted_version = draft.terms.version
-        record.new_lines = record.implied_story()  # so that `attempts.begin` sees it
+        # Stored history keeps it off the fast statements, so `attempts.begin` checks the version.
+        record.new_lines = record.implied_story()
     if parent is not None and (draft.terms.approval or draft.terms.workflow):
         approval.add_requesters(record, (parent.actor, *parent.facts.requesters))
     if draft.terms.approval and not draft.exempt:

@@ -18,8 +18,8 @@ def may_be_acting(record: Record) -> bool:
     if terms.workflow or (terms.prepares and not facts.entered):
         return False
     # A worker that has stopped renewing its lease may only be frozen, or cut off from the ledger.
-    unheard = record.attempt_id in facts.unreported and record.state == State.IN_DOUBT
-    return bool(record.live) or unheard
+    may_yet_report = record.attempt_id in facts.unreported and record.state == State.IN_DOUBT
+    return bool(record.live) or may_yet_report
 
 
 def order(record: Record, by: Signature, now: float) -> None:

@@ -43,10 +43,10 @@ class Facts:
     doubts: list[int] = field(default_factory=list)  # attempts that ended unknown
     cleared: list[int] = field(default_factory=list)  # doubts ruled out by a check or a person
     unreported: dict[str, int] = field(default_factory=dict)  # attempts that may yet report, by id
-    stop: str | None = None
+    stop: str | None = None  # a `Stop`: who has said that there must be no further attempt
     approved: bool = False
     needs_approval: bool = False
-    forced: bool = False
+    forced: bool = False  # a person has ordered one more attempt despite a doubt
     resend_past: int = 0  # the attempt whose doubt need not hold up an action that resends
     resent: bool = False  # an attempt was begun past such a doubt, so it may have acted twice
     interrupt: int = 0  # the attempt whose handler a person has ordered cut off
@@ -55,8 +55,8 @@ class Facts:
     not_before: float | None = None
     start_by: float | None = None
     timed_from_acceptance: bool = False  # those two were given as durations, not by a date
-    token_since: float | None = None
-    token_doubted: bool = False
+    token_since: float | None = None  # when its present token was first sent
+    token_doubted: bool = False  # the target may hold a request under that token
     window: float | None = None  # the shortest window declared for any attempt in doubt
     absent_from: float = 0.0  # `trust_absence_after` counts from here
     asked: int = 0  # how often the check has answered about the present doubt
@@ -77,11 +77,12 @@ class Facts:
     wait_ends: dict[str, float] = field(default_factory=dict)  # of each `wait=` it was parked in
     accepted_version: int = 1  # `Terms.version` when it was accepted
     unasked: list[str] = field(default_factory=list)  # the children for which it has diverged
-    corrected: bool = False  # a workflow whose arguments were, so it may want other children
+    corrected: bool = False  # a workflow with corrected arguments, which may want other children
     left_behind: list[str] = field(default_factory=list)  # those that a person told it to ignore
     waiters: list[str] = field(default_factory=list)  # workflows parked on this command
     culprit: str | None = None  # the child whose error failed this workflow
-    # Its passes mark what they move past, so its culprit need not be judged by the times.
+    # Its passes set `moved_past` on its children. Those of format 4 did not, and there the
+    # children's times must show whether it went on without one.
     marks_children: bool = False
     moved_past: bool = False  # a workflow was told that it did not succeed, and went on
     retry_when_asked: bool = False  # its workflow was retried, and has yet to ask for it again
@@ -167,12 +168,12 @@ class Record:
     reason: str | None = None
     code: str | None = None
     finished_at: float | None = None
-    generation: int = 0
-    unknowns: int = 0
-    conflict: int = 0
+    generation: int = 0  # how often a retry has given it a new token
+    unknowns: int = 0  # how many of its attempts are in doubt
+    conflict: int = 0  # 1 while evidence contradicts a decision, and nobody has acknowledged that
     lane_role: str | None = None  # 'queued' or 'head' while it occupies its lane
     review_at: float | None = None  # when the passing of time alone can change its state
-    check_at: float | None = None
+    check_at: float | None = None  # when its check is next to be asked
     lines: int = 0  # of history; 0 while the other columns imply all of it
     facts_text: str | None = None
     check_deadline: float | None = None  # set while its check is being asked
@@ -192,8 +193,8 @@ class Record:
     subject: str | None = None  # whom it is about
     seq: int = 0
 
-    story: list[Line] | None = None  # the stored history, when it has been read
-    new_lines: list[Line] | None = None
+    story: list[Line] | None = None  # its lines of history, once `rows.with_stories` has read them
+    new_lines: list[Line] | None = None  # history that has yet to be written
     known_outcome: bool | None = None  # of an attempt that ended in this transaction
     held_anew: bool = False  # it was corrected in this transaction, and needs another approval
     _facts: Facts | None = None
@@ -240,7 +241,7 @@ class Record:
 
     @property
     def shown_reason(self) -> str | None:
-        """Pruning does not store its own, which would take more room than many a result."""
+        """Pruning stores no reason, as that would take more room than many a result."""
         pruned = self.state == State.SUCCEEDED and self.args is None and self.result is None
         if self.reason or pruned:
             return self.reason or "Its result was pruned."

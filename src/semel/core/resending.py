@@ -7,7 +7,7 @@ from semel.core.terms import Terms
 def is_allowed(record: Record) -> bool:
     """Whether another attempt may begin despite the command's doubts."""
     facts = record.facts
-    # It is the greater once that attempt has reported, late, that it did nothing.
+    # `resend_past` is the greater if the latest doubt was cleared by a late "did nothing".
     return bool(facts.doubts) and facts.resend_past >= facts.doubts[-1] and record.terms.resend
 
 

@@ -1,4 +1,7 @@
-"""Evidence about an attempt: what handlers raise, and what checks and people say."""
+"""Evidence about an attempt: what handlers raise, and what checks and people say.
+
+The signals that workflows receive are another thing; see `store/signals.py`.
+"""
 
 from dataclasses import dataclass
 from datetime import timedelta

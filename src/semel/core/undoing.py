@@ -26,7 +26,7 @@ def subject_of(record: Record) -> str | None:
 
 
 def has_come_to_nothing(workflow: Record) -> bool:
-    """Whether it has failed or is cancelled. One that is only stopped will be asked for again."""
+    """Whether it has failed or is cancelled for good. One that is only stopped may yet go on."""
     cancelled = workflow.facts.stop == Stop.CANCELLED and workflow.state != State.SUCCEEDED
     return cancelled or workflow.state == State.FAILED
 
@@ -44,7 +44,7 @@ def has_landed_late(record: Record, former_state: str | None) -> bool:
 
 
 def include(member: Record, undoing: str, by: Signature, now: float) -> None:
-    """From here on it starts nothing, and whatever it did is for that undoing to undo."""
+    """Put it under this undoing: it starts nothing more, and whatever it did will be undone."""
     is_new, member.facts.undoing = member.facts.undoing is None, undoing
     if is_new:
         if member.state not in FINISHED:

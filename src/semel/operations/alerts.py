@@ -32,7 +32,7 @@ LOOK_SECONDS = 5.0
 GATHER_SECONDS = 60.0  # the longest that an alert waits while more keeps coming
 REPEAT_SECONDS = 600.0  # between alerts of one kind, while the last one's subjects still wait
 _LEAVING_SECONDS = 20.0
-_MOST_SHARE_OF_TIME = 0.02  # that looking may take, on a ledger with very much to look at
+_MOST_SHARE_OF_TIME = 0.02  # on a large ledger, looks are spaced so as to take no more than this
 
 
 @contextlib.asynccontextmanager

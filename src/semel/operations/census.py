@@ -169,7 +169,7 @@ class Census:
 
 
 def _without_ticks(tallies: Iterable[Tally]) -> list[Tally]:
-    """The findings about schedules speak for them."""
+    """Ticks are left out, because the findings about schedules cover them."""
     return [tally for tally in tallies if not tally.name.startswith(TICK_PREFIX)]
 
 

@@ -149,7 +149,7 @@ async def _accept_thousands(
 async def _accept_new(
     engine: Engine, action: Definition, drafts: list[Draft]
 ) -> list[Record] | None:
-    # With nothing to write it is still a write, which makes what was read as durable as one.
+    # This runs even with no drafts, as only a write ensures that a standby has what we read.
     async def accept(session: Session) -> float | None:
         done = not drafts or await alike.accept_if_all_new(session, drafts, _ROWS_A_STATEMENT)
         return session.now if done else None

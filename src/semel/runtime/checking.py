@@ -37,7 +37,7 @@ _HUNG_FOR_A_COMMAND = 3
 _HUNG_FOR_AN_ACTION = 64
 
 
-class _Question(Context):
+class _CheckContext(Context):
     """What a check is told. After a restore it may be asked about a later token."""
 
     __slots__ = ("_generation", "token_was_read")
@@ -111,7 +111,7 @@ class Checker:
 
     async def _ask(self, action: Definition, record: Record, inquiry: Inquiry) -> None:
         try:
-            ctx = _Question(self._worker, record, inquiry, action.terms.timeout)
+            ctx = _CheckContext(self._worker, record, inquiry, action.terms.timeout)
             verdict = await self._call(action, record, ctx)
             answer = _answer(action, record, inquiry, verdict, ctx.token_was_read)
         except Exception as error:

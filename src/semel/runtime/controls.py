@@ -25,7 +25,7 @@ REMEDY = "Declare the budget with a cap, as in app.budget(name, cap=...), or rem
 
 
 class Controls:
-    """A worker's."""
+    """Writes one worker's limits and budgets to the ledger, and warns of costs with no cap."""
 
     def __init__(self, app: AppLedger) -> None:
         self._app = app
@@ -45,7 +45,7 @@ class Controls:
             await ledger.transact(wake, repeatable=True)
 
     async def publish_last_news(self) -> None:
-        """A script may end with the very command that showed a cost to bind nothing."""
+        """At shutdown, as a script's last command may be the first with a cost that has no cap."""
         if not self._seen <= self._told and self._app.ledger.gate_is_open:
             with contextlib.suppress(Error):
                 await self.publish()

@@ -245,7 +245,7 @@ class Executor:
             self._deadline_timer.cancel()
         self._next_deadline = ends_at
         wait = ends_at - self.host.monotonic()
-        apart = self._context.copy()  # from the trace of the attempt that happened to set it
+        apart = self._context.copy()  # or the timer would be part of this one attempt's trace
         self._deadline_timer = self.loop.call_later(wait, self._pass_deadlines, context=apart)
 
     def _pass_deadlines(self) -> None:

@@ -42,7 +42,7 @@ class Work:
         self.draft = draft
 
     def may_begin_again(self, record: Record, now: float) -> bool:
-        """A failed command that is allowed here is retried, with this draft's arguments."""
+        """Whether this repeat may begin an attempt. For a failed command, that is a retry."""
         is_due = (
             record.state == State.PENDING and record.due_at is not None and record.due_at <= now
         )
@@ -140,7 +140,7 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
     if isinstance(begun, Record):
         # The ledger's clock may be ahead of ours.
         if work.may_begin_again(begun, max(executor.host.time(), begun.changed_at)):
-            # Only we can know that the callable was not called, so we must learn what is written.
+            # Persistent, because if the begin is written, only we know that nothing was called.
             change = Change(begun.id, lambda record, now: None, persistent=True)
             change.then = begin_again
             begun = await _write_begin(executor, work, change)

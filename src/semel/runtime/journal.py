@@ -116,7 +116,7 @@ class Journal:
             behind = calling.seconds_since_begin()
         else:
             now, version = await self._ask(question)
-        clock_runs = True  # a test's stands still until the pass has been parked
+        clock_runs = True  # a test's clock stands still until the pass has been parked
         while question.answer is None:
             ends_at, left = question.ends_at, None
             wait = Wait(why, signal=question.signal, version=version)

@@ -52,7 +52,7 @@ class Lease:
         self._beaten = Wakeup()
         self._tasks: list[asyncio.Task[None]] = []
         self._give_up_life_lock: Callable[[], None] = lambda: None
-        self._marks = ledger.marks = marks.Keeper(self.id)
+        self._marks = ledger.marks = marks.OwnMark(self.id)
 
     @property
     def steady(self) -> bool:

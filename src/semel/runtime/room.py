@@ -14,7 +14,8 @@ from semel.core.record import Record
 from semel.core.rule import State
 from semel.runtime.definition import Definition
 
-# Each time that the dispatcher finds no room. Only a few workflows may be waiting for it.
+# The most passes that are parked for fairness each time that the dispatcher finds no room, since
+# only a few workflows may be waiting for it.
 _YIELDS_AT_ONCE = 64
 
 

@@ -48,5 +48,5 @@ async def read(tx: Tx, record: Record) -> Known | None:
 
 
 def is_expected(record: Record) -> bool:
-    """Whether its action is one of the app's, and not one of semel's own."""
+    """Whether its action should have an outline. Those of semel's own actions are not kept."""
     return not is_built_in(record.action)

@@ -14,15 +14,15 @@ Due = dict[str, dict[int, float]]  # by action and priority, for how long the fi
 class Turn(NamedTuple):
     priorities: dict[str, list[int]]  # by action, first the one that has waited longest for a turn
     most: int = CONCURRENCY
-    is_ahead: bool = False  # of a lower priority
-    is_owed: bool = False
+    is_ahead: bool = False  # it goes ahead of a lower priority that is also due
+    is_owed: bool = False  # it is a low priority's turn, to make up for a long wait
 
 
 class Turns:
     def __init__(self) -> None:
         self._count = 0
         self._last: dict[str, int] = {}
-        self._starts_ahead = 0  # those that a lower priority has yet to be made up for
+        self._starts_ahead = 0  # starts that went ahead of a lower priority since its last turn
 
     def next(self, due: Due) -> Turn:
         names = sorted(due, key=lambda name: self._last.get(name, 0))

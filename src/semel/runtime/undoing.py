@@ -133,14 +133,14 @@ async def _one_pass(ctx: Context, command: str) -> int:
     attempt = context_state(ctx).own_attempt("undo")
 
     async def job(session: Session) -> int | None:
-        walk = await session.get(attempt.record.id)
-        if not attempts.may_go_on(walk, attempt.id):
+        undoer = await session.get(attempt.record.id)
+        if not attempts.may_go_on(undoer, attempt.id):
             return None
-        wait, undos = await _advance(session, walk, await session.get(command))
+        wait, undos = await _advance(session, undoer, await session.get(command))
         if wait is not None:
-            parking.park_until(walk, attempt.id, wait.on, None, wait.why, session.now)
+            parking.park_until(undoer, attempt.id, wait.on, None, wait.why, session.now)
         elif stuck := undoing.progress(undos)[1]:  # here, so that no retry can come in between
-            attempts.report(walk, attempt.id, _failure(stuck, len(undos)), session.now)
+            attempts.report(undoer, attempt.id, _failure(stuck, len(undos)), session.now)
         else:
             return len(undos)
         return None
@@ -152,7 +152,7 @@ async def _one_pass(ctx: Context, command: str) -> int:
 
 
 async def _advance(
-    session: Session, walk: Record, root: Record
+    session: Session, undoer: Record, root: Record
 ) -> tuple[_Wait | None, list[Record]]:
     """What to wait for, if anything, and the undos so far."""
     if root.facts.undoing is None:
@@ -164,7 +164,7 @@ async def _advance(
         return _Wait(why, [step]), []
     undos = await undoing.undos_of(session, covered)
     if not undoing.progress(undos)[0]:  # a nested workflow may be undoing its newer steps
-        await undoing.accept_undos(session, walk, covered)
+        await undoing.accept_undos(session, undoer, covered)
         undos = await undoing.undos_of(session, covered)
     under_way, stuck = undoing.progress(undos)
     if under_way:

@@ -1,1 +1,1 @@
-"""The only SQL: one interface, two databases, migrations and group commit."""
+"""The kernel's tables and their SQL: migrations, group commit, and a driver for each database."""

@@ -82,7 +82,7 @@ class Allowance:
         return True
 
     async def has_room_for_one(self, action: str, limits: Sequence[Limit], key: str | None) -> bool:
-        """For a command that no worker will come back to, so it waits its turn at their rows."""
+        """Unlike `lock`, this waits for the limits' rows, as no worker will try again later."""
         names = sorted(limit.name for limit in limits)
         sql = "SELECT 1 FROM semel_limits WHERE app = ? AND name IN (?*) ORDER BY name FOR UPDATE"
         await self._tx.rows(sql, self._app, names)
@@ -135,7 +135,7 @@ class Allowance:
         return int(max(wanted, 0))
 
     def _left(self, limit: Limit, value: str) -> tuple[int, int]:
-        """Of its rate, and of its concurrency."""
+        """How many starts its rate has left, and how many places its concurrency."""
         starts = places = 1 << 62
         if limit.rate is not None:
             starts = limit.rate.starts - int(sum(part[2] for part in self._starts[limit, value]))
@@ -190,7 +190,7 @@ class Allowance:
             *(self._app, now),
             batch=Batch("name text, value text, recent text, command text", values),
         )
-        # Each value that is written takes two with it that no longer count, so they cannot pile up.
+        # For each value that is written, delete up to two expired ones, so none can pile up.
         for limit, count in Counter(limit for limit, _ in spent if limit.per).items():
             assert limit.rate is not None
             await self._tx.run(

@@ -21,7 +21,7 @@ _INDEXED = (
     f" WHERE (state = 'held' OR state = 'in_doubt' AND {DOUBT_MATTERS}) AND app = ?"
 )
 COMMAND_KINDS = ("doubts", "conflicts", "approvals", "diverged", "undos")
-# Likewise, of `semel_failed_undos`.
+# The condition of the index `semel_failed_undos`, repeated for the same reason.
 FAILED_UNDOS = (
     "/*by semel_failed_undos*/"
     " WHERE state = 'failed' AND substr(action, 1, 11) = 'semel.undo:' AND dismissed = 0"

@@ -17,13 +17,14 @@ from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.policy import Policy
 from semel.store.session import Session
 
-_FEW = 4
+_FEW = 4  # with more than this many due, a claim that expects a rival takes row locks instead
 _parent_of = attrgetter("draft.parent")
 # In a subquery the clock is read once, so that the index can be searched by it.
 _DUE_NOW = f"{OF_PRIORITY} AND due_at <= (SELECT {{}}) ORDER BY due_at, seq LIMIT ?"
 
 
 def takes(op: Op, policy: Policy) -> bool:
+    """Whether it is worth trying this op here before the general writer."""
     if type(op) is Claim:
         want = op.wants[0]
         limited = want.limits or want.has_queues or want.terms.approval or want.keys is not None
@@ -88,13 +89,13 @@ async def claim(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
     (want,) = op.wants
     if op.marks is None or len(ops) > 1 or op.unsure or (op.app, want.action) in policy.paused:
         return ops
-    most, terms = want.most if op.expects_no_rival else min(want.most, _FEW + 1), want.terms
-    (priority,) = want.priorities
+    most = want.most if op.expects_no_rival else min(want.most, _FEW + 1)
+    (priority,), terms = want.priorities, want.terms
     sql = _DUE_NOW.format(tx.clock_sql)
     due = await rows.select(tx, sql, op.app, want.action, "", priority, most)
     if len(due) > _FEW and not op.expects_no_rival:
         return ops
-    op.wasted_a_read = bool(due)
+    op.wasted_a_read = bool(due)  # until the statement below shows otherwise
     if any(record.unreadable or not is_plain_begin(record, terms) for record in due):
         return ops
     try:

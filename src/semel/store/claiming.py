@@ -14,6 +14,8 @@ from semel.store.session import Session
 
 _REVIEWS_AT_ONCE = 500
 _OURS = "WHERE c.app = ? AND c.action = batch.action AND c.due_at IS NOT NULL"
+# Its columns: 0 the action; when 1 a command, 2 a check and 3 a review is next due; 4 whether it is
+# paused; 5 the clock; 6 the oldest undelivered signal; whether it has 7 priorities, and 8 queues.
 _AGENDA = (
     "SELECT batch.action,"
     " (SELECT min(due_at) FROM semel_commands AS c /*by semel_due*/"
@@ -46,6 +48,7 @@ class Agenda(NamedTuple):
 
 
 async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
+    """One statement for all the actions, as an idle worker does this at every poll."""
     sql, names = _AGENDA.format(now=tx.clock_sql), [(name,) for name in actions]
     found = await tx.rows(sql, *[app] * sql.count("?"), batch=Batch("action text", names))
     now = (found and found[0][5]) or await tx.now()

@@ -73,7 +73,7 @@ async def _not_needed(tx: Tx, records: list[Record]) -> list[Record]:
 
 
 def _is_still_owed(undo: Record) -> bool:
-    """Without its data nobody could retry a refund that has failed."""
+    """Whether it is a failed undo that a person may still retry, which needs its data."""
     return is_failed_undo(undo) and not undo.facts.dismissed
 
 

@@ -69,7 +69,8 @@ async def retry(
             charges.return_share(child, budgets.scope_of(record.id))
         elif record.state != State.HELD:
             await _resume(session, child, by)
-        # A workflow may have learned of a failure in a way that no pass could mark.
+        # If it accepted another child after this one had failed, it may have gone on without this
+        # one in a way that no pass could mark.
         in_time = child.id == culprit or last_accepted <= (child.finished_at or 0.0)
         wanted = child.facts.stop == Stop.STOPPED or (child.state in DID_NOT_HAPPEN and in_time)
         if wanted and not child.facts.moved_past and _may_run_again(child):
@@ -95,7 +96,7 @@ def _may_run_again(child: Record) -> bool:
 
 
 async def _suspend(session: Session, child: Record, by: Signature) -> None:
-    """Its arguments came from those that were corrected, so it must not start with them."""
+    """Stop a child whose workflow was corrected, since its own arguments may now be wrong."""
     if child.state not in FINISHED and await _is_shared(session, child):
         return  # another workflow has asked for it with just these arguments
     if child.state not in FINISHED and child.facts.stop is None:

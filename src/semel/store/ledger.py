@@ -24,7 +24,7 @@ from semel.store.batch import LastBatch
 from semel.store.database import FORMAT, Blocked, Busy, Hint, StoreDown, T, Tx, Work
 from semel.store.drivers.registry import database_at
 from semel.store.keyring import Keyring
-from semel.store.marks import Keeper, Mark, left_in
+from semel.store.marks import Mark, OwnMark, left_in
 from semel.store.ops import Accept, Claim, Finish, Op
 from semel.store.session import Session
 from semel.store.watching import Watcher
@@ -59,7 +59,7 @@ class Ledger:
         self.on_commit: list[Callable[[Session, int], object]] = []  # with the number of ops
         self.commits_by_size: defaultdict[int, int] = defaultdict(int)  # in ops; a job has none
         self.commits_with_priority = 0  # those that made a command with a priority due
-        self.marks: Keeper | None = None  # set by the lease, in a process that has one
+        self.marks: OwnMark | None = None  # set by the lease, in a process that has one
         self._write_faults: deque[tuple[float, str]] = deque(maxlen=2)
         self._side = host.side_loop("semel-store")
         self.loop = self._side.loop

@@ -22,7 +22,7 @@ _FIRST_PAGE_ROWS, _LAST_PAGE_ROWS = 32, 2_048
 
 
 class _Candidate(NamedTuple):
-    # By priority, and then in turns: each action's commands, and each queue's, are one line.
+    # Higher priorities go first. Within one, each action and each queue has a start in turn.
     order: tuple[float, int, float]
     action: _Action
     record: Record
@@ -103,7 +103,8 @@ class _Action:
 
     async def _from_queues(self, room: int) -> list[_Candidate]:
         allowance, queues, now = self._allowance, self._queues, self._session.now
-        # A queue that waits for a place stays open. With one such limit, these are at most so many.
+        # A queue that only waits for a place under `concurrency` stays open. There is at most one
+        # for each place that is taken, so this page reaches past them.
         page = room + allowance.places_in(self._per)
         opened = await queues.lock_open(self._want.priorities, page)
         await allowance.read(self._per, (queue.key for queue in opened))

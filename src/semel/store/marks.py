@@ -61,7 +61,7 @@ async def void_until(tx: Tx, moment: float) -> None:
 
 
 async def catch_up(tx: Tx, mark: Mark) -> None:
-    """This mark's loss is known. Its time cannot say so if the clock has been set back since."""
+    """Raise the counter to this mark, which `void_until` misses if the clock was set back."""
     await tx.run(
         "INSERT INTO semel_marks VALUES (?, ?) ON CONFLICT (worker) DO UPDATE"
         " SET mark = excluded.mark WHERE semel_marks.mark < excluded.mark",
@@ -82,7 +82,7 @@ async def _advance(tx: Tx, last: Mark, now: float) -> Mark | None:
     return Mark(last.worker, raised[0][0], now) if raised else last
 
 
-class Keeper:
+class OwnMark:
     """One worker's mark. Its file is never synced: an old or lost mark raises no false alarm."""
 
     def __init__(self, worker: str) -> None:

@@ -12,7 +12,7 @@ from semel.core.flow import Limit
 from semel.core.intake import Draft
 from semel.core.record import Record
 from semel.core.terms import Terms
-from semel.store.marks import Keeper
+from semel.store.marks import OwnMark
 from semel.store.policy import Policy
 
 
@@ -23,7 +23,7 @@ class Op:
     size = 0  # roughly, in bytes
     persistent = False  # never given up while the ledger is open
     unsure = False  # an earlier try may have been committed
-    # It gets an error if a persistent op is still unanswered when another would have been given up.
+    # If a persistent op is unanswered at `give_up_at`, this gets an error and the op goes on.
     caller: asyncio.Future[Any] | None = None
     give_up_at: float
     tried_at: float  # by the monotonic clock, just before the database's clock was read
@@ -105,9 +105,9 @@ class Want(NamedTuple):
     priorities: Sequence[int] = (0,)  # only these, in this order
     limits: Sequence[Limit] = ()
     limit_key: Callable[[dict[str, Any]], str] | None = None
-    has_queues: bool = False  # or may have
+    has_queues: bool = False  # whether `per` limits may be holding some of its commands back
     served_at: float = 0.0  # when this worker last began one that came from no queue
-    keys: list[str] | None = None  # only these
+    keys: list[str] | None = None  # if given, only the commands with these keys
     price: Callable[[Record], Price] | None = None  # if the action declares a cost
     approve_when: Callable[[dict[str, Any]], bool] | None = None
 
@@ -120,7 +120,7 @@ class Claim(Op):
     expects_few = False
     expects_no_rival = False
     wasted_a_read = False
-    marks: Keeper | None = None  # set by the ledger
+    marks: OwnMark | None = None  # set by the ledger
 
     def __init__(self, app: str, worker: str, attempt_id: str, wants: Sequence[Want]) -> None:
         self.app = app

@@ -105,7 +105,7 @@ def _size(records: list[Record]) -> int:
 
 
 async def forget_batch(tx: Tx, app: str, action: str, before: float, after: int) -> int | None:
-    """For a sweep of one action that is made again and again.
+    """Delete the next batch of one action's old commands, for a sweep that is repeated often.
 
     Returns where to go on, or None once the rest were all accepted too late to be old.
     """

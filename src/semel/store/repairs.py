@@ -169,10 +169,10 @@ async def _reopen_undoings(session: Session, undo: Record, by: Signature) -> Non
     subject = await session.get(subject_of(undo) or "")
     above = await relatives.workflows_above(session, subject)
     ids = {undo.parent, subject.facts.undoing, *(workflow.facts.undo for workflow in above)}
-    for walk in (await session.load(sorted(filter(None, ids)))).values():
-        if walk.state == State.FAILED and walk.args is not None:
+    for undoer in (await session.load(sorted(filter(None, ids)))).values():
+        if undoer.state == State.FAILED and undoer.args is not None:
             because = Signature(by.actor, f"{named(undo)} was retried")
-            decisions.retry(walk, False, None, because, session.now)
+            decisions.retry(undoer, False, None, because, session.now)
 
 
 async def order_undo(session: Session, record: Record, by: Signature) -> Record:

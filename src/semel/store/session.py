@@ -23,7 +23,7 @@ from semel.core.payload import Payload
 from semel.core.record import WRITTEN_COLUMNS, Line, Record
 from semel.core.terms import FOR_EVER_SECONDS, Terms
 from semel.host import Host
-from semel.store import lanes, rows, throttle, undoing
+from semel.store import lanes, pause_after, rows, undoing
 from semel.store.database import Blocked, Tx
 from semel.store.policy import Policy
 from semel.store.policy import current as current_policy
@@ -178,7 +178,7 @@ class Session:
                 continue
             if self._outcomes:
                 outcomes, self._outcomes = self._outcomes, []
-                if await throttle.count_outcomes(self.tx, outcomes, self.now):
+                if await pause_after.count_outcomes(self.tx, outcomes, self.now):
                     self.policy = await current_policy(self.tx)
             if self._waiters:
                 waiters, self._waiters = self._waiters, set()

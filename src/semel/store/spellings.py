@@ -1,4 +1,4 @@
-"""The keys that could have been spelled in another way."""
+"""Keys that are not plain ASCII, since Unicode has several spellings of the same text."""
 
 from semel.store.conditions import past_keys_beginning
 from semel.store.database import Tx

@@ -31,7 +31,7 @@ class Sent(NamedTuple):
     id: str
     sent_at: float
     actor: str | None
-    is_waiting: bool  # if it neither is nor was received, it has been pruned or erased
+    is_waiting: bool  # one that is neither waiting nor received has been pruned or erased
     received_at: float | None
     # Only once it is received, as it is the receiver's type that says which parts are secret.
     value: Payload | None

@@ -12,7 +12,7 @@ from semel.store.extensions import EXTENSIONS
 class Unbound(NamedTuple):
     action: str
     budget: str  # empty if a function gives the cost, and has yet to be called
-    if_unscoped: int  # 1 if scoped caps may bind it, and no command was seen without
+    if_unscoped: int  # 1 if scoped caps may bind it, as no command has been seen without them
 
     def __str__(self) -> str:
         return f"{self.action} ({self.budget})" if self.budget else self.action

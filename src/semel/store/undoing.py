@@ -3,7 +3,8 @@
 An *undoing* is a workflow of semel's own. It is accepted in the transaction in which a workflow
 fails or is cancelled, so no crash can lose it, and no app's code is needed to begin it. That
 transaction marks every command that it covers, which makes them final. A worker then runs its
-passes (`runtime/undoing.py`), and accepts the undos as its children.
+passes (`runtime/undoing.py`), and accepts the undos as its children. In the code, `undoer` is the
+record of that workflow, and `root` is the command or workflow that it undoes.
 """
 
 from __future__ import annotations
@@ -73,8 +74,8 @@ async def follow(session: Accepting, record: Record, *, headed_its_lane: bool) -
         for root in (await session.load(filter(None, [undoing.subject_of(record)]))).values():
             undoing.release_lane(root, session.now)
     elif record.terms.workflow:
-        if (walk := await _begin_if_due(session, record)) and headed_its_lane:
-            undoing.keep_lane(record, walk)
+        if (undoer := await _begin_if_due(session, record)) and headed_its_lane:
+            undoing.keep_lane(record, undoer)
     else:
         await _catch_up(session, record)
 
@@ -107,21 +108,21 @@ async def begin(session: Accepting, root: Record, by: Signature) -> Record:
     name = child_key(root.action, root.key, "undo")
     draft = _draft_about(session, root, UNDO_ACTION, name, UNDOING_TERMS, by.actor)
     (accepted,) = await _accept_about(session, [(draft, root)])
-    walk = (await session.load([accepted.id])).get(accepted.id, accepted)
-    if walk.state != State.PENDING or walk.attempt or root.facts.undoing == walk.id:
-        return walk
+    undoer = (await session.load([accepted.id])).get(accepted.id, accepted)
+    if undoer.state != State.PENDING or undoer.attempt or root.facts.undoing == undoer.id:
+        return undoer
     above = await relatives.workflows_above(session, root)
     earlier = await session.load(filter(None, [root.facts.undoing]))
-    undoing.include(root, walk.id, by, session.now)
-    covered = await _include_steps(session, root, walk, by)
-    undoing.set_subject(walk, root, [*covered, *above, *earlier.values()])
+    undoing.include(root, undoer.id, by, session.now)
+    covered = await _include_steps(session, root, undoer, by)
+    undoing.set_subject(undoer, root, [*covered, *above, *earlier.values()])
     if root.terms.workflow:
-        undoing.assign(root, walk, session.now)
-    return walk
+        undoing.assign(root, undoer, session.now)
+    return undoer
 
 
 async def _include_steps(
-    session: Accepting, root: Record, walk: Record, by: Signature
+    session: Accepting, root: Record, undoer: Record, by: Signature
 ) -> list[Record]:
     """A step that several workflows asked for stands until the last of them is undone."""
     covered = {root.id: root}
@@ -132,7 +133,7 @@ async def _include_steps(
         for step in steps:
             is_free = step.parent and all(asker.facts.undoing for asker in askers[step.id])
             if is_free and step.id not in covered:
-                undoing.include(step, walk.id, by, session.now)
+                undoing.include(step, undoer.id, by, session.now)
                 covered[step.id] = step
                 workflows += [step] if step.terms.workflow else []
     return list(covered.values())
@@ -150,15 +151,15 @@ async def undos_of(session: Accepting, records: Iterable[Record]) -> list[Record
     return list((await session.load(ids)).values())
 
 
-async def accept_undos(session: Accepting, walk: Record, covered: Sequence[Record]) -> None:
+async def accept_undos(session: Accepting, undoer: Record, covered: Sequence[Record]) -> None:
     """For each of these that happened, declares an undo and has none yet."""
     pairs = []
     for record in covered:
         is_due = record.state == State.SUCCEEDED and record.facts.undo is None
         if is_due and needs_undo(session.policy, record):
             action = UNDO_PREFIX + record.action
-            draft = _draft_about(session, record, action, record.key, _UNDO_TERMS, walk.actor)
-            pairs.append((replace(draft, parent=walk.id), record))
+            draft = _draft_about(session, record, action, record.key, _UNDO_TERMS, undoer.actor)
+            pairs.append((replace(draft, parent=undoer.id), record))
     undos = await _queue(session, await _accept_about(session, pairs))
     for (_, record), undo in zip(pairs, undos, strict=True):
         undoing.assign(record, undo, session.now)

@@ -48,7 +48,7 @@ class BudgetUsage(NamedTuple):
     budget: Budget
     period: Period
     values: list[Spent]  # the spent first, and then the most used
-    spent: int  # how many values are
+    spent: int  # how many values are spent
     waiting: int
 
 

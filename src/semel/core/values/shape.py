@@ -49,7 +49,7 @@ class Unkept(InvalidInput):
 
 
 class Shape:
-    _named = False  # whether its values are arguments
+    _named = False  # whether its value is a dict of arguments by name
 
     def __init__(self, hint: Any, config: Any, what: str) -> None:
         try:
@@ -61,7 +61,8 @@ class Shape:
         self._schema = schema = cast(Schema, self.adapter.core_schema)
         self._config = config and CONFIG
         every = list(schemas.nodes(schema))
-        kinds = {node["type"] for node in every[self._named :]}
+        # The outermost node of arguments is only the dict that holds them.
+        kinds = {node["type"] for node in (every[1:] if self._named else every)}
         self.outline = outline.of(schema)
         self.runs_code = any(map(schemas.runs_code, every))
         self.classes = Classes(n["cls"] for n in every if n["type"] in (*schemas.CLASSES, "enum"))

@@ -54,7 +54,7 @@ class Declared:
             if schedule is None or schedule.tick_action != self.row.tick_action:
                 return None
             problem = await ticks.fire(session, schedule, ActionTarget(attempt.app, self), at)
-            if problem is not None:  # there is no command for hooks to hear of, but this tick
+            if problem is not None:  # no command was made, so hooks must hear of the tick itself
                 (await session.get(attempt.record.id)).facts.silent = False
             return problem
 

@@ -21,7 +21,8 @@ from semel.store.session import Session
 
 log = logging.getLogger("semel")
 
-# While the ledger agrees with the code. Another worker may take us for dead, and change it.
+# How often to look again while the ledger agrees with the code. Another worker may take us for
+# dead, and change it.
 _LOOK_SECONDS = 10.0
 
 

@@ -72,7 +72,7 @@ async def _follow(tx: Tx, reading: Reading) -> None:
 
 async def _move_waits(tx: Tx, step: float) -> None:
     await tx.run("UPDATE semel_timers SET ends_at = ends_at + ? WHERE relative = 1", step)
-    if step < 0:  # so that a signal that came in time still has
+    if step < 0:  # so that a signal that came before its timeout still counts as in time
         await tx.run("UPDATE semel_signals SET sent_at = sent_at + ? WHERE value IS NOT NULL", step)
 
 
