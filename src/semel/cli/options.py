@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import click
 
+from semel.core.command import first_shown_as
 from semel.core.durations import seconds
 from semel.core.errors import InvalidInput
 from semel.core.limits import PRIORITY
@@ -77,7 +78,7 @@ def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> fl
         return None
     found = day_or_time(text, option.opts[0])
     moment = found if isinstance(found, datetime) else datetime.combine(found, time())
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return first_shown_as(moment.replace(tzinfo=moment.tzinfo or UTC))
 
 
 def moment_option(name: str, help: str) -> Callable[[F], F]:

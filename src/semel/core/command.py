@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, cast
@@ -54,6 +55,16 @@ class Attempt:
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
+
+
+def first_shown_as(shown: datetime) -> float:
+    """Times are shown rounded to microseconds. As a bound, one must take in what was rounded up."""
+    seconds = shown.timestamp()
+    if not 1e9 < seconds < 1e11:  # no ledger has such times, and `moment` may not take them
+        return seconds
+    while moment(earlier := math.nextafter(seconds, 0)) >= shown:
+        seconds = earlier
+    return seconds
 
 
 class Command:

@@ -8,7 +8,7 @@ import re
 from datetime import datetime
 
 from semel.core import identity, limits
-from semel.core.command import Command
+from semel.core.command import Command, first_shown_as
 from semel.core.errors import InvalidInput, no_such_command
 from semel.core.record import Record
 from semel.core.rule import State
@@ -90,7 +90,7 @@ def checked_token(text: object) -> str:
 def checked_moment(moment: datetime | None, name: str) -> float | None:
     if moment is not None and not (isinstance(moment, datetime) and moment.tzinfo):
         raise InvalidInput(f"{name} must be a datetime that has a time zone, not {moment!r:.80}")
-    return None if moment is None else moment.timestamp()
+    return None if moment is None else first_shown_as(moment)
 
 
 async def _holder_of(engine: AppLedger, search: Search, token: str) -> attempted.Summary | None:
