@@ -5,6 +5,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 import semel
 from semel.core.decisions import Signature
 from semel.inbox import GitHub, Message
@@ -71,6 +73,7 @@ def stored_columns(url):
     return columns
 
 
+@pytest.mark.no_ledger
 async def test_a_ledger_of_an_earlier_format_gets_its_columns_filled_in(app, url, kept):  # noqa: F811
     async with app.open(work=False):
         pass

@@ -29,7 +29,7 @@ class CuttingProxy:
         self._server.server_close()
 
     def arm(self, marker, *, lose, then):
-        """Lose the "commit", the "answer" or "nothing" of the first transaction that has `marker`.
+        """Lose the "commit", "answer" or "nothing" of the first transaction that sends `marker`.
 
         `then()` is called at that moment, before the client can notice.
         """
@@ -52,7 +52,7 @@ class CuttingProxy:
             for ready, _ in selector.select():
                 if not (data := ready.fileobj.recv(1 << 20)):
                     return
-                if self._marker and self._marker in data:
+                if ready.fileobj is client and self._marker and self._marker in data:
                     chosen, self._marker = True, None
                 if ready.fileobj is client:
                     # Outside a transaction, a statement is its own commit.

@@ -79,8 +79,8 @@ async def test_accept_and_begin_in_one_write(cut):
 
 async def test_begin_by_claim(cut):
     async with cut.app.open(work=False):
-        await cut.payout.once(KEY).submit()
-    cut.arm(KEY)
+        command = await cut.payout.once(KEY).submit()
+    cut.arm(command.id)
     async with cut.app:
         await eventually(lambda: cut.paid)
         await cut.check(before="pending", after="running")
@@ -96,11 +96,11 @@ async def test_outcome(cut):
 async def test_a_worker_frozen_between_its_begin_and_its_handler_starts_nothing(postgres_fleet):
     fleet = postgres_fleet
     with CuttingProxy(fleet.url) as proxy:
-        frozen = await fleet.start(url=proxy.url, lease=1)
-        proxy.arm(KEY, lose="nothing", then=lambda: freeze_now(frozen))
         async with fleet.app().open(work=False) as app:
-            await app.submit_many("payout", {KEY: {}})
-            await eventually(lambda: proxy.sprung)
+            (command,) = await app.submit_many("payout", {KEY: {}})
+        proxy.arm(command.id, lose="nothing", then=lambda: freeze_now(frozen))
+        frozen = fleet.launch(url=proxy.url, lease=1)
+        await eventually(lambda: proxy.sprung)
         async with fleet.app() as app:
             await reaches(app, "payout", KEY, "in_doubt")
             thaw(frozen)
