@@ -108,11 +108,19 @@ async def test_a_missing_or_wrong_key_is_a_clear_error_and_leaves_commands_pendi
 
 async def test_a_worker_that_was_running_when_encryption_began_stops_taking_work(url, caplog):
     old, new = Shop(url), Shop(url, A)
+    old.app.event("sold")
     async with old.app, new.app.open(work=False):
         await new.payout.once("k").submit("S7-arg")
         await eventually(lambda: "no command will be accepted or begun here" in caplog.text)
-        with pytest.raises(semel.Unavailable, match="this process has no key"):
-            await old.payout.once("other").run("S7-arg")
+        for write in (
+            lambda: old.payout.once("other").run("S7-arg"),
+            lambda: old.settle.signal("other", "go", "S7-signal"),
+            lambda: old.app.emit("sold", {"to": "S7-arg"}, key="other"),
+        ):
+            with pytest.raises(semel.Unavailable, match="this process has no key"):
+                await write()
+        with pytest.raises(semel.InvalidInput, match="this process has no key"):
+            await old.app.plans.start("sale", key="other", event={"to": "S7-arg"})
         command = await new.app.get(new.payout, "k")
         assert (command.state, command.version, old.paid) == ("pending", 1, [])
 
@@ -168,6 +176,10 @@ async def test_the_ledger_is_operated_without_the_keys(url, cli, stored):
         assert "has no key" in await cli(*words, status=2)
     await cli("resolve", doubts[0].id, "--did-not-happen")
     assert "has no key" in await cli("retry", doubts[0].id, "--set", "fate=pays", status=2)
+    assert "has no key" in await cli(
+        "signal", "settle", "k", "go", "--value", "S7-signal", status=2
+    )
+    await cli("signal", "settle", "k", "go")
     await cli("resolve", doubts[1].id, "--happened")
     await cli("cancel", doubts[2].id)
     await cli("retry", doubts[0].id)

@@ -154,6 +154,8 @@ async def _on_plan(
         _require_version(f"the plan {plan.called}", plan.version, by, now)
     if control.action == "start":
         key, event = checked_name(action_id, "the key"), control.event
+        if event is not None:  # without the ledger's keys it would be stored unencrypted
+            engine.ledger.refuse_work_without_keys()
         run, _ = await catalogue.start_by_hand(session, engine.registry, plan, key, event, by)
         return Controlled(plan.version, run=run)
     held = control.action == "hold"

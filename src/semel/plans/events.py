@@ -67,6 +67,7 @@ async def emit(engine: Engine, name: str, value: Any, key: str, backfill: bool) 
         # After a commit whose answer was lost, our own id is there and has acted already.
         if earlier := await session.load([own_id]):
             return earlier[own_id]
+        engine.ledger.refuse_work_without_keys()
         event = Draft(own_id, app, EVENT_PREFIX + name, key, payload, _TERMS)
         result = json.dumps({"backfill": bool(backfill)})
         (holder,) = await session.insert([finished_record(event, "emit", result, session.now)])

@@ -128,11 +128,15 @@ class Plans:
         """Start one run for this key. `event` stands in for the event that would trigger it."""
         by, key = kernel.signature(actor, None, None), limits.checked_name(key, "the key")
 
+        engine = await self._ready()
+
         async def job(session: Session) -> tuple[str, bool]:
+            if event is not None:  # without the ledger's keys it would be stored unencrypted
+                engine.ledger.require_keys(session.policy)
             plan = await catalogue.find(session.tx, self._app, name)
             return await catalogue.start_by_hand(session, self._registry, plan, key, event, by)
 
-        run_id, is_new = await (await self._ready()).ledger.transact(job, repeatable=True)
+        run_id, is_new = await engine.ledger.transact(job, repeatable=True)
         return {**await self.run(run_id), "replayed": not is_new}
 
     async def runs(

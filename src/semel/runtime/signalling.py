@@ -49,6 +49,10 @@ class Sending:
         self._digests = unannotated.digests(value, self._payload)
 
     def signal(self, engine: AppLedger, app: str, stored_name: str) -> Signal:
+        if self._value is not None:  # without the ledger's keys it would be stored unencrypted
+            if engine.scope is None:
+                engine.ledger.require_keys()
+            engine.ledger.refuse_work_without_keys()
         sending = engine.host.new_id()
         address = (app, stored_name, self.key, self.name, self.id or sending)
         return Signal(*address, self._payload, self.actor, self._digests, sending)
