@@ -17,6 +17,9 @@ from torture import run, workload
 from torture.settings import Settings
 
 STORES = ("sqlite", "postgres")
+# Ten thousand in all. A kill costs PostgreSQL more, as each new connection starts cold.
+_KILLS = {"sqlite": 6_500, "postgres": 3_500}
+_COMMANDS_A_KILL = 4
 _FINDINGS_SHOWN = 10
 _FLAWS = "; ".join(f"{name}: {what}" for name, what in workload.FLAWS.items())
 _POSITIVE = click.FloatRange(0, min_open=True)
@@ -49,15 +52,20 @@ def _passes(settings: Settings) -> bool:
     return True
 
 
+def _settings(store: str, kills: int | None, commands: int | None, **options: Any) -> Settings:
+    kills = _KILLS[store] if kills is None else kills
+    return Settings(store, kills, commands or _COMMANDS_A_KILL * max(kills, 1), **options)
+
+
 @click.command(context_settings={"show_default": True})
 @click.argument("stores", nargs=-1, type=click.Choice(STORES))
-@click.option("--kills", type=click.IntRange(0), default=5_000, help="At least, for a store.")
-@click.option("--commands", type=click.IntRange(1), default=25_000, help="At least this many.")
-@click.option("--minutes", type=_POSITIVE, help="The most for a store: 30, or a soak's 10.")
+@click.option("--kills", type=click.IntRange(0), help="At least: 6,500, or 3,500 on postgres.")
+@click.option("--commands", type=click.IntRange(1), help="At least: four for each kill.")
+@click.option("--minutes", type=_POSITIVE, help="The most for a store: 45, or a soak's 10.")
 @click.option("--soak", is_flag=True, help="Spare one worker, and watch it for the whole time.")
-@click.option("--rate", type=_POSITIVE, help="The most new calls a second: 80, or a soak's 500.")
+@click.option("--rate", type=_POSITIVE, help="The most new calls a second: 60, or a soak's 500.")
 @click.option("--seed", type=int, help="Repeats the dice, though not the machine's timing.")
-@click.option("--settle-seconds", type=_POSITIVE, default=120, help="The most after the faults.")
+@click.option("--settle-seconds", type=_POSITIVE, default=180, help="The most after the faults.")
 @click.option("--stand-in-disk", is_flag=True, help="Mount nothing, even where that is allowed.")
 @click.option("--keep", is_flag=True, help="Keep the log and the stories of a run that passes.")
 @click.option(
@@ -77,12 +85,12 @@ def main(stores: tuple[str, ...], minutes: float | None, seed: int | None, **opt
     # Either signal unwinds the run, which ends its processes and unmounts its disk.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    options["minutes"] = minutes or (10 if options["soak"] else 30)
-    options["rate"] = options["rate"] or (500 if options["soak"] else 80)
+    options["minutes"] = minutes or (10 if options["soak"] else 45)
+    options["rate"] = options["rate"] or (500 if options["soak"] else 60)
     options["flaws"] = frozenset(options["flaws"])
     options["seed"] = random.randrange(10**6) if seed is None else seed
     report.machine()
-    failed = [store for store in stores if not _passes(Settings(store, **options))]
+    failed = [store for store in stores if not _passes(_settings(store, **options))]
     sys.exit(1 if failed else 0)
 
 

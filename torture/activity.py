@@ -1,4 +1,4 @@
-"""How many of a worker's handlers are talking to the target, kept where it outlives the worker.
+"""What the workers are doing, in memory that they share with the run and that outlives them.
 
 So the run knows of each kill whether it came in the middle of an effect.
 """
@@ -9,33 +9,39 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-_lock = threading.Lock()
-_counts: mmap.mmap | bytearray = bytearray(1)
-_place = 0
+PLACES = 3
+_BACKLOG = PLACES
 
 
-def create(folder: Path, places: int) -> mmap.mmap:
-    """A byte for each place."""
-    (folder / "activity").write_bytes(bytes(places))
-    return _opened(folder)
+class Activity:
+    """For each place, the handlers that are talking to the target; and the pending commands."""
 
+    def __init__(self, folder: Path) -> None:
+        with (folder / "activity").open("a+b") as file:
+            file.truncate(4 * (PLACES + 1))
+            self._counts = memoryview(mmap.mmap(file.fileno(), 0)).cast("I")
+        self._lock = threading.Lock()
 
-def _opened(folder: Path) -> mmap.mmap:
-    with (folder / "activity").open("r+b") as file:
-        return mmap.mmap(file.fileno(), 0)
+    def is_acting(self, place: int) -> bool:
+        return self._counts[place] > 0
 
+    def vacate(self, place: int) -> None:
+        self._counts[place] = 0
 
-def report_as(folder: Path, place: int) -> None:
-    global _counts, _place
-    _counts, _place = _opened(folder), place
+    def add(self, place: int, handlers: int) -> None:
+        with self._lock:
+            self._counts[place] += handlers
 
+    def backlog(self) -> int:
+        return self._counts[_BACKLOG]
 
-@contextlib.contextmanager
-def acting() -> Iterator[None]:
-    with _lock:
-        _counts[_place] += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _counts[_place] -= 1
+    def set_backlog(self, commands: int) -> None:
+        self._counts[_BACKLOG] = commands
+
+    @contextlib.contextmanager
+    def acting(self, place: int) -> Iterator[None]:
+        self.add(place, 1)
+        try:
+            yield
+        finally:
+            self.add(place, -1)

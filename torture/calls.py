@@ -9,6 +9,7 @@ import contextlib
 import random
 import time
 from collections import defaultdict, deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from torture import wire
@@ -17,6 +18,8 @@ _SHARE_OF_REPEATS = 0.1
 _SHARE_OF_CLASHES = 0.01
 _RECENT = 200
 _IDLE_SECONDS = 0.05
+# New calls wait while so much is pending, or workers that are killed young would fall ever behind.
+_BACKLOG_SECONDS = 4
 
 
 class Call(NamedTuple):
@@ -34,7 +37,8 @@ NO_ANSWER = Answer("no answer")
 
 
 class CallSource:
-    def __init__(self, seed: int, rate: float) -> None:
+    def __init__(self, seed: int, rate: float, backlog: Callable[[], int]) -> None:
+        self._has_room = lambda: backlog() < _BACKLOG_SECONDS * rate
         self.open = True
         self.issued = 0
         self.repeats = 0
@@ -78,7 +82,7 @@ class CallSource:
                 self.repeats += 1
                 return self._unanswered.popleft()
             now = time.monotonic()
-            if self.open and now >= self._next_at:
+            if self.open and now >= self._next_at and self._has_room():
                 self._next_at = max(self._next_at, now - _IDLE_SECONDS) + self._gap
                 return self._draw()
             await asyncio.sleep(self._chance.uniform(1, 6) * _IDLE_SECONDS)

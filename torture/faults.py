@@ -9,9 +9,10 @@ from collections.abc import Awaitable, Callable
 from multiprocessing.process import BaseProcess
 
 from torture import timing
+from torture.activity import PLACES
 from torture.calls import CallSource
 from torture.disk import Disk
-from torture.fleet import PLACES, Fleet, send
+from torture.fleet import Fleet, send
 from torture.logbook import NO_ROOM, Logbook
 from torture.settings import Settings
 from torture.stores import Store
@@ -23,11 +24,12 @@ _SHARE_OF_CLEAN_STOPS = 0.05
 _SHARE_AT_ANY_MOMENT = 0.1
 _AIMING_SECONDS, _AIM_EVERY_SECONDS = 2.0, 0.01
 # Gaps are counted in commands, so that a slow machine gets the same run and not a worse one.
-_FREEZE_GAP, _CUT_GAP, _OUTAGE_GAP = 500, 400, 2_000
+_FREEZE_GAP, _CUT_GAP, _OUTAGE_GAP = 150, 100, 500
 _FEWEST_COMMANDS_A_SECOND = 10  # at which a gap is taken to pass while everything is stuck
 # Now and then one outlasts the five seconds for which semel keeps its callers waiting.
 _OUTAGE_SECONDS = (0.3, 0.5, 1.0, 1.0, 2.0, 2.0, 6.0)
-_SOAK_SLOWDOWN = 10
+_SOAK_SLOWDOWN = 4  # of every gap, as a soak makes its calls faster
+_KILL_GAP_IN_A_SOAK = 250
 # A database rewrites its log in place, so a full disk may refuse nothing for a while.
 _UNFELT_SECONDS = 30
 
@@ -80,7 +82,8 @@ class Faults:
 
     async def _gap(self, mean_commands: float) -> bool:
         """Whether to go on."""
-        commands = self._chance.expovariate(1 / mean_commands)
+        slowdown = _SOAK_SLOWDOWN if self._settings.soak else 1
+        commands = self._chance.expovariate(1 / mean_commands) * slowdown
         due = self._calls.issued + commands
         latest = time.monotonic() + commands / _FEWEST_COMMANDS_A_SECOND
         while await self._pause(self._chance.uniform(0, 0.04)):
@@ -110,11 +113,13 @@ class Faults:
     async def _keep_killing(self, place: int) -> None:
         """Most kills wait until a handler is at the target. The rest take any moment."""
         settings, chance = self._settings, self._chance
-        gap = settings.commands / max(settings.kills, 1) * (_SOAK_SLOWDOWN if settings.soak else 1)
+        gap = settings.commands / max(settings.kills, 1)
+        if settings.soak:
+            gap = _KILL_GAP_IN_A_SOAK
         while settings.kills and await self._gap(gap / _SHARES_OF_KILLS[place]):
             patience = 0 if chance.random() < _SHARE_AT_ANY_MOMENT else _AIMING_SECONDS
             give_up_at = time.monotonic() + patience
-            while not self._fleet.acting[place] and time.monotonic() < give_up_at:
+            while not self._fleet.activity.is_acting(place) and time.monotonic() < give_up_at:
                 await asyncio.sleep(_AIM_EVERY_SECONDS)
             self._kill(self._fleet.workers[place])
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from torture import activity, processes, worker
+from torture import processes, worker
+from torture.activity import PLACES, Activity
 
-PLACES = 3
 # Its workers each get a machine of their own, so on PostgreSQL only a lease tells of their death.
 _REMOTE_PLACE = PLACES - 1
 _EXPECTED_EXITS = (0, -signal.SIGKILL, -signal.SIGTERM)
@@ -23,7 +23,7 @@ class Fleet:
         # Counted from exits, as a worker can be signalled twice.
         self.killed = 0  # in the middle of an effect
         self.killed_otherwise = 0
-        self.acting = activity.create(folder, PLACES)
+        self.activity = Activity(folder)
         self.crashes: list[str] = []
         self.workers: dict[int, BaseProcess] = {}
         self._folder = folder
@@ -41,7 +41,8 @@ class Fleet:
             if gone := self.workers.get(place):
                 if gone.is_alive():
                     continue
-                was_acting, self.acting[place] = self.acting[place] > 0, 0
+                was_acting = self.activity.is_acting(place)
+                self.activity.vacate(place)
                 self.killed += gone.exitcode == -signal.SIGKILL and was_acting
                 self.killed_otherwise += gone.exitcode == -signal.SIGKILL and not was_acting
                 if gone.exitcode not in _EXPECTED_EXITS:

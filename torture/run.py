@@ -30,7 +30,9 @@ _PROGRESS_SECONDS = 30
 _PAGE = 10_000
 _STORIES_KEPT = 50
 _SLOWEST_KEPT = 10
-_STATEMENT_SECONDS = 1.0
+_CHORES_SECONDS = 1.0
+# After so many attempts a hook waits for 16 s or more, and then it stops in doubt.
+_HOOK_ATTEMPTS = {"pending": 5, "in_doubt": 10}
 _WHOLE_RUN_SECONDS = 10**8
 _SETTLED_AS = {"happened": "confirmed", "nothing": "ruled out"}
 
@@ -67,8 +69,8 @@ class _Run:
         logbook: Logbook,
     ) -> None:
         self._settings, self._folder, self._store, self._logbook = settings, folder, store, logbook
-        self._calls = CallSource(settings.seed, settings.rate)
         self._fleet = Fleet(folder, store.url_for, settings.flaws)
+        self._calls = CallSource(settings.seed, settings.rate, self._fleet.activity.backlog)
         self._faults = Faults(settings, self._fleet, store, own_disk, self._calls, logbook)
         self._shop = shop.Shop(settings.flaws)
         self._vitals = Vitals()
@@ -134,13 +136,11 @@ class _Run:
 
     async def _settle(self, app: semel.App) -> list[Entry]:
         """The ledger, once it is at rest or the time for that is up."""
-        began = statement_at = time.monotonic()
+        began = chores_at = time.monotonic()
         while time.monotonic() < began + self._settings.settle_seconds:
-            if time.monotonic() >= statement_at and await app.list(
-                action="wired", state="in_doubt", limit=1
-            ):
-                await self._shop.apply_statement(_WHOLE_RUN_SECONDS, retry=False)
-                statement_at = time.monotonic() + _STATEMENT_SECONDS
+            if time.monotonic() >= chores_at:
+                await self._do_a_persons_chores(app)
+                chores_at = time.monotonic() + _CHORES_SECONDS
             if not self._calls.owed and await _seems_at_rest(app):
                 rested_at, ledger = time.monotonic(), await _read(app)
                 if all(entry.at_rest for entry in ledger):
@@ -150,6 +150,18 @@ class _Run:
         if self._calls.owed:
             self._note(UNFINISHED, [f"{self._calls.owed} callers never got an answer"])
         return await _read(app)
+
+    async def _do_a_persons_chores(self, app: semel.App) -> None:
+        """Apply the latest statement, and retry the hooks that were killed again and again."""
+        if await app.list(action="wired", state="in_doubt", limit=1):
+            await self._shop.apply_statement(_WHOLE_RUN_SECONDS, retry=False)
+        for state, attempts in _HOOK_ATTEMPTS.items():
+            for listed in await app.list(action="hook:announce", state=state):
+                hook = await app.command(listed.id)
+                if hook and hook.state == state and len(hook.attempts) >= attempts:
+                    with contextlib.suppress(semel.InvalidInput, semel.Stale):  # it has moved on
+                        await app.retry(hook.id, force=state == "in_doubt", version=hook.version)
+                        self._faults.counts["hooks retried by a person"] += 1
 
     async def _judge(self, app: semel.App, ledger: list[Entry]) -> None:
         calls, outcome, book = self._calls, self._outcome, await target.read_book(self._folder)

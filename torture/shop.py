@@ -1,4 +1,7 @@
-"""The app under torture: one action of each kind, written against the public surface alone."""
+"""The app under torture: one action of each kind, written against the public surface alone.
+
+`ctx.deps()` tells the run that a handler is at the target.
+"""
 
 import contextlib
 import functools
@@ -9,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import semel
-from torture import activity, timing, wire, workload
+from torture import timing, wire, workload
 
 CONCURRENCY = 32
 # Relative to the run's folder, so that the app can be declared once, before any worker is forked.
@@ -34,7 +37,7 @@ def _receipt(answer: dict[str, str]) -> str:
 async def _act_on(
     ctx: semel.Context, key: str, token: str | None = None, detail: Any = None
 ) -> str:
-    with activity.acting():
+    with ctx.deps():
         return _receipt(await wire.ask(TARGET, _request(ctx, key, token, detail)))
 
 
@@ -47,7 +50,7 @@ async def act_with_token(ctx: semel.Context, number: int) -> str:
 
 
 def act_in_thread(ctx: semel.Context, number: int) -> str:
-    with activity.acting():
+    with ctx.deps():
         return _receipt(wire.ask_blocking(TARGET, _request(ctx, ctx.key, None, None)))
 
 
@@ -114,7 +117,10 @@ class Shop:
             idempotent="idempotent" in self.flaws,
             refuse_on=ConnectionError if "refusal" in self.flaws else (),
         )
-        declare("idempotent", act_with_token, checked=False, idempotent=True, max_attempts=1_000)
+        # A wait that doubled would outlast the run for the one command in thousands that is
+        # killed ten times.
+        for_ever = {"max_attempts": 1_000, "backoff": lambda spent: 0.05}
+        declare("idempotent", act_with_token, checked=False, idempotent=True, **for_ever)
         declare("wired", wire_money, checked=False)  # only a statement settles its doubts
         declare("threaded", act_in_thread)
         declare("prepared", prepare_and_act, prepares=True)

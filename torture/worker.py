@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import random
@@ -11,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import semel
-from torture import activity, timing, wire, workload
+from torture import timing, wire, workload
+from torture.activity import Activity
 from torture.calls import NO_ANSWER, Answer, Call
 from torture.shop import Shop, declared
 
 _CALLERS = 20
 _PAUSE_SECONDS = 0.1
+_BACKLOG_EVERY_SECONDS, _LONGEST_LIST = 1.0, 10_000
 _SHORT_WAIT_SECONDS = 0.3
 # Few wait without end, or all callers would soon be waiting for doubts, and make no new calls.
 _WAYS = ("submit", "submit", "submit_many", "run briefly", "run briefly", "run briefly", "run")
@@ -103,6 +106,13 @@ async def _caller(folder: Path, shop: Shop) -> None:
             writer.write(wire.encode(answer))
 
 
+async def _report_backlog(app: semel.App, activity: Activity) -> None:
+    while True:
+        with contextlib.suppress(semel.Unavailable, semel.ShuttingDown):
+            activity.set_backlog(len(await app.list(state="pending", limit=_LONGEST_LIST)))
+        await asyncio.sleep(_BACKLOG_EVERY_SECONDS)
+
+
 async def main(folder: Path, place: int, url: str, machine: Path, flaws: frozenset[str]) -> None:
     """Workers on one `machine` share a temporary folder, so each can prove another dead."""
     # To a socket, so that no fault of the disk keeps a complaint from being heard.
@@ -114,11 +124,13 @@ async def main(folder: Path, place: int, url: str, machine: Path, flaws: frozens
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     os.chdir(folder)
-    activity.report_as(folder, place)
-    shop = declared(flaws)
+    activity, shop = Activity(folder), declared(flaws)
+    acting = functools.partial(activity.acting, place)
     with contextlib.suppress(semel.Unavailable):  # at opening; another process takes its place
-        async with shop.app.open(url=url), asyncio.TaskGroup() as group:
+        async with shop.app.open(url=url, deps=acting), asyncio.TaskGroup() as group:
             callers = [group.create_task(_caller(folder, shop)) for _ in range(_CALLERS)]
+            if place == 0:
+                callers.append(group.create_task(_report_backlog(shop.app, activity)))
             await stop.wait()
             for caller in callers:
                 caller.cancel()
