@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -68,3 +69,27 @@ async def test_the_due_checks_of_many_actions_hold_attempts_up_for_one_commit(ap
         taken_at = sql(url, "SELECT DISTINCT check_deadline FROM semel_commands")
         done.set()
     assert len(taken_at) == 1
+
+
+async def test_the_line_of_a_retry_that_is_still_running_is_no_contradiction(sqlite_url):
+    app, lines, done = semel.App("shop", url=sqlite_url), asyncio.Queue(), asyncio.Event()
+
+    @app.action
+    async def pay(ctx) -> str:
+        if ctx.attempt == 1:
+            raise ConnectionResetError
+        lines.put_nowait(semel.Line(ctx.token))
+        await done.wait()
+        return "paid"
+
+    async with app:
+        doubt = await in_doubt(pay)
+        before = doubt.created_at - timedelta(hours=1), doubt.created_at
+        await app.resolve(doubt.id, semel.DidNotHappen(), retry=True)
+        listed = [await lines.get()]
+        earlier = await pay.settle(listed, covers=before)
+        report = await pay.settle(listed, covers=(before[0], datetime.now(UTC)), apply=True)
+        done.set()
+        assert (len(earlier.contradicted), len(report.contradicted)) == (1, 0)
+        assert await pay.once("k").run() == "paid"
+        assert not (await app.get(pay, "k")).conflict

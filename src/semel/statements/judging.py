@@ -84,15 +84,16 @@ def _of_booked(record: Record, match: Match, period: Period, codec: Codec) -> Ve
         return Verdict("contradicted", reason, match)
     if differing := differences(codec, record, match.fields):
         return Verdict("differs", f"{'; '.join(differing)}.", match)
+    later = bool(period.spans) and (record.began_at or 0.0) > period.spans[-1].end
     if record.state == State.SUCCEEDED:
-        later = bool(period.spans) and (record.began_at or 0.0) > period.spans[-1].end
         if later and facts.cleared and not (facts.confirmed or record.terms.window):
             reason = "An attempt that was ruled out is on the statement, and a later one succeeded."
             return Verdict("twice", reason, match)
         return Verdict("agreed", None, match)
     if facts.doubts:
         return Verdict("happened", None, match)
-    if record.state == State.RUNNING and not facts.cleared:
+    # After an attempt was ruled out, the line may be the running one's only if that began in time.
+    if record.state == State.RUNNING and (not facts.cleared or (period.spans and not later)):
         return Verdict("undecided", "Its handler is still running, and will report for itself.")
     return Verdict("contradicted", f"It is on the statement, but it was {record.state}.", match)
 
