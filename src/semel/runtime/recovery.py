@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -23,6 +24,10 @@ from semel.store.session import Session
 from semel.store.workers import LiveAttempt
 
 log = logging.getLogger("semel")
+
+# Workers that died on other machines stay unproven for a day, and may be thousands. So one whose
+# lease ended this long ago is looked for only this often.
+_LONG_GONE_SECONDS = 60.0
 
 
 def _why_no_answer(live: LiveAttempt, now: float, *, judge_leases: bool) -> NoAnswer | None:
@@ -81,6 +86,7 @@ class Recovery:
         self._on_stop = on_stop
         self._others: set[str] | None = None  # as of the last pass
         self._own_versions: dict[str, int] = {}
+        self._looked_for_all_at = -math.inf
         self.on_survey: Callable[[list[LiveAttempt]], object] = lambda _: None
 
     async def run_pass(self) -> None:
@@ -89,7 +95,7 @@ class Recovery:
         self.on_survey(live)
         await self._look_for_stops(live)
         await self._look_for_a_deploy(set(others))
-        dead = [worker for worker in others if ledger.is_proven_dead(worker)]
+        dead = self._proven_dead(others, now)
         if not dead and not self._unanswered(live, now):
             return
         given_up = await ledger.transact(lambda session: self._act(session, dead), repeatable=True)
@@ -102,6 +108,13 @@ class Recovery:
             about = {"action": name, "key": record.key, "attempt": record.attempt}
             text = "%s %r attempt %d gave no answer; it is now %s"
             log.warning(text, *about.values(), record.state, extra=about)
+
+    def _proven_dead(self, leases: dict[str, float], now: float) -> list[str]:
+        since, engine = now - _LONG_GONE_SECONDS, self._engine
+        if engine.host.monotonic() - self._looked_for_all_at >= _LONG_GONE_SECONDS:
+            since, self._looked_for_all_at = -math.inf, engine.host.monotonic()
+        recent = (worker for worker, until in leases.items() if until > since)
+        return list(filter(engine.ledger.is_proven_dead, recent))
 
     async def _look_for_a_deploy(self, others: set[str]) -> None:
         """Give diverged workflows another pass when this worker starts, or another one has gone.
@@ -122,9 +135,10 @@ class Recovery:
                 after = max(page)
         self._others = others
 
-    async def _survey(self, tx: Tx) -> tuple[float, list[str], list[LiveAttempt]]:
+    async def _survey(self, tx: Tx) -> tuple[float, dict[str, float], list[LiveAttempt]]:
         app = self._engine.registry.name
-        others = [worker for worker in await workers.unproven(tx, app) if worker != self._lease.id]
+        others = await workers.unproven(tx, app)
+        others.pop(self._lease.id, None)
         return await tx.now(), others, await workers.live_attempts(tx, app)
 
     def _unanswered(

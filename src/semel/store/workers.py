@@ -107,12 +107,14 @@ async def read_all(tx: Tx, app: str | None = None) -> list[WorkerInfo]:
     return found
 
 
-async def unproven(tx: Tx, app: str) -> list[str]:
-    """Workers that have neither left nor been proven dead."""
+async def unproven(tx: Tx, app: str) -> dict[str, float]:
+    """Workers that have neither left nor been proven dead, each with the end of its lease."""
     rows = await tx.rows(
-        "SELECT id FROM semel_workers WHERE app = ? AND state <> 'left' AND dead_at IS NULL", app
+        "SELECT id, lease_until FROM semel_workers"
+        " WHERE app = ? AND state <> 'left' AND dead_at IS NULL",
+        app,
     )
-    return [row[0] for row in rows]
+    return {row[0]: row[1] for row in rows}
 
 
 _LIVE = (
