@@ -18,7 +18,7 @@ from torture.settings import Settings
 
 STORES = ("sqlite", "postgres")
 # Ten thousand in all. A kill costs PostgreSQL more, as each new connection starts cold.
-_KILLS = {"sqlite": 6_500, "postgres": 3_500}
+_KILLS = {"sqlite": 7_000, "postgres": 3_000}
 _COMMANDS_A_KILL = 4
 _FINDINGS_SHOWN = 10
 _FLAWS = "; ".join(f"{name}: {what}" for name, what in workload.FLAWS.items())
@@ -59,7 +59,7 @@ def _settings(store: str, kills: int | None, commands: int | None, **options: An
 
 @click.command(context_settings={"show_default": True})
 @click.argument("stores", nargs=-1, type=click.Choice(STORES))
-@click.option("--kills", type=click.IntRange(0), help="At least: 6,500, or 3,500 on postgres.")
+@click.option("--kills", type=click.IntRange(0), help="At least: 7,000, or 3,000 on postgres.")
 @click.option("--commands", type=click.IntRange(1), help="At least: four for each kill.")
 @click.option("--minutes", type=_POSITIVE, help="The most for a store: 45, or a soak's 10.")
 @click.option("--soak", is_flag=True, help="Spare one worker, and watch it for the whole time.")

@@ -111,17 +111,26 @@ class Faults:
         return lambda seconds: asyncio.to_thread(trouble, seconds)
 
     async def _keep_killing(self, place: int) -> None:
-        """Most kills wait until a handler is at the target. The rest take any moment."""
-        settings, chance = self._settings, self._chance
+        settings = self._settings
         gap = settings.commands / max(settings.kills, 1)
         if settings.soak:
             gap = _KILL_GAP_IN_A_SOAK
-        while settings.kills and await self._gap(gap / _SHARES_OF_KILLS[place]):
-            patience = 0 if chance.random() < _SHARE_AT_ANY_MOMENT else _AIMING_SECONDS
-            give_up_at = time.monotonic() + patience
-            while not self._fleet.activity.is_acting(place) and time.monotonic() < give_up_at:
-                await asyncio.sleep(_AIM_EVERY_SECONDS)
-            self._kill(self._fleet.workers[place])
+        while settings.kills:
+            # The gap counts from a worker's first effect, so that its work gets somewhere.
+            await self._aim(place)
+            if not await self._gap(gap / _SHARES_OF_KILLS[place]):
+                return
+            await self._aim(place)
+            self._kill(victim := self._fleet.workers[place])
+            while self._fleet.workers[place] is victim and await self._pause(_AIM_EVERY_SECONDS):
+                pass
+
+    async def _aim(self, place: int) -> None:
+        """Mostly, wait until a handler there is at the target. Otherwise any moment will do."""
+        patience = 0 if self._chance.random() < _SHARE_AT_ANY_MOMENT else _AIMING_SECONDS
+        give_up_at = time.monotonic() + patience
+        while not self._fleet.activity.is_acting(place) and time.monotonic() < give_up_at:
+            await asyncio.sleep(_AIM_EVERY_SECONDS)
 
     def _kill(self, victim: BaseProcess) -> None:
         luck = self._chance.random()

@@ -103,3 +103,8 @@ def test_a_date_is_read_exactly_and_a_damaged_one_has_only_what_it_says(fuzz):
         text = fuzz.damaged_text(text)
         for day in dates.readings(text, dates.ENGLISH_MONTHS).values():
             assert f"{day.year % 100:02}" in text and str(day.day) in text
+
+
+def test_a_header_with_no_name_fits_no_row():
+    (row,) = read_table('""\na\n', needed=())
+    assert row.fault == "it has 1 cells, the header 0"

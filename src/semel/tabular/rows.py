@@ -53,7 +53,7 @@ def nearest(misses: Iterable[NoHeader], line: int, needed: Collection[str]) -> N
 class Header:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = tuple(name.strip() for name in names)
-        self.width = max(index for index, name in enumerate(self.names, 1) if name)
+        self.width = max((index for index, name in enumerate(self.names, 1) if name), default=0)
         self._loose = [loosely(name) for name in self.names[: self.width]]
 
     def row(self, line: int, cells: Sequence[Cell]) -> FileRow | None:

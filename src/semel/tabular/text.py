@@ -100,7 +100,7 @@ def _misfit(cells: list[str], header: Header, separator: str) -> str | None:
     width = header.width
     if len(cells) == width or not any(cells) or (len(cells) > width and not any(cells[width:])):
         return None
-    hint = f"; put quotes around a value with {separator!r}" * (len(cells) > width)
+    hint = f"; put quotes around a value with {separator!r}" * (len(cells) > width > 0)
     return f"it has {len(cells)} cells, the header {width}{hint}"
 
 
