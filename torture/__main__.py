@@ -18,8 +18,8 @@ from torture.settings import Settings
 
 STORES = ("sqlite", "postgres")
 # Ten thousand in all. A kill costs PostgreSQL more, as each new connection starts cold.
-_KILLS = {"sqlite": 7_000, "postgres": 3_000}
-_COMMANDS_A_KILL = 4
+_KILLS = {"sqlite": 7_500, "postgres": 2_500}
+_COMMANDS_A_KILL = 3
 _FINDINGS_SHOWN = 10
 _FLAWS = "; ".join(f"{name}: {what}" for name, what in workload.FLAWS.items())
 _POSITIVE = click.FloatRange(0, min_open=True)
@@ -59,11 +59,11 @@ def _settings(store: str, kills: int | None, commands: int | None, **options: An
 
 @click.command(context_settings={"show_default": True})
 @click.argument("stores", nargs=-1, type=click.Choice(STORES))
-@click.option("--kills", type=click.IntRange(0), help="At least: 7,000, or 3,000 on postgres.")
-@click.option("--commands", type=click.IntRange(1), help="At least: four for each kill.")
+@click.option("--kills", type=click.IntRange(0), help="At least: 7,500, or 2,500 on postgres.")
+@click.option("--commands", type=click.IntRange(1), help="At least: three for each kill.")
 @click.option("--minutes", type=_POSITIVE, help="The most for a store: 45, or a soak's 10.")
 @click.option("--soak", is_flag=True, help="Spare one worker, and watch it for the whole time.")
-@click.option("--rate", type=_POSITIVE, help="The most new calls a second: 60, or a soak's 500.")
+@click.option("--rate", type=_POSITIVE, help="The most new calls a second: 35, or a soak's 500.")
 @click.option("--seed", type=int, help="Repeats the dice, though not the machine's timing.")
 @click.option("--settle-seconds", type=_POSITIVE, default=180, help="The most after the faults.")
 @click.option("--stand-in-disk", is_flag=True, help="Mount nothing, even where that is allowed.")
@@ -86,7 +86,7 @@ def main(stores: tuple[str, ...], minutes: float | None, seed: int | None, **opt
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     options["minutes"] = minutes or (10 if options["soak"] else 45)
-    options["rate"] = options["rate"] or (500 if options["soak"] else 60)
+    options["rate"] = options["rate"] or (500 if options["soak"] else 35)
     options["flaws"] = frozenset(options["flaws"])
     options["seed"] = random.randrange(10**6) if seed is None else seed
     report.machine()

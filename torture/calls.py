@@ -19,7 +19,7 @@ _SHARE_OF_CLASHES = 0.01
 _RECENT = 200
 _IDLE_SECONDS = 0.05
 # New calls wait while so much is pending, or workers that are killed young would fall ever behind.
-_BACKLOG_SECONDS = 4
+_BACKLOG_SECONDS = 3
 
 
 class Call(NamedTuple):

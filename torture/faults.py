@@ -25,7 +25,7 @@ _SHARE_AT_ANY_MOMENT = 0.1
 _AIMING_SECONDS, _AIM_EVERY_SECONDS = 2.0, 0.01
 # Gaps are counted in commands, so that a slow machine gets the same run and not a worse one.
 _FREEZE_GAP, _CUT_GAP, _OUTAGE_GAP = 150, 100, 500
-_FEWEST_COMMANDS_A_SECOND = 10  # at which a gap is taken to pass while everything is stuck
+_FEWEST_COMMANDS_A_SECOND = 20  # at which a gap is taken to pass while everything is stuck
 # Now and then one outlasts the five seconds for which semel keeps its callers waiting.
 _OUTAGE_SECONDS = (0.3, 0.5, 1.0, 1.0, 2.0, 2.0, 6.0)
 _SOAK_SLOWDOWN = 4  # of every gap, as a soak makes its calls faster

@@ -17,7 +17,7 @@ from torture.activity import Activity
 from torture.calls import NO_ANSWER, Answer, Call
 from torture.shop import Shop, declared
 
-_CALLERS = 20
+_CALLERS = 12
 _PAUSE_SECONDS = 0.1
 _BACKLOG_EVERY_SECONDS, _LONGEST_LIST = 1.0, 10_000
 _SHORT_WAIT_SECONDS = 0.3

@@ -162,7 +162,7 @@ class Dispatcher:
     ) -> bool:
         worker, progressed = self._worker, False
         stale_at = worker.host.monotonic() + max(seconds, _AGENDA_KEEPS_SECONDS)
-        while due and worker.accepting:
+        while due and worker.accepting and worker.host.monotonic() < worker.lease.valid_until:
             if (left := stale_at - worker.host.monotonic()) <= 0:
                 self._worker.wakeup.set()
                 return progressed
