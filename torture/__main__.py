@@ -19,6 +19,7 @@ from torture.settings import Settings
 STORES = ("sqlite", "postgres")
 # Ten thousand in all. A kill costs PostgreSQL more, as each new connection starts cold.
 _KILLS = {"sqlite": 7_500, "postgres": 2_500}
+_RATES, _SOAK_RATE = {"sqlite": 55, "postgres": 35}, 500
 _COMMANDS_A_KILL = 3
 _FINDINGS_SHOWN = 10
 _FLAWS = "; ".join(f"{name}: {what}" for name, what in workload.FLAWS.items())
@@ -54,6 +55,7 @@ def _passes(settings: Settings) -> bool:
 
 def _settings(store: str, kills: int | None, commands: int | None, **options: Any) -> Settings:
     kills = _KILLS[store] if kills is None else kills
+    options["rate"] = options["rate"] or (_SOAK_RATE if options["soak"] else _RATES[store])
     return Settings(store, kills, commands or _COMMANDS_A_KILL * max(kills, 1), **options)
 
 
@@ -63,7 +65,9 @@ def _settings(store: str, kills: int | None, commands: int | None, **options: An
 @click.option("--commands", type=click.IntRange(1), help="At least: three for each kill.")
 @click.option("--minutes", type=_POSITIVE, help="The most for a store: 45, or a soak's 10.")
 @click.option("--soak", is_flag=True, help="Spare one worker, and watch it for the whole time.")
-@click.option("--rate", type=_POSITIVE, help="The most new calls a second: 35, or a soak's 500.")
+@click.option(
+    "--rate", type=_POSITIVE, help="New calls a second: 55, 35 on postgres, 500 in a soak."
+)
 @click.option("--seed", type=int, help="Repeats the dice, though not the machine's timing.")
 @click.option("--settle-seconds", type=_POSITIVE, default=180, help="The most after the faults.")
 @click.option("--stand-in-disk", is_flag=True, help="Mount nothing, even where that is allowed.")
@@ -86,7 +90,6 @@ def main(stores: tuple[str, ...], minutes: float | None, seed: int | None, **opt
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     options["minutes"] = minutes or (10 if options["soak"] else 45)
-    options["rate"] = options["rate"] or (500 if options["soak"] else 35)
     options["flaws"] = frozenset(options["flaws"])
     options["seed"] = random.randrange(10**6) if seed is None else seed
     report.machine()

@@ -31,7 +31,7 @@ _OUTAGE_SECONDS = (0.3, 0.5, 1.0, 1.0, 2.0, 2.0, 6.0)
 _SOAK_SLOWDOWN = 4  # of every gap, as a soak makes its calls faster
 _KILL_GAP_IN_A_SOAK = 250
 # A database rewrites its log in place, so a full disk may refuse nothing for a while.
-_UNFELT_SECONDS = 30
+_UNFELT_SECONDS = 10
 
 
 class Faults:
