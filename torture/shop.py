@@ -19,6 +19,8 @@ CONCURRENCY = 32
 TARGET = Path("target")
 # Few attempts, so that some commands run out of them and must fail truthfully.
 _USUAL = {"timeout": timing.TIMEOUT, "max_attempts": 2, "backoff": 0.05}
+# A wait that doubled would outlast the run for the one command in thousands that is killed often.
+_FOR_EVER = {"max_attempts": 1_000, "backoff": lambda spent: 0.05}
 
 
 def _request(ctx: semel.Context, key: str, token: str | None, detail: Any) -> dict[str, Any]:
@@ -117,10 +119,7 @@ class Shop:
             idempotent="idempotent" in self.flaws,
             refuse_on=ConnectionError if "refusal" in self.flaws else (),
         )
-        # A wait that doubled would outlast the run for the one command in thousands that is
-        # killed ten times.
-        for_ever = {"max_attempts": 1_000, "backoff": lambda spent: 0.05}
-        declare("idempotent", act_with_token, checked=False, idempotent=True, **for_ever)
+        declare("idempotent", act_with_token, checked=False, idempotent=True, **_FOR_EVER)
         declare("wired", wire_money, checked=False)  # only a statement settles its doubts
         declare("threaded", act_in_thread)
         declare("prepared", prepare_and_act, prepares=True)
@@ -163,7 +162,7 @@ class Shop:
 
         step = self._declare("step", take_step)
         if "idempotent-undo" in self.flaws:
-            step.undo(**_USUAL, idempotent=True)(take_back)
+            step.undo(**_USUAL | _FOR_EVER, idempotent=True)(take_back)
         else:
             undo = step.undo(**_USUAL)(take_back)
             undo.check(trust_absence_after=timing.TRUST_ABSENCE_AFTER)(find_undo)

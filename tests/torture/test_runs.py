@@ -56,7 +56,8 @@ def test_a_users_mistakes_fail_the_run():
         "signal-without-id": verdict.SIGNAL_MISCOUNTED,
         "short-statement": verdict.MISJUDGED,
     }
-    planted = [f"--plant={flaw}" for flaw in found_by]
+    # A mistake may leave a doubt that nothing settles, which is not worth a long wait.
+    planted = ["--settle-seconds=20", *(f"--plant={flaw}" for flaw in found_by)]
     status, figures = torture("sqlite", "--kills=0", "--commands=300", *planted)
     assert status == 1
     assert [flaw for flaw, kind in found_by.items() if not figures[kind]] == []
