@@ -1,11 +1,8 @@
 """What `semel retry`, `resolve`, `approve` and the other decisions share."""
 
-import asyncio
-
 import click
 
 from semel.cli import options
-from semel.cli.options import F
 from semel.cli.output import print_json, say
 from semel.cli.story import headline
 from semel.core import command as views
@@ -16,20 +13,17 @@ from semel.operations import decisions, ledgers
 from semel.runtime import deciding, reading
 from semel.runtime.engine import Engine
 
+_VERSION_HELP = "Refuse if the command is no longer at this version."
 
-def decision_options(function: F) -> F:
-    version_help = "Refuse if the command is no longer at this version."
-    for option in (
-        options.json_option,
-        options.url_option,
-        options.app_option,
-        options.actor_option,
-        click.option("--version", type=int, metavar="N", help=version_help),
-        options.note_option,
-        click.argument("id"),
-    ):
-        function = option(function)
-    return function
+decision_options = options.all_of(
+    click.argument("id"),
+    options.note_option,
+    click.option("--version", type=int, metavar="N", help=_VERSION_HELP),
+    options.actor_option,
+    options.app_option,
+    options.url_option,
+    options.json_option,
+)
 
 
 async def require_command(engine: Engine, id: str, app: str | None) -> Record:
@@ -57,12 +51,11 @@ def decide(
 ) -> None:
     by = deciding.signature(actor, note, version)
 
-    async def commit() -> views.Command:
-        async with options.existing_ledger(url) as engine:
-            await require_command(engine, id, app)
-            return await decisions.decide(engine, id, decision, by)
+    async def commit(engine: Engine) -> views.Command:
+        await require_command(engine, id, app)
+        return await decisions.decide(engine, id, decision, by)
 
-    command = asyncio.run(commit())
+    command = options.with_ledger(url, commit)
     if as_json:
         print_json(views.as_json(command))
         return

@@ -18,7 +18,7 @@ from semel.core.limits import PAGE_ROWS
 from semel.core.payload import Payload
 from semel.core.record import Record
 from semel.core.rule import FINISHED, State
-from semel.operations import actions, alerts, commands, ledgers
+from semel.operations import actions, alerts, commands, ledgers, on_request
 from semel.runtime import calls
 from semel.runtime.definition import Check
 from semel.runtime.engine import Engine
@@ -31,43 +31,28 @@ _QUIET_LOOK_SECONDS = 0.02
 Observer = Callable[[Record], object]
 
 
-def work_only_on_request(app: App) -> dict[str, set[str]]:
-    asked_for: dict[str, set[str]] = {}
-    binding_of(app).registry.asked_for = asked_for
-    # Commands that a handler or a workflow submits count as asked for too.
-    binding_of(app).registry.on_draft.append(
-        lambda d: asked_for.setdefault(d.action, set()).add(d.key)
-    )
-    return asked_for
-
-
 @contextlib.asynccontextmanager
 async def foreground_worker(
     app: App, url: str | None, patience: float
 ) -> AsyncIterator[ForegroundWorker]:
-    asked_for, addresses = work_only_on_request(app), alerts.configured(binding_of(app).registry)
+    registry = binding_of(app).registry
+    on_request.work_only_on_request(registry)
+    addresses = alerts.configured(registry)
     async with working(app, url) as engine:
         now = await ledgers.now(engine)
         with interrupts() as signals:
             engine.on_drain = signals.stop.set
-            yield ForegroundWorker(engine, asked_for, signals, patience, now)
+            yield ForegroundWorker(engine, signals, patience, now)
         if addresses is not None:
             await alerts.send_before_leaving(engine, addresses)
 
 
 class ForegroundWorker:
-    def __init__(
-        self,
-        engine: Engine,
-        asked_for: dict[str, set[str]],
-        signals: Interrupts,
-        patience: float,
-        now: float,
-    ) -> None:
+    def __init__(self, engine: Engine, signals: Interrupts, patience: float, now: float) -> None:
         assert engine.worker is not None
         self.engine, self.worker, self.signals = engine, engine.worker, signals
         self.began_at = now  # by the ledger's clock
-        self._asked_for = asked_for
+        self._registry = engine.registry
         self._patience = patience
         self._clock_offset = now - engine.host.monotonic()
         self._moved_at = now
@@ -83,8 +68,7 @@ class ForegroundWorker:
                 self._forget(record)
 
     def _forget(self, record: Record) -> None:
-        if keys := self._asked_for.get(record.action):
-            keys.discard(record.key)
+        on_request.stop_asking_for(self._registry, record.action, record.key)
 
     async def do(self, work: Coroutine[Any, Any, object]) -> None:
         """Complete the work or, if told to stop, let running commands finish."""
@@ -106,7 +90,7 @@ class ForegroundWorker:
             )
         finally:
             if record is None or record.id != draft.id:  # not ours to begin, unless it is followed
-                self._asked_for[draft.action].discard(draft.key)
+                on_request.stop_asking_for(self._registry, draft.action, draft.key)
         return record
 
     async def follow(self, record: Record, observe: Observer = lambda _: None) -> Record:
@@ -114,7 +98,7 @@ class ForegroundWorker:
         observe(record)
         if record.state in FINISHED:
             return record
-        self._asked_for.setdefault(record.action, set()).add(record.key)
+        on_request.ask_for(self._registry, record.action, record.key)
         self.worker.look_for_work()
         since, was_stuck = self._now(), False
         while record.state not in FINISHED:
@@ -171,9 +155,8 @@ class ForegroundWorker:
         if record.state == State.PENDING:
             if self.is_paused(record.action) or not self.engine.action_of(record):
                 return False
-            if (
-                record.due_at is None or self.has_only_hung_slots
-            ):  # its lane or a hung thread is in the way
+            # Its lane or a hung thread is in the way, so wait only while other commands finish.
+            if record.due_at is None or self.has_only_hung_slots:
                 return now < self._moved_at + self._patience
             return not record.set_aside and record.due_at <= now + self._patience
         if (check := self._check_for(record)) is None:
@@ -190,7 +173,7 @@ class ForegroundWorker:
         """Wait for hooks, undos, and commands that handlers submitted without waiting for them."""
         hooks = [name for name in self.engine.by_stored_name if name.startswith(FOLLOW_UPS)]
         while True:
-            for action, keys in list(self._asked_for.items()):
+            for action, keys in on_request.asked_for(self._registry):
                 while some := list(keys)[:PAGE_ROWS]:
                     await self._follow_keys(action, some)
                     keys.difference_update(some)
@@ -201,7 +184,8 @@ class ForegroundWorker:
             taken = sum(not attempt.action.terms.workflow for attempt in worker.running)
             busy = hooked or worker.concurrency - worker.free_slots > taken
             due = worker.free_slots and hook_is_due
-            if not (busy or due or any(list(self._asked_for.values()))):
+            asked = any(keys for _, keys in on_request.asked_for(self._registry))
+            if not (busy or due or asked):
                 return
             await asyncio.sleep(_QUIET_LOOK_SECONDS)
 

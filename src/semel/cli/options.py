@@ -14,9 +14,10 @@ import click
 from semel.core.command import first_shown_as
 from semel.core.durations import seconds
 from semel.core.errors import InvalidInput
-from semel.core.limits import PRIORITY
+from semel.core.limits import PRIORITY, checked_name
 from semel.operations.ledgers import DEFAULT_URL, ledger_url
 from semel.runtime.engine import Engine, open_existing
+from semel.runtime.registry import Registry
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,13 +36,31 @@ def existing_ledger(url: str | None) -> AbstractAsyncContextManager[Engine]:
 
 
 def with_ledger(
-    url: str | None, work: Callable[[Engine], Awaitable[T]], *, create: bool = False
+    url: str | None,
+    work: Callable[[Engine], Awaitable[T]],
+    *,
+    app: str | None = None,
+    create: bool = False,
 ) -> T:
+    """Do the work on the ledger. Given `app`, the engine looks only at that app."""
+    registry = Registry(checked_name(app, "--app")) if app else None
+
     async def run() -> T:
-        async with open_existing(ledger_url(url), create=create) as engine:
+        async with open_existing(ledger_url(url), registry=registry, create=create) as engine:
             return await work(engine)
 
     return asyncio.run(run())
+
+
+def all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator for several options, which the help lists in the order given."""
+
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
 
 
 def default_actor() -> str:
@@ -108,6 +127,7 @@ priority_option = click.option(
     metavar="N",
     help="A higher one starts first. By default 0.",
 )
+grace_option = duration_option("--grace", "25s", "How long a shutdown may take.")
 wait_option = duration_option("--wait", "5m", "The longest wait for a check or a later attempt.")
 
 

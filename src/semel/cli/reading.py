@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
+from semel.cli import options
 from semel.tabular.files import checked_encoding
 from semel.tabular.locales import locale_named
 from semel.tabular.table import MOST_SKIPPED, Reading
 
 _SKIPPED: dict[str, Any] = {"type": click.IntRange(0, MOST_SKIPPED), "default": 0, "metavar": "N"}
-_OPTIONS = (
+_with_options = options.all_of(
     click.option(
         "--column",
         "columns",
@@ -44,4 +45,4 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
         reading = Reading(sheet, encoding, conventions, skip_first, skip_last)
         return command(reading=reading, **others)
 
-    return functools.reduce(lambda f, option: option(f), reversed(_OPTIONS), with_reading)
+    return _with_options(with_reading)

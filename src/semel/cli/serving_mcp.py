@@ -7,7 +7,7 @@ import contextlib
 import socket
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 from click.core import ParameterSource
@@ -16,19 +16,18 @@ from semel.access import tokens
 from semel.app import App, binding_of
 from semel.cli import options
 from semel.cli.exiting import run_then_exit
-from semel.cli.foreground import work_only_on_request
 from semel.cli.output import say
 from semel.cli.stopping import Interrupts, interrupts, stop_when_drained, unless
 from semel.cli.working import working
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
-from semel.operations import alerts, ledgers
+from semel.operations import alerts, ledgers, on_request
 from semel.runtime.engine import Engine
+from semel.web.listening import address_of, listen
 
 if TYPE_CHECKING:
     from semel.mcp.transports import Served, Wire
 
-F = TypeVar("F", bound=Callable[..., Any])
 _LAST_ANSWERS_SECONDS = 3.0
 _SENDING_SECONDS = 0.1
 
@@ -40,25 +39,22 @@ class Service(NamedTuple):
     grace: float
 
 
-def transport_options(function: F) -> F:
-    for option in (
-        click.option(
-            "--actor",
-            metavar="NAME",
-            default="mcp",
-            show_default=True,
-            help="Over stdio, who is acting.",
-        ),
-        options.port_option("--port", 8001, "With --http."),
-        click.option(
-            "--host", default="127.0.0.1", show_default=True, help="With --http, the address."
-        ),
-        click.option(
-            "--http", is_flag=True, help="Serve streamable HTTP, with tokens, instead of stdio."
-        ),
-    ):
-        function = option(function)
-    return function
+transport_options = options.all_of(
+    click.option(
+        "--http", is_flag=True, help="Serve streamable HTTP, with tokens, instead of stdio."
+    ),
+    click.option(
+        "--host", default="127.0.0.1", show_default=True, help="With --http, the address."
+    ),
+    options.port_option("--port", 8001, "With --http."),
+    click.option(
+        "--actor",
+        metavar="NAME",
+        default="mcp",
+        show_default=True,
+        help="Over stdio, who is acting.",
+    ),
+)
 
 
 def refuse_options(names: tuple[str, ...], why: str) -> None:
@@ -73,7 +69,6 @@ def serve(make: Callable[[], Service], http: bool, host: str, port: int, actor: 
     else:
         refuse_options(("host", "port"), "is for --http")
     from semel.mcp import transports
-    from semel.web.listening import listen
 
     wire = None if http else transports.take_standard_streams()  # the app may print as it loads
     service = make()
@@ -87,10 +82,10 @@ def serve(make: Callable[[], Service], http: bool, host: str, port: int, actor: 
 async def _over_stdio(service: Service, wire: Wire, actor: str) -> None:
     from semel.mcp.transports import serve_stdio
 
-    # Its client may kill this process at any time, which must put nobody else's work in doubt.
-    work_only_on_request(service.app)
-    # A gateway has no app from which a worker could be started to send its alerts.
     binding = binding_of(service.app)
+    # Its client may kill this process at any time, which must put nobody else's work in doubt.
+    on_request.work_only_on_request(binding.registry)
+    # It sends alerts itself, as a gateway has no app file from which to start a worker for them.
     has_alerts = alerts.configured(binding.registry) is not None
     with interrupts() as signals:
         async with (
@@ -110,7 +105,6 @@ async def _over_stdio(service: Service, wire: Wire, actor: str) -> None:
 
 async def _over_http(service: Service, listener: socket.socket) -> None:
     from semel.mcp.transports import PATH, serving_http
-    from semel.web.listening import address_of
 
     with interrupts() as signals:
         async with (

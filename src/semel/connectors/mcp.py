@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from semel.kernel import Context
 
 TOKEN_META = "semel/token"
-_LISTED_PAGES = 1_000
+LISTED_PAGES = 1_000
 # Not 400 or 404: a server gives those for errors that a tool raised halfway, too.
 _TURNED_AWAY = (401, 403, 413, 425, 429)
 
@@ -90,25 +90,27 @@ class Mcp:
         """`effect=False` declares a tool that only reads. So does any call made by a check."""
         effect = effect and context_state(ctx).attempt is not None
         call = Call(ctx, f"MCP tool {name} at {self._place}", effect, self._secrets)
-        visit = _Visit()
+        progress = _Progress()
         try:
-            async with asyncio.timeout(call.seconds), self._session(visit) as client:
-                await visit.run(client, name, arguments or {}, ctx.token if effect else None)
+            async with asyncio.timeout(call.seconds), self._session(progress) as client:
+                await progress.run(client, name, arguments or {}, ctx.token if effect else None)
         except Exception as error:
-            visit.error = visit.error or _innermost(error)
-        if visit.result is None:  # with a result, only closing the session failed
-            if visit.called and (head := visit.head) is not None and head.status >= 300:
+            progress.error = progress.error or innermost(error)
+        if progress.result is None:  # with a result, only closing the session failed
+            if progress.called and (head := progress.head) is not None and head.status >= 300:
                 if head.status == 409:
                     await call.keep_token()
                 await call.is_accepted_by(self._sort_response, head)
-            raise visit.failure(call)
-        if await call.is_accepted_by(self._sort, visit.result) or not visit.result.is_error:
-            return visit.result
-        said = " ".join(part.text for part in visit.result.content if isinstance(part, TextContent))
+            raise progress.failure(call)
+        if await call.is_accepted_by(self._sort, progress.result) or not progress.result.is_error:
+            return progress.result
+        said = " ".join(
+            part.text for part in progress.result.content if isinstance(part, TextContent)
+        )
         raise call.unknown(f"it reported an error, perhaps halfway: {said}", passing=False)
 
     @contextlib.asynccontextmanager
-    async def _session(self, visit: _Visit) -> AsyncIterator[Client]:
+    async def _session(self, progress: _Progress) -> AsyncIterator[Client]:
         async with contextlib.AsyncExitStack() as stack:
             server: Any = self._server
             if isinstance(server, str):
@@ -117,7 +119,10 @@ class Mcp:
                     timeout=None,
                     max_redirects=0,  # the SDK would send a redirected call again
                     limits=httpx2.Limits(max_keepalive_connections=0),
-                    event_hooks={"request": [visit.see_request], "response": [visit.see_response]},
+                    event_hooks={
+                        "request": [progress.see_request],
+                        "response": [progress.see_response],
+                    },
                     trust_env=False,
                 )
                 await stack.enter_async_context(http)
@@ -130,7 +135,7 @@ class Mcp:
             )
 
 
-class _Visit:
+class _Progress:
     """How far one call got."""
 
     called = False
@@ -201,7 +206,7 @@ class _Bounded(httpx2.AsyncByteStream):
 async def _find(client: Client, name: str) -> Tool:
     """Asked first, because a wrong name or wrong arguments get the same answer as a crash."""
     cursor = None
-    for _ in range(_LISTED_PAGES):
+    for _ in range(LISTED_PAGES):
         page = await client.list_tools(cursor=cursor)
         if tool := next((tool for tool in page.tools if tool.name == name), None):
             return tool
@@ -225,7 +230,7 @@ def _checked(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def _innermost(error: BaseException) -> BaseException:
+def innermost(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error

@@ -86,7 +86,17 @@ class Batch(BaseModel):
     question: status.Question | None = None
 
 
-async def receive(engine: Engine, headers: Headers, body: bytes) -> dict[str, int | str]:
+class Receipt(BaseModel):
+    """How many markers had each outcome, and the signed status if the batch asked for one."""
+
+    settled: int
+    known: int
+    conflicts: int
+    status: str | None = None
+    signature: str | None = None
+
+
+async def receive(engine: Engine, headers: Headers, body: bytes) -> Receipt:
     peer_group = await engine.ledger.read(peers.load, quick=True)
     if not peer_group.peers or peer_group.app != engine.scope:
         raise NoPeers
@@ -107,9 +117,12 @@ async def receive(engine: Engine, headers: Headers, body: bytes) -> dict[str, in
         return await _apply_all(session, engine, name, batch)
 
     counts = await engine.ledger.transact(take, repeatable=True)
-    answer = await status.answer(engine, name, batch.question) if batch.question else {}
-    outcomes: tuple[Outcome, ...] = ("settled", "known", "conflicts")
-    return {**{outcome: counts[outcome] for outcome in outcomes}, **answer}
+    receipt = Receipt(
+        settled=counts["settled"], known=counts["known"], conflicts=counts["conflicts"]
+    )
+    if batch.question:
+        receipt.status, receipt.signature = await status.answer(engine, name, batch.question)
+    return receipt
 
 
 def _parsed(body: bytes) -> Batch:

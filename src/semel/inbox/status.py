@@ -42,7 +42,8 @@ class Status(_OnTheWire):
     busy: int  # with so many of the asker's unfinished messages
 
 
-async def answer(engine: Engine, asker: str, question: Question) -> dict[str, str]:
+async def answer(engine: Engine, asker: str, question: Question) -> tuple[str, str]:
+    """This machine's `Status` as JSON, and the signature of that text."""
     from semel.inbox import signing
 
     app = engine.registry.name
@@ -72,7 +73,7 @@ async def answer(engine: Engine, asker: str, question: Question) -> dict[str, st
         flushed=flushed,
         busy=busy if works and goes_first else 0,
     ).model_dump_json(by_alias=True)
-    return {"status": text, "signature": signing.sign_status(text, private_key)}
+    return text, signing.sign_status(text, private_key)
 
 
 async def ask(

@@ -19,7 +19,7 @@ from semel.core.record import Record
 from semel.core.rule import FINISHED, State
 from semel.mcp import answers, catalogue
 from semel.mcp.catalogue import STATUS, Offer
-from semel.operations import commands
+from semel.operations import commands, on_request
 from semel.runtime import calls, reading, waiting
 from semel.runtime.engine import Engine
 from semel.runtime.request import Request
@@ -127,10 +127,10 @@ class Tools:
 
     async def _take_up(self, record: Record) -> None:
         """Over stdio the worker runs only the commands that it is asked for. Ask for this one."""
-        asked_for = self._engine.registry.asked_for
-        if asked_for is None or record.state in FINISHED:
+        registry = self._engine.registry
+        if not on_request.is_on_request(registry) or record.state in FINISHED:
             return
-        asked_for.setdefault(record.action, set()).add(record.key)
+        on_request.ask_for(registry, record.action, record.key)
         if record.is_waiting:
             for child in await commands.children(self._engine, record):
                 await self._take_up(child)
@@ -149,6 +149,6 @@ class Tools:
             raise errors.Unavailable(str(error)) from None
         finally:
             self._waits.discard(wait)
-        if record.state in FINISHED and (asked_for := self._engine.registry.asked_for):
-            asked_for.get(record.action, set()).discard(record.key)
+        if record.state in FINISHED:
+            on_request.stop_asking_for(self._engine.registry, record.action, record.key)
         return record

@@ -27,7 +27,7 @@ from semel.mcp.tools import Context
 from semel.runtime.engine import Engine
 from semel.web import bearer, problems
 from semel.web.headers import with_lower_case_names
-from semel.web.listening import Uvicorn
+from semel.web.uvicorn_server import Uvicorn
 
 log = logging.getLogger("semel")
 

@@ -14,7 +14,7 @@ from semel.statements.findings import (
     filters_of,
     open_findings,
 )
-from semel.statements.formats.files import MOST_FILES, Choices, Files
+from semel.statements.formats.files import MOST_FILES, Choices, Files, zone_named
 from semel.statements.judging import shown as shown_time
 from semel.statements.matching import Comparison
 from semel.statements.wording import MEANINGS, about_the_files
@@ -39,6 +39,7 @@ __all__ = [
     "open_findings",
     "report",
     "shown_time",
+    "zone_named",
 ]
 
 

@@ -36,6 +36,11 @@ from semel.web.api.wire import json_response
 from semel.web.console import routing as console
 from semel.web.headers import with_lower_case_names
 
+_ROUTERS = (
+    *(commands, signals, runner, controls, outcomes, events),
+    *(catalogue, probes, plans, schedules, usage, findings),
+)
+
 
 @checks_options("create_api")
 def create_api(app: App, *, console_hosts: Iterable[str] | str = ()) -> FastAPI:
@@ -63,11 +68,8 @@ def create_api(app: App, *, console_hosts: Iterable[str] | str = ()) -> FastAPI:
     api.state.streams = events.Streams(events.MOUNTED_STREAM_SECONDS)
     api.state.finder = Finder()
     api.state.links = Links()
-    for routes in (commands, signals, runner, controls, outcomes, events, catalogue, probes, plans):
+    for routes in _ROUTERS:
         api.include_router(routes.router)
-    api.include_router(schedules.router)
-    api.include_router(usage.router)
-    api.include_router(findings.router)
     api.include_router(metrics.router(binding_of(app)))
     api.router.routes.extend(inbox_routes.routes(app))  # these check signatures, not tokens
     api.router.routes.extend(console.routes())

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from semel.app import binding_of
@@ -17,6 +17,8 @@ from semel.inbox import receiving, sending
 from semel.inbox.door import webhook_inbox
 from semel.inbox.intake import OnStandby, Unverified, ready
 from semel.inbox.source import Handshake
+from semel.web.api.models import ResponseBody
+from semel.web.api.wire import json_response
 from semel.web.problems import MEDIA_TYPE, problem_body
 
 if TYPE_CHECKING:
@@ -26,6 +28,10 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 # A body must be read whole before its signature can be checked, so anybody can make us hold one.
 HELD_BYTES = 256 * 1024 * 1024
 _READ_SECONDS = 60.0
+
+
+class _Stored(ResponseBody):
+    replayed: bool
 
 
 class _Refusal(Exception):
@@ -102,14 +108,13 @@ def routes(app: App) -> list[Route]:
             answer = await inbox.receive(dict(request.headers.items()), body)
         if isinstance(answer, Handshake):
             return PlainTextResponse(answer.text, headers=answer.headers)
-        return JSONResponse({"replayed": not answer})
+        return json_response(_Stored(replayed=not answer))
 
     async def markers(request: Request) -> Response:
         async with bodies.read(request, receiving.BATCH_BYTES) as body:
             engine = await ready(binding_of(app))
-            return JSONResponse(
-                await receiving.receive(engine, dict(request.headers.items()), body)
-            )
+            receipt = await receiving.receive(engine, dict(request.headers.items()), body)
+        return json_response(receipt)
 
     return [
         Route("/inbox/{name}", _answering(webhook), methods=["POST"], name="inbox"),

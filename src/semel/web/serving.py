@@ -14,9 +14,8 @@ from collections.abc import Iterable
 from semel.app import App
 from semel.web.api.admission import Admission
 from semel.web.application import create_api, create_probes
-from semel.web.listening import Uvicorn
-from semel.web.listening import address_of as address_of
-from semel.web.listening import listen as listen
+from semel.web.listening import address_of
+from semel.web.uvicorn_server import Uvicorn
 
 # The share of a shutdown's grace period for which requests under way are waited for. Handlers keep
 # running during that wait, so it takes none of their time.

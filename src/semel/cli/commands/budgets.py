@@ -18,9 +18,9 @@ _HEADINGS = ("BUDGET", "APP", "FOR", "USED", "CAP", "STATE", "RENEWS (UTC)")
 def command(app: str | None, url: str | None, as_json: bool) -> None:
     """Show each budget that has a cap, and how much of it is used."""
     found = [each for each in with_ledger(url, usage.budgets) if app in (None, each["app"])]
-    for budget in found if as_json else ():
-        print_json(budget)
     if as_json:
+        for budget in found:
+            print_json(budget)
         return
     if not found:
         click.echo("No worker has declared a budget with a cap.")

@@ -59,9 +59,10 @@ def command(
         count = len(await statements.dismiss(engine, ids, by))
         for each in filters if dismiss_all else ():
             count += await statements.dismiss_all(engine, each, by)
-        print_json({"dismissed": count}) if as_json else say(
-            f"Dismissed {counted(count, 'finding')}."
-        )
+        if as_json:
+            print_json({"dismissed": count})
+        else:
+            say(f"Dismissed {counted(count, 'finding')}.")
 
     options.with_ledger(url, work)
 

@@ -35,7 +35,7 @@ _TREATED = {
 @click.argument("path", metavar="FILE", type=click.Path(path_type=Path))
 @click.option("--check", is_flag=True, help="Only list each tool, and how it will be treated.")
 @transport_options
-@options.duration_option("--grace", "25s", "How long a shutdown may take.")
+@options.grace_option
 @options.url_option
 @log_options
 def command(

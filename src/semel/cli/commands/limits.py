@@ -18,11 +18,12 @@ _HEADINGS = ("LIMIT", "APP", "FOR", "RUNNING", "STARTS", "ACTIONS")
 def command(app: str | None, url: str | None, as_json: bool) -> None:
     """Show each limit, and how much of it is used now."""
     found = [each for each in with_ledger(url, usage.limits) if app in (None, each["app"])]
-    for limit in found if as_json else ():
-        print_json(limit)
-    if found and not as_json:
+    if as_json:
+        for limit in found:
+            print_json(limit)
+    elif found:
         print_table(_HEADINGS, [row for limit in found for row in _rows(limit)])
-    elif not as_json:
+    else:
         click.echo("No worker has declared a limit.")
 
 

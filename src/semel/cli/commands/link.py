@@ -6,18 +6,18 @@ import asyncio
 import logging
 import os
 import re
-import socket
 from collections import Counter
 from contextlib import AbstractAsyncContextManager
 
 import click
 
 from semel import extras
-from semel.cli import options
+from semel.cli import EXIT_FAILED, options
 from semel.cli.output import say
 from semel.cli.stopping import interrupts
 from semel.core.errors import InvalidInput
 from semel.link import protocol
+from semel.web.listening import address_of, host_and_port, listen
 
 _LOOPBACK = "127.0.0.1"
 _bridge_port_option = options.port_option(
@@ -48,8 +48,9 @@ def serve(host: str, port: int, bridge_port: int, timeout: float) -> None:
     _require_time(timeout)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("semel.link").setLevel(logging.INFO)
-    with _listen(host, port) as http, _listen(_LOOPBACK, bridge_port) as bridges:
-        banner = f"Serving the link at http://{_place(http)}, for a bridge at {_place(bridges)}."
+    with listen(host, port) as http, listen(_LOOPBACK, bridge_port) as bridges:
+        bridge = host_and_port(bridges)
+        banner = f"Serving the link at {address_of(http)}, for a bridge at {bridge}."
         asyncio.run(_until_stopped(Sidecar(token, timeout).serving(http, bridges), banner))
 
 
@@ -69,30 +70,16 @@ def conform(bridge_port: int, timeout: float) -> None:
 
     _require_time(timeout)
     verdicts: Counter[str] = Counter()
-    with _listen(_LOOPBACK, bridge_port) as listener:
-        say(f"Waiting for a bridge at {_place(listener)}.", err=True)
+    with listen(_LOOPBACK, bridge_port) as listener:
+        say(f"Waiting for a bridge at {host_and_port(listener)}.", err=True)
         for rule, verdict, detail in examine(listener, timeout):
             verdicts[verdict] += 1
             say(f"{verdict:8}{rule}{f': {detail}' if detail else ''}")
     say(", ".join(f"{verdicts[name]} {name}" for name in ("passed", "failed", "skipped")) + ".")
     if verdicts["failed"]:
-        raise SystemExit(1)
+        raise SystemExit(EXIT_FAILED)
 
 
 def _require_time(timeout: float) -> None:
     if not 0 < timeout <= protocol.KEY_SECONDS:
         raise InvalidInput("--timeout must be more than 0, and at most 1h")
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except (OSError, TypeError) as error:
-        raise InvalidInput(f"cannot listen on {host!r:.80}, port {port}: {error}") from None
-
-
-def _place(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -20,7 +20,7 @@ from semel.runtime.definition import Definition
 @click.option("--all", "everything", is_flag=True, help="Serve every action and workflow.")
 @transport_options
 @options.duration_option("--wait", "25s", "How long a call waits for its outcome.")
-@options.duration_option("--grace", "25s", "How long a shutdown may take.")
+@options.grace_option
 @options.url_option
 @log_options
 def command(

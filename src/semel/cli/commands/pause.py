@@ -1,13 +1,12 @@
 """`semel pause`"""
 
-import asyncio
-
 import click
 
 from semel.cli import options
 from semel.cli.output import say
 from semel.operations.actions import app_with
 from semel.runtime import deciding
+from semel.runtime.engine import Engine
 
 
 @click.command("pause")
@@ -20,11 +19,10 @@ def command(action: str, note: str | None, actor: str, app: str | None, url: str
     """Begin no more commands of an action, on any worker."""
     by = deciding.signature(actor, note, None)
 
-    async def pause() -> None:
-        async with options.existing_ledger(url) as engine:
-            owner = await app_with(engine, action, app)
-            changed = await deciding.pause(engine, owner, action, by)
+    async def pause(engine: Engine) -> None:
+        owner = await app_with(engine, action, app)
+        changed = await deciding.pause(engine, owner, action, by)
         state = "is paused. Commands under way will finish" if changed else "was already paused"
         say(f"{action} of the app {owner} {state}.")
 
-    asyncio.run(pause())
+    options.with_ledger(url, pause)

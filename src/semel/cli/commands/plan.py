@@ -26,8 +26,7 @@ def command() -> None:
     """Check, publish, start and steer plans."""
 
 
-def _in_the_ledger(function: options.F) -> options.F:
-    return options.app_option(options.url_option(options.json_option(function)))
+_ledger_options = options.all_of(options.app_option, options.url_option, options.json_option)
 
 
 @command.command()
@@ -89,7 +88,7 @@ def schema() -> None:
 @click.option("--key", required=True, help="Names this run. The same key starts no second one.")
 @click.option("--event", metavar="JSON", help="Stands in for the event that would trigger it.")
 @options.actor_option
-@_in_the_ledger
+@_ledger_options
 def start(
     name: str, key: str, event: str | None, actor: str, app: str, url: str, as_json: bool
 ) -> None:
@@ -105,7 +104,7 @@ def start(
 
 
 @command.command("list")
-@_in_the_ledger
+@_ledger_options
 def list_(app: str, url: str, as_json: bool) -> None:
     """Show the published plans."""
     found = with_plans(app, url, lambda plans: plans.list())
@@ -121,7 +120,7 @@ def list_(app: str, url: str, as_json: bool) -> None:
 @click.argument("name", required=False)
 @click.option("--limit", type=int, default=50, show_default=True)
 @click.option("--after", metavar="RUN", help="The last run of the page before.")
-@_in_the_ledger
+@_ledger_options
 def runs(name: str | None, limit: int, after: str, app: str, url: str, as_json: bool) -> None:
     """Show runs, newest first."""
     found = with_plans(app, url, lambda plans: plans.runs(name, limit=limit, after=after))
@@ -133,7 +132,7 @@ def runs(name: str | None, limit: int, after: str, app: str, url: str, as_json: 
 
 @command.command()
 @click.argument("run_or_plan")
-@_in_the_ledger
+@_ledger_options
 def show(run_or_plan: str, app: str, url: str, as_json: bool) -> None:
     """Show a run by its id, or a plan by its name, with its log."""
     is_run = re.fullmatch(r"[0-9a-f]{32}", run_or_plan)
@@ -177,7 +176,7 @@ def _add_control(control: Control, help: str) -> click.Command:
     @click.option("--version", type=int, help="Refuse if the run is no longer at this version.")
     @options.note_option
     @options.actor_option
-    @_in_the_ledger
+    @_ledger_options
     def apply(run: str, app: str, url: str, as_json: bool, **how: Any) -> None:
         summary = with_plans(app, url, lambda plans: plans.control(run, control, **how))
         if as_json:

@@ -4,13 +4,13 @@ import asyncio
 
 import click
 
-from semel.app import App
+from semel.app import App, binding_of
 from semel.cli import options
-from semel.cli.foreground import work_only_on_request
 from semel.cli.loading import load_app
 from semel.cli.output import print_json, say
 from semel.cli.working import working
 from semel.core.answers import error_for
+from semel.operations import on_request
 from semel.resources.model import RECONCILE_PREFIX
 
 
@@ -25,7 +25,7 @@ def command(app: str, wait: float, url: str | None, as_json: bool) -> None:
 
 
 async def _reconcile(app: App, wait: float, url: str | None, as_json: bool) -> None:
-    work_only_on_request(app)  # and not on the ledger's backlog
+    on_request.work_only_on_request(binding_of(app).registry)
     async with working(app, url):
         if not (asked := await app.reconcile()):
             say("No action of this app has a reconcile.", err=True)

@@ -2,37 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
-
 import click
 
 from semel.cli import options
 from semel.cli.output import counted, print_json, print_table, say
-from semel.core.limits import checked_name
 from semel.operations import schedules
-from semel.operations.ledgers import ledger_url
 from semel.operations.schedules import Json
 from semel.runtime.deciding import signature
-from semel.runtime.engine import Engine, open_existing
-from semel.runtime.registry import Registry
-
-T = TypeVar("T")
 
 
 @click.group()
 def command() -> None:
     """Show, hold and release schedules."""
-
-
-def _with_ledger(app: str | None, url: str | None, work: Callable[[Engine], Awaitable[T]]) -> T:
-    async def run() -> T:
-        registry = Registry(checked_name(app, "--app") if app else "")
-        async with open_existing(ledger_url(url), registry=registry) as engine:
-            return await work(engine)
-
-    return asyncio.run(run())
 
 
 def _next(schedule: Json) -> str:
@@ -51,7 +32,7 @@ def _last_missed(schedule: Json) -> str | None:
 @options.json_option
 def list_(app: str | None, url: str | None, as_json: bool) -> None:
     """Show each schedule, with its next tick and the last that started nothing."""
-    found = _with_ledger(app, url, schedules.listed)
+    found = options.with_ledger(url, schedules.listed, app=app)
     if as_json:
         for schedule in found:
             print_json(schedule)
@@ -72,7 +53,7 @@ def list_(app: str | None, url: str | None, as_json: bool) -> None:
 @options.json_option
 def show(name: str, app: str | None, url: str | None, as_json: bool) -> None:
     """Show a schedule, the ticks that started nothing, and its log."""
-    found = _with_ledger(app, url, lambda engine: schedules.in_full(engine, name))
+    found = options.with_ledger(url, lambda engine: schedules.in_full(engine, name), app=app)
     if as_json:
         print_json(found)
         return
@@ -100,9 +81,13 @@ def _add_change(verb: str, help: str) -> None:
     def apply(name: str, note: str | None, actor: str, app: str | None, url: str | None) -> None:
         by = signature(actor, note, None)
         if verb == "remove":
-            found = _with_ledger(app, url, lambda engine: schedules.remove(engine, name, by))
+            found = options.with_ledger(
+                url, lambda engine: schedules.remove(engine, name, by), app=app
+            )
         else:
-            found = _with_ledger(app, url, lambda e: schedules.hold(e, name, verb == "hold", by))
+            found = options.with_ledger(
+                url, lambda e: schedules.hold(e, name, verb == "hold", by), app=app
+            )
         is_active = found["state"] == "active"
         say(f"{name} fires next at {_next(found)}." if is_active else f"{name} is {_next(found)}.")
 

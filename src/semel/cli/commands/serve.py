@@ -19,6 +19,7 @@ from semel.cli.stopping import interrupts, stop_when_drained
 from semel.cli.working import working
 from semel.operations import ledgers
 from semel.runtime.engine import Engine
+from semel.web.listening import listen
 
 _SHORTEST_SAFE_TOKEN = 16
 
@@ -35,7 +36,7 @@ _SHORTEST_SAFE_TOKEN = 16
     help="A name at which the console answers, besides localhost and IP addresses.",
 )
 @click.option("--no-link", is_flag=True, help="Print no link that logs in to the console.")
-@options.duration_option("--grace", "25s", "How long a shutdown may take.")
+@options.grace_option
 @options.url_option
 @log_options
 def command(
@@ -49,7 +50,6 @@ def command(
 ) -> None:
     """Run an app's commands, HTTP API and console, until SIGTERM, SIGINT or a drain."""
     extras.require("semel serve", "server", "fastapi", "uvicorn", "sse_starlette", "jinja2")
-    from semel.web.serving import listen
 
     app = load_app(spec)
     with listen(host, port) as listener:  # first, so that a port in use starts no command
@@ -64,7 +64,7 @@ async def _serve(
     console_hosts: tuple[str, ...],
     with_link: bool,
 ) -> None:
-    from semel.web.serving import HttpServer, address_of
+    from semel.web.serving import HttpServer
 
     with interrupts() as signals:
         async with (
@@ -74,8 +74,8 @@ async def _serve(
             stop_when_drained(engine, signals.stop)
             await _make_sure_of_a_token(engine)
             await http.start()
-            place = address_of(listener)
-            say(f"Serving {app.name} at {place}, on the ledger {ledgers.label(engine)}.", err=True)
+            ledger = ledgers.label(engine)
+            say(f"Serving {app.name} at {http.address}, on the ledger {ledger}.", err=True)
             if with_link:
                 link = http.login_link(options.default_actor())
                 say(f"Open the console (this link logs in once, within an hour): {link}")

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import click
 
@@ -48,12 +47,7 @@ class _Choices:
 
 
 def _zone(ctx: click.Context, option: click.Parameter, name: str | None) -> tzinfo | None:
-    try:
-        return None if name is None else ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        raise InvalidInput(
-            f"--timezone {name!r:.80} is unknown; write it as Europe/Berlin"
-        ) from None
+    return statements.zone_named(name, "--timezone")
 
 
 def _covers(ctx: click.Context, option: click.Parameter, given: Any) -> tuple[date, date] | None:

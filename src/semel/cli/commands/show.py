@@ -1,7 +1,5 @@
 """`semel show`"""
 
-import asyncio
-
 import click
 
 from semel.cli import options
@@ -10,6 +8,7 @@ from semel.cli.output import print_json, say
 from semel.cli.story import next_steps, story
 from semel.core import command as views
 from semel.operations.actions import pause_of
+from semel.runtime.engine import Engine
 
 
 @click.command("show")
@@ -20,12 +19,11 @@ from semel.operations.actions import pause_of
 def command(id: str, app: str | None, url: str | None, as_json: bool) -> None:
     """Tell a command's story, and what can be done about it."""
 
-    async def read() -> tuple[views.Command, bool]:
-        async with options.existing_ledger(url) as engine:
-            record = await require_command(engine, id, app)
-            return engine.view(record), pause_of(engine, record.app, record.action) is not None
+    async def read(engine: Engine) -> tuple[views.Command, bool]:
+        record = await require_command(engine, id, app)
+        return engine.view(record), pause_of(engine, record.app, record.action) is not None
 
-    found, paused = asyncio.run(read())
+    found, paused = options.with_ledger(url, read)
     if as_json:
         print_json(views.as_json(found))
         return

@@ -17,11 +17,12 @@ from semel.cli.stopping import interrupts, stop_when_drained
 from semel.cli.working import working
 from semel.core.errors import InvalidInput
 from semel.operations import ledgers
+from semel.web.listening import listen
 
 
 @click.command("worker")
 @click.argument("spec", metavar="APP")
-@options.duration_option("--grace", "25s", "How long a shutdown may take.")
+@options.grace_option
 @click.option(
     "--port",
     type=click.IntRange(0, 65_535),
@@ -38,7 +39,6 @@ def command(spec: str, grace: float, port: int | None, host: str | None, url: st
         run_then_exit(_work(load_app(spec), url, grace, None))
         return
     extras.require("semel worker --port", "server", "fastapi", "uvicorn", "sse_starlette", "jinja2")
-    from semel.web.serving import listen
 
     app = load_app(spec)
     with listen(host or "127.0.0.1", port) as listener:  # first, so a port in use starts nothing

@@ -16,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import subscriptions as events
 
 from semel.connectors.addresses import checked_headers, checked_url
+from semel.connectors.mcp import LISTED_PAGES, innermost
 from semel.connectors.response import RESPONSE_BYTES
 from semel.core.errors import Unavailable
 from semel.mcp.gateway.settings import ServerSettings
@@ -24,7 +25,6 @@ log = logging.getLogger("semel")
 
 T = TypeVar("T")
 START_SECONDS = 60.0
-LISTED_PAGES = 1_000
 _LONGEST_PAUSE_SECONDS = 10.0
 _PROBE_SECONDS = 5.0
 _EVENTS: dict[type, events.ServerEvent] = {
@@ -244,7 +244,6 @@ async def every_page(method: Callable[..., Awaitable[Any]], member: str) -> list
 
 def _cause(error: BaseException) -> str:
     """The text of an HTTP library's error may quote the URL, which may hold a secret."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = innermost(error)
     is_plain = isinstance(error, OSError | MCPError) and "://" not in str(error)
     return (is_plain and str(error)) or type(error).__name__

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, tzinfo
 from decimal import Decimal
 from pathlib import PurePath
+from zoneinfo import ZoneInfo
 
 from semel.core.errors import InvalidInput
 from semel.core.limits import NAME_CHARS, storable
@@ -38,6 +39,13 @@ class Choices:
     direction: str | None = None
     covers: tuple[date, date] | None = None  # each a day, or a datetime
     zone: tzinfo | None = None
+
+
+def zone_named(name: str | None, what: str) -> tzinfo | None:
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise InvalidInput(f"{what} {name!r:.80} is unknown; write it as Europe/Berlin") from None
 
 
 class Files:

@@ -73,8 +73,7 @@ async def submit_command(
         record = await _wait_for(access, record, wait - _FIRST_WAIT_SECONDS)
         command = await reading.full_view(engine, record, replayed=replayed)
     headers = {"Location": f"{quote(request.scope.get('root_path', ''))}/api/commands/{command.id}"}
-    if command.replayed:
-        headers["Idempotent-Replayed"] = "true"
+    headers |= wire.replay_header(command.replayed)
     settled = wait is not None and command.state in SETTLED
     return wire.json_response(command_body(command), 200 if settled else 202, headers)
 

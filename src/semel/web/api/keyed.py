@@ -11,7 +11,7 @@ from semel.core.errors import Error
 from semel.operations.keyed import Answer, KeyedControl
 from semel.web.api.failures import problem_of, problem_response
 from semel.web.api.models import ResponseBody
-from semel.web.api.wire import fields_of, json_response
+from semel.web.api.wire import fields_of, json_response, replay_header
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ def keyed_control(
 
 
 def response_of(answer: Answer) -> Response:
-    headers = {"Idempotent-Replayed": "true"} if answer.replayed else {}
+    headers = replay_header(answer.replayed)
     if answer.status >= 400:
         return problem_response(answer.body, headers)
     return json_response(answer.body, answer.status, headers)

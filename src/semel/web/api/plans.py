@@ -137,7 +137,7 @@ async def start_run(access: Caller, plans: AppPlans, request: Request, name: str
     run = plan_models.StartedRun(
         **await plans.start(name, key=key, event=event, actor=access.actor)
     )
-    return wire.json_response(run, 202, {"Idempotent-Replayed": "true"} if run.replayed else {})
+    return wire.json_response(run, 202, wire.replay_header(run.replayed))
 
 
 @router.get("/api/runs", response_model=plan_models.RunList)

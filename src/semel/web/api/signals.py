@@ -46,4 +46,4 @@ async def send_signal(access: Caller, request: Request) -> Response:
     is_new, record = await signalling.send(access.engine, sending, version=body.state_version)
     command, state = (record.id, State(record.state)) if record else (None, None)
     answer = SignalAnswer(replayed=not is_new, command=command, state=state)
-    return wire.json_response(answer, 200, {} if is_new else {"Idempotent-Replayed": "true"})
+    return wire.json_response(answer, 200, wire.replay_header(not is_new))

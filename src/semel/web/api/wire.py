@@ -39,6 +39,10 @@ def json_response(
     return Response(text, status, headers, media_type)
 
 
+def replay_header(replayed: bool) -> dict[str, str]:
+    return {"Idempotent-Replayed": "true"} if replayed else {}
+
+
 def fields_of(model: BaseModel) -> dict[str, Any]:
     """The fields that were given, by their JSON names.
 

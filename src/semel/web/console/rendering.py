@@ -56,6 +56,10 @@ class Visit:
     def zone(self) -> tzinfo:
         return _zone_of(self.request)
 
+    def require_operator(self) -> None:
+        if not self.holder.may_act_as("operator"):
+            raise HTTPException(403, self.holder.lacks("operator"))
+
     def pause_of(self, stored_action: str) -> actions.Pause | None:
         return actions.pause_of(self.engine, self.app, stored_action)
 

@@ -12,7 +12,6 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel
 from pydantic import Field as Limit
-from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from semel.core.approval import spoken as spoken_approvals
@@ -28,6 +27,7 @@ from semel.operations import previews
 from semel.runtime.definition import Definition
 from semel.web.api import wire
 from semel.web.api.catalogue import schema_or_anything
+from semel.web.api.models import ResponseBody
 from semel.web.console import fields
 from semel.web.console.cards import Card, card_of
 from semel.web.console.fields import ABSENT, Arguments, Field, Json
@@ -54,6 +54,21 @@ class _Asked(BaseModel):
     without_result: bool = False
 
 
+class _ReviewedSubject(ResponseBody):
+    """The last three are null for a command that has changed since the person saw it."""
+
+    html: str
+    preview: str
+    members: str | None
+    problem: str | None
+    final: str | None
+
+
+class _Review(ResponseBody):
+    summary: str
+    subjects: list[_ReviewedSubject]
+
+
 @dataclass
 class _Subject:
     card: Card
@@ -67,8 +82,7 @@ class _Subject:
 
 
 async def answer(visit: Visit) -> Response:
-    if not visit.holder.may_act_as("operator"):  # a preview could be used to guess at a secret
-        raise HTTPException(403, visit.holder.lacks("operator"))
+    visit.require_operator()  # a preview could be used to guess at a secret
     asked = await wire.read_model(visit.request, _Asked)
     records = await previews.subjects(visit.engine, [storable(s.command) for s in asked.subjects])
     if len(records) > 1 and sum(len(r.args or "") for r in records.values()) > MOST_CHARACTERS:
@@ -84,19 +98,19 @@ async def answer(visit: Visit) -> Response:
     schemas = {s.card.action: s.card.record for s in current}
     described = {name: _schema_of(visit.engine.action_of(r)) for name, r in schemas.items()}
     totals = totals_of((s.card.action, described[s.card.action], s.card.args) for s in current)
-    body = {
-        "summary": fragment(visit, "review.html", "summary", asked.ask, current, totals),
-        "subjects": [
-            {
-                "html": fragment(visit, "review.html", "subject", asked.ask, subject),
-                "preview": fragment(visit, "review.html", "preview", subject),
-                "members": subject and subject.members,
-                "problem": subject and subject.problem,
-                "final": subject and subject.final,
-            }
+    body = _Review(
+        summary=fragment(visit, "review.html", "summary", asked.ask, current, totals),
+        subjects=[
+            _ReviewedSubject(
+                html=fragment(visit, "review.html", "subject", asked.ask, subject),
+                preview=fragment(visit, "review.html", "preview", subject),
+                members=subject.members if subject else None,
+                problem=subject.problem if subject else None,
+                final=subject.final if subject else None,
+            )
             for subject in found
         ],
-    }
+    )
     return wire.json_response(body, 200, HEADERS)
 
 

@@ -13,6 +13,7 @@ from semel.operations import statements
 from semel.runtime.deciding import signature
 from semel.web.api import wire
 from semel.web.api.access import operator
+from semel.web.api.models import ResponseBody
 from semel.web.console import uploads
 from semel.web.console.buttons import Button
 from semel.web.console.needs import MANY_OF_ONE
@@ -21,10 +22,14 @@ from semel.web.console.rendering import HEADERS, Page, Visit
 APPLIED_SHOWN = 20
 
 
-class _Strangers(BaseModel, extra="forbid"):
+class _UnknownLines(BaseModel, extra="forbid"):
     action: str
     digest: Annotated[str, Field(min_length=1)]
     note: Annotated[str | None, Field(max_length=REASON_CHARS)] = None
+
+
+class _Dismissed(ResponseBody):
+    dismissed: int
 
 
 async def page(visit: Visit) -> Page:
@@ -62,8 +67,8 @@ def _to_dismiss_unknown(
 
 async def dismiss_unknown(request: Request) -> Response:
     engine, _, actor = await operator(request)
-    asked = await wire.read_model(request, _Strangers)
+    asked = await wire.read_model(request, _UnknownLines)
     app = engine.registry.name
     filters = statements.filters_of(engine, app, asked.action, "unknown", asked.digest)
     count = await statements.dismiss_all(engine, filters, signature(actor, asked.note, None))
-    return wire.json_response({"dismissed": count}, 200, HEADERS)
+    return wire.json_response(_Dismissed(dismissed=count), 200, HEADERS)

@@ -15,9 +15,8 @@ import json
 import tempfile
 from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from datetime import date, tzinfo
+from datetime import date
 from typing import Annotated, Literal, TypeVar
-from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
@@ -37,6 +36,7 @@ from semel.tabular.locales import locale_named
 from semel.tabular.parameters import sources_of
 from semel.tabular.table import MOST_SKIPPED, Reading
 from semel.web.api import wire
+from semel.web.api.models import ResponseBody
 from semel.web.console import wording
 from semel.web.console.rendering import HEADERS, Visit, fragment
 
@@ -79,13 +79,17 @@ class _Upload(BaseModel, extra="forbid"):
     note: Annotated[str | None, Field(max_length=REASON_CHARS)] = None
 
 
+class _Report(ResponseBody):
+    html: str
+    seen: str  # to send back with the order to apply it
+
+
 class Uploads:
     def __init__(self) -> None:
         self._places = asyncio.Semaphore(MOST_AT_ONCE)
 
     async def answer(self, visit: Visit) -> Response:
-        if not visit.holder.may_act_as("operator"):
-            raise HTTPException(403, visit.holder.lacks("operator"))
+        visit.require_operator()
         if self._places.locked():
             raise HTTPException(429, f"{MOST_AT_ONCE} statements are being read; try again shortly")
         async with self._places:
@@ -138,7 +142,7 @@ async def _settle(visit: Visit, upload: _Upload, copies: list[Copy], thread: Exe
         "earlier": earlier,
     }
     html = fragment(visit, "report.html", "report_of", facts)
-    return wire.json_response({"html": html, "seen": digest}, 200, HEADERS)
+    return wire.json_response(_Report(html=html, seen=digest), 200, HEADERS)
 
 
 async def _read_in(thread: Executor, entries: Iterable[T]) -> AsyncIterator[T]:
@@ -169,7 +173,10 @@ def _choices(upload: _Upload, action: Definition) -> Choices:
         upload.skip_last,
     )
     sources = sources_of(_lines(upload.columns), action.name, action.codec.parameters)
-    when = _covers(upload.first, upload.last), _zone(upload.timezone)
+    when = (
+        _covers(upload.first, upload.last),
+        statements.zone_named(upload.timezone, "the time zone"),
+    )
     return Choices(
         reading, _lines(upload.reference), sources, upload.result, upload.direction, *when
     )
@@ -187,12 +194,3 @@ def _covers(first: date | None, last: date | None) -> tuple[date, date] | None:
     if first > last:
         raise InvalidInput("the last day that it covers is before the first")
     return first, last
-
-
-def _zone(name: str | None) -> tzinfo | None:
-    try:
-        return None if name is None else ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        raise InvalidInput(
-            f"the time zone {name!r:.80} is unknown; write it as Europe/Berlin"
-        ) from None
