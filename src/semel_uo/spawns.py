@@ -16,7 +16,7 @@ _DIRECTIVE = re.compile(
     r"|give|take|takegive|takebytype|gump|browser|send(ascii)?msg|b?cast|b?sound|m?effect|music"
     r"|resurrect|poison|damage"
 )
-# An entry does not say what it is, so only a name that plainly is a thing's is left out.
+# An entry does not say whether it is a creature, so only names that are plainly items are left out.
 _ITEM = re.compile(
     r"(bookof|farmable|treasurelevel|treasurechest)\w+"
     r"|\w*(scroll|book|mantra|potion|chest|crate|barrel|weeds|addon|deed)"

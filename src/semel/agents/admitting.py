@@ -34,8 +34,8 @@ _BY_POLICY = "This tool needs a person's approval."
 _AGAIN = "It was done before in this conversation, and a second time needs a person's approval."
 
 
-class Around(NamedTuple):
-    """The commands that bear on a call."""
+class Related(NamedTuple):
+    """The earlier commands that decide whether a call may run."""
 
     latest: Record | None  # of the same work
     others: list[Record]  # of the tool in this conversation, that are in doubt or running
@@ -57,7 +57,7 @@ class Admission:
         self._caps = budgets.scoped(scope_of(call.conversation), caps) or None
         self._prefix = f"{call.conversation}/{arguments.hash(call.tool, rule.same)}/"
 
-    async def look(self, tx: Tx) -> Around:
+    async def look(self, tx: Tx) -> Related:
         def keys(prefix: str) -> tuple[str, ...]:
             return (
                 self._app.registry.name,
@@ -79,7 +79,7 @@ class Admission:
         # One conversation's id may begin with another's.
         found = [record for record in found if conversation_of(record) == self.call.conversation]
         same = [record for record in found if record.key.startswith(self._prefix)]
-        return Around(max(same, key=number_of, default=None), [r for r in found if r not in same])
+        return Related(max(same, key=number_of, default=None), [r for r in found if r not in same])
 
     def is_new_work(self, latest: Record | None) -> bool:
         if latest is None:
@@ -102,9 +102,9 @@ class Admission:
             request.door = {"request": self._arguments.hash(self.call.tool)}
         return request.draft(self._app, self._args)
 
-    def why_hold(self, around: Around, *, is_new: bool) -> str | None:
-        latest = around.latest
-        for other in around.others:
+    def why_hold(self, related: Related, *, is_new: bool) -> str | None:
+        latest = related.latest
+        for other in related.others:
             return (
                 f"An earlier call of {self.call.tool} in this conversation may have happened, and "
                 f"this may be the same work in other words. That call is the command {other.id}."
@@ -153,7 +153,8 @@ class Admission:
     def _decide(self, record: Record, now: float) -> None:
         call, door = self.call, record.facts.door
         asked: list[str] = door.get("asked", [])
-        # An answer that was given to another question does not lift the hold behind a doubt.
+        # A call may be held because an earlier one is in doubt. An approval that the framework asked
+        # for on its own says nothing about that risk, so it counts only for a plain approval rule.
         is_ours = call.id in asked or (
             door.get("held_for") == _BY_POLICY and not record.facts.over_budget
         )
@@ -185,7 +186,7 @@ def _is_closed(record: Record) -> bool:
 
 
 def _is_approved_despite(record: Record, why: str) -> bool:
-    """Whether it is held, or was approved, for this very reason or a graver one."""
+    """Whether it was already held for this reason. Any hold also counts for the approval rule."""
     facts = record.facts
     return (
         facts.needs_approval

@@ -66,7 +66,10 @@ class Schema:
 
     @property
     def default(self) -> Any:
-        """Only if every alternative agrees: that of a tag tells the members of a union apart."""
+        """The default, if every alternative has the same one.
+
+        Different defaults mark the tag of a union, which must stay in the hash to tell them apart.
+        """
         found = [node["default"] for node in self._nodes if "default" in node]
         return found[0] if found and all(_same(each, found[0]) for each in found) else _NO_DEFAULT
 

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from semel.agents import rejecting, telling
-from semel.agents.admitting import Admission, Around, may_run
+from semel.agents.admitting import Admission, Related, may_run
 from semel.agents.arguments import Arguments, Schema
 from semel.agents.model import Answer, Call, HandedBack, as_json
 from semel.agents.rules import Rules
@@ -136,8 +136,8 @@ class Caller:
             admission = Admission(engine, rule, call, arguments, self.rules.budgets)
         except InvalidInput as fault:
             return Answer(telling.refused(fault))
-        around = await self._settled(engine, executor, admission)
-        latest, is_new = around.latest, admission.is_new_work(around.latest)
+        related = await self._settled(engine, executor, admission)
+        latest, is_new = related.latest, admission.is_new_work(related.latest)
         if latest and not is_new and not may_run(latest):
             if not only_to_hold:
                 await _count_replay(engine, latest)
@@ -146,7 +146,7 @@ class Caller:
             draft = admission.draft(latest, is_new=is_new)
         except InvalidInput as fault:  # of its cost
             return Answer(telling.refused(fault))
-        if (why_hold := admission.why_hold(around, is_new=is_new)) or not is_new:
+        if (why_hold := admission.why_hold(related, is_new=is_new)) or not is_new:
             record = await engine.ledger.transact(
                 lambda session: admission.prepare(session, draft, why_hold), repeatable=True
             )
@@ -157,19 +157,19 @@ class Caller:
         work.executor = executor
         return work
 
-    async def _settled(self, engine: Engine, executor: Executor, admission: Admission) -> Around:
-        """Wait while it cannot be told whether the same work, or other words for it, happened."""
+    async def _settled(self, engine: Engine, executor: Executor, admission: Admission) -> Related:
+        """Wait for the outcomes of earlier calls that are this work, or may be it reworded."""
         ends_at = engine.host.monotonic() + _WAIT_SECONDS
         awaited: set[str] = set()
         while True:
             latest, others = await engine.ledger.read(admission.look, quick=True)
-            # The model may well want several different calls at once.
+            # Calls that are running here are the model's own parallel calls, so they hold nothing.
             at_work = {a.record.id for a in list(executor.running) if not a.handler_ended}
             others = [r for r in others if r.state != State.RUNNING or r.id not in at_work]
-            open_ = [r for r in (latest, *others) if r and _will_be_told(engine, r)]
+            open_ = [r for r in (latest, *others) if r and _will_be_known_soon(engine, r)]
             left = ends_at - engine.host.monotonic()
             if not open_ or not await _changes(engine, open_[0], left):
-                return Around(latest, others or await _found_to_have_happened(engine, awaited))
+                return Related(latest, others or await _found_to_have_happened(engine, awaited))
             awaited.update(record.id for record in others)
 
     async def _answer(self, work: _Work, record: Record) -> Answer | None:
@@ -178,7 +178,7 @@ class Caller:
         if not work.began:
             is_taken = record.state in (State.RUNNING, State.SUCCEEDED, State.IN_DOUBT)
             return None if is_taken else Answer(telling.about(record, replayed=True), record)
-        while _will_be_told(engine, record):
+        while _will_be_known_soon(engine, record):
             if (later := await _changes(engine, record, _CHECK_SECONDS)) is None:
                 break
             record = later
@@ -187,14 +187,14 @@ class Caller:
         return Answer(telling.about(record, replayed=False), record, handed_back=work.handed_back)
 
 
-def _will_be_told(engine: Engine, record: Record) -> bool:
+def _will_be_known_soon(engine: Engine, record: Record) -> bool:
     has_check = engine.worker and (action := engine.action_of(record)) and action.check
     is_unasked = record.state == State.IN_DOUBT and not record.facts.asked
     return record.state == State.RUNNING or bool(is_unasked and has_check)
 
 
 async def _found_to_have_happened(engine: Engine, ids: set[str]) -> list[Record]:
-    """The model made its call without knowing of these, so it may be their work in other words."""
+    """Those that a check confirmed. The model never saw that, so its call may repeat one."""
     found = await engine.ledger.read(lambda tx: commands_by_id(tx, ids), quick=True) if ids else []
     return [record for record in found if record.facts.confirmed]
 

@@ -8,7 +8,7 @@ OF_ONE = f"/*by semel_by_subject*/ WHERE subject = ? AND app = ? AND {IS_A_TOOL}
 
 
 def scope_of(conversation: str) -> str:
-    """Of its budgets."""
+    """The scope under which a conversation's spending is counted."""
     return f"conversation/{conversation}"
 
 
@@ -16,7 +16,7 @@ class AgentsExtension(Extension[None]):
     in_place_prefixes = apps_work_prefixes = (PREFIX,)
 
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
-        """What a conversation has spent goes with its last call, and binds it until then."""
+        """Forget what a conversation has spent only when its last call is deleted."""
         if not forget:
             return
         conversations = await tx.rows(

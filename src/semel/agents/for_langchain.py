@@ -89,7 +89,7 @@ class _Guarding(AgentMiddleware[Any, Any]):
     def _call(self, request: ToolCallRequest) -> Call | ToolMessage | None:
         """None for a read, and a message for arguments that the tool would not take."""
         name, given, runtime = request.tool_call["name"], request.tool_call["args"], request.runtime
-        self._caller.rules.warn_of_strangers([tool.name for tool in runtime.tools])
+        self._caller.rules.warn_of_unknown_tools([tool.name for tool in runtime.tools])
         if self._caller.rules.is_read(name):
             return None
         settings = runtime.config.get("configurable", {})

@@ -48,12 +48,12 @@ def openai(
     conversation: Callable[..., object] | None = None,
     pause: bool = True,
 ) -> list[Any]:
-    """The tools, with a guarded copy in place of each that is no read."""
+    """The tools, with a guarded copy in place of each that is not listed in `reads`."""
     caller, tools = caller_of(guard), list(tools)
     if conversation is None:
         checked_conversation(None, _HOW)
     assert conversation is not None
-    caller.rules.warn_of_strangers([tool.name for tool in tools])
+    caller.rules.warn_of_unknown_tools([tool.name for tool in tools])
     for tool in tools:
         if not (isinstance(tool, FunctionTool) or caller.rules.is_read(tool.name)):
             raise InvalidInput(
@@ -92,7 +92,7 @@ class _Guarded:
         guarded.is_enabled = self._is_enabled
         guarded.output_json_schema = None  # the model may get semel's words in place of a result
         guarded._output_type_adapter = None  # noqa: SLF001
-        # Its own words would invite the model to try again.
+        # The SDK's own message about a timeout would invite the model to try again.
         guarded.timeout_error_function = lambda run, error: telling.unsure("it timed out")
         return guarded
 
@@ -114,7 +114,7 @@ class _Guarded:
         )
 
     async def _is_enabled(self, run: RunContextWrapper[Any], agent: Any) -> bool:
-        """It is asked before each turn, and is all that the SDK calls after a rejection."""
+        """Also cancels rejected calls, as this is the only hook that runs after a rejection."""
 
         def rejected(record: Record) -> str | None:
             answers = {run.is_tool_approved(self._tool.name, id): id for id in asked_about(record)}

@@ -104,7 +104,7 @@ class _Guarding(AbstractCapability[Any]):
         handler: Callable[[dict[str, Any]], Awaitable[Any]],
     ) -> Any:
         rules = self.caller.rules
-        rules.warn_of_strangers(list((ctx.tool_manager and ctx.tool_manager.tools) or ()))
+        rules.warn_of_unknown_tools(list((ctx.tool_manager and ctx.tool_manager.tools) or ()))
         if rules.is_read(call.tool_name):
             return await handler(args)
 

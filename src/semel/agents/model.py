@@ -69,7 +69,10 @@ def number_of(record: Record) -> int:
 
 
 def receipt_of(record: Record) -> str:
-    """A model cannot guess it. One for a failure does not vouch for a later success."""
+    """Text that shows that the model has seen this outcome, since it could not guess it.
+
+    It includes the state, so a receipt for a failure does not count for a later success.
+    """
     return (
         "r-" + hashlib.sha256(f"{record.id} {record.state}".encode()).hexdigest()[:_RECEIPT_CHARS]
     )

@@ -49,7 +49,7 @@ async def read(tx: Tx, app: str, before: int, most: int) -> Recent:
 
 
 async def _tools(tx: Tx) -> list[str]:
-    """Skips along the index from each name to the next."""
+    """The tools' action names, with one index lookup for each. DISTINCT would read every call."""
     names = [PREFIX]
     sql = (
         "SELECT action FROM semel_commands /*by semel_by_action*/"

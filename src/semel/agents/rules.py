@@ -66,11 +66,11 @@ class _ToolCodec(Codec):
 
 
 def _runs_in_place(ctx: object) -> Any:
-    """Stands for the tool, which only its caller has."""
+    """A placeholder handler. Only the agent has the real tool, and passes it with each call."""
 
 
 def _for_tool(by_pattern: Mapping[str, T], tool: str) -> T | None:
-    """Its own name counts before the first pattern that fits."""
+    """The value under the tool's exact name, or else under the first pattern that fits."""
     if tool in by_pattern:
         return by_pattern[tool]
     return next((v for pattern, v in by_pattern.items() if fnmatchcase(tool, pattern)), None)
@@ -215,7 +215,7 @@ class Rules:
                 hint = suggestion(name, known) or f"; it has: {', '.join(known)}"
                 raise InvalidInput(f"{_WHAT}: {option}: {tool} has no argument {name!r}{hint}")
 
-    def warn_of_strangers(self, tools: Collection[str]) -> None:
+    def warn_of_unknown_tools(self, tools: Collection[str]) -> None:
         """Only a warning, as several agents with different tools may share a guard."""
         for named in (
             self._reads,

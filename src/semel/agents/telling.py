@@ -23,7 +23,7 @@ def _receipt(record: Record) -> str:
 
 
 def _quoted(record: Record) -> str | None:
-    """It may hold the target's words, which are no advice of ours."""
+    """The reason is quoted, so that the model does not take a target's words for our advice."""
     reason = record.shown_reason
     return reason and f"The reason on record: {json.dumps(reason, ensure_ascii=False)}."
 

@@ -35,7 +35,7 @@ class Alerts:
         name = tables.ALERT_ACTION
         self._action = Definition(name, self._deliver, declare(name, _OPTIONS, workflow=False))
         registry.add(self._action)
-        registry.begun_unasked.add(name)  # there may be no worker for one that an outage put off
+        registry.begun_unasked.add(name)  # so `semel run` also sends alerts that are overdue
 
     def add(self, url: str, place: str) -> None:
         address = Address(url, place)

@@ -89,7 +89,7 @@ class ForegroundWorker:
                 self.engine, action, draft, action.codec.arguments.load(args.text)
             )
         finally:
-            if record is None or record.id != draft.id:  # not ours to begin, unless it is followed
+            if record is None or record.id != draft.id:  # the key was taken, or it was refused
                 on_request.stop_asking_for(self._registry, draft.action, draft.key)
         return record
 
@@ -110,7 +110,7 @@ class ForegroundWorker:
                 if record.facts.sleeping:  # a child may wake it before its time
                     record = await self._after_children(record, observe)
                 stuck = not self._is_worth_waiting_for(record, since)
-                # A check's answer may be on its way to the disk, so a doubt gets a second look.
+                # A check's answer may still be being written, so look once more before giving up.
                 if stuck and (was_stuck or self._check_for(record) is None):
                     break
                 was_stuck = stuck

@@ -45,7 +45,7 @@ def log_options(command: F) -> F:
 
 
 def not_logging_a_new_ledger() -> None:
-    """For the rest of this command."""
+    """Silence the warning about a new ledger for the rest of this command."""
 
     def is_about_anything_else(record: logging.LogRecord) -> bool:
         return record.funcName != "warn_of_new_ledger"

@@ -29,7 +29,7 @@ _with_options = options.all_of(
 
 
 def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command gets `columns` and `reading`."""
+    """Adds the options, and passes them to the command as `columns` and one `reading`."""
 
     @functools.wraps(command)
     def with_reading(

@@ -96,7 +96,8 @@ async def _over_stdio(service: Service, wire: Wire, actor: str) -> None:
             stop_when_drained(engine, signals.stop)
             serving = asyncio.create_task(serve_stdio(tools, wire, actor))
             _announce(tools, engine, "on stdio")
-            # The end of input is no signal: the SIGTERM that follows it must count as the first.
+            # A client closes our input and then sends SIGTERM. If closing set `stop`, that signal
+            # would count as the second, and cut the running commands off.
             await unless(signals.stop, asyncio.wait([serving]))
             await _shut_down(engine, tools, signals, service.grace)
             if serving.done():

@@ -51,7 +51,7 @@ class Interrupts:
 
     @contextlib.contextmanager
     def while_opening(self, grace: float) -> Iterator[None]:
-        """A lifespan that hangs on its way in must not leave the process deaf to signals."""
+        """Exit some time after a signal, even if the lifespan hangs while the app is opening."""
         timers: list[threading.Timer] = []
 
         def leave_soon() -> None:

@@ -20,7 +20,7 @@ def notify(state: str) -> None:
 
 
 def say_ready() -> None:
-    """With `WatchdogSec`, the running loop also says for the rest of its life that it turns."""
+    """With `WatchdogSec`, the event loop then sends keep-alives, which stop if it is blocked."""
     notify("READY=1")
     microseconds, own = os.environ.get("WATCHDOG_USEC", ""), str(os.getpid())
     if microseconds.isdecimal() and int(microseconds):

@@ -131,10 +131,10 @@ class Transport:
             ),
         }
         with self._connected() as connections:
-            insisting = self._insist(connections.session, options, accepted)
-            return await on_loop(connections.side.loop, insisting)
+            sending = self._send_with_retries(connections.session, options, accepted)
+            return await on_loop(connections.side.loop, sending)
 
-    async def _insist(
+    async def _send_with_retries(
         self, session: aiohttp.ClientSession, options: dict[str, Any], may_be_accepted: bool
     ) -> Any:
         give_up_at, pause = None, _FIRST_PAUSE_SECONDS

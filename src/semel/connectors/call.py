@@ -36,7 +36,7 @@ _MARGIN_SHARE = 0.1
 _CREDENTIAL = re.compile("auth|cookie|key|secret|token", re.IGNORECASE)
 _SHORTEST_SECRET_CHARS = 4  # masking a shorter one would garble every reason
 
-# The target of the call that is, or may have been, each living attempt's effect.
+# For each running attempt, the target of the call that had its effect, or may have had it.
 _effects: weakref.WeakKeyDictionary[Attempt, str] = weakref.WeakKeyDictionary()
 # The effect that the code now running may carry out through another connector.
 _delegated: ContextVar[Call | None] = ContextVar("semel_delegated", default=None)
@@ -130,7 +130,7 @@ class Call:
             raise
         except Exception as error:
             why = f"it answered, but sort failed: {cause_of(error)}"
-            raise self.unknown(why, passing=False) from error
+            raise self.unknown(why, transient=False) from error
 
     def reason(self, why: str) -> str:
         # Masked before it is cut, as half a secret would no longer be recognised.
@@ -154,11 +154,11 @@ class Call:
             return signal
         return Unsettled(f"{signal.reason}; but before it, {_effects[attempt]} may have acted")
 
-    def unknown(self, why: str, *, passing: bool = True, after: float | None = None) -> Exception:
-        """`passing` says that the trouble is of a kind that another try might get past."""
+    def unknown(self, why: str, *, transient: bool = True, after: float | None = None) -> Exception:
+        """`transient` says that the trouble is of a kind that another try might get past."""
         if self.is_read:
             return self.retry(why, after)
-        given_up = passing and self._gives_up_a_retry()
+        given_up = transient and self._gives_up_a_retry()
         reason = self.reason(why) + (f"; {GIVEN_UP}" if given_up else "")
         wait = _bounded(after)
         return Unsettled(reason) if wait is None else UnsettledForNow(reason, wait)
@@ -175,8 +175,9 @@ class Call:
         why = f"{why}; the first request with this token is still in flight"
         if context_state(self._ctx).record.facts.doubts:
             return self.retry(why, after)
-        # That attempt was ruled out too soon, or a gateway sent this one twice.
-        return self.unknown(why, passing=False, after=after)
+        # The ledger knows of no such attempt. So one was ruled out too soon, or a gateway sent this
+        # one twice, and either way the effect may happen.
+        return self.unknown(why, transient=False, after=after)
 
     @property
     def token_may_have_arrived(self) -> bool:
@@ -194,7 +195,7 @@ class Call:
             await attempt.ledger.perform(op, attempt.permit)
         except Error as error:
             why = f"it may know this token, and the ledger could not note that: {error}"
-            raise self.unknown(why, passing=False) from None
+            raise self.unknown(why, transient=False) from None
 
 
 def _bounded(wait: float | None) -> float | None:

@@ -112,15 +112,14 @@ class Http:
             secrets += credentials_in(params)
         target = f"{method} {shown(urlsplit(url))}"
         call = Call(ctx, target, options.get("effect", None if asks else True), secrets)
-        # On a read, the token would be spent on another request than the one that it names.
+        # A read carries no token, or the target would take the real effect for a repeat of it.
         if keyed := self._key_header is not None and not call.is_read:
             token = write_key(ctx.token) if self._quote_key else ctx.token
             headers.setdefault(str(self._key_header), token)
         parts = {name: options.get(name) for name in ("json", "data", "params")}
         response = await self._wire.exchange(call, method, url, headers=headers, **parts)
-        if (
-            response.status in MAY_HOLD_THE_TOKEN
-        ):  # even if `sort` decides, or the token was in the body
+        # This holds even if `sort` decides otherwise, or the token was sent in the body.
+        if response.status in MAY_HOLD_THE_TOKEN:
             await call.keep_token()
         if response.status in options.get("accept", ()):
             if 400 <= response.status < 500 and response.status not in (409, *INCONCLUSIVE):

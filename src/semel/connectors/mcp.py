@@ -107,7 +107,7 @@ class Mcp:
         said = " ".join(
             part.text for part in progress.result.content if isinstance(part, TextContent)
         )
-        raise call.unknown(f"it reported an error, perhaps halfway: {said}", passing=False)
+        raise call.unknown(f"it reported an error, perhaps halfway: {said}", transient=False)
 
     @contextlib.asynccontextmanager
     async def _session(self, progress: _Progress) -> AsyncIterator[Client]:

@@ -27,7 +27,8 @@ _NOT_NOW = (425, 429)
 INCONCLUSIVE = (408, 503)
 # Servers answer with either while a request with the same key is under way.
 MAY_HOLD_THE_TOKEN = (409, 425)
-# The words of the IETF's draft, Stripe, semel and their like. Other 409s are about the request.
+# How the IETF's draft, Stripe and others say in a 409 that the key is still being processed.
+# Any other 409 refuses the request.
 _IN_FLIGHT = re.compile(
     r"outstanding|in[-_ ]?(progress|flight)|still[-_ ]running|key[-_ ]in[-_ ]use"
     r"|(being|still|currently) (processed|processing|handled)",
@@ -50,7 +51,7 @@ class Response:
         try:
             return json.loads(self.body)
         except (ValueError, RecursionError):
-            # No ValueError, which `refuse_on` may name: the request has probably acted.
+            # Not a ValueError: `refuse_on` may list that, but the request has probably acted.
             raise Unsettled(f"The target answered {self.status}, but not with JSON.") from None
 
 
@@ -109,5 +110,5 @@ def failure_of(call: Call, response: Response, after: float | None, *, keyed: bo
         return call.refused(why, status)
     if 300 <= status < 400:  # 303 is how many servers say "done"
         where = response.headers.get("Location", "").partition("?")[0]
-        return call.unknown(f"{why} (to {where}, not followed)" if where else why, passing=False)
+        return call.unknown(f"{why} (to {where}, not followed)" if where else why, transient=False)
     return call.unknown(why)

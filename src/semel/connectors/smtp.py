@@ -50,7 +50,7 @@ class Delivery:
 
 
 @dataclass(frozen=True)
-class _Letter:
+class _Envelope:
     message: Message
     sender: str
     recipients: list[str]
@@ -58,18 +58,18 @@ class _Letter:
 
 @dataclass
 class _Mailing:
-    """How far a letter has got, over as many transactions as the server demands."""
+    """How far a message has got, over as many transactions as the server demands."""
 
-    letter: _Letter
+    envelope: _Envelope
     sent: set[str]
     waiting: deque[str]
     refused: dict[str, str] = field(default_factory=dict)
     dotted: bool = False  # the present transaction's final dot has been sent
 
     @classmethod
-    def resumed(cls, letter: _Letter, notes: dict[str, Any]) -> _Mailing:
-        """Without those whom an earlier attempt is known to have reached."""
-        everyone, sent = letter.recipients, set()
+    def resumed(cls, envelope: _Envelope, notes: dict[str, Any]) -> _Mailing:
+        """A mailing that skips the recipients whom an earlier attempt is known to have reached."""
+        everyone, sent = envelope.recipients, set()
         if (noted := notes.get(_PROGRESS_NOTE)) is not None:
             if noted["list"] != _digest(everyone):
                 raise Unknown(
@@ -78,17 +78,17 @@ class _Mailing:
                 )
             marks = f"{int(noted['reached'], 16):0{len(everyone)}b}"
             sent = {who for who, mark in zip(everyone, marks, strict=True) if mark == "1"}
-        return cls(letter, sent, deque(who for who in everyone if who not in sent))
+        return cls(envelope, sent, deque(who for who in everyone if who not in sent))
 
     def progress(self) -> dict[str, Any]:
         """One bit for each recipient, as their addresses might not fit in the notes."""
-        everyone = self.letter.recipients
+        everyone = self.envelope.recipients
         marks = int("".join("01"[who in self.sent] for who in everyone), 2)
         return {"count": len(self.sent), "list": _digest(everyone), "reached": f"{marks:x}"}
 
     def delivery(self) -> Delivery:
-        accepted = [who for who in self.letter.recipients if who in self.sent]
-        return Delivery(str(self.letter.message["Message-ID"]), accepted, self.refused)
+        accepted = [who for who in self.envelope.recipients if who in self.sent]
+        return Delivery(str(self.envelope.message["Message-ID"]), accepted, self.refused)
 
 
 def _digest(recipients: list[str]) -> str:
@@ -148,10 +148,10 @@ class Smtp:
         """Send to the message's To, Cc and Bcc, unless `recipients` names others."""
         call = Call(ctx, self._target, True, [self._password])
         try:
-            letter = _addressed(message, sender, recipients, ctx.token)
+            envelope = _addressed(message, sender, recipients, ctx.token)
         except Exception as error:
             raise _not_sent(call, error) from None
-        mailing = _Mailing.resumed(letter, ctx.notes)
+        mailing = _Mailing.resumed(envelope, ctx.notes)
         try:
             async with asyncio.timeout(call.seconds):
                 while mailing.waiting:
@@ -167,7 +167,7 @@ class Smtp:
         client = self._new_client()
         try:
             await client.connect()
-            text = await _begin(client, mailing.letter)
+            text = await _begin(client, mailing.envelope)
             accepted = await _name_recipients(client, mailing)
             await _note_refusals(ctx, mailing.refused)
             if not accepted:
@@ -189,16 +189,16 @@ def _failure(call: Call, mailing: _Mailing, error: Exception) -> Exception:
     if mailing.dotted:
         why = f"{'a strange answer to' if strange else 'no answer after'} the final dot: {why}"
     if mailing.sent:  # so it is neither done nor undone
-        reached = f"{len(mailing.sent):,} of {len(mailing.letter.recipients):,} recipients"
+        reached = f"{len(mailing.sent):,} of {len(mailing.envelope.recipients):,} recipients"
         return Unknown(
             call.reason(f"sent to {reached}, and a forced retry sends to the rest; then {why}")
         )
-    return call.unknown(why, passing=not strange) if mailing.dotted else _not_sent(call, error)
+    return call.unknown(why, transient=not strange) if mailing.dotted else _not_sent(call, error)
 
 
 def _addressed(
     message: Message, sender: str | None, recipients: str | Sequence[str] | None, token: str
-) -> _Letter:
+) -> _Envelope:
     if not isinstance(message, Message):
         raise InvalidInput(f"the message must be an EmailMessage, not {type(message).__name__}")
     sender = extract_sender(message) if sender is None else sender
@@ -218,7 +218,7 @@ def _addressed(
         message["Message-ID"] = f"<{token}@{domain}>"
     if "Date" not in message:
         message["Date"] = formatdate(usegmt=True)
-    return _Letter(message, sender, list(dict.fromkeys(map(parse_address, named))))
+    return _Envelope(message, sender, list(dict.fromkeys(map(parse_address, named))))
 
 
 def _whole(text: str | AddressHeader, what: str) -> AddressHeader:
@@ -231,22 +231,22 @@ def _whole(text: str | AddressHeader, what: str) -> AddressHeader:
     return cast(AddressHeader, header)
 
 
-async def _begin(client: aiosmtplib.SMTP, letter: _Letter) -> bytes:
+async def _begin(client: aiosmtplib.SMTP, envelope: _Envelope) -> bytes:
     """Name the sender, and give the message in a form that this server takes."""
     if client.is_ehlo_or_helo_needed:
         try:
             await client.ehlo()
         except aiosmtplib.SMTPHeloError:
             await client.helo()
-    utf8 = not all(address.isascii() for address in [letter.sender, *letter.recipients])
+    utf8 = not all(address.isascii() for address in [envelope.sender, *envelope.recipients])
     if utf8 and not client.supports_extension("smtputf8"):
         raise InvalidInput("an address is not ASCII, and the server lacks SMTPUTF8")
     eight_bit = client.supports_extension("8bitmime")
-    text = flatten_message(letter.message, utf8=utf8, cte_type="8bit" if eight_bit else "7bit")
+    text = flatten_message(envelope.message, utf8=utf8, cte_type="8bit" if eight_bit else "7bit")
     options = ["SMTPUTF8"] * utf8 + ["BODY=8BITMIME"] * eight_bit
     if client.supports_extension("size"):
         options.append(f"SIZE={len(text)}")
-    await client.mail(letter.sender, options=options, encoding="utf-8")
+    await client.mail(envelope.sender, options=options, encoding="utf-8")
     return text
 
 
@@ -289,7 +289,10 @@ async def _note_refusals(ctx: Context, refused: dict[str, str]) -> None:
 
 
 async def _send_text(client: aiosmtplib.SMTP, text: bytes) -> None:
-    """All but the final dot. The library's `data()` would not tell on which side of it it broke."""
+    """Send all but the final dot, which commits the message.
+
+    The library's `data()` sends both, so its errors do not tell whether the dot had been sent.
+    """
     reply = await client.execute_command(b"DATA")
     if reply.code != aiosmtplib.SMTPStatus.start_input:
         raise aiosmtplib.SMTPDataError(reply.code, reply.message)
@@ -322,5 +325,5 @@ def _not_sent(call: Call, error: Exception) -> Exception:
         why = f"not sent: {error.code} {error.message}"
         return call.refused(why, error.code) if error.code >= 500 else call.retry(why)
     why = f"not sent: {cause_of(error)}"
-    passing = isinstance(error, OSError | Unavailable | ShuttingDown)
-    return call.retry(why) if passing else call.refused(why)
+    transient = isinstance(error, OSError | Unavailable | ShuttingDown)
+    return call.retry(why) if transient else call.refused(why)

@@ -96,7 +96,7 @@ class Wire:
                 return await self._read(answer)
         except Exception as error:
             cause = _cause(error)
-            passing = isinstance(error, _Broken | OSError | aiohttp.ClientConnectionError)
+            transient = isinstance(error, _Broken | OSError | aiohttp.ClientConnectionError)
         # Raised out here, so that aiohttp's error and its URL are not even the context.
         if progress.head is not None and progress.head.status >= 400:
             return progress.head  # the status is the answer; only its explanation is lost
@@ -104,7 +104,7 @@ class Wire:
             raise call.unknown(f"{progress.head.status}, but the body was not read: {cause}")
         if progress.connected:
             raise call.unknown(f"no answer: {cause}")
-        if passing:
+        if transient:
             raise call.retry(f"never connected: {cause}")
         raise call.refused(f"not sent: {cause}")
 

@@ -25,9 +25,8 @@ class FreshConnections:
 
     async def __aexit__(self, *exception: Any) -> None:
         try:
-            if (
-                self._context in SyncToAsync.context_to_thread_executor
-            ):  # it has been given a thread
+            has_a_thread = self._context in SyncToAsync.context_to_thread_executor
+            if has_a_thread:
                 await sync_to_async(self._end_thread)()
         finally:
             await self._context.__aexit__(*exception)  # type: ignore[no-untyped-call]

@@ -76,7 +76,7 @@ class Watch:
             await self._pause(group, seconds or 0.0)
 
     async def _pause(self, group: PeerGroup, seconds: float) -> None:
-        """In short steps, as a new setting or epoch must not wait out a long failover time."""
+        """Sleep in short steps, so that a new setting or epoch is noticed at once."""
         ledger, readiness = self._engine.ledger, self._readiness
         ends_at = self._now() + _PAUSE_SHARE * seconds
         await asyncio.sleep(_SHORT_PAUSE_SECONDS)
@@ -185,10 +185,11 @@ class Watch:
 
     def _should_promote(self, group: PeerGroup, seconds: float) -> bool:
         if self._was_receiving:
-            return group.epoch == 0  # which all begin with, so it decides no tie
+            # Every machine begins at epoch 0, so a receiver needs a higher one to outrank the rest.
+            return group.epoch == 0
         if self._now() - self._receiver_heard_at < seconds:
             return False
-        # Of the standbys that hear each other only one goes: that which received longest ago.
+        # Of the standbys that hear each other, only the one with the lowest epoch promotes itself.
         rivals = [
             (self._latest[name].epoch, group.trusted[name].public_key)
             for name, at in self._heard_at.items()

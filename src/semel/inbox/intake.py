@@ -128,7 +128,7 @@ class Inbox:
     def _with_topic(self, message: Message, choose: Topic) -> Message:
         try:
             return dataclasses.replace(message, topic=as_name(choose(message)))
-        except Exception:  # refusing the message for this could lose it
+        except Exception:  # refusing the message could lose it, so keep its own topic
             log.exception("inbox %s: topic= failed for %r, so is ignored", self.name, message.id)
             return message
 

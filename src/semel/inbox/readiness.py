@@ -35,7 +35,7 @@ class Readiness:
         return not self.caught_up or self.was_away(seconds)
 
     def holds(self, action: Definition) -> bool:
-        """Any action may be a reply. Our own markers go out meanwhile."""
+        """While catching up, hold every action but the markers, as any other may be a reply."""
         return action.name != markers.ACTION and self.is_catching_up(self._binding.current())
 
 

@@ -82,7 +82,7 @@ class Batch(BaseModel):
     app: Name
     epoch: Epoch
     markers: Annotated[list[Marker], Field(max_length=BATCH_MARKERS)]
-    demoted: bool = True  # an older release does not say, and so wins no tie
+    demoted: bool = True  # an older release omits this, and then loses a tie of epochs
     question: status.Question | None = None
 
 
@@ -193,7 +193,7 @@ def _apply_to_existing(
         # The peer has settled its doubt, and only now sends what the reply said.
         facts.door[markers.RECEIVED] = [*received, [peer, marker.state]]
         return "settled"
-    # The doubt of a reply that resends is no conflict: the peer has done the resending.
+    # An action that resends allows a repeat after a doubt, so its doubt here is not a conflict.
     has_acted = record.state == State.SUCCEEDED or (facts.doubts and not record.terms.resend)
     if record.live or has_acted:
         facts.door[markers.RECEIVED] = [*received, [peer, marker.state]]

@@ -86,7 +86,7 @@ async def add(engine: Engine, name: str, address: str, key: str) -> None:
         epoch = next((p.epoch for p in peer_group.peers if p.name == name), 0)
         await peers.save(session.tx, peer._replace(epoch=epoch))
         if peer.public_key not in (p.public_key for p in peer_group.trusted.values()):
-            await peers.drop_claim(session.tx, name)  # or a new key could turn an old tie round
+            await peers.drop_claim(session.tx, name)  # keys break ties, and this key is new
         if peer_group.epoch:
             await epochs.announce(session, app, [name])
 

@@ -39,7 +39,7 @@ class Status(_OnTheWire):
     receiving: bool  # and it has a live worker
     candidate: bool  # it would promote itself
     flushed: bool  # the asker has been sent every marker up to the question
-    busy: int  # with so many of the asker's unfinished messages
+    busy: int  # how many of the asker's unfinished messages are unfinished here too
 
 
 async def answer(engine: Engine, asker: str, question: Question) -> tuple[str, str]:
@@ -62,7 +62,8 @@ async def answer(engine: Engine, asker: str, question: Question) -> tuple[str, s
         with contextlib.suppress(Undelivered, TimeoutError):
             async with asyncio.timeout(min(question.flush_seconds, _LONGEST_FLUSH_SECONDS)):
                 flushed = not await sending.send_batch(engine, asker)
-    # Of two that return at once with the same message, the receiver goes first.
+    # Two machines that return at once with the same message would each wait for the other. So
+    # while it catches up, only the receiver reports itself busy.
     goes_first = receives or not readiness.is_catching_up(engine)
     text = Status(
         nonce=question.nonce,

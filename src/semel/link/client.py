@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from semel.modules.module import Module
     from semel.resources.model import Resource
 
-# Each attempt notes the boot that it sends to, so that an operator can see all that were asked.
+# A boot is one life of the target's process. Each attempt notes the boot that it sends to, under
+# this prefix and its number, so that a repeat can go to the same one and an operator can see them.
 _AIM = "bootId@"
 _BUSY_WAIT_SECONDS = 1.0
 _URL_VARIABLE = "SEMEL_LINK_URL"
@@ -197,7 +198,10 @@ class Link:
 
 
 async def _note_if_current(ctx: Context, notes: dict[str, str]) -> bool:
-    """A later attempt may have acted at another boot, whose key would not stop this one."""
+    """False if this attempt was given up. It must then not send.
+
+    A later attempt may have acted at another boot, and boots do not share their keys.
+    """
     if noted := await context_state(ctx).own_attempt("note").note_if_current(notes):
         context_state(ctx).notes = ctx.notes | notes
     return noted

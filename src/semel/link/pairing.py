@@ -86,7 +86,7 @@ class Pairing:
             why = str(error)
         finally:
             self._connections.discard(writer)
-            self._part(writer, why)
+            self._end_connection(writer, why)
 
     def _pair(self, hello: Frame, writer: asyncio.StreamWriter) -> None:
         ours = {"protocol": protocol.PROTOCOL}
@@ -118,7 +118,7 @@ class Pairing:
         else:
             log.warning("ignored a frame that is neither a reply nor an event: %.80r", kind)
 
-    def _part(self, writer: asyncio.StreamWriter, why: str) -> None:
+    def _end_connection(self, writer: asyncio.StreamWriter, why: str) -> None:
         if why != self._last_logged:  # a rejected bridge keeps dialling
             log.warning("a bridge's connection ended: %r", why)
         self._last_logged = why

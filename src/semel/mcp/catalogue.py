@@ -70,7 +70,7 @@ def _tool(name: str, action: Definition, key: str) -> Tool:
         output_schema=SCHEMA,
         annotations=ToolAnnotations(
             read_only_hint=False,
-            destructive_hint=risk != "notify",  # false promises that it only adds
+            destructive_hint=risk != "notify",  # False would promise that it only adds
             idempotent_hint=True,  # true for equal arguments, as the key is one of them
             open_world_hint=True,
         ),

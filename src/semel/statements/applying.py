@@ -124,7 +124,10 @@ class Application:
         reports.listed(record, match.generation, result, why, self._by, session.now)
 
     async def _is_news(self, session: Session, record: Record, match: Match) -> bool:
-        """A conflict is flagged once. The flag asks for the person, so this finding need not."""
+        """Whether this conflict is new. A finding records it, so that it is flagged only once.
+
+        The finding is entered as dismissed, because the conflict itself asks for a person.
+        """
         item = Item(record.id, None, None, match.place, match.reference, "It was ruled out.")
         finding = self._finding(session, "contradicted", item, match.generation)
         closed = finding._replace(dismissed_at=session.now, note="It is flagged as a conflict.")

@@ -178,20 +178,20 @@ def _match_piece(found: Comparison, piece: list[Entry]) -> None:
     scratch = found.scratch
     candidates = [references.candidates(entry.reference) for entry in piece]
     known = scratch.tokens_among(set().union(*candidates))
-    matches, strangers = [], []
+    matches, unmatched = [], []
     for entry, tokens in zip(piece, candidates, strict=True):
         held = [known[token] for token in tokens if token in known]
         matches += [(token.seq, _match(found.action, entry, token)) for token in held]
         if not held:
-            strangers.append(entry)
-    for entry in strangers:
+            unmatched.append(entry)
+    for entry in unmatched:
         if pieces := references.candidates(entry.reference, references.HALF_CHARS):
             part = Match(entry.place, _shown(entry), None, entry.status, {}, None, None)
             matches += [(seq, part) for seq in set(scratch.halves_among(pieces).values())]
     scratch.add_matches(matches)
     scratch.add_items(
         ("unknown", None, Item(None, None, None, entry.place, _shown(entry), _about(entry)))
-        for entry in strangers
+        for entry in unmatched
         if entry.status in (Status.BOOKED, Status.REVERSED)
     )
 
@@ -237,7 +237,7 @@ async def _period(found: Comparison, lag: float) -> Period:
 
 def _why_the_wrong_file(found: Comparison) -> str | None:
     spans, count = found.period.spans, found.scratch.count_succeeded
-    # With no match at all, even the commands that might have been booked later speak against it.
+    # If nothing matches, also count the commands that might have been booked after its period.
     lag = found.period.lag if found.scratch.has_matches() else 0.0
     counts = [count(span.start, span.end - lag) for span in spans]
     covered = sum(total for total, _ in counts)
@@ -250,7 +250,7 @@ def _why_the_wrong_file(found: Comparison) -> str | None:
 
 
 def _lacks_most(found: Comparison) -> bool:
-    """As one page of an export does, or a statement that books most transfers as one sum."""
+    """Whether it lacks most of the commands that succeeded, as one page of an export would."""
     spans, lag = found.period.spans, found.period.lag
     counts = [found.scratch.count_succeeded(span.start, span.end - lag) for span in spans]
     return 2 * sum(matched for _, matched in counts) < sum(total for total, _ in counts)

@@ -52,7 +52,7 @@ def common(first: Iterable[Span], second: Iterable[Span]) -> list[Span]:
 
 @dataclass
 class Statement:
-    """A reader learns the rest as it goes, so they are complete only once `entries` has ended."""
+    """A reader fills the other fields in as it goes. They are complete once `entries` ends."""
 
     name: str
     entries: Iterable[Entry] | AsyncIterable[Entry] = ()

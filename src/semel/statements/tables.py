@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from semel.kernel import Batch, Tx
 
 OPEN = "FROM semel_findings /*by semel_open_findings*/ WHERE dismissed_at IS NULL AND app = ?"
-# Begins an id that is made from a command's arguments, which could be guessed from it.
+# Marks an id that is a hash of a command's arguments. They could be guessed from it, so erasing the
+# command replaces the id.
 OF_VALUES = "v"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from semel.statements.formats.files import Files
 
-# The gap is for what becomes of them, which the person chooses.
+# The `{}` is filled with "stop" or "try again", as the person chooses.
 MEANINGS = {
     "happened": "in doubt, and on the statement: they succeed",
     "did_not_happen": "in doubt, and not on a statement that covers them: they {}",

@@ -26,7 +26,7 @@ from semel.testing import judging
 from semel.testing.faults import Effects, Faults, Point, spoken
 from semel.testing.judging import Finding
 from semel.testing.replies import LostReply, made
-from semel.testing.trials import Outcome, Trial
+from semel.testing.trials import Trial, TrialResult
 
 MOST_POINTS = 5_000
 _MISTAKES_SHOWN = 5
@@ -132,7 +132,7 @@ def _without_logging() -> Iterator[None]:
 @dataclass
 class _Mistake:
     finding: Finding  # the first, and the run that showed it
-    run: Outcome
+    run: TrialResult
     points: list[str]
 
 
@@ -184,7 +184,7 @@ class _CrashTest:
 
     async def _trial(
         self, aim: Point | None, *, counts_every_round: bool = False
-    ) -> tuple[Outcome, Faults]:
+    ) -> tuple[TrialResult, Faults]:
         if self._reset is not None and inspect.isawaitable(resetting := self._reset()):
             await resetting
         faults = Faults(self._count, self._errors, aim, counts_every_round=counts_every_round)
@@ -203,7 +203,7 @@ class _CrashTest:
             )
         return +Counter({str(kind): int(count) for kind, count in counts.items()})
 
-    def _require_a_baseline(self, first: Outcome, second: Outcome, points: int) -> None:
+    def _require_a_baseline(self, first: TrialResult, second: TrialResult, points: int) -> None:
         name = self._action.name
         if not first.total:
             raise InvalidInput(
@@ -221,7 +221,7 @@ class _CrashTest:
                 "give it a smaller job"
             )
 
-    def _judge(self, run: Outcome, normal: Outcome | None, point: str) -> bool:
+    def _judge(self, run: TrialResult, normal: TrialResult | None, point: str) -> bool:
         found = judging.findings(run, normal)
         for finding in found:
             fresh = _Mistake(finding, run, [])

@@ -140,7 +140,7 @@ class _Watch:
             self._end()
 
     def _end(self) -> None:
-        if not self._is_workflow:  # whose children have run meanwhile
+        if not self._is_workflow:  # a workflow's count would include its children's effects
             self._faults.effects[self._id] = effects = self._faults.count() - self._before
             self._faults.missed_an_effect |= bool(effects) and self._uncounted
         self._may_crash("after the handler ends, before its outcome is recorded")

@@ -13,7 +13,8 @@ from semel.host import Host
 from semel.runtime.attempt import Attempt
 from semel.runtime.context import Context, context_state
 
-# How far the clock skips for a caller who set no limit. A schedule would carry it on for ever.
+# How far the clock skips for a caller who set no limit. Without one, a schedule's next tick would
+# always be a reason to skip further.
 _LONGEST_WAIT_SECONDS = 366 * 86_400.0
 
 serving: ContextVar[Context | None] = ContextVar("semel_serving", default=None)

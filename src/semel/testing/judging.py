@@ -10,7 +10,7 @@ from semel.core.command import Attempt, Command, record_of
 from semel.core.identity import HOOK_PREFIX, UNDO_PREFIX
 from semel.core.rule import State
 from semel.testing.faults import Effects
-from semel.testing.trials import Outcome
+from semel.testing.trials import TrialResult
 
 _NOT_IDEMPOTENT = (
     "{action} is declared idempotent, but the target acted on the repeat. Give the target "
@@ -61,7 +61,7 @@ class Finding(NamedTuple):
     advice: str
 
 
-def findings(run: Outcome, normal: Outcome | None) -> list[Finding]:
+def findings(run: TrialResult, normal: TrialResult | None) -> list[Finding]:
     """`normal` is a run that no fault struck. It is None while that run itself is judged."""
     expected = {_name(c, normal): _effects_of(c, normal) for c in normal.commands} if normal else {}
     done = {_name(c, normal) for c in normal.commands if _has_succeeded(c)} if normal else set()
@@ -74,7 +74,7 @@ def findings(run: Outcome, normal: Outcome | None) -> list[Finding]:
     return found or (list(_of_whole(run, normal)) if normal else [])
 
 
-def _name(command: Command, run: Outcome) -> tuple[str, str]:
+def _name(command: Command, run: TrialResult) -> tuple[str, str]:
     return command.action, command.key.replace(run.key, "\0")
 
 
@@ -82,11 +82,11 @@ def _has_succeeded(command: Command) -> bool:
     return command.state == State.SUCCEEDED
 
 
-def _effects_of(command: Command, run: Outcome) -> Effects:
+def _effects_of(command: Command, run: TrialResult) -> Effects:
     return sum((n for (id, _), n in run.by_attempt.items() if id == command.id), Counter())
 
 
-def _of_command(command: Command, run: Outcome, expected: Effects | None) -> Iterator[Finding]:
+def _of_command(command: Command, run: TrialResult, expected: Effects | None) -> Iterator[Finding]:
     if record_of(command).terms.workflow:
         return
     acted = [a for a in command.attempts if run.by_attempt.get((command.id, a.number))]
@@ -107,12 +107,12 @@ def _of_command(command: Command, run: Outcome, expected: Effects | None) -> Ite
         yield Finding("lie", what, advice.format(action=who))
 
 
-def _acted_alike(command: Command, acted: list[Attempt], run: Outcome) -> bool:
+def _acted_alike(command: Command, acted: list[Attempt], run: TrialResult) -> bool:
     kinds = [kind for attempt in acted for kind in run.by_attempt[command.id, attempt.number]]
     return len(kinds) > len(set(kinds)) and not command.resent
 
 
-def _resent(command: Command, run: Outcome) -> Effects:
+def _resent(command: Command, run: TrialResult) -> Effects:
     """The repeats that `doubt="resend"` allows: all but the most that any one attempt did."""
     if not command.resent:
         return Counter()
@@ -137,7 +137,7 @@ def _why_repeated(command: Command, acted: list[Attempt]) -> str:
     return _NOT_IDEMPOTENT if len(acted) > 1 else _TWICE_IN_ONE
 
 
-def _of_whole(run: Outcome, normal: Outcome) -> Iterator[Finding]:
+def _of_whole(run: TrialResult, normal: TrialResult) -> Iterator[Finding]:
     """Findings about the run as a whole. After a child has failed, its effects may differ."""
     root, usual = run.commands[0], normal.commands[0]
     if _setbacks(run) != _setbacks(normal):
@@ -153,7 +153,7 @@ def _of_whole(run: Outcome, normal: Outcome) -> Iterator[Finding]:
         yield Finding("lie", what + spoken(expected), _UNSTEADY)
 
 
-def _setbacks(run: Outcome) -> set[tuple[str, str]]:
+def _setbacks(run: TrialResult) -> set[tuple[str, str]]:
     return {
         _name(command, run)
         for command in run.commands
@@ -162,7 +162,7 @@ def _setbacks(run: Outcome) -> set[tuple[str, str]]:
     }
 
 
-def _without_hooks(run: Outcome) -> Effects:
+def _without_hooks(run: TrialResult) -> Effects:
     """Leave out the effects of hooks: a doubt fires hooks that a run with no fault does not."""
     own = {run.commands[0].id}
     for command in run.commands:
@@ -179,7 +179,7 @@ def spoken(effects: Effects) -> str:
     return ", ".join(f"{kind}: {count}" for kind, count in sorted(effects.items()))
 
 
-def story(run: Outcome) -> Iterator[str]:
+def story(run: TrialResult) -> Iterator[str]:
     """Each command's attempts, as the ledger has them and as the target saw them."""
     for command in run.commands:
         reason = f" ({command.reason})" if command.reason and not _has_succeeded(command) else ""

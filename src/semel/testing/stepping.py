@@ -33,7 +33,7 @@ class Stepper:
         self._committed = Wakeup()
         self._caller_waits = Wakeup()
         commands.on_commit(engine, self._hear_of_commit)
-        # Callers must not begin their own commands: the host would not see them wait.
+        # A caller that began its own command would not be seen to wait, so no time would pass.
         self.worker.reserve_for_caller = lambda action: False  # type: ignore[method-assign]
 
     def _hear_of_commit(self, written: Collection[Record], ops: int) -> None:

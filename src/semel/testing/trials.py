@@ -39,7 +39,7 @@ _CHECKING_SECONDS = 300.0
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     key: str
     commands: list[Command]  # in order of acceptance, so the one under test is the first
     total: Effects
@@ -60,7 +60,9 @@ class Trial:
         self._binding = binding_of_action(action)
         self._host = _OnlyWorker()
 
-    async def run(self, key: str, args: Mapping[str, Any], signals: Mapping[str, Any]) -> Outcome:
+    async def run(
+        self, key: str, args: Mapping[str, Any], signals: Mapping[str, Any]
+    ) -> TrialResult:
         faults, before = self._faults, self._faults.count()
         first, second = self._folder / "first.db", self._folder / "second.db"
         with self._watched():
@@ -76,7 +78,7 @@ class Trial:
                 async with self._opened(second) as clock:
                     commands = await self._play_out(stepper_of(clock))
         faults.clear_away()
-        return Outcome(key, commands, faults.count() - before, faults.effects)
+        return TrialResult(key, commands, faults.count() - before, faults.effects)
 
     def _opened(self, ledger: Path) -> Sandbox:
         return Sandbox(self._binding, self._deps, f"sqlite:///{ledger}", self._host)

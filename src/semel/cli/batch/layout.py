@@ -93,14 +93,14 @@ class Layout:
             )
         used = {*self.places.values(), *self.key_places, *self._subject_places}
         self.unused = [name for index, name in enumerate(row.names) if name and index not in used]
-        # JSON values have types of their own, so only a factor makes one need converting.
+        # JSON values have types of their own, so they are converted only to apply a factor.
         self.converters = {
             name: converter
             for name in self.places
             if (source := sources.get(name, Source(name))).factor or not row.is_json
             if (converter := converter_for(name, arguments.annotations[name], source, locale))
         }
-        # An amount may be a part of the key, but never the whole of it.
+        # The columns that a row of totals might add up. An id, or the whole key, is no amount.
         self._amounts = {
             name
             for name, i in self.places.items()

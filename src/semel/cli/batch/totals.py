@@ -1,4 +1,4 @@
-"""Noticing a last row that is the sum of the others, and so is no payment."""
+"""Noticing a last row that is the sum of the others, and so must not run as a command."""
 
 from __future__ import annotations
 

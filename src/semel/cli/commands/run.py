@@ -18,8 +18,8 @@ from semel.cli.batch.progress import progress_bar
 from semel.cli.batch.report import RunReport
 from semel.cli.batch.runner import Runner
 from semel.cli.batch.spool import Spool
+from semel.cli.batch.stored_lookalikes import refuse_stored_lookalikes
 from semel.cli.batch.survey import Survey, hasten_doubts, survey
-from semel.cli.batch.twins import refuse_twins
 from semel.cli.batch.validation import Validation
 from semel.cli.exiting import (
     app_prints_to_stderr,
@@ -117,7 +117,7 @@ def _prepare(
         require_room(choices.out, spool.count)
     found = asyncio.run(survey(url, app.name, action, spool))
     if found.exists and found.new:
-        asyncio.run(refuse_twins(url, app.name, action, spool, file.key.prefix))
+        asyncio.run(refuse_stored_lookalikes(url, app.name, action, spool, file.key.prefix))
     _describe(found, spool, file, choices)
     new = found.new if choices.limit is None else min(found.new, choices.limit)
     count = new + found.unfinished

@@ -60,7 +60,7 @@ def addressed(
     now: float,
     new_id: Callable[[], str],
 ) -> list[Record]:
-    """A command for each peer. With no marker, it only makes a batch go, which has the epoch."""
+    """A command for each peer. One with no marker sends an empty batch, to announce our epoch."""
     records = []
     for peer in peers:
         command, args = new_id(), Payload(json.dumps({"peer": peer, "marker": marker}))

@@ -60,8 +60,8 @@ class Offer:
         names, schema = self.schema.names, self.tool.input_schema
         # A server may ignore an argument that it does not know, and two calls would be one work.
         if names and not (schema.get("additionalProperties") or schema.get("patternProperties")):
-            for stranger in given.keys() - names:
-                raise InvalidInput(no_such("argument", stranger, names))
+            for unknown in given.keys() - names:
+                raise InvalidInput(no_such("argument", unknown, names))
         values = {name: self.schema.member(name).read(value) for name, value in given.items()}
         with contextlib.suppress(Unresolvable, RecursionError):
             for error in self._validator.iter_errors(values) if self._validator else ():
@@ -98,5 +98,5 @@ def require_fit(file: File, offers: Mapping[str, Offer]) -> None:
             raise file.fault(("tools", name), no_such("tool", name, offers))
         known, priced_by = offers[name].schema.names, [path[0] for path in tool.priced_by.values()]
         for option, arguments in (("same", tool.same or ()), ("cost", priced_by)):
-            for stranger in (argument for argument in arguments if known and argument not in known):
-                raise file.fault(("tools", name, option), no_such("argument", stranger, known))
+            for unknown in (argument for argument in arguments if known and argument not in known):
+                raise file.fault(("tools", name, option), no_such("argument", unknown, known))

@@ -19,7 +19,7 @@ from semel.mcp import answers
 from semel.mcp.gateway import offering
 from semel.mcp.gateway.calls import Calls
 from semel.mcp.gateway.offering import Offer
-from semel.mcp.gateway.passing import Passage
+from semel.mcp.gateway.passthrough import PassThrough
 from semel.mcp.gateway.settings import File
 from semel.mcp.gateway.upstream import Upstream
 from semel.mcp.tools import MOST_CALLS, Context
@@ -45,7 +45,8 @@ class Gateway:
         self._clashes: list[str] = []
         self._bus = InMemorySubscriptionBus()
         self._listeners = ListenHandler(self._bus)
-        self._older_client: ServerSession | None = None  # over stdio; it is told without asking
+        # A stdio client of an older protocol is sent changes without subscribing to them.
+        self._older_client: ServerSession | None = None
         self._under_way: set[asyncio.Task[types.CallToolResult]] = set()
         self._has_started = False
 
@@ -86,7 +87,7 @@ class Gateway:
             on_list_tools=self._list_tools,
             on_call_tool=call,
             on_subscriptions_listen=self._listeners,
-            **Passage(self._servers).handlers(),
+            **PassThrough(self._servers).handlers(),
         )
 
     async def _list_tools(self, ctx: Context, params: object) -> types.ListToolsResult:

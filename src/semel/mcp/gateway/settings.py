@@ -55,7 +55,7 @@ class _Part(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_strangers(cls, given: Any) -> Any:
+    def _refuse_unknown_options(cls, given: Any) -> Any:
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for name in given if isinstance(given, dict) else ():
             if name not in known:

@@ -82,7 +82,7 @@ class Upstream:
 
     @contextlib.asynccontextmanager
     async def kept(self) -> AsyncIterator[None]:
-        """Only the first start must succeed."""
+        """Keep the server connected. Only a failure of its first start is raised."""
         started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         keeping = asyncio.create_task(self._keep(started))
         try:
@@ -218,7 +218,7 @@ class Upstream:
             raise
 
     async def _is_lost(self, session: ClientSession) -> bool:
-        """No code tells: servers use those of a lost session for their tools' own errors too.
+        """Probe the session, as servers use the same error codes for it and for their tools.
 
         Ending a sound session would put its other calls in doubt.
         """

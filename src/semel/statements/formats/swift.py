@@ -24,9 +24,8 @@ _END = re.compile(r"-(\}.*|XXX)?\s*", re.DOTALL)
 _SUBFIELD = re.compile(r"\?([0-9]{2})")
 _PURPOSE = re.compile("2[0-9]|6[0-5]")
 _RETURN = re.compile(r"/RTRN/|^(109|159|181)\?")
-_BATCH = re.compile(
-    r"19[124-7]\?"
-)  # German banks' codes for a SEPA batch that is booked as one sum
+# German banks' codes for a SEPA batch that is booked as one sum.
+_BATCH = re.compile(r"19[124-7]\?")
 
 
 def is_mt940(copy: Copy) -> bool:

@@ -72,7 +72,7 @@ class Admission:
             task.cancel()
 
     def guard(self, app: ASGIApp) -> ASGIApp:
-        """Older versions of Starlette pass `app` by name."""
+        """The middleware. Its parameter must be called `app`: older Starlettes pass it by name."""
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] != "http" or _is_probe(scope):

@@ -88,7 +88,7 @@ async def _events(
     sent_at = clock()
     ends_at = sent_at + request.app.state.streams.lifetime
     yield _bookmark(feed, retry=_RECONNECT_MS)
-    # The status has been sent, so all that a failure can do is end the stream.
+    # The HTTP status has been sent, so a failure can only end the stream.
     with contextlib.suppress(Unavailable, ShuttingDown):
         while not admission.leaving and clock() < ends_at:
             changes = [

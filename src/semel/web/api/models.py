@@ -17,7 +17,8 @@ WorkerState = Literal["active", "leaving", "left"]
 _ONLY_FOR = {"force": "retry", "args": "retry"}
 _ONLY_FOR |= {"outcome": "resolve", "result": "resolve", "retry": "resolve"}
 
-# These two leave a value spelled as the command line prints it: a time as it is, and 5 not as 5.0.
+# With `datetime` and `float`, pydantic would respell a time, and turn 5 into 5.0. These two keep
+# values as the command line prints them.
 Timestamp = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
 Number = Annotated[int | float, WithJsonSchema({"type": "number"})]
 

@@ -98,7 +98,7 @@ def _answer(
         worker_available=has_worker,
         warning=None if has_worker else warning,
     )
-    if conversations.tool_of(record):  # which no worker runs
+    if conversations.tool_of(record):  # an agent runs its own tools, so it needs no worker
         answer.warning = conversations.WAITS_FOR_ITS_AGENT if record.state in WAITING else None
     if stopping is not None:
         answer.stopped, answer.still_running = stopping.stopped, list(stopping.running)

@@ -10,18 +10,18 @@ from semel.core.rule import State
 from semel.web.console.rendering import Visit
 
 
-class Standing(NamedTuple):
+class Approvers(NamedTuple):
     given: list[tuple[str, Line | None]]  # each name, with its line of the history
     missing: int
     barred: list[str]  # its requesters, if it needs other people than them
 
 
-def standing_of(record: Record) -> Standing | None:
+def approvers_of(record: Record) -> Approvers | None:
     if (approvals := approval.approvals_of(record)) is None:
         return None
     lines = {line.actor: line for line in record.story or () if line.event == "approved"}
     requesters = filter(None, (record.actor, *record.facts.requesters))
-    return Standing(
+    return Approvers(
         [(name, lines.get(name)) for name in approvals.by],
         approvals.missing,
         list(dict.fromkeys(requesters)) if record.facts.people else [],

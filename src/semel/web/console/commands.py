@@ -98,7 +98,7 @@ async def one(visit: Visit) -> Page:
         "timeline": timeline_of(visit.engine.view(record), visit.now),
         "drawing": tree.drawing_of(visit, family),
         "steering": steering.for_tree(visit, family),
-        "approvals": approvals.standing_of(record),
+        "approvals": approvals.approvers_of(record),
         "is_a_call": bool(conversations.tool_of(record)),
         "replays": conversations.replays_of(record),
         "charged": conversations.charged_for([record]),

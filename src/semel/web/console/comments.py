@@ -21,7 +21,7 @@ class Comment(NamedTuple):
 
 
 def comments_in(text: str) -> list[Comment]:
-    """Of YAML that `Source` has read."""
+    """The comments in YAML that `Source` has already found to be valid."""
     from ruamel.yaml import YAML
     from ruamel.yaml.tokens import ScalarToken
 
@@ -80,7 +80,7 @@ def _changed(node: Any, old: Any, new: Any) -> Any:
 
 
 def _rearranged(node: Any, old: list[Any], new: list[Any]) -> Any:
-    """An item that is unchanged is known wherever it has moved, and the rest by their order."""
+    """Match unchanged items by value, wherever they have moved, and the rest by their order."""
     unmatched = {place: _spelled(item) for place, item in enumerate(old)}
     origins: dict[int, int] = {}
     for place, text in enumerate(map(_spelled, new)):

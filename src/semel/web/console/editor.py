@@ -96,14 +96,14 @@ def _edited(visit: Visit, asked: Edit) -> _Edited:
     source, lost = comments.rewritten(source, former, draft)
     if asked.move is None:
         return _Edited(source, spare, (), lost)
-    # In a step of its own, so that each moved part is known by being unchanged.
+    # The move is written after the changes, because comments follow only parts that are unchanged.
     focus = drafts.rearrange(moved := drafts.with_lists(draft), asked.move, asked.at)
     source, also_lost = comments.rewritten(source, draft, moved)
     return _Edited(source, {}, focus, [*lost, *also_lost])
 
 
 def _fit_arguments(visit: Visit, step: Mapping, spare: Mapping) -> Mapping:
-    """Give the step those that its action takes. Returns the rest."""
+    """Give the step the arguments that its action takes, and return the others."""
     action = visit.engine.registry.actions.get(str(step.get("action")))
     taken, known = action.codec.parameters if action else (), spare | (step.get("args") or {})
     for name, value in known.items():

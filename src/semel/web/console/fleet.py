@@ -13,7 +13,7 @@ from semel.web.console.rendering import Page, Visit
 
 RECENT_MESSAGES = 20
 FRESH_SECONDS = 2.0
-# An open page keeps the ledger busy for no more than one part in so many of the time.
+# Between two examinations, rest this many times as long as the last one took.
 _REST_FACTOR = 20
 _LONGEST_GAP_SECONDS = 30.0  # between the refreshes of an open page
 _WORTH_WAITING_SECONDS = 0.5
@@ -44,34 +44,34 @@ class Doctor:
     """The full examination reads every command, so it runs in the background and is cached."""
 
     def __init__(self) -> None:
-        self._taking: asyncio.Task[None] | None = None
-        self._census: tuple[float, Diagnosis] | None = None
+        self._examination: asyncio.Task[None] | None = None
+        self._cached: tuple[float, Diagnosis] | None = None
         self._took = 0.0
 
-    async def _take(self, visit: Visit) -> None:
+    async def _examine(self, visit: Visit) -> None:
         began = time.monotonic()
-        self._census = visit.now, await doctor.examine(visit.engine)
+        self._cached = visit.now, await doctor.examine(visit.engine)
         self._took = time.monotonic() - began
 
     async def page(self, visit: Visit) -> Page:
         fresh = max(FRESH_SECONDS, _REST_FACTOR * self._took)
-        age = visit.now - self._census[0] if self._census else math.inf
-        if not 0 <= age < 2 * fresh + _LONGEST_GAP_SECONDS:  # nobody was looking: it may be untrue
-            self._census, age = None, math.inf
+        age = visit.now - self._cached[0] if self._cached else math.inf
+        if not 0 <= age < 2 * fresh + _LONGEST_GAP_SECONDS:  # too old to show even meanwhile
+            self._cached, age = None, math.inf
         is_wanted = age > fresh or visit.now - age < min(
             visit.asked_number("since") or 0, visit.now
         )
-        if is_wanted and (self._taking is None or self._taking.done()):
-            self._taking = asyncio.create_task(self._take(visit))
+        if is_wanted and (self._examination is None or self._examination.done()):
+            self._examination = asyncio.create_task(self._examine(visit))
             if self._took < _WORTH_WAITING_SECONDS:
-                await asyncio.wait([self._taking], timeout=_WORTH_WAITING_SECONDS)
+                await asyncio.wait([self._examination], timeout=_WORTH_WAITING_SECONDS)
         present = (await doctor.examine(visit.engine, deep=False)).findings
-        taken_at, census = self._census or (None, Diagnosis([]))
+        taken_at, cached = self._cached or (None, Diagnosis([]))
         topics = {finding.topic for finding in present}
         facts = {
-            "report": Diagnosis([*present, *(f for f in census.findings if f.topic not in topics)]),
+            "report": Diagnosis([*present, *(f for f in cached.findings if f.topic not in topics)]),
             "product": ledgers.product(visit.engine),
             "taken_at": taken_at,
-            "is_taking": self._taking is not None and not self._taking.done(),
+            "is_taking": self._examination is not None and not self._examination.done(),
         }
         return Page("doctor.html", "Doctor", facts)

@@ -14,8 +14,8 @@ from semel.operations.counts import Cell, Counts
 from semel.web.console import charts
 from semel.web.console.rendering import Page, Visit
 
-_OURS = "semel."
-_YET_EFFECTS = ("semel.tool:", "semel.undo:")  # of the app's own code
+_BUILT_IN = "semel."
+_RUNS_APP_CODE = ("semel.tool:", "semel.undo:")  # built in, but their effects are the app's
 PATIENCE_SECONDS = 2.0  # for the first count of a window, after which the page says that it counts
 _RARE_COMMANDS = 200  # up to so many, the latencies of an action are all read
 _MOST_RARE_ACTIONS = 50
@@ -75,7 +75,7 @@ def _is_shown(action: str, only: str | None) -> bool:
 
 
 def _is_the_apps(action: str) -> bool:
-    return action.startswith(_YET_EFFECTS) or not action.startswith(_OURS)
+    return action.startswith(_RUNS_APP_CODE) or not action.startswith(_BUILT_IN)
 
 
 def _rare(cells: dict[Cell, int], only: str | None) -> list[str]:
@@ -108,13 +108,13 @@ def _drawn(
     whole, *periods = (charts.Tally() for _ in range(len(starts) + 1))
     names = sorted({*listed, *(cell[1] for cell in cells), *(each.action for each in timings)})
     by_action = {name: charts.Tally() for name in names}
-    rhythm: dict[str, Counter[int]] = defaultdict(Counter)
+    by_period: dict[str, Counter[int]] = defaultdict(Counter)
     for (number, action, state), count in cells.items():
         # One may have been accepted since the page was begun.
         period = min(number - int(starts[0] // window.period_seconds), len(starts) - 1)
         for tally in (whole, periods[period], by_action[action]):
             tally.add(state, count)
-        rhythm[action][period] += count
+        by_period[action][period] += count
     for each in timings:
         for tally in (whole, periods[each.period], by_action[each.action]):
             tally.add_timings(each)
@@ -133,6 +133,7 @@ def _drawn(
         ],
         "lines": {"tail": charts.line(tails, slowest), "median": charts.line(medians, slowest)},
         "by_action": {
-            name: (tally, charts.spark(rhythm[name], len(starts))) for name, tally in busiest_first
+            name: (tally, charts.spark(by_period[name], len(starts)))
+            for name, tally in busiest_first
         },
     }

@@ -34,11 +34,11 @@ def _to_run_late(tick: Record) -> list[Button]:
 
 def _shown(schedule: Json) -> Json:
     lost = schedules.unmended(schedule["missedTicks"])
-    plan = schedule["args"]["plan"] if _is_a_plans(schedule) else None
+    plan = schedule["args"]["plan"] if _starts_a_plan(schedule) else None
     return {**schedule, "lost": lost, "plan": plan, "buttons": _buttons(schedule)}
 
 
-def _is_a_plans(schedule: Json) -> bool:
+def _starts_a_plan(schedule: Json) -> bool:
     return schedule["action"] == "semel.plan" and isinstance(schedule["args"], dict)
 
 
@@ -48,6 +48,6 @@ def _buttons(schedule: Json) -> list[Button]:
     name, is_held = schedule["name"], schedule["state"] == "held"
     ask, route = "release" if is_held else "hold", f"schedules/{quote(name, safe='')}"
     found = [Button(f"{ask}-schedule", ask.capitalize(), name, route, {"held": not is_held})]
-    if not (schedule["workerAvailable"] or _is_a_plans(schedule)):
+    if not (schedule["workerAvailable"] or _starts_a_plan(schedule)):
         found.append(Button("remove", "Remove", name, route, {}, "danger"))
     return found

@@ -59,7 +59,7 @@ def to_interrupt(visit: Visit, record: Record) -> list[Button]:
 
 
 def _interrupt(visit: Visit, record: Record, **guard: int) -> Button:
-    """Progress raises the version, and must not make a stop stale."""
+    """It names no version, as progress raises that and the interrupt would be refused as stale."""
     body = {"action": "cancel-attempt", "command": record.id, "stateVersion": None}
     body_with_order = {**body, "interrupt": True, **guard}
     subject = _named(visit, record)

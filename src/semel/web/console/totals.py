@@ -30,7 +30,7 @@ class _Leaf(NamedTuple):
     name: str
     currency: str
     amount: Decimal | None  # None if it does not read as a number
-    is_declared: bool  # as a number, where other digits may be an account's
+    is_declared: bool  # its type is a number; digits in text may be an account's number
 
 
 def totals_of(commands: Iterable[tuple[str, Json, Any]]) -> list[Total]:

@@ -119,7 +119,7 @@ def _waits(visit: Visit, node: Node, depth: int, path: str) -> Iterator[Row]:
         if asked.kind == "remember":
             began_at = ended_at
         row = Row(f"wait-{path}-{number}", depth, asked.kind, asked.name, began_at, ended_at)
-        row.state, row.outcome = _standing(asked, workflow)
+        row.state, row.outcome = _state_of_wait(asked, workflow)
         row.until = asked.ends_at if asked.ends_at and asked.ends_at > ended_at else None
         if asked.kind == "receive" and asked.answered_at is None:
             row.buttons = steering.to_signal(visit, workflow, asked.name)
@@ -142,7 +142,7 @@ def _open(node: Node) -> list[Asked]:
     return [*(asked for asked in timers if asked.kind == "sleep"), *receives]
 
 
-def _standing(asked: Asked, workflow: Record) -> tuple[str, str]:
+def _state_of_wait(asked: Asked, workflow: Record) -> tuple[str, str]:
     if asked.kind == "remember":
         return "none", "Kept"
     if asked.kind == "sleep" and asked.answered_at is None:

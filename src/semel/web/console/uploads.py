@@ -156,7 +156,7 @@ async def _read_in(thread: Executor, entries: Iterable[T]) -> AsyncIterator[T]:
 
 
 def _digest_of(report: StatementReport) -> str:
-    """Of all that a person decides on. The lists that change no outcome may move meanwhile."""
+    """A digest of what the person approves. It leaves out the lists that change no outcome."""
     digest = hashlib.sha256(json.dumps([report.digest, bool(report.warning)]).encode())
     for name in (name for name in LISTS if name not in ("agreed", "undecided")):
         for item in getattr(report, name):

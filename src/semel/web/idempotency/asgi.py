@@ -169,7 +169,7 @@ class _Exchange:
         if self._body is not None:
             body, self._body = self._body, None
             return {"type": "http.request", "body": body, "more_body": False}
-        # Frameworks stop a handler whose client has left, so that news waits until it has answered.
+        # Frameworks stop a handler whose client has left, so hide that until it has answered.
         if not self._answered:
             self._awaiting_answer = self._awaiting_answer or asyncio.Event()
             await self._awaiting_answer.wait()

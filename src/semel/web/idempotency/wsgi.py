@@ -67,7 +67,7 @@ class IdempotencyWSGIMiddleware:
 
     def _whole_body(self, environ: WSGIEnvironment, headers: Mapping[str, str]) -> bytes | Response:
         declared, limit = declared_length(headers), self._config.max_request_bytes
-        if declared is None:  # only a server that marks the end can be read to it
+        if declared is None:  # reading on would block, unless the server marks the end
             wanted = limit + 1 if environ.get("wsgi.input_terminated") else 0
         else:
             wanted = declared

@@ -9,7 +9,7 @@ import { zoneIsNews } from "./zone.js";
 
 const tellOtherTabs = () => localStorage.setItem("semel-login", Date.now());
 
-/** The response, if it is not the end of the matter. */
+/** Goes on to the next page, or returns the response that refused the login. */
 async function logIn(form, secret) {
   const response = await post("/console/login", JSON.stringify({ secret }));
   if (!response?.ok) return response ?? {};

@@ -7,7 +7,7 @@ import { tick, tickedOffers } from "./ticking.js";
 
 const AT_ONCE = 4;
 const WORST_FIRST = ["unsure", "refused", "stale", "done"];
-const STANDINGS = { held: "held for approval", pending: "waiting to run", running: "running", in_doubt: "in doubt" };
+const STATE_WORDS = { held: "held for approval", pending: "waiting to run", running: "running", in_doubt: "in doubt" };
 const dialog = document.getElementById("ask");
 let openDecision;
 
@@ -175,9 +175,9 @@ async function confirm() {
 }
 
 /** How the commands stand now, where the decision's own name would not say it. */
-function standing(targets) {
+function statesInWords(targets) {
   const answers = targets.filter((t) => t.route === "runner" && t.answer).map((t) => t.answer);
-  const told = Object.entries(STANDINGS).map(([name, words]) => {
+  const told = Object.entries(STATE_WORDS).map(([name, words]) => {
     const count = answers.filter(({ state }) => state === name).length;
     return count && `${targets.length === 1 ? "It is" : count === 1 ? "1 is" : `${count} are`} ${words}.`;
   });
@@ -195,14 +195,14 @@ function conclude({ targets, done }) {
       return location.assign(`${root}/console/plans/${encodeURIComponent(answer.target)}`);
     }
     if (targets[0].route === "signals" && targets[0].wasSentBefore) toast(`The same signal had been sent already, and counts once: ${subject}.`);
-    else toast([`${done}: ${targets.length > 1 ? `all ${targets.length}` : subject}.`, ...standing(targets)].join(" "));
+    else toast([`${done}: ${targets.length > 1 ? `all ${targets.length}` : subject}.`, ...statesInWords(targets)].join(" "));
     return refresh();
   }
   const told = [];
   if (count("unsure")) told.push("What got no answer may have been done. Sending it again is safe: it acts at most once.");
   if (count("refused")) told.push(targets.length > 1 ? `Refused, and left alone: ${count("refused")}.` : "It was refused, for the reason above. Nothing was changed.");
   if (count("stale")) told.push(targets.length > 1 ? `Changed since you saw it, and left alone: ${count("stale")}.` : "It has changed since you saw it, and was left alone.");
-  if (count("done")) told.push(`${done}: ${count("done")} of ${targets.length}.`, ...standing(targets));
+  if (count("done")) told.push(`${done}: ${count("done")} of ${targets.length}.`, ...statesInWords(targets));
   complain(told.join(" "));
   const lines = WORST_FIRST.flatMap((status) => targets.filter((t) => t.status === status).map((t) => t.line));
   part(".subjects").replaceChildren(...lines);

@@ -20,7 +20,7 @@ function morph(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  // An element with an id is only ever itself: a ticked box must not pass to another command.
+  // Elements with ids are matched by id, so that a ticked box never passes to another command.
   const wanted = new Set([...fresh.children].map((child) => child.id));
   for (const child of [...old.children]) if (child.id && !wanted.has(child.id)) child.remove();
   const byId = new Map([...old.children].map((child) => [child.id, child]));

@@ -14,6 +14,6 @@ if (crumb && document.referrer.startsWith(`${location.origin}${root}/console/com
   crumb.search = sessionStorage.getItem("semel-search") ?? "";
 }
 
-// Only one command has a token, so nobody should have to ask again and again to look further.
+// A token matches only one command, so a search for one goes on by itself until it is found.
 const further = document.querySelector("[data-follow]");
 if (further) location.replace(further.href);

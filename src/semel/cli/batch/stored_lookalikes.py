@@ -14,7 +14,9 @@ from semel.runtime.definition import Definition
 from semel.runtime.engine import Engine, open_existing
 
 
-async def refuse_twins(url: str, app: str, action: Definition, spool: Spool, prefix: str) -> None:
+async def refuse_stored_lookalikes(
+    url: str, app: str, action: Definition, spool: Spool, prefix: str
+) -> None:
     """Refuse a file whose new keys look like stored ones. Its keys all begin with `prefix`."""
     faults = []
     async with open_existing(url) as engine:
@@ -30,8 +32,10 @@ async def refuse_twins(url: str, app: str, action: Definition, spool: Spool, pre
             wanted = [each for _, *both in suspects for each in both]
             found = await commands.by_key(engine, app, name, wanted)
             for line, key, form in suspects:
-                if key not in found and (twin := form if form in found else odd.get(form)):
-                    faults.append(plain(f"  line {line}: the key {key!a} is stored as {twin!a}"))
+                if key not in found and (lookalike := form if form in found else odd.get(form)):
+                    faults.append(
+                        plain(f"  line {line}: the key {key!a} is stored as {lookalike!a}")
+                    )
             if len(faults) >= FAULTS_SHOWN:
                 break
     if faults:

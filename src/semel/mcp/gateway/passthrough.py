@@ -12,7 +12,7 @@ from semel.core.errors import Unavailable
 from semel.mcp.gateway.upstream import Upstream, every_page
 
 
-class Passage:
+class PassThrough:
     def __init__(self, servers: Sequence[Upstream]) -> None:
         self._servers = servers
         self._owners: dict[str, Upstream] = {}  # of the resources that were last listed
