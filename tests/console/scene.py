@@ -12,7 +12,7 @@ import semel
 from semel.access import tokens
 from semel.inbox import GitHub, Message, Stripe, signing, standby
 from semel.inbox.door import INBOXES
-from semel.web import serving
+from semel.web import listening, serving
 from tests.support.waiting import eventually, reaches
 
 SALE = """\
@@ -292,11 +292,11 @@ class Shop:
 @contextlib.asynccontextmanager
 async def served(app, *, work=True, hosts=(), prefix=""):
     """The server, with `url` and a token for each role in `tokens`."""
-    with serving.listen("127.0.0.1", 0) as listener:
+    with listening.listen("127.0.0.1", 0) as listener:
         server = serving.HttpServer(app, listener, hosts)
         server._uvicorn.config.root_path = prefix  # which a proxy strips
         async with app.open(work=work):
-            server.engine, server.url = app._binding.engine, serving.address_of(listener)
+            server.engine, server.url = app._binding.engine, listening.address_of(listener)
             server.tokens = {r: await tokens.create(server.engine, r, r) for r in tokens.ROLES}
             await server.start()
             try:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, SecretStr
 
 import semel
 from semel.access import tokens
-from semel.web import serving
+from semel.web import listening, serving
 from tests.server.processes import Program
 
 
@@ -111,8 +111,8 @@ class Api:
 
 @contextlib.asynccontextmanager
 async def _served(app, *, work=True):
-    with serving.listen("127.0.0.1", 0) as listener:
-        url, server = serving.address_of(listener), serving.HttpServer(app, listener)
+    with listening.listen("127.0.0.1", 0) as listener:
+        url, server = listening.address_of(listener), serving.HttpServer(app, listener)
         async with app.open(work=work):
             engine = app._binding.engine
             made = {role: await tokens.create(engine, f"the {role}", role) for role in tokens.ROLES}

@@ -10,7 +10,7 @@ from starlette.applications import Starlette
 
 import semel
 import semel.web
-from semel.web import serving
+from semel.web import listening
 from tests.server.processes import TOKEN, Wire
 from tests.support.waiting import eventually
 
@@ -18,7 +18,7 @@ from tests.support.waiting import eventually
 @contextlib.asynccontextmanager
 async def under_uvicorn(asgi_app, monkeypatch):
     monkeypatch.setenv("SEMEL_TOKEN", TOKEN)
-    with serving.listen("127.0.0.1", 0) as listener:
+    with listening.listen("127.0.0.1", 0) as listener:
         server = uvicorn.Server(uvicorn.Config(asgi_app, log_config=None, ws="none"))
         task = asyncio.create_task(server.serve([listener]))
         await eventually(lambda: server.started)

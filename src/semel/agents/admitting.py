@@ -186,7 +186,7 @@ def _is_closed(record: Record) -> bool:
 
 
 def _is_approved_despite(record: Record, why: str) -> bool:
-    """Whether it was already held for this reason. Any hold also counts for the approval rule."""
+    """Whether it was already held for this reason. Any hold counts for the approval rule."""
     facts = record.facts
     return (
         facts.needs_approval
