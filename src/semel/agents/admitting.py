@@ -153,8 +153,8 @@ class Admission:
     def _decide(self, record: Record, now: float) -> None:
         call, door = self.call, record.facts.door
         asked: list[str] = door.get("asked", [])
-        # A call may be held because an earlier one is in doubt. An approval that the framework asked
-        # for on its own says nothing about that risk, so it counts only for a plain approval rule.
+        # A call may be held because an earlier one is in doubt. An approval that the framework
+        # asked for by itself says nothing of that risk, so it counts only for the approval rule.
         is_ours = call.id in asked or (
             door.get("held_for") == _BY_POLICY and not record.facts.over_budget
         )
