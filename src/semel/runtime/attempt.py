@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("semel")
 
+ENTERED_ONCE = "ctx.irreversible() is for an action's one effect, and entered once"
+
 
 class Interrupted(BaseException):
     """Ends a handler at a point where it is safe to. It is no `Exception`: do not catch it."""
@@ -152,7 +154,7 @@ class Attempt:
 
     async def record_entry(self) -> None:
         if self._entering or self.action.terms.workflow:
-            raise InvalidInput("ctx.irreversible() is for an action's one effect, and entered once")
+            raise InvalidInput(ENTERED_ONCE)
         self._entering = True
         if self.action.terms.prepares and not self.stop_requested:
             op = Change(self.record.id, lambda record, now: attempts.enter(record, self.id, now))

@@ -50,7 +50,7 @@ class Binding:
         self.engine: Engine | None = None
         self.is_open = False
         self.last_url: str | None = None
-        self._was_closed = False
+        self.was_closed = False
         self._lock = threading.Lock()
         _bindings.add(self)
         registry.services[BINDING] = self
@@ -72,7 +72,7 @@ class Binding:
                 return True
             if self.is_open:
                 return False
-            self.engine, self.last_url, self._was_closed = None, None, False
+            self.engine, self.last_url, self.was_closed = None, None, False
         if engine is not None:
             close_lazy(engine)
         return True
@@ -85,9 +85,9 @@ class Binding:
                     self.registry,
                     self.chosen_url(self.last_url),
                     self.host,
-                    create=not self._was_closed,
+                    create=not self.was_closed,
                 )
-                if self._was_closed:
+                if self.was_closed:
                     engine.ledger.close_gate()
                 if self.engine is None:
                     _lazy.add(engine)
@@ -133,9 +133,9 @@ class Binding:
             if self.is_open:
                 raise InvalidInput(f"the app {self.registry.name!r} is already open")
             lazy = self.engine
-            fits = lazy is not None and lazy.url == url and not self._was_closed
+            fits = lazy is not None and lazy.url == url and not self.was_closed
             engine = lazy if lazy is not None and fits else Engine(self.registry, url, self.host)
-            self.engine, self.is_open, self._was_closed, self.last_url = engine, True, False, url
+            self.engine, self.is_open, self.was_closed, self.last_url = engine, True, False, url
         if lazy is not None:
             _lazy.discard(lazy)
             if not fits:
@@ -147,7 +147,7 @@ class Binding:
             await engine.close()
         finally:
             with self._lock:
-                self.engine, self.is_open, self._was_closed = None, False, bool(engine.ledger.id)
+                self.engine, self.is_open, self.was_closed = None, False, bool(engine.ledger.id)
 
     def drop_inherited(self) -> None:
         self._lock = threading.Lock()
@@ -155,7 +155,7 @@ class Binding:
             self.engine.ledger.database.drop_inherited()
             _inherited.append(self.engine)
         # A master process that opened and closed the app still forks children that may submit.
-        self.engine, self.is_open, self._was_closed = None, False, False
+        self.engine, self.is_open, self.was_closed = None, False, False
 
 
 BINDING = ServiceKey[Binding]()

@@ -19,7 +19,7 @@ from semel.host import Host
 from semel.loops import run_inline
 from semel.resources.model import REVERT_PREFIX, Resource
 from semel.runtime.action import Action, binding_of_action, definition_of
-from semel.runtime.attempt import Attempt, Interrupted
+from semel.runtime.attempt import ENTERED_ONCE, Attempt, Interrupted
 from semel.runtime.context import Context, Irreversible, context_state
 from semel.runtime.definition import Definition
 from semel.runtime.journal import Answer, Journal, Question
@@ -113,8 +113,7 @@ class _LoneAttempt(Attempt):
 
     async def record_entry(self) -> None:
         if self.entered or self.action.terms.workflow:
-            self._entering = self.entered
-            await super().record_entry()  # which refuses
+            raise InvalidInput(ENTERED_ONCE)
 
     def step_inside(self) -> None:
         if self.action.terms.prepares and self.stop_requested:

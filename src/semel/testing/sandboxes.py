@@ -76,7 +76,7 @@ class Sandbox:
                 is_open=False,
                 opened=self._opened_again,
                 last_url=None,
-                _was_closed=False,
+                was_closed=False,
             )
             registry.arounds.insert(0, _MARKING)
             try:
