@@ -6,7 +6,7 @@ import socket
 import pytest
 
 import semel
-from semel.inbox import failover, readiness, sending, signing, standby, status
+from semel.inbox import epochs, failover, readiness, sending, signing, standby, status
 from semel.inbox.tables import markers, peers
 from semel.runtime.engine import open_existing
 from tests.inbox.machines import machines
@@ -44,9 +44,13 @@ async def test_a_tie_is_broken_the_same_way_on_both_sides(url, tmp_path, sent):
 
 async def test_a_machine_that_was_demoted_wins_no_tie(pair):
     lesser, greater = sorted(pair, key=lambda machine: machine.key)
-    for machine in pair:
-        await standby.promote(machine.engine)
-    await standby.demote(greater.engine)
+    await standby.promote(lesser.engine)
+
+    # In one commit, or a claim from before the demotion could be on its way, and would count.
+    async def promote_and_demote(session, group):
+        await peers.set_role(session.tx, await epochs.promote(session, group), demoted=True)
+
+    await epochs.change(greater.engine, promote_and_demote)
     async with lesser.serving():
         await greater.flushed()
     assert await receivers(*pair) == [lesser]

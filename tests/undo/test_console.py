@@ -14,7 +14,9 @@ async def test_the_console_shows_approvals_and_failed_undos_and_retries_them(sql
         assert "Approved by bob; 1 more person must." in text_of(page)
         assert (await operator.press(buttons(page, "approve")[0], "a")).is_success
         await shop.undone(order)
-        assert "Undoing what its children did" in await operator.page(f"commands/{order.id}")
+        assert "Undoing has ended, and did not succeed" in await operator.page(
+            f"commands/{order.id}"
+        )
         charge = await shop.app.get(shop.charge, CHARGE)
         assert charge.undo in await operator.page(f"commands/{charge.id}")
         page = await operator.page("")
