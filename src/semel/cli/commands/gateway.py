@@ -60,7 +60,8 @@ def command(
     file = File(path)
     gateway = Gateway(file)
     if check:
-        refuse_options(("http", "host", "port", "actor", "grace"), "has no effect with --check")
+        unused = "http", "host", "port", "actor", "grace", "url"
+        refuse_options(unused, "has no effect with --check")
         return asyncio.run(_check(gateway, set(file.settings.tools)))
     # A client starts it in a folder of its own choice, where a new ledger would remember nothing.
     url = url or os.getenv("SEMEL_URL") or f"sqlite:///{path.absolute().with_name('semel.db')}"

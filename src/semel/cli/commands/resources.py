@@ -31,6 +31,8 @@ def command(
 ) -> None:
     """Show what commands have put up, and what became of it."""
     if revert is not None:
+        if state or run or after:
+            say("--state, --run and --after only filter the list, and not --revert.", err=True)
         ordered = planning.with_plans(app, url, lambda plans: plans.revert(revert, actor=actor))
         if as_json:
             print_json(command_as_json(ordered))
