@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from semel import InvalidInput
 from semel.statements.references import candidates
 from tests.fuzz.files import read_or_refused, read_statement
 from tests.statements.banks import camt, entry, mt940, statement, transfer
@@ -60,6 +61,11 @@ def test_a_statement_that_has_lost_a_part_never_shows_a_payment_to_be_absent(fuz
 def _count(entries):
     """Of the bank's own entries, each of which may have several transfers."""
     return len({each.place.partition(".")[0] for each in entries})
+
+
+def test_an_mt940_total_of_neither_debits_nor_credits_is_refused():
+    with pytest.raises(InvalidInput, match="line 1, or one just below it, is not MT940"):
+        read_statement(mt940(":90L:1EUR1,\n"))
 
 
 def test_a_token_is_found_however_a_bank_has_dressed_it(fuzz):

@@ -101,7 +101,7 @@ class _Message:
     def take(self, line: int, text: str) -> Iterator[Booking]:
         try:
             entries = [entry.data for entry in self._parser.parse(text)]
-        except (RuntimeError, ValueError, ArithmeticError, LookupError, TypeError):
+        except Exception:  # the library has no error of its own, and raises whatever comes
             raise InvalidInput(f"line {line}, or one just below it, is not MT940") from None
         self._parser.transactions = []
         for entry in (entry for entry in entries if "amount" in entry):
