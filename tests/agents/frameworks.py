@@ -34,7 +34,9 @@ class LangChain:
         self.script = script = []
 
         class Scripted(BaseChatModel):
-            _llm_type = "scripted"
+            @property
+            def _llm_type(self):
+                return "scripted"
 
             def bind_tools(self, tools, **_):
                 return self
