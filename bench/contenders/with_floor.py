@@ -101,6 +101,8 @@ def rate(url: str, seconds: float, level: int) -> Figures:
             if callers:
                 await callers.answer()
             done += size
+        for task in callers.tasks if callers else ():
+            task.cancel()
         return done
 
     async def measure() -> Figures:
