@@ -161,15 +161,15 @@ async def test_only_the_peers_own_fresh_status_is_believed(pair, monkeypatch):
         return answers[0]
 
     async def under_another_key(*args):
-        text = (await answer(*args))["status"]
-        return {"status": text, "signature": signing.sign_status(text, signing.new_keys()[0])}
+        text, _ = await answer(*args)
+        return text, signing.sign_status(text, signing.new_keys()[0])
 
     async def of_an_older_release(*args):
-        return {}
+        return None, None
 
     async with b.serving():
         monkeypatch.setattr(status, "answer", remembering)
-        assert (await ask()).receiving and json.loads(answers[0]["status"])["flushed"]
+        assert (await ask()).receiving and json.loads(answers[0][0])["flushed"]
         for wrong in (remembering, under_another_key, of_an_older_release):
             monkeypatch.setattr(status, "answer", wrong)
             with pytest.raises(sending.Undelivered, match="status"):

@@ -90,17 +90,9 @@ class Action(Generic[P, R]):
         subject: str | None = None,
     ) -> Call[P, R]:
         """Name one unit of work. However often it is called, the effect starts at most once."""
+        # By position, as passing a class its arguments by name takes twice as long.
         request = Request(
-            self._definition,
-            key,
-            lane=lane,
-            delay=delay,
-            start_within=start_within,
-            wait=wait,
-            actor=actor,
-            tx=tx,
-            priority=priority,
-            subject=subject,
+            self._definition, key, lane, delay, start_within, wait, actor, tx, priority, subject
         )
         return Call(self._binding, request)
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import functools
 import logging
 import math
 import threading
@@ -192,18 +191,19 @@ class Executor:
     def report(self, attempt: Attempt, news: AttemptResult) -> None:
         """The write is kept up until it is on disk, however long the caller is willing to wait."""
         awaited, news.told = attempt.caller is not None, attempt.told
-        self._write_outcome(attempt, Finish(attempt.record, attempt.id, news, awaited_here=awaited))
+        self._write_outcome(attempt, Finish(attempt.record, attempt.id, news, awaited))
 
     def _write_outcome(self, attempt: Attempt, op: Finish | Change) -> None:
         attempt.reported = True
-        op.caller = attempt.caller
+        op.caller, op.about = attempt.caller, attempt
         try:
-            self.ledger.submit(op, functools.partial(self._written, attempt), self.permit)
+            self.ledger.submit(op, self._written, self.permit)
         except ShuttingDown as error:
             op.error = error
-            self._written(attempt, op)
+            self._written(op)
 
-    def _written(self, attempt: Attempt, op: Finish | Change) -> None:
+    def _written(self, op: Finish | Change) -> None:
+        attempt: Attempt = op.about
         if op.error is not None and not attempt.abandoned:
             attempt.log(logging.ERROR, f"ended, but its outcome could not be recorded: {op.error}")
         if attempt.span is not None:

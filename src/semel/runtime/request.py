@@ -32,20 +32,10 @@ def timestamp(date: datetime, what: str) -> float:
 class Request:
     """The options of `once`, checked."""
 
-    delay = 0.0
-    not_before: float | None = None
-    start_within: float | None = None
-    wait: float | None = None
-    priority: int | None = None
-    subject: str | None = None
-    door: dict[str, Any] | None = None
-    caps: dict[str, Cap] | None = None
-
     def __init__(
         self,
         action: Definition,
         key: str,
-        *,
         lane: str | None = None,
         delay: Duration | datetime | None = None,
         start_within: Duration | None = None,
@@ -60,18 +50,20 @@ class Request:
         self.tx = tx
         self.lane = None if lane is None else checked_name(lane, "lane")
         self.actor = None if actor is None else checked_name(actor, "actor")
+        self.delay = 0.0
+        self.not_before: float | None = None
         if isinstance(delay, datetime):
             self.not_before = timestamp(delay, "delay")
         elif delay is not None:
             self.delay = seconds(delay, "delay")
+        self.start_within: float | None = None
         if start_within is not None:
             self.start_within = seconds(start_within, "start_within", positive=True)
-        if wait is not None:
-            self.wait = seconds(wait, "wait")
-        if subject is not None:
-            self.subject = checked_name(subject, "subject")
-        if priority is not None:
-            self.priority = checked_priority(priority)
+        self.wait = None if wait is None else seconds(wait, "wait")
+        self.subject = None if subject is None else checked_name(subject, "subject")
+        self.priority = None if priority is None else checked_priority(priority)
+        self.door: dict[str, Any] | None = None
+        self.caps: dict[str, Cap] | None = None
 
     def encode(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Payload, dict[str, Any]]:
         codec = self.action.codec
@@ -90,10 +82,8 @@ class Request:
             self.delay,
             self.not_before,
             self.start_within,
-            door=self.door,
-            priority=self.priority,
-            subject=self.subject,
         )
+        draft.door, draft.priority, draft.subject = self.door, self.priority, self.subject
         if app.ledger.policy.keys:
             app.ledger.refuse_work_without_keys()
         if self.action.per:

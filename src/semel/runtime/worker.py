@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import functools
 from typing import Any
 
 from semel.core.attempts import was_begun
@@ -99,22 +98,16 @@ class Worker(Executor):
         """One write for both, in a reserved slot. Cancelling the future stops nothing."""
         op = Accept(draft, self.lease.id)
         op.caller = caller = self.loop.create_future()
-        accepted = functools.partial(self._accepted, action, values, caller, until_done)
+        op.about = action, values, caller, until_done
         try:
-            self.ledger.submit(op, accepted)
+            self.ledger.submit(op, self._accepted)
         except Error:
             self.unreserve(action, 1)
             raise
         return caller
 
-    def _accepted(
-        self,
-        action: Definition,
-        values: dict[str, Any],
-        caller: asyncio.Future[Any],
-        until_done: bool,
-        op: Accept,
-    ) -> None:
+    def _accepted(self, op: Accept) -> None:
+        action, values, caller, until_done = op.about
         record, attempt_id = op.record, op.draft.id
         if op.error or record is None or not was_begun_by(record, attempt_id):
             self.unreserve(action, 1)

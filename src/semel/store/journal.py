@@ -149,7 +149,7 @@ class Ask(Grouped):
 
     def __init__(self, workflow: str, attempt_id: str, question: Question) -> None:
         self.workflow, self.attempt_id, self.question = workflow, attempt_id, question
-        self.size = len(question.value.text) if question.value else 0
+        super().__init__(len(question.value.text) if question.value else 0)
 
     @classmethod
     async def apply(cls, session: Session, ops: Sequence[Ask]) -> None:
@@ -165,7 +165,7 @@ class Ask(Grouped):
 class Send(Grouped):
     def __init__(self, signal: Signal) -> None:
         self.signal = signal
-        self.size = len(signal.payload.text)
+        super().__init__(len(signal.payload.text))
 
     @classmethod
     async def apply(cls, session: Session, ops: Sequence[Send]) -> None:

@@ -19,16 +19,24 @@ from semel.store.policy import Policy
 class Op:
     """`done` is called on `loop` once the op is on disk, or has failed with `error`."""
 
-    error: Exception | None = None
-    size = 0  # roughly, in bytes
-    persistent = False  # never given up while the ledger is open
-    unsure = False  # an earlier try may have been committed
-    # If a persistent op is unanswered at `give_up_at`, this gets an error and the op goes on.
-    caller: asyncio.Future[Any] | None = None
+    # Every command makes two ops. Python reads a slot much faster than a default on the class.
+    __slots__ = (
+        *("about", "caller", "done", "error", "give_up_at", "loop"),
+        *("persistent", "size", "tried_at", "unsure"),
+    )
+    about: Any  # for `done`, which then needs no closure
     give_up_at: float
     tried_at: float  # by the monotonic clock, just before the database's clock was read
     loop: asyncio.AbstractEventLoop
     done: Callable[[Any], object]
+
+    def __init__(self, size: int = 0, persistent: bool = False) -> None:
+        self.size = size  # roughly, in bytes
+        self.persistent = persistent  # never given up while the ledger is open
+        self.error: Exception | None = None
+        self.unsure = False  # an earlier try may have been committed
+        # If a persistent op is unanswered at `give_up_at`, this gets an error and the op goes on.
+        self.caller: asyncio.Future[Any] | None = None
 
     def may_have_committed(self) -> None:
         self.unsure = True
@@ -37,13 +45,14 @@ class Op:
 class Accept(Op):
     """Accept a command. With a `worker`, begin it in the same write if it may start at once."""
 
-    record: Record | None = None  # None if the parent's pass is over, or `only_if` said no
-    only_if: Callable[[Policy], bool] | None = None  # asked in the accepting transaction
+    __slots__ = ("draft", "only_if", "record", "worker")
 
     def __init__(self, draft: Draft, worker: str | None = None) -> None:
+        Op.__init__(self, len(draft.args.text))
         self.draft = draft
         self.worker = worker
-        self.size = len(draft.args.text)
+        self.only_if: Callable[[Policy], bool] | None = None  # asked in the accepting transaction
+        self.record: Record | None = None  # None if the parent's pass is over, or `only_if` said no
 
     def may_have_committed(self) -> None:
         self.unsure = True
@@ -55,16 +64,16 @@ class Accept(Op):
 class Finish(Op):
     """A handler's report on its attempt. `record` is as begun, and afterwards as it stands."""
 
-    persistent = True
+    __slots__ = ("attempt_id", "awaited_here", "news", "record")
 
     def __init__(
-        self, record: Record, attempt_id: str, news: AttemptResult, *, awaited_here: bool
+        self, record: Record, attempt_id: str, news: AttemptResult, awaited_here: bool
     ) -> None:
+        Op.__init__(self, len(news.result.text) if news.result else 0, True)
         self.record = record
         self.attempt_id = attempt_id
         self.news = news
         self.awaited_here = awaited_here
-        self.size = len(news.result.text) if news.result else 0
 
 
 class Change(Op):
@@ -82,11 +91,11 @@ class Change(Op):
         others: Sequence[str] = (),
         persistent: bool = False,
     ) -> None:
+        super().__init__(persistent=persistent)
         self.command = command
         self.apply = apply
         self.others = others
         self.found: list[Record] = []
-        self.persistent = persistent
 
 
 class Grouped(Op):
@@ -123,6 +132,7 @@ class Claim(Op):
     marks: OwnMark | None = None  # set by the ledger
 
     def __init__(self, app: str, worker: str, attempt_id: str, wants: Sequence[Want]) -> None:
+        super().__init__()
         self.app = app
         self.worker = worker
         self.attempt_id = attempt_id

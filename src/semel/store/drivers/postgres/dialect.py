@@ -36,7 +36,11 @@ def _postgres_sql(sql: str, columns: str = "") -> str:
     if columns:
         names, types = zip(*(column.split() for column in columns.split(",")), strict=True)
         arrays = ", ".join(f"?::{kind}[]" for kind in types)
-        sql = f"WITH batch({','.join(names)}) AS (SELECT * FROM unnest({arrays})) {sql}"
+        typed = zip(names[1:], types[1:], strict=True)
+        chosen = ", ".join([names[0], *(f"coalesce({name}, ?::{kind})" for name, kind in typed)])
+        listed = ",".join(names)
+        rows = f"SELECT {chosen} FROM unnest({arrays}) AS given({listed})"
+        sql = f"WITH batch({listed}) AS ({rows}) {sql}"
     numbers = itertools.count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
 
@@ -47,7 +51,15 @@ def postgres_statement(
     """With `$1` parameters. A batch must have rows."""
     if batch is None:
         return _postgres_sql(sql), params
-    return _postgres_sql(sql, batch.columns), [*zip(*batch.rows, strict=True), *params]
+    # A column that is the same in every row is sent once, beside an empty array, which `unnest`
+    # pads with nulls. Most columns are, and each item of an array is slow to encode.
+    first, *others = zip(*batch.rows, strict=True)
+    shared, arrays = [], [first]
+    for column in others:
+        is_shared = column.count(column[0]) == len(column)
+        shared.append(column[0] if is_shared else None)
+        arrays.append(() if is_shared else column)
+    return _postgres_sql(sql, batch.columns), [*shared, *arrays, *params]
 
 
 class PostgresDialect(Tx):
