@@ -6,6 +6,7 @@ It is no engine. It checks nothing, and handles no repeat, failure, deadline or 
 import asyncio
 import itertools
 import logging
+import secrets
 import time
 from collections.abc import Callable
 from typing import Any
@@ -78,9 +79,14 @@ class _Callers:
         await asyncio.sleep(0)
 
 
-def rate(url: str, seconds: float, level: int) -> Figures:
+def rate(url: str, seconds: float, level: int, random_keys: bool = False) -> Figures:
     ledger = Ledger(url, host := Host())
-    database, numbers, terms = ledger.database, itertools.count(), Terms().text
+    database, terms = ledger.database, Terms().text
+    keys = (
+        iter(lambda: secrets.token_hex(16), None)
+        if random_keys
+        else map(load.key, itertools.count())
+    )
 
     async def write(sql: str, times: int, batch: Batch) -> None:
         commit = database.autocommit if database.has_autocommit else database.write
@@ -93,7 +99,7 @@ def rate(url: str, seconds: float, level: int) -> Figures:
         while time.perf_counter() < ends_at:
             ids = [host.new_id() for _ in range(size)]
             same = '{"number":1}', None, terms, None, "worker", 0.0
-            begun = [(id, "bench", "noop", load.key(next(numbers)), None, *same) for id in ids]
+            begun = [(id, "bench", "noop", next(keys), None, *same) for id in ids]
             await write(fast_statements._ACCEPT_AND_BEGIN, 3, Batch(_BEGUN, begun))
             if callers:
                 await callers.run_handlers()
