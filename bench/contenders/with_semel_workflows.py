@@ -3,9 +3,10 @@
 import asyncio
 import itertools
 import logging
-import resource
 import time
 from collections.abc import Callable
+
+import psutil
 
 import semel
 from bench import load
@@ -99,7 +100,7 @@ def backlog(url: str, count: int, step_seconds: float = 0.0, window: float = 0.0
                 "wall": (time.perf_counter() - began) / done * 1e6,
                 "cpu": (time.process_time() - cpu) / done * 1e6,
                 "asks": (_asked - asked) / done,
-                "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+                "memory": psutil.Process().memory_info().rss / 2**20,
             }
 
     return asyncio.run(measure())

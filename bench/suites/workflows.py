@@ -18,7 +18,7 @@ _BACKLOG = {
     "wall": "µs a step",
     "cpu": "CPU µs a step",
     "asks": "asks a step",
-    "memory": "peak MiB",
+    "memory": "MiB at the end",
 }
 NewUrl = Callable[[], str]
 

@@ -6,8 +6,7 @@ import asyncio
 import inspect
 import logging
 import traceback
-from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
-from types import FrameType
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from typing import Any, Unpack
 
 from semel.app import App
@@ -206,7 +205,7 @@ class _Exchange:
         """
         if not last.get("body") and self._recording.has_its_declared_length:
             return False
-        return "starlette.middleware.base" in _modules_of(_frames_under_way(self._task))
+        return _is_inside("starlette.middleware.base", self._task)
 
     async def _conclude_after_grace(self) -> None:
         """Wait briefly for an error. The handler returns only after its background tasks."""
@@ -251,22 +250,24 @@ class _Exchange:
                 log.debug("the client has left: %s", error)
 
 
-def _frames_under_way(task: asyncio.Task[Any] | None) -> Iterable[FrameType]:
-    """The frames of the current call stack, and those of `task` if it is suspended."""
-    yield from (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+def _is_inside(module: str, task: asyncio.Task[Any] | None) -> bool:
+    """By the current call stack, and that of `task` if it is suspended."""
+    frame = inspect.currentframe()
+    while frame is not None:  # `traceback.walk_stack` would work out each frame's line too
+        if frame.f_globals.get("__name__") == module:
+            return True
+        frame = frame.f_back
     awaited: Any = task and task.get_coro()
     while frame := getattr(awaited, "cr_frame", None):
-        yield frame
+        if frame.f_globals.get("__name__") == module:
+            return True
         awaited = awaited.cr_await
-
-
-def _modules_of(frames: Iterable[FrameType]) -> set[object]:
-    return {frame.f_globals.get("__name__") for frame in frames}
+    return False
 
 
 def _came_from_background_task(error: BaseException) -> bool:
-    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    return "starlette.background" in _modules_of(frames)
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_globals.get("__name__") == "starlette.background" for frame, _ in frames)
 
 
 def _headers_of(scope: Message) -> dict[str, str]:
