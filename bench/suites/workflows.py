@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 from collections.abc import Callable
+from functools import partial
 
 from bench import filling, report
 from bench.processes import Figures, fresh, medians
@@ -12,8 +13,7 @@ _SEMEL = "bench.contenders.with_semel_workflows"
 _WITH_LIMITS = "bench.contenders.with_semel_limits"
 _NUMBERS_A_ROUND = 1_000_000  # more than a round can use, so that no key is a repeat
 _SLOW_STEP_SECONDS = 0.1
-_MOST_RUN_TO_THE_END = 5_000  # more would take minutes, so a part of their run is measured
-_WINDOW_SECONDS = 12.0
+_WINDOW_SECONDS = 3.0
 _BACKLOG = {
     "wall": "µs a step",
     "cpu": "CPU µs a step",
@@ -60,18 +60,19 @@ def _beside_limits(new_url: NewUrl, quick: bool) -> list[report.Target]:
 
 
 def _backlogs(new_url: NewUrl, quick: bool) -> list[report.Target]:
-    """The large ones are run once, as each is long enough to even out a slow spell."""
-    few, *many = (200, 400) if quick else (500, 5_000, 50_000)
+    """The smallest is run to its end. The others would take minutes, so a window is timed."""
+    few, *many = (200, 2_000) if quick else (500, 5_000, 50_000)
+    window = 0.4 if quick else _WINDOW_SECONDS
 
     def backlog(count: int, *timing: float) -> Figures:
         return fresh(f"{_SEMEL}:backlog", new_url(), count, *timing)
 
-    results = medians({f"{few:,}": lambda: backlog(few)}, quick)
-    for count in many:
-        window = _WINDOW_SECONDS if count > _MOST_RUN_TO_THE_END else 0.0
-        results[f"{count:,}"] = backlog(count, 0.0, window)
-    for count in (few, *many):
-        results[f"{count:,}, slow"] = backlog(count, _SLOW_STEP_SECONDS, 0.4 if quick else 4.0)
+    contenders = {f"{few:,}": partial(backlog, few)}
+    contenders |= {f"{n:,}": partial(backlog, n, 0.0, window) for n in many}
+    contenders |= {
+        f"{n:,}, slow": partial(backlog, n, _SLOW_STEP_SECONDS, window) for n in (few, *many)
+    }
+    results = medians(contenders, quick)
     comparison = report.Comparison(_BACKLOG, results)
     comparison.show()
     return [
