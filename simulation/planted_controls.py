@@ -23,8 +23,8 @@ def value_not_limited(right, action, key, queue):
 
 
 @fault("store.due_checks:take", "limits check")
-async def checks_not_limited(right, session, app, action, most, limits):
-    return await right(session, app, action, most, ())
+async def checks_not_limited(right, session, app, action, most, limits, worker):
+    return await right(session, app, action, most, (), worker)
 
 
 @fault("core.derive:schedule", "per")

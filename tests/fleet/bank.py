@@ -80,6 +80,7 @@ def build(bank, url, *, stall=None, timeout=100, trust=None, extra=(), hook=Fals
 
         @pay.check(trust_absence_after=trust)
         def find(ctx, lose_reply: bool = False):
+            reach("check", ctx)
             found = ctx.key in bank.effects()
             return semel.Happened(f"receipt-{ctx.key}") if found else semel.DidNotHappen()
 

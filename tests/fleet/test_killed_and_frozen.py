@@ -60,6 +60,17 @@ async def test_a_kill_before_the_irreversible_block_is_harmless(fleet, stall, st
     assert fleet.bank.effects() == {"k": 1}
 
 
+async def test_a_check_whose_worker_dies_is_asked_again_without_waiting_for_its_timeout(fleet):
+    asking = await fleet.start(stall="check", trust=0, timeout=3600)
+    async with fleet.app().open(work=False) as app:
+        await submit(app, "k", lose_reply=True)
+    await eventually(fleet.bank.waiting)
+    kill(asking)
+    async with fleet.app(trust=0, timeout=3600) as app:
+        await reaches(app, "payout", "k", "succeeded")
+    assert fleet.bank.effects() == {"k": 1}
+
+
 async def test_a_death_on_another_machine_is_found_by_its_lease(postgres_fleet):
     fleet = postgres_fleet
     worker = await fleet.start(stall="after", lease=1, elsewhere=True)

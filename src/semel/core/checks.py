@@ -25,9 +25,10 @@ class Inquiry:
     generation: int = 0  # of the token that it was asked about
 
 
-def take_turn(record: Record, now: float) -> Inquiry:
+def take_turn(record: Record, now: float, worker: str | None = None) -> Inquiry:
     """Keep other workers from asking until this check has had its time."""
     record.check_at = record.check_deadline = now + record.terms.timeout + 1.0
+    record.facts.checker = worker
     return Inquiry(now, record.attempt, bool(record.live), record.facts.absent_from, _next(record))
 
 
@@ -41,7 +42,13 @@ def hasten(record: Record, now: float) -> None:
 
 
 def end_turn(record: Record) -> None:
-    record.check_deadline = None
+    record.check_deadline = record.facts.checker = None
+
+
+def release_turn(record: Record, now: float) -> None:
+    """The worker that was asking has died, so another need not wait out its time."""
+    end_turn(record)
+    hasten(record, now)
 
 
 def found(

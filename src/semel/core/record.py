@@ -59,6 +59,7 @@ class Facts:
     token_doubted: bool = False  # the target may hold a request under that token
     window: float | None = None  # the shortest window declared for any attempt in doubt
     absent_from: float = 0.0  # `trust_absence_after` counts from here
+    checker: str | None = None  # the worker that is asking its check
     asked: int = 0  # how often the check has answered about the present doubt
     # After a restore: how far past the command's own token its check is next asked, and whether an
     # earlier token of this round was not ruled out.

@@ -74,9 +74,9 @@ class Checker:
         room = {name: worker.concurrency - self.under_way[name] for name in actions}
 
         async def take(session: Session) -> dict[str, Taken]:
-            app = worker.registry.name
+            app, us = worker.registry.name, worker.lease.id
             return {
-                name: await due_checks.take(session, app, name, room[name], action.limits(name))
+                name: await due_checks.take(session, app, name, room[name], action.limits(name), us)
                 for name, action in actions.items()
                 if room[name] > 0
             }

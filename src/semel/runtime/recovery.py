@@ -18,7 +18,7 @@ from semel.core.record import Record
 from semel.core.rule import State
 from semel.runtime.app_ledger import AppLedger
 from semel.runtime.lease import Lease
-from semel.store import diverged, rows, workers
+from semel.store import diverged, due_checks, rows, workers
 from semel.store.database import Tx
 from semel.store.session import Session
 from semel.store.workers import LiveAttempt
@@ -150,6 +150,8 @@ class Recovery:
     async def _act(self, session: Session, dead: list[str]) -> list[Record]:
         for worker in dead:
             await workers.mark_dead(session.tx, worker, session.now)
+        if dead:
+            await due_checks.release_turns_of(session, self._engine.registry.name, dead)
         live = await workers.live_attempts(session.tx, self._engine.registry.name)
         unanswered = self._unanswered(live, session.now)
         # A row that someone holds is left for the next pass, so that it stalls no other.

@@ -1,11 +1,12 @@
 """Taking the doubts whose checks are due, within their action's limits."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from semel.core import checks
 from semel.core.flow import OWN_LIMIT, Limit
 from semel.core.record import Record
+from semel.store import rows
 from semel.store.allowance import Allowance
 from semel.store.database import Batch, Row
 from semel.store.session import Session
@@ -37,7 +38,7 @@ async def lock_due(session: Session, app: str, action: str, most: int) -> list[R
 
 
 async def take(
-    session: Session, app: str, action: str, most: int, limits: Sequence[Limit]
+    session: Session, app: str, action: str, most: int, limits: Sequence[Limit], worker: str
 ) -> Taken:
     allowance = Allowance(session.tx, app, for_checks=True)
     if limits and not (await allowance.lock(action, limits) and allowance.room(limits, 1)):
@@ -63,4 +64,11 @@ async def take(
     elif found and not chosen:
         return Taken([], {OWN_LIMIT + action: None})
     records = (await session.load(chosen)).values()
-    return Taken([(record, checks.take_turn(record, session.now)) for record in records], {})
+    return Taken([(each, checks.take_turn(each, session.now, worker)) for each in records], {})
+
+
+async def release_turns_of(session: Session, app: str, dead: Container[str]) -> None:
+    asking = "/*by semel_being_checked*/ WHERE app = ? AND check_deadline > ?"
+    locked = await rows.select(session.tx, f"{asking} FOR UPDATE SKIP LOCKED", app, session.now)
+    for record in await session.adopt_all(r for r in locked if (r.facts.checker or "") in dead):
+        checks.release_turn(record, session.now)
