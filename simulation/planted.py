@@ -150,7 +150,7 @@ def stale_decision_taken(right, record, by):
     pass
 
 
-@fault("core.decisions:retry", "operator")
+@fault("core.decisions:retry", "retried-refusals lost-request")
 def token_changes_in_doubt(right, record, *rest, **options):
     with pretending(record.facts, token_doubted=False):
         right(record, *rest, **options)
@@ -241,7 +241,7 @@ async def concurrency_not_counted(right, *args, **options):
 # The runtime.
 
 
-@fault("runtime.recovery:_why_no_answer", "check")
+@fault("runtime.recovery:_why_no_answer", "short-lease freeze-in-a-handler")
 def lapsed_lease_is_death(right, live, now, **options):
     lapsed = (live.lease_until or now) <= now
     return right(live._replace(deadline=None) if lapsed else live, now, **options)

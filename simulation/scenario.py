@@ -78,6 +78,23 @@ FEATURES: dict[str, Callable[[Scenario], object]] = {
     "waits": lambda s: s.itinerary,
     "windowed": lambda s: "windowed" in s.kinds,
     "workflows": lambda s: s.workflows,
+    # A doubt is often followed by a refusal, and that by the operator's retry.
+    "retried-refusals": lambda s: (
+        s.pouncing > 0.2
+        and s.faults["refusal"] > FAULTS["refusal"]
+        and s.storm_seconds >= 3
+        and any(kind.trust or kind.window for kind in s.kinds.values())
+        and not (s.plan or s.controls.is_flood)
+    ),
+    # A check could be believed after a lease has lapsed, and before the attempt's deadline.
+    "short-lease": lambda s: (
+        s.workers > 1
+        and any(kind.trust and kind.timeout > s.lease + kind.trust for kind in s.kinds.values())
+    ),
+} | {
+    # Each fault is a feature of the seeds in which it strikes at least as often as usual.
+    name.replace(" ", "-"): lambda s, name=name: s.faults[name] >= FAULTS[name]
+    for name in FAULTS
 }
 
 
