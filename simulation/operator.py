@@ -135,6 +135,8 @@ class Operator:
         world = self._world
         if world.faults.storm and row.state != "succeeded" and row.action in self._ours:
             if self._chance.random() < world.scenario.pouncing:
+                if row.key.endswith("/fallback") and self._chance.random() < 0.5:
+                    row = self._witness.children(self._witness.rows[row.parent or ""])["first"]
                 world.scheduler.after(self._chance.uniform(0, 0.03), lambda: self._meddle_with(row))
             elif row.state == "running" and self._chance.random() < world.scenario.interrupting:
                 world.scheduler.after(self._chance.uniform(0, 0.05), lambda: self._interrupt(row))

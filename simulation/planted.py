@@ -150,7 +150,7 @@ def stale_decision_taken(right, record, by):
     pass
 
 
-@fault("core.decisions:retry", "retried-refusals lost-request")
+@fault("core.decisions:retry", "retried-refusals doubts-settle lost-request")
 def token_changes_in_doubt(right, record, *rest, **options):
     with pretending(record.facts, token_doubted=False):
         right(record, *rest, **options)
@@ -314,12 +314,12 @@ async def retried_while_undoing(right, session, record, by, **options):
         await right(session, record, by, **options)
 
 
-@fault("store.repairs:_failed_by", "workflows operator")
+@fault("store.repairs:_failed_by", "workflows no-undo retried-refusals")
 async def parent_stays_failed(right, session, record, force):
     return []
 
 
-@fault("store.repairs:_require_awaited", "workflows operator")
+@fault("store.repairs:_require_awaited", "fallbacks no-undo retried-refusals")
 async def retried_beside_its_fallback(right, session, record, ancestors):
     pass
 

@@ -78,12 +78,14 @@ FEATURES: dict[str, Callable[[Scenario], object]] = {
     "waits": lambda s: s.itinerary,
     "windowed": lambda s: "windowed" in s.kinds,
     "workflows": lambda s: s.workflows,
-    # A doubt is often followed by a refusal, and that by the operator's retry.
+    "doubts-settle": lambda s: any(kind.trust or kind.window for kind in s.kinds.values()),
+    "fallbacks": lambda s: any(job.args.get("shape") == "fallback" for job in s.jobs),
+    "no-undo": lambda s: not s.orders_undo,
+    # The target often refuses, and the operator often retries at once.
     "retried-refusals": lambda s: (
         s.pouncing > 0.2
         and s.faults["refusal"] > FAULTS["refusal"]
         and s.storm_seconds >= 3
-        and any(kind.trust or kind.window for kind in s.kinds.values())
         and not (s.plan or s.controls.is_flood)
     ),
     # A check could be believed after a lease has lapsed, and before the attempt's deadline.
