@@ -324,7 +324,7 @@ async def retried_beside_its_fallback(right, session, record, ancestors):
     pass
 
 
-@fault("store.family:_if_still_failed", "workflows operator")
+@fault("store.family:_if_still_failed", "fallbacks no-undo retried-refusals")
 async def fallback_beside_a_retry(right, session, ids):
     return list((await session.load(ids)).values())
 

@@ -89,11 +89,19 @@ class Target:
             moments.append(attempt.deadline + kind.window / 10)
         return min(moments) - 0.001
 
+    def _has_a_fallback(self, attempt: Try) -> bool:
+        """Such a step is refused more often, or few seeds would ever take the other path."""
+        story, witness = attempt.story, self._world.witness
+        if not (self._world.faults.storm and story.key.endswith("/first")):
+            return False
+        row = witness.by_key.get((story.action, story.key))
+        return bool(row and row.parent and '"fallback"' in witness.rows[row.parent].args)
+
     def _serve(self, attempt: Try) -> Reply:
         strikes, now, token = self._world.faults.strikes, self._scheduler.now, attempt.token
         if strikes("busy target"):
             return Reply("busy")
-        if strikes("refusal"):
+        if strikes("refusal") or (self._has_a_fallback(attempt) and self._chance.random() < 0.6):
             return Reply("refused")
         if now >= self._remembered_until.get(token, 0.0):
             self._remembered_until[token] = now + (attempt.kind.window or 0.0)
