@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import uuid
@@ -11,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from semel.connectors.addresses import HTTP_TOKEN
-from semel.core.payload import Payload
+from semel.core.payload import Payload, compact_json
 from semel.web.problems import MEDIA_TYPE, problem_body
 
 Header = tuple[str, str]  # as Latin-1 text, which holds any bytes
@@ -24,7 +23,6 @@ _NEVER_STORED = frozenset(
     | {"idempotent-replayed"}
 )
 _HEADER_VALUE = re.compile(r"[\t -~]*")
-_encode_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Response(NamedTuple):
@@ -53,7 +51,7 @@ def stored(response: Response) -> Payload:
         if (lower := name.lower()) not in _NEVER_STORED
     ]
     body = b2a_base64(response.body, newline=False).decode()
-    return Payload(f'{{"wire":[{response.status:d},{_encode_json(headers)},"{body}"]}}')
+    return Payload(f'{{"wire":[{response.status:d},{compact_json(headers)},"{body}"]}}')
 
 
 def replayed(result: Any, request_headers: Mapping[str, str]) -> Response:
@@ -82,7 +80,7 @@ def _composed(status: int, given: dict[str, Any], content: Any) -> Response:
     body = b""
     if content is not None and status not in (204, 304):
         is_text = isinstance(content, str)
-        body = (content if is_text else _encode_json(content)).encode()
+        body = (content if is_text else compact_json(content)).encode()
         headers["content-type"] = "text/plain; charset=utf-8" if is_text else "application/json"
     for name, value in given.items():
         fits = HTTP_TOKEN.fullmatch(name) and _HEADER_VALUE.fullmatch(str(value))
