@@ -308,6 +308,7 @@ class Ledger:
     def _after_commit(self, session: Session, ops: Sequence[Op]) -> None:
         for step in session.after_commit:
             step()
+        session.after_commit.clear()  # the steps refer to the session, which could not be freed
         if self._watcher.is_watching:
             call_on(self.loop, self._watcher.tell, list(session.written.values()))
         if session.made_due:
