@@ -38,6 +38,7 @@ class WorkflowPass(Protocol):
 
 
 class Attempt:
+    has_slot = False  # unlike one that runs in place
     stop_reason: str | None = None
     overdue = False
     cut_off = False  # its task has been cancelled on a person's order

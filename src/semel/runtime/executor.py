@@ -60,7 +60,7 @@ class Executor:
         self.permit = self.ledger.take_permit()
         self.lease = Lease(self.ledger, self.permit, app.registry.name, lease_seconds, self.load)
         self.accepting = False
-        # Each with its own task, if it has one, which the loop holds only weakly.
+        # Each with its own task until it has reported, as the loop holds tasks only weakly.
         self.running: dict[Attempt, asyncio.Task[None] | None] = {}
         self._next_deadline = math.inf
         self._deadline_timer: asyncio.TimerHandle | None = None
@@ -129,7 +129,7 @@ class Executor:
         if action.terms.workflow:
             current_pass.set(workflow := Pass(attempt, self))
         if action.is_async:
-            attempt.task = self.running[attempt]
+            attempt.task = asyncio.current_task(self.loop)
         if workflow is not None and attempt.record.attempt > 1:
             try:
                 await workflow.read_ahead()
@@ -194,10 +194,11 @@ class Executor:
         self._write_outcome(attempt, Finish(attempt.record, attempt.id, news, awaited))
 
     def _write_outcome(self, attempt: Attempt, op: Finish | Change) -> None:
-        attempt.reported = True
+        attempt.reported, self.running[attempt] = True, None
         op.caller, op.about = attempt.caller, attempt
         try:
-            self.ledger.submit(op, self._written, self.permit)
+            loop = self.loop if attempt.has_slot else None
+            self.ledger.submit(op, self._written, self.permit, loop)
         except ShuttingDown as error:
             op.error = error
             self._written(op)

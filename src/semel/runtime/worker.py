@@ -100,7 +100,7 @@ class Worker(Executor):
         op.caller = caller = self.loop.create_future()
         op.about = action, values, caller, until_done
         try:
-            self.ledger.submit(op, self._accepted)
+            self.ledger.submit(op, self._accepted, None, self.loop)
         except Error:
             self.unreserve(action, 1)
             raise
@@ -128,7 +128,7 @@ class Worker(Executor):
         caller: asyncio.Future[Record] | None = None,
     ) -> None:
         attempt = self.admit(action, record, attempt_id, begun_at)
-        attempt.caller = caller
+        attempt.has_slot, attempt.caller = True, caller
         if action.declared.cost is not None:
             self.controls.note_attempt(action, record)
         self.running[attempt] = self.spawn(self.execute(attempt, values))
@@ -136,7 +136,7 @@ class Worker(Executor):
     def _finished(self, attempt: Attempt) -> None:
         if attempt.action.is_limited:
             self.free_place(attempt.action, attempt.record.action)
-        if self.running[attempt] is None:  # it ran in place, and took no slot
+        if not attempt.has_slot:
             super()._finished(attempt)
             return
         del self.running[attempt]

@@ -13,7 +13,6 @@ import contextvars
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
 
 from semel.host import Host
 from semel.loops import post
@@ -45,8 +44,8 @@ class AutocommitWriter:
     def is_busy(self) -> bool:
         return bool(self._queue) or (self._task is not None and not self._task.done())
 
-    def submit(self, op: Op, done: Callable[[Any], object]) -> None:
-        self._general.admit(op, done, len(self._queue))
+    def submit(self, op: Op) -> None:
+        self._general.admit(op, len(self._queue))
         self._queue.append(op)
         if op.loop is self._loop:
             self._start()

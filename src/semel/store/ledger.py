@@ -168,19 +168,29 @@ class Ledger:
     # Writing.
 
     def submit(
-        self, op: AnOp, done: Callable[[AnOp], object], permit: WritePermit | None = None
+        self,
+        op: AnOp,
+        done: Callable[[AnOp], object],
+        permit: WritePermit | None = None,
+        loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
-        self.pass_gate(permit)
+        """`done(op)` is later called exactly once, on the running loop.
+
+        A caller that has that `loop` at hand passes it, because asking for it is a system call.
+        """
+        if not self._gate_open:
+            self.pass_gate(permit)
+        op.loop, op.done = loop or asyncio.get_running_loop(), done
         by_loop = self._autocommit
-        if isinstance(op, Claim):
+        if type(op) is Claim:
             op.marks = self.marks
             if self.why_unreadable():  # only the general writer knows to begin nothing then
                 by_loop = {}
         if by_loop and not self._writer.is_down and autocommit.takes(op, self.policy):
-            nearest = by_loop.get(asyncio.get_running_loop()) or by_loop[self.loop]
-            nearest[type(op)].submit(op, done)
+            nearest = by_loop.get(op.loop) or by_loop[self.loop]
+            nearest[type(op)].submit(op)
         else:
-            self._writer.submit(op, done)
+            self._writer.submit(op)
 
     async def perform(self, op: AnOp, permit: WritePermit | None = None) -> AnOp:
         """Submit an op to the group commit, and wait until it is on disk."""
@@ -306,7 +316,9 @@ class Ledger:
         return causes[-1] if len(causes) > 1 else None
 
     def _after_commit(self, session: Session, ops: Sequence[Op]) -> None:
-        for step in session.after_commit:
+        # A step that refers to its session would keep the whole batch until the collector ran.
+        steps, session.after_commit = session.after_commit, []
+        for step in steps:
             step()
         session.after_commit.clear()  # the steps refer to the session, which could not be freed
         if self._watcher.is_watching:

@@ -65,18 +65,16 @@ class Writer:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def admit(self, op: Op, done: Callable[[Any], object], waiting_elsewhere: int = 0) -> None:
+    def admit(self, op: Op, waiting_elsewhere: int = 0) -> None:
         if self._closed:
             raise ShuttingDown
         if len(self._queue) + waiting_elsewhere >= QUEUED_WRITES and not op.persistent:
             raise Unavailable(f"{QUEUED_WRITES:,} writes are already waiting for the ledger")
-        op.loop = asyncio.get_running_loop()
-        op.done = done
         op.give_up_at = self._host.monotonic() + PATIENCE_SECONDS
 
-    def submit(self, op: Op, done: Callable[[Any], object]) -> None:
-        """From any running loop, on which `done(op)` is later called exactly once."""
-        self.admit(op, done)
+    def submit(self, op: Op) -> None:
+        """From any running loop, which is the op's."""
+        self.admit(op)
         self._queue.append(op)
         if self._gathering is not (loop := op.loop):
             # Callers that are ready to run get their turn first, and so join this commit.
