@@ -81,12 +81,18 @@ class Thread:
 
     def wait(self) -> None:
         """Until it is woken, which may be for another reason than the caller's."""
+        # asyncio keeps the running loop for the real thread, and from Python 3.14 its task too.
         loop = asyncio._get_running_loop()
+        task = loop and asyncio.current_task(loop)
+        if task:
+            asyncio._leave_task(loop, task)
         asyncio._set_running_loop(None)
         try:
             self._scheduler.home.switch()
         finally:
             asyncio._set_running_loop(loop)
+            if task:
+                asyncio._enter_task(loop, task)
 
     def give_way(self) -> None:
         self.wake()
