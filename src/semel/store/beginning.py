@@ -50,7 +50,7 @@ class Starter:
         """Whether it was begun. `write` must follow."""
         session, op = self.session, self.op
         is_plain = want.price is None and fast_statements.is_plain_begin(record, want.terms)
-        if record.id in session.written or not is_plain:
+        if session.has_loaded(record.id) or not is_plain:
             record = session.adopt(record)
             exempt = want.approve_when is not None and not want.approve_when(values)
             if not await begin(

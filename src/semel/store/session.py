@@ -84,6 +84,10 @@ class Session:
             await self.adopt_all(await rows.by_ids(self.tx, missing, lock=True))
         return {command: self._loaded[command].record for command in ids if command in self._loaded}
 
+    def has_loaded(self, command: str) -> bool:
+        """If so, plain SQL must not change its row, as a flush would write the loaded copy."""
+        return command in self._loaded
+
     def subject(self) -> str | None:
         """Whom the commands that it has locked are about."""
         return next(filter(None, (each.record.subject for each in self._loaded.values())), None)
