@@ -80,7 +80,7 @@ async def _attempt_in(
     await allowance.read(per, (queue.key for queue in opened))
     if any(allowance.room(per, 1, q.key) or allowance.opens_at(per, q.key) for q in opened):
         return 0.0
-    later = min(await queues.next_to_open() or math.inf, allowance.check_ends_at)
+    later = min(await queues.next_to_open(opens_in) or math.inf, allowance.check_ends_at)
     return min(begin_in, later - session.now)
 
 

@@ -33,6 +33,12 @@ _CROWDED_SECONDS = 0.05
 _RIVAL_SECONDS = 5.0
 
 
+def _may_be_kept(agenda: Agenda) -> bool:
+    """Whether a claim can do without it: a queue that stays closed meanwhile is in nobody's way."""
+    opens_in = (wait for levels in agenda.queues_in.values() for wait in levels.values())
+    return not agenda.by_priority and all(wait > _AGENDA_KEEPS_SECONDS for wait in opens_in)
+
+
 class Dispatcher:
     def __init__(self, worker: Worker) -> None:
         self.checker = Checker(worker)
@@ -92,7 +98,7 @@ class Dispatcher:
             return False, 0.0  # the slot may have come free after a command that the agenda lacks
         due, self._with_queues = self._due(agenda, actions), agenda.queues_in
         only = None if len(due) > 1 else next(iter(due), self._only_due[0])
-        self._only_due = (None if agenda.by_priority or agenda.queues_in else only, read_at)
+        self._only_due = (only if _may_be_kept(agenda) else None, read_at)
         no_room = (n for n in due if actions[n].terms.workflow and worker.room_for(actions[n]) <= 0)
         worker.room.crowd_out({actions[name].name: max(due[name]) for name in no_room})
         progressed = await self._do_chores(agenda, actions)

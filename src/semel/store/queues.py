@@ -62,10 +62,11 @@ class Queues:
         self._known |= {queue.key: queue for queue in found}
         return found
 
-    async def next_to_open(self) -> float | None:
-        sql = f"SELECT min(opens_at) FROM semel_queues {_OURS} AND opens_at > ?"
-        moment: float | None = await self._tx.value(sql, *self._ours, self._now)
-        return moment
+    async def next_to_open(self, priorities: Iterable[int]) -> float | None:
+        """It asks about each priority, as the index is in order of time only within one."""
+        sql = f"SELECT min(opens_at) FROM semel_queues {_OURS} AND priority = ? AND opens_at > ?"
+        moments = [await self._tx.value(sql, *self._ours, at, self._now) for at in priorities]
+        return min((moment for moment in moments if moment is not None), default=None)
 
     async def read(self, keys: Iterable[str]) -> None:
         if wanted := sorted(set(keys) - self._known.keys()):
