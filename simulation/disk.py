@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from semel.store.drivers.sqlite.connections import Connections
 from semel.store.drivers.sqlite.database import SqliteDatabase
+from semel.store.drivers.sqlite.files import Files
 from simulation.scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -22,50 +23,79 @@ def _io_error() -> sqlite3.Error:
 
 
 class _Connection:
-    def __init__(self, real: sqlite3.Connection, world: World, process: Process) -> None:
-        self._real, self._world, self._process = real, world, process
-        self.rollback, self.close = real.rollback, real.close
+    """It has a real connection from the start of a transaction to its end."""
+
+    def __init__(self, world: World, process: Process) -> None:
+        self._world, self._process = world, process
+        self._file, self._faults = world.file, world.faults
+        self._real: sqlite3.Connection | None = None
+        self._statements: set[str] = set()
 
     @property
     def in_transaction(self) -> bool:
-        return self._process.alive and self._real.in_transaction
+        return self._real is not None
 
     @property
     def total_changes(self) -> int:
-        return self._real.total_changes
+        return self._real.total_changes if self._real else 0
 
     def execute(self, sql: str, values: Any = ()) -> Any:
         if sql == "COMMIT":
             return self._commit()
-        faults = self._world.faults
-        if faults.disk_is_down() or faults.strikes("failed statement", self._process):
+        if self._faults.fail_a_statement(self._process) or not self._process.alive:
             raise _io_error()
-        return self._real.execute(sql, values)
+        real = self._real = self._real or self._file.lend(self)
+        self._statements.add(sql)
+        try:
+            return real.execute(sql, values)
+        finally:
+            if not real.in_transaction:
+                self.rollback()
 
     def _commit(self) -> None:
-        faults = self._world.faults
+        faults = self._faults
         faults.writes += 1
         faults.at_a_write(self._process, "before")
-        if faults.strikes("lost commit", self._process):
+        if faults.strikes("lost commit", self._process) or self._real is None:
             raise _io_error()
         self._real.execute("COMMIT")
-        self._world.witness.look()
+        self._world.witness.look(self._give_back())
         faults.at_a_write(self._process, "after")
         if faults.strikes("lost commit answer", self._process):
             raise _io_error()
 
+    def rollback(self) -> None:
+        if self._real is not None:
+            if self._real.in_transaction:
+                self._real.execute("ROLLBACK")  # unlike `rollback()`, it is prepared only once
+            self._give_back()
+
+    def _give_back(self) -> set[str]:
+        """Returns the statements that it was used for."""
+        assert self._real is not None
+        self._file.take_back(self._real, self)
+        self._real, statements, self._statements = None, self._statements, set()
+        return statements
+
+    def close(self) -> None:
+        self.rollback()
+        self._file.forget(self)
+
+
+class _Files(Files):
+    def require_unchanged(self, *, held: bool) -> None:
+        """Nothing deletes them here, and looking costs three system calls a transaction."""
+
 
 class _Pool(Connections):
     def __init__(self, path: Path, world: World, process: Process) -> None:
-        super().__init__(path, flushes=False)  # processes crash here, but the machine never does
+        super().__init__(path, flushes=False)
+        self.files = _Files(path)
         self._world, self._process = world, process
         self.opened: list[_Connection] = []
 
     def _connect(self) -> Any:
-        if not self._process.alive:
-            raise _io_error()
-        real = super()._connect()
-        self.opened.append(connection := _Connection(real, self._world, self._process))
+        self.opened.append(connection := _Connection(self._world, self._process))
         return connection
 
 

@@ -41,8 +41,10 @@ class Faults:
         self._world.note(f"! {fault}", where)
         return True
 
-    def disk_is_down(self) -> bool:
-        return self._world.scheduler.now < self._disk_down_until
+    def fail_a_statement(self, process: Process) -> bool:
+        if self._world.scheduler.now < self._disk_down_until:
+            return True
+        return self.storm and self.strikes("failed statement", process)
 
     def _a_while(self) -> float:
         """From less than a timeout to more than the ledger's patience."""

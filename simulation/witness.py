@@ -1,9 +1,10 @@
-"""Reads the ledger after every commit, through a connection and with SQL of its own."""
+"""Reads the ledger after every commit, in a transaction and with SQL of its own."""
 
 from __future__ import annotations
 
+import functools
 import json
-import sqlite3
+import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simulation.process import EPOCH
@@ -13,6 +14,13 @@ if TYPE_CHECKING:
 
 FINISHED = ("succeeded", "failed", "cancelled")
 DID_NOT_HAPPEN = ("failed", "cancelled")
+
+_facts = functools.lru_cache(256)(json.loads)
+
+
+@functools.cache
+def _tables_written_by(sql: str) -> list[str]:
+    return re.findall(r"\b(?:INTO|UPDATE|DELETE FROM)\s+(semel_\w+)", sql)
 
 
 class Row(NamedTuple):
@@ -39,7 +47,7 @@ class Row(NamedTuple):
         return f"{self.action} {self.key!r}"
 
     def fact(self, name: str) -> Any:
-        return json.loads(self.facts_text or "{}").get(name)
+        return _facts(self.facts_text).get(name) if self.facts_text else None
 
 
 class RunRow(NamedTuple):
@@ -88,24 +96,32 @@ class Witness:
         self.resources: dict[str, ResourceRow] = {}
         self.paused: list[str] = []
         self._world = world
-        self._connection: sqlite3.Connection | None = None
+        self._kept: dict[str, dict[tuple[Any, ...], Any]] = {}  # what was read, by table
+        self._by_id: dict[type, tuple[list[Any], dict[str, Any]]] = {}
 
-    def select(self, columns: Any, rest: str) -> list[Any]:
-        self._connection = self._connection or sqlite3.connect(self._world.path)
-        return self._connection.execute(f"SELECT {', '.join(columns)} FROM {rest}").fetchall()
+    def _read(self, columns: tuple[str, ...], rest: str) -> list[Any]:
+        connection = self._world.file.lend(self)
+        try:
+            return connection.execute(f"SELECT {', '.join(columns)} FROM {rest}").fetchall()
+        finally:
+            self._world.file.take_back(connection, self)
 
-    def look(self) -> None:
+    def select(self, columns: tuple[str, ...], rest: str) -> list[Any]:
+        """From one table, which `rest` begins with. It is read again once it has been written."""
+        kept = self._kept.setdefault(rest.partition(" ")[0], {})
+        if (columns, rest) not in kept:
+            kept[columns, rest] = self._read(columns, rest)
+        return kept[columns, rest]
+
+    def look(self, statements: set[str]) -> None:
+        """After a commit of these statements."""
         world = self._world
+        for sql in statements:
+            for table in _tables_written_by(sql):
+                self._kept.pop(table, None)
         for worker, until in self.select(("id", "lease_until"), "semel_workers"):
             world.processes[worker.partition("-")[0]].hear_of_lease(until - EPOCH)
-        found = self.select(Row._fields, "semel_commands ORDER BY seq")
-        changes = [(self.rows.get(r[0]), Row(*r)) for r in found if self.rows.get(r[0]) != r]
-        for _, row in changes:
-            self.rows[row.id] = self.by_key[row.action, row.key] = row
-        if len(found) != len(self.rows):
-            world.fail("nothing is lost", "a command has left the ledger")
-        if len(found) != len(self.by_key):
-            world.fail("same key, same answer", "two commands have one key")
+        changes = [] if "semel_commands" in self._kept else self._changes_of_commands()
         was_paused = self.paused
         paused = self.select(("action",), "semel_actions WHERE paused_at IS NOT NULL")
         self.paused = [action for (action,) in paused]
@@ -126,8 +142,22 @@ class Witness:
             self.resources = self.by_id(ResourceRow, "semel_resources")
             world.plan_auditor.commit(changes, runs, resources)
 
+    def _changes_of_commands(self) -> list[tuple[Row | None, Row]]:
+        found = self.select(Row._fields, "semel_commands ORDER BY seq")
+        changes = [(self.rows.get(r[0]), Row(*r)) for r in found if self.rows.get(r[0]) != r]
+        for _, row in changes:
+            self.rows[row.id] = self.by_key[row.action, row.key] = row
+        if len(found) != len(self.rows):
+            self._world.fail("nothing is lost", "a command has left the ledger")
+        if len(found) != len(self.by_key):
+            self._world.fail("same key, same answer", "two commands have one key")
+        return changes
+
     def by_id(self, kind: Any, table: str) -> dict[str, Any]:
-        return {row[0]: kind(*row) for row in self.select(kind._fields, f"{table} ORDER BY id")}
+        found = self.select(kind._fields, f"{table} ORDER BY id")
+        if self._by_id.get(kind, (None,))[0] is not found:
+            self._by_id[kind] = found, {row[0]: kind(*row) for row in found}
+        return self._by_id[kind][1]
 
     def children(self, parent: Row) -> dict[str, Row]:
         """By the names that their workflow gave them."""
@@ -142,5 +172,6 @@ class Witness:
         return events
 
     def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
+        for table, kept in self._kept.items():
+            if any(self._read(*query) != rows for query, rows in kept.items()):
+                self._world.fail("no internal error", f"the witness missed a write to {table}")

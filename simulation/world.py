@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import logging
-import os
 import random
-import tempfile
 import traceback
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +19,7 @@ from simulation.controls import short_period
 from simulation.disk import Database
 from simulation.faults import Crash, Faults
 from simulation.judge import Judge
+from simulation.ledger_file import NewFile, file_for
 from simulation.node import Node
 from simulation.operator import Operator
 from simulation.people import People
@@ -37,7 +36,6 @@ from simulation.witness import Witness
 
 _CALM_SECONDS = 120.0  # the time that everything has to settle in
 _LOOK_SECONDS = 0.15
-_IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
 @dataclass
@@ -65,8 +63,8 @@ class Result:
 
 
 def simulate(seed: int, crash: Crash | None = None) -> Result:
-    with tempfile.TemporaryDirectory(prefix="semel-simulation-", dir=_IN_MEMORY) as folder:
-        world = World(seed, Path(folder).resolve() / "ledger.db", crash)
+    with file_for(seed) as file:
+        world = World(seed, file, crash)
         with _installed(world):
             try:
                 world.run()
@@ -110,8 +108,8 @@ def _installed(world: World) -> Iterator[None]:
 
 
 class World:
-    def __init__(self, seed: int, path: Path, crash: Crash | None) -> None:
-        self.path = path
+    def __init__(self, seed: int, file: NewFile, crash: Crash | None) -> None:
+        self.file, self.path = file, file.path
         self.chance = random.Random(seed)
         self.scenario = Scenario(self.chance)
         self.scheduler = Scheduler(self.chance)
@@ -225,6 +223,7 @@ class World:
             self._repeated = True
             self.people.repeat_every_key()
         else:
+            self.witness.close()
             self.auditor.close()
             self.plan_auditor.close()
             self.control_auditor.close()
@@ -252,4 +251,3 @@ class World:
         for process in processes:
             for database in process.databases:
                 database.dispose()
-        self.witness.close()
