@@ -1,9 +1,11 @@
 """Every page of the console with a million commands, and with ten thousand.
 
 Both ledgers hold a week of commands in the same mix, one in a hundred failed, and after them the
-same trouble, plans and runs. A page is fetched over HTTP, from each ledger in turn.
+same trouble, plans and runs. A page is fetched over HTTP, from each ledger in turn. Then all is
+done again with nine in ten commands waiting: due, delayed, queued in lanes, held or in doubt.
 
-The Overview's first look at a period counts all of its commands, so that is timed apart.
+A server's first looks are timed apart: at a page as soon as it has started, and at each period of
+the Overview ten seconds later (with fewer commands, sooner in proportion).
 """
 
 import asyncio
@@ -14,12 +16,13 @@ import tempfile
 import time
 
 from bench import report
-from tests.console.history import add_history
-from tests.console.scene import Shop
-from tests.console.visiting import Visitor, operating, text_of
+from tests.console.history import add_history, add_waiting
+from tests.console.scene import Shop, served
+from tests.console.visiting import Visitor, text_of, visitor
 from tests.support.scripted import sql
 
 _FEW, _MANY = 10_000, 1_000_000
+_READING_SECONDS = 10
 _WEEK_SECONDS = 7 * 86_400
 _FAILED_PAYOUTS = "action = 'payout' AND state = 'failed'"
 _MORE_PAGES = {
@@ -29,6 +32,7 @@ _MORE_PAGES = {
     "overview, one action": "overview?window=7d&action=payout",
     "overview, one action, 1 hour": "overview?window=1h&action=payout",
     **{name: name for name in ("schedules", "limits", "statements", "agents")},
+    **{f"needs, {kind}": f"?kind={kind}" for kind in ("doubts", "lanes")},
     "search by key": "commands?key=order-10",
     "search by action": "commands?action=refund",
     "search by state": "commands?state=failed",
@@ -41,16 +45,27 @@ _Times = dict[str, list[float]]
 
 
 async def _staged(
-    stack: contextlib.AsyncExitStack, url: str, count: int
-) -> tuple[Visitor, dict[str, str]]:
+    stack: contextlib.AsyncExitStack, url: str, count: int, waiting: int, reading_seconds: float
+) -> tuple[Visitor, dict[str, str], dict[str, float]]:
+    """An operator, the paths of the pages, and the milliseconds of the first looks."""
     shop = Shop(url)
     async with shop.app.open(work=False):
-        await asyncio.to_thread(add_history, url, count, _WEEK_SECONDS)
-    operator = await stack.enter_async_context(operating(shop.app))
+        await asyncio.to_thread(add_history, url, count - waiting, _WEEK_SECONDS)
+        if waiting:
+            await asyncio.to_thread(add_waiting, url, waiting)
+    server = await stack.enter_async_context(served(shop.app))
     pages = await shop.stage_everything() | _MORE_PAGES
+    began = time.perf_counter()
+    operator = await stack.enter_async_context(visitor(server.url, server.tokens["operator"]))
+    await operator.page("")
+    first_looks = {"logging in, and the first look at needs": (time.perf_counter() - began) * 1000}
+    await asyncio.sleep(reading_seconds)
+    for window in ("1h", "24h", "7d", "30d"):
+        first_looks[f"overview, first look at {window}"] = await _first_look(operator, window)
     while "were counted" not in await operator.page("doctor"):  # its census runs beside the page
         await asyncio.sleep(0.1)
-    return operator, pages
+    await _require_exact(operator, url)
+    return operator, pages, first_looks
 
 
 async def _first_look(operator: Visitor, window: str) -> float:
@@ -61,42 +76,46 @@ async def _first_look(operator: Visitor, window: str) -> float:
 
 
 async def _require_exact(operator: Visitor, url: str) -> None:
-    ((failed,),) = sql(url, f"SELECT count(*) FROM semel_commands WHERE {_FAILED_PAYOUTS}")
-    page = await operator.page("overview?window=30d&action=payout")
-    if f"Failed {failed:,} " not in text_of(page):
-        raise RuntimeError(f"the Overview does not show the {failed:,} payouts that failed")
+    for path, words, where in (
+        ("overview?window=30d&action=payout", "Failed {:,} ", _FAILED_PAYOUTS),
+        ("overview", " {:,} queued in lanes", "lane_role = 'queued'"),
+        ("", " {:,} In doubt ", "state = 'in_doubt'"),
+        ("", " {:,} Approvals ", "state = 'held'"),
+    ):
+        ((count,),) = sql(url, f"SELECT count(*) FROM semel_commands WHERE {where}")
+        if words.format(count) not in text_of(await operator.page(path)):
+            raise RuntimeError(f"the console does not show {words.format(count)!r}")
 
 
-async def measure(urls: dict[int, str], rounds: int) -> tuple[_Times, _Times]:
+async def measure(urls: dict[int, str], share_waiting: float, quick: bool) -> tuple[_Times, _Times]:
     """The median milliseconds of each page on each ledger, and those of the first looks."""
     async with contextlib.AsyncExitStack() as stack:
-        ledgers = [await _staged(stack, url, count) for count, url in urls.items()]
-        first_looks = {
-            f"overview, first look at {window}": [await _first_look(o, window) for o, _ in ledgers]
-            for window in ("1h", "24h", "7d", "30d")
-        }
-        for (operator, _), url in zip(ledgers, urls.values(), strict=True):
-            await _require_exact(operator, url)
+        ledgers = [
+            await _staged(stack, url, n, int(n * share_waiting), _READING_SECONDS * n / _MANY)
+            for n, url in urls.items()
+        ]
         times: dict[str, list[list[float]]] = {name: [[] for _ in urls] for name in ledgers[0][1]}
-        for _ in range(rounds):
+        for _ in range(1 if quick else 15):
             for name, taken in times.items():
-                for (operator, pages), so_far in zip(ledgers, taken, strict=True):
+                for (operator, pages, _), so_far in zip(ledgers, taken, strict=True):
                     began = time.perf_counter()
                     await operator.page(pages[name])
                     so_far.append((time.perf_counter() - began) * 1000)
     medians = {name: [statistics.median(each) for each in taken] for name, taken in times.items()}
-    return medians, first_looks
+    return medians, {name: [looks[name] for *_, looks in ledgers] for name in ledgers[0][2]}
 
 
 def run(quick: bool) -> None:
     logging.getLogger("semel").setLevel(logging.ERROR)  # the trouble is staged
-    counts = (_FEW // 10, _FEW) if quick else (_FEW, _MANY)
-    with tempfile.TemporaryDirectory(prefix="semel-bench-") as folder:
-        urls = {count: f"sqlite:///{folder}/{count}.db" for count in counts}
-        results, first_looks = asyncio.run(measure(urls, 1 if quick else 15))
-    rows = [[name, few, many, many / few] for name, (few, many) in results.items()]
-    once = [[name, few, many, many / few] for name, (few, many) in first_looks.items()]
-    report.table(["page", *(f"ms with {count:,}" for count in counts), "ratio"], rows + once)
-    name, _, _, worst = max(rows, key=lambda row: row[-1])
-    what = f"the page that slows most ({name}): {counts[1]:,} / {counts[0]:,} commands"
-    report.targets(report.Target(what, worst, at_most=2))
+    counts, targets = (_FEW // 10, _FEW) if quick else (_FEW, _MANY), []
+    for mix, share_waiting in (("finished", 0.0), ("mostly waiting", 0.9)):
+        with tempfile.TemporaryDirectory(prefix="semel-bench-") as folder:
+            urls = {count: f"sqlite:///{folder}/{count}.db" for count in counts}
+            results, first_looks = asyncio.run(measure(urls, share_waiting, quick))
+        rows = [[name, few, many, many / few] for name, (few, many) in results.items()]
+        once = [[name, few, many, many / few] for name, (few, many) in first_looks.items()]
+        report.table([f"page, {mix}", *(f"ms with {n:,}" for n in counts), "ratio"], rows + once)
+        name, _, _, worst = max(rows, key=lambda row: row[-1])
+        what = f"the page that slows most ({name}): {counts[1]:,} / {counts[0]:,} {mix}"
+        targets.append(report.Target(what, worst, at_most=2))
+    report.targets(*targets)

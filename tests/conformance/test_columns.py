@@ -166,7 +166,7 @@ async def test_a_users_notes_fool_no_query(app, url):
                 return (await app.get(pay, "waiting")).notes == MISLEADING
 
             await eventually(has_noted)
-            counts = await read(lambda tx: attention.counts(tx, "shop"))
+            counts = await read(lambda tx: attention.counts(tx, "shop", 10))
             assert (counts["doubts"], counts["letters"]) == (1, 1)
             assert await read(lambda tx: health.blocked_lanes(tx, "shop")) == []
             assert await read(lambda tx: markers.count_unmarked(tx, "shop")) == 0

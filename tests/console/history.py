@@ -1,4 +1,4 @@
-"""Fills an empty ledger with a made-up past for the shop, in one statement on either store."""
+"""Fills a ledger with a made-up past for the shop, in one statement on either store."""
 
 import time
 
@@ -35,16 +35,45 @@ SELECT {id}, 'shop',
     CASE WHEN fails THEN '{{"stop":"refused"}}' END, '{{}}', CASE WHEN NOT fails THEN 'null' END
 FROM timed
 """
+# Of each ten, three are due, one is due later, three are queued, one is held and two are in doubt.
+# The first doubt of each hundred heads a lane. No worker serves the action.
+_WAITING = """
+INSERT INTO semel_commands (id, app, action, key, created_at, changed_at, terms_text, state,
+    version, attempt, worker, unknowns, live, due_at, lane, lane_role, facts_text, args)
+WITH RECURSIVE numbers(n) AS (
+    SELECT CAST(0 AS bigint) UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {count}
+), timed AS (
+    SELECT n, n % 10 AS sort, CASE WHEN n % 10 < 2 THEN 1 ELSE 0 END AS doubts,
+        {start} + {seconds} * CAST(n AS double precision) / {count} AS at FROM numbers
+)
+SELECT {id}, 'shop', 'export', 'export-' || n, at, at, '{{}}',
+    CASE WHEN sort < 2 THEN 'in_doubt' WHEN sort = 2 THEN 'held' ELSE 'pending' END,
+    1, doubts, CASE WHEN sort < 2 THEN 'web-1' END, doubts, 0,
+    CASE WHEN sort = 3 THEN at + 1e8 WHEN sort > 6 THEN at END,
+    CASE WHEN n % 100 = 0 OR sort IN (4, 5, 6) THEN 'file/' || (n / 100) END,
+    CASE WHEN n % 100 = 0 THEN 'head' WHEN sort IN (4, 5, 6) THEN 'queued' END,
+    CASE WHEN sort < 2 THEN '{{"doubts":[1]}}' WHEN sort = 2 THEN '{{"needs_approval":true}}' END,
+    '{{}}'
+FROM timed
+"""
 
 
 def add_history(url, count, seconds):
     """`count` finished commands, over the last so many seconds."""
-    dialect = "sqlite" if url.startswith("sqlite") else "postgres"
-    start = time.time() - seconds - 2
+    _insert(url, _STATEMENT, count, seconds, time.time() - 2)
+
+
+def add_waiting(url, count):
+    """`count` commands that wait for a worker or a person, over the last second or so."""
+    _insert(url, _WAITING, count, 1, time.time() - 0.5)
+
+
+def _insert(url, statement, count, seconds, end):
+    id = _ID["sqlite" if url.startswith("sqlite") else "postgres"]
     with connect(url) as connection:
-        if dialect == "sqlite":
+        if url.startswith("sqlite"):
             connection.execute("PRAGMA cache_size=-200000")
             connection.execute("PRAGMA synchronous=OFF")
         connection.execute(
-            _STATEMENT.format(count=count, start=start, seconds=seconds, id=_ID[dialect])
+            statement.format(count=count, start=end - seconds, seconds=seconds, id=id)
         )

@@ -6,14 +6,18 @@ import re
 import time
 from collections import Counter
 
+import semel
 from semel.core import identity
-from semel.operations import pruning, snapshots
+from semel.operations import attention, pruning, snapshots
+from semel.operations.counters import Counters
 from semel.operations.counts import Counts
+from semel.store import attention as waiting
 from semel.store import browsing, counting
-from tests.console.history import add_history
+from tests.console.history import add_history, add_waiting
 from tests.console.scene import Shop
 from tests.console.visiting import operating, text_of
 from tests.support.scripted import sql
+from tests.support.waiting import eventually
 
 
 async def test_a_search_finds_what_plain_sql_finds_however_little_it_may_look_at(app, url):
@@ -94,8 +98,8 @@ async def test_counts_stay_exact_as_the_ledger_changes(url, monkeypatch):
     shop, counts, counted = Shop(url), Counts(120), []
     count = counting.count
     monkeypatch.setattr(counting, "count", lambda *given: counted.append(given) or count(*given))
-    async with operating(shop.app, work=False) as operator:
-        engine, start = operator.server.engine, (time.time() - 2_400) // 120 * 120
+    async with shop.app.open(work=False):
+        engine, start = shop.app._binding.engine, (time.time() - 2_400) // 120 * 120
 
         async def check():
             """Returns how many blocks it took."""
@@ -124,15 +128,61 @@ async def test_counts_stay_exact_as_the_ledger_changes(url, monkeypatch):
         await snapshots.import_(engine, io.StringIO(snapshot.getvalue().decode()), "a", "ann")
         await check()
 
-        truth = dict(
-            sql(url, "SELECT state, count(*) FROM semel_commands WHERE app = 'shop' GROUP BY 1")
-        )
-        for number in range(60):
-            await shop.payout.once(f"k{number}", lane=f"lane{number % 2}").submit("A", 1)
-        page = text_of(await operator.page("overview?window=1h"))
-        assert f"Succeeded {truth['succeeded']:,} of " in page and "Median latency ≈" in page
-        assert f"Failed {truth['failed']} " in page and "Backlog 61 " in page
-        assert re.search(r"rare 4 0 0 \d+ ms", page), page
 
+async def test_counts_of_what_needs_a_person_follow_each_change(url, monkeypatch):
+    monkeypatch.setattr(counting, "BLOCK_ROWS", 16)
+    monkeypatch.setattr(attention, "FEW", 1)
+    monkeypatch.setattr("semel.store.drivers.postgres.database.SETTLE_SECONDS", 0)
+    shop, counters = Shop(url), Counters()
+    app = shop.app
+    async with app:
+        engine = app._binding.engine
+
+        async def check():
+            truth = await engine.ledger.read(lambda tx: waiting.counts(tx, "shop", 10**9))
+            assert (await attention.summary(engine, counters)).counts == truth | {"actions": 0}
+            return truth
+
+        letters = [await shop.message(id, "no such customer") for id in "abc"]
+        conflicts = [await shop.conflict(key) for key in "ab"]
+        held = [await shop.refund.once(key).submit("1", 1) for key in "ab"]
+        add_waiting(url, 500)
+        assert (await check())["doubts"] == 100
+        await app.approve(held[0].id)
+        await app.retry(letters[0].id)
+        await app.resolve(conflicts[0].id, semel.Happened("tr_8f21c0"))
+        await app.resolve((await app.get("export", "export-201")).id, semel.DidNotHappen())
+        await shop.doubt("new")
+        await app.drain()
+        assert list((await check()).values())[:3] == [100, 1, 51]
+        await app.resolve((await app.get("export", "export-311")).id, semel.DidNotHappen())
+        assert (await check())["doubts"] == 99
+
+
+async def test_a_large_count_that_follows_no_change_says_when_it_was_taken(url, monkeypatch):
+    monkeypatch.setattr("semel.operations.counters.ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("semel.operations.counters._REST_FACTOR", 0)
+    monkeypatch.setattr(attention, "FEW", 1)
+    shop = Shop(url)
+    async with operating(shop.app) as operator:
+
+        async def shows(path, words):
+            return words in text_of(await operator.page(path))
+
+        add_waiting(url, 300)
+        await shop.paused_run()
+        assert await shows("", "1 Paused runs 3 Blocked lanes")
+        assert await shows("?kind=lanes", "They were counted")
+        await eventually(lambda: shows("overview", "90 queued in lanes"))
+        assert await shows("overview", "What waits was counted")
+
+        # Whoever frees a lane must not find it still listed.
+        await shop.app.resolve((await shop.app.get("export", "export-0")).id, semel.DidNotHappen())
+        assert await shows("", "2 Blocked lanes")
+        await eventually(lambda: shows("overview", "89 queued in lanes"))
+
+        monkeypatch.setattr("semel.operations.counters._LONGEST_GAP_SECONDS", 0)
+        await shop.app.cancel((await shop.app.get("export", "export-105")).id)
+        await eventually(lambda: shows("overview", "88 queued in lanes"))
         monkeypatch.setattr("semel.web.console.overview.PATIENCE_SECONDS", 0)
-        assert "Counting the commands" in await operator.page("overview?window=7d")
+        assert await shows("overview?window=7d", "Counting the commands")

@@ -11,6 +11,7 @@ import pytest
 import semel
 from semel.app import binding_of
 from semel.operations import attention, doctor
+from semel.operations.counters import Counters
 from semel.operations.replaying import replay
 from semel.operations.restoring import mark_restored
 from tests.release import released
@@ -107,7 +108,7 @@ async def test_renaming_a_step_under_100_workflows_makes_100_charges(url, begun_
         reason = (await careless.app.get("checkout", "order-7")).reason
         assert "'checkout/order-7/capture'" in reason and "'checkout/order-7/charge'" in reason
         engine = binding_of(careless.app).engine
-        assert (await attention.summary(engine)).counts["diverged"] == 100
+        assert (await attention.summary(engine, Counters())).counts["diverged"] == 100
         (finding,) = [f for f in (await doctor.examine(engine)).findings if "diverged" in f.text]
         assert (finding.status, "shop/checkout (100)" in finding.text) == ("failed", True)
     assert await fixed.verdicts() == {"fits": 100}
@@ -300,7 +301,7 @@ async def test_a_workflow_that_lacks_a_steps_result_needs_a_person_too(app, bank
 
     async def stuck():
         await app.drain()
-        return (await attention.summary(binding_of(app).engine)).counts["diverged"]
+        return (await attention.summary(binding_of(app).engine, Counters())).counts["diverged"]
 
     async with app:
         command = await order.once("k").submit()

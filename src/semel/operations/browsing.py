@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from semel.core.record import Record
 from semel.core.rule import State
+from semel.operations.counters import Counters
 from semel.plans.tables import runs
 from semel.plans.tables.runs import RunRow
 from semel.runtime.engine import Engine
@@ -20,7 +21,6 @@ from semel.store.database import Tx
 
 _TOKEN_OR_ID = re.compile("[0-9a-f]{16,32}")
 _HASHED_AT_ONCE = 5_000
-_MOST_DOUBTS_BY_WORKER = 10_000
 
 
 class Query(NamedTuple):
@@ -84,9 +84,13 @@ async def among(engine: Engine, query: Query, seqs: list[int]) -> list[Listed]:
     return await engine.ledger.read(lambda tx: browsing.among(tx, query.filters, seqs), quick=True)
 
 
-async def unsettled_by_worker(engine: Engine) -> dict[tuple[str, str], int]:
-    app, most = engine.registry.name, _MOST_DOUBTS_BY_WORKER
-    return await engine.ledger.read(lambda tx: browsing.unsettled_by_worker(tx, app, most))
+async def unsettled_by_worker(engine: Engine, counters: Counters) -> dict[str, dict[str, int]]:
+    """By state, and then by the worker that made the latest attempt."""
+    app = engine.registry.name
+    return {
+        State.RUNNING: await engine.ledger.read(lambda tx: browsing.running_by_worker(tx, app)),
+        State.IN_DOUBT: await counters.by(engine, browsing.EVERY_DOUBT, "worker"),
+    }
 
 
 async def relatives(engine: Engine, record: Record) -> Relatives:

@@ -1,12 +1,14 @@
-"""Exact counts of the commands accepted lately, kept in memory and brought up to date on demand.
+"""Exact counts of commands, kept in memory and brought up to date on demand.
 
-The first look reads every command of the window. Each later one reads only the blocks in which
+The first look reads every command that is counted. Each later one reads only the blocks in which
 something has changed, so its cost follows the traffic and not the size of the ledger.
 """
 
 from __future__ import annotations
 
 import asyncio
+import itertools
+import math
 from collections import Counter
 from functools import partial
 
@@ -17,10 +19,13 @@ from semel.store.counting import Survey
 from semel.store.database import Tx
 
 _BLOCKS_IN_A_READ = 32
+_CLOCK_TICK_SECONDS = 1.0  # no clock is coarser
+# After so long without a look, reading what has changed may cost more than counting afresh.
+_CATCH_UP_SECONDS = 3_600.0
 
 
 class Counts:
-    """Of one app, by periods of `step` seconds."""
+    """Of the commands that one app accepted lately, by periods of `step` seconds."""
 
     def __init__(self, step: int) -> None:
         self._step = step
@@ -33,17 +38,25 @@ class Counts:
         self._seen: Survey | None = None
         self._since = self._settled_until = 0.0
 
+    async def prepare(self, engine: Engine, start: float) -> None:
+        """Take the first count, unless somebody has asked for it already."""
+        if self._updating is None:
+            await self._begin(engine, start)
+
+    def _begin(self, engine: Engine, start: float) -> asyncio.Future[None]:
+        if self._updating is None or self._updating.done():
+            self._updating = asyncio.create_task(self._update(engine, start))
+            # If it fails with nobody waiting, the next call tries again.
+            self._updating.add_done_callback(lambda t: t.cancelled() or t.exception())
+        return asyncio.shield(self._updating)
+
     async def since(self, engine: Engine, start: float, patience: float) -> dict[Cell, int] | None:
         """None if counting takes longer than `patience`. It then goes on, for a later call."""
         try:
             async with asyncio.timeout(patience):
                 if self._updating is not None:  # it began before this call, so it may miss a change
                     await asyncio.wait([self._updating])
-                if self._updating is None or self._updating.done():
-                    self._updating = asyncio.create_task(self._update(engine, start))
-                    # If it fails with nobody waiting, the next call tries again.
-                    self._updating.add_done_callback(lambda t: t.cancelled() or t.exception())
-                await asyncio.shield(self._updating)
+                await self._begin(engine, start)
         except TimeoutError:
             return None
         first = start // self._step
@@ -59,7 +72,7 @@ class Counts:
             return await self._update(engine, start)
         if start > self._since:
             self._drop_before(start // self._step)
-        stale = sorted(survey.changed | (self._stale_unseen(seen, survey) if seen else set()))
+        stale = sorted(survey.stale_since(seen, self._blocks) if seen else survey.changed)
         for place in range(0, len(stale), _BLOCKS_IN_A_READ):
             blocks = stale[place : place + _BLOCKS_IN_A_READ]
             counted = await ledger.read(partial(self._count, engine.registry.name, blocks, start))
@@ -68,16 +81,8 @@ class Counts:
                 self._totals.update(cells)
                 if cells:
                     self._blocks[block] = cells
-        # A single writer commits in the order of its stamps, so nothing can land before the last.
-        if ledger.database.has_one_writer:
-            settled_until = min(settled_until, survey.last_change)
-        self._seen, self._since, self._settled_until = survey, start, settled_until
-
-    def _stale_unseen(self, seen: Survey, survey: Survey) -> set[int]:
-        """What `changed_at` may not show: deletions, and rows added with an earlier stamp."""
-        low, high = sorted((seen.last_block, survey.last_block))
-        deleted = {b for b, at in survey.deletions.items() if at != seen.deletions.get(b)}
-        return {*range(low, high + 1), *(deleted & self._blocks.keys())}
+        self._seen, self._since = survey, start
+        self._settled_until = _next_survey_from(engine, settled_until, survey)
 
     async def _count(
         self, app: str, blocks: list[int], start: float, tx: Tx
@@ -90,3 +95,64 @@ class Counts:
 
         self._blocks = {b: kept for b, cells in self._blocks.items() if (kept := recent(cells))}
         self._totals = Counter(recent(self._totals))
+
+
+class IndexCounts:
+    """Of one app's commands in a partial index, whatever their age, by the value of a column.
+
+    Whatever puts a command into `source`, or takes it out, must set its `changed_at`.
+    """
+
+    def __init__(self, source: str, column: str) -> None:
+        self._source, self._column = source, column
+        self._blocks: dict[int, dict[str, int]] = {}
+        self._totals: Counter[str] = Counter()
+        self._seen: Survey | None = None
+        self._looked_at = self._settled_until = 0.0
+        self._looking = asyncio.Lock()
+
+    async def now(self, engine: Engine) -> Counter[str]:
+        async with self._looking:
+            settled_until = await engine.ledger.settled_until()
+            if settled_until > self._looked_at + _CATCH_UP_SECONDS:
+                self._seen, self._settled_until = None, math.inf
+            survey, stale, found = await engine.ledger.read(
+                partial(self._read, engine.registry.name)
+            )
+            for block in stale:
+                self._totals.subtract(self._blocks.pop(block, {}))
+            for block, value, count in found:
+                self._blocks.setdefault(block, {})[value] = count
+                self._totals[value] += count
+            self._seen, self._looked_at = survey, settled_until
+            self._settled_until = _next_survey_from(engine, settled_until, survey)
+            return +self._totals
+
+    async def _read(self, app: str, tx: Tx) -> tuple[Survey, set[int], list[tuple[int, str, int]]]:
+        survey = await counting.survey(tx, self._settled_until, 0)
+        if self._seen is None or survey.epoch != self._seen.epoch:
+            stale, stretches = set(self._blocks), [counting.ALL_BLOCKS]
+        else:
+            stale = survey.stale_since(self._seen, self._blocks)
+            stretches = _stretches(stale)
+        found = []
+        for blocks in stretches:
+            found += await counting.count_among(tx, self._source, app, self._column, blocks)
+        return survey, stale, found
+
+
+def _stretches(blocks: set[int]) -> list[range]:
+    starts = sorted(block for block in blocks if block - 1 not in blocks)
+    ends = sorted(block + 1 for block in blocks if block + 1 not in blocks)
+    return list(itertools.starmap(range, zip(starts, ends, strict=True)))
+
+
+def _next_survey_from(engine: Engine, settled_until: float, survey: Survey) -> float:
+    """No change that this survey has missed can have an earlier stamp."""
+    if not engine.ledger.database.has_one_writer:
+        return settled_until
+    # A single writer commits in the order of its stamps, so nothing can land before the last.
+    # Once the clock has moved on, nothing can land at it either, and a large batch is left behind.
+    if settled_until > survey.last_change + _CLOCK_TICK_SECONDS:
+        return math.nextafter(survey.last_change, math.inf)
+    return min(settled_until, survey.last_change)

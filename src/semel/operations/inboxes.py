@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from semel.core.record import Record
@@ -9,6 +10,7 @@ from semel.inbox.door import INBOXES
 from semel.inbox.source import Webhook
 from semel.inbox.tables import markers, peers
 from semel.inbox.tables.letters import INBOX_PREFIX
+from semel.operations.counters import Counters, Dated
 from semel.runtime.engine import Engine
 from semel.store import attention, browsing
 from semel.store.database import Tx
@@ -31,11 +33,11 @@ class Outbox(NamedTuple):
 
 class Status(NamedTuple):
     sources: list[InboxStatus]
-    peers: list[tuple[peers.Peer, Outbox]]
+    peers: list[tuple[peers.Peer, Dated[Outbox]]]
     peer_group: peers.PeerGroup
 
 
-async def status(engine: Engine, most_messages: int) -> Status:
+async def status(engine: Engine, counters: Counters, most_messages: int) -> Status:
     app, group = engine.registry.name, peers.group_in(engine.ledger.policy)
 
     async def inbox(tx: Tx, name: str, source: object) -> InboxStatus:
@@ -45,18 +47,17 @@ async def status(engine: Engine, most_messages: int) -> Status:
         kind, is_webhook = type(source).__name__, isinstance(source, Webhook)
         return InboxStatus(name, action, kind, is_webhook, found.commands)
 
-    async def outbox(tx: Tx, peer: str) -> Outbox:
+    async def outbox(peer: str, tx: Tx) -> tuple[Outbox, int]:
         head = await attention.lane_head(tx, app, markers.lane(peer))
         queued = await attention.queued_in(tx, app, markers.lane(peer))
-        return Outbox(queued + (head is not None), head)
+        return Outbox(queued + (head is not None), head), queued
 
-    async def read(tx: Tx) -> Status:
+    async def sources(tx: Tx) -> list[InboxStatus]:
         declared = engine.registry.services.get(INBOXES) or {}
-        own_peers = group.peers if group.app == app else ()
-        return Status(
-            [await inbox(tx, name, each.source) for name, each in declared.items()],
-            [(peer, await outbox(tx, peer.name)) for peer in own_peers],
-            group,
-        )
+        return [await inbox(tx, name, each.source) for name, each in declared.items()]
 
-    return await engine.ledger.read(read)
+    outboxes = [
+        (peer, await counters.latest(engine, f"peer/{peer.name}", partial(outbox, peer.name)))
+        for peer in (group.peers if group.app == app else ())
+    ]
+    return Status(await engine.ledger.read(sources), outboxes, group)

@@ -1,4 +1,4 @@
-"""How long commands took lately and what is waiting, at a cost that does not grow with the ledger.
+"""How long commands took lately, and what is waiting to run.
 
 Past a few thousand commands, latencies come from a sample that is even by `seq`. It would miss a
 rare action, so those are read whole.
@@ -12,13 +12,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from semel.store import due
-from semel.store.attention import count_up_to
 from semel.store.database import Batch, Row, Tx
 
 SAMPLE_ROWS = 2_000  # up to so many are all read
-MOST_COUNTED = 10_000
-_MOST_ACTIONS = 200
 _FEWEST_IN_A_PERIOD = 16
 _RUN_ROWS = 4  # neighbours share a page, so they cost one read
 _GOLDEN = 0.618_033_988_75  # its multiples fall in step with no regular workload
@@ -113,13 +109,20 @@ class Waiting(NamedTuple):
 
 
 async def backlog(tx: Tx, app: str, now: float) -> list[Waiting]:
-    """By action. The queues of all lanes together are counted up to one past `MOST_COUNTED`."""
-    found = {row.action: row for row in await _due(tx, app, now)}
+    """By action. It reads an index entry for each command that it counts."""
+    found = {
+        action: Waiting(action, due, count - due, first if first <= now else None)
+        for action, count, due, first in await tx.rows(
+            "SELECT action, count(*), count(CASE WHEN due_at <= ? THEN 1 END), min(due_at)"
+            " FROM semel_commands /*by semel_due*/ WHERE due_at IS NOT NULL AND app = ?"
+            " GROUP BY action",
+            *(now, app),
+        )
+    }
     for action, count, accepted_at in await tx.rows(
-        "SELECT action, count(*), min(created_at) FROM (SELECT action, created_at"
-        " FROM semel_commands /*by semel_lane_queue*/ WHERE app = ? AND lane_role = 'queued'"
-        " LIMIT ?) AS queued GROUP BY action",
-        *(app, MOST_COUNTED + 1),
+        "SELECT action, count(*), min(created_at) FROM semel_commands /*by semel_lane_queue*/"
+        " WHERE app = ? AND lane_role = 'queued' GROUP BY action",
+        app,
     ):
         row = found.get(action) or Waiting(action, 0, 0, None)
         oldest = min(accepted_at, row.oldest_due_at or accepted_at)
@@ -127,28 +130,7 @@ async def backlog(tx: Tx, app: str, now: float) -> list[Waiting]:
     return list(found.values())
 
 
-async def _due(tx: Tx, app: str, now: float) -> list[Waiting]:
-    source = "FROM semel_commands /*by semel_due*/ WHERE due_at IS NOT NULL AND app = ?"
-    first = f"SELECT action {source} AND action > ? ORDER BY app, action LIMIT 1"
-    ours = f"{source} AND action = ? AND queue"
-    found: list[Waiting] = []
-    while len(found) < _MOST_ACTIONS:
-        if (action := await tx.value(first, app, found[-1].action if found else "")) is None:
-            break
-        levels, later = await due.by_priority(tx, app, action), 0
-        sample = f"SELECT due_at {ours} > '' LIMIT ?"  # those in queues are all due
-        ((count, oldest),) = await tx.rows(
-            f"SELECT count(*), min(due_at) FROM ({sample}) AS queued", app, action, MOST_COUNTED
-        )
-        for priority in levels:
-            level, params = f"{ours} = '' AND priority = ? AND due_at", (app, action, priority, now)
-            count += await count_up_to(tx, MOST_COUNTED - count, f"{level} <= ?", *params)
-            later += await count_up_to(tx, MOST_COUNTED - later, f"{level} > ?", *params)
-        since = [at for at in (oldest, *levels.values()) if at is not None and at <= now]
-        found.append(Waiting(action, count, later, min(since, default=None)))
-    return found
-
-
 async def running(tx: Tx, app: str) -> int:
-    source = "FROM semel_commands /*by semel_live*/ WHERE live = 1 AND app = ?"
-    return await count_up_to(tx, MOST_COUNTED, source, app)
+    """No more than the workers have slots."""
+    sql = "SELECT count(*) FROM semel_commands /*by semel_live*/ WHERE live = 1 AND app = ?"
+    return int(await tx.value(sql, app))

@@ -1,19 +1,17 @@
-"""What waits for a person. No question here reads more rows as the ledger grows."""
+"""What waits for a person. No question here reads the commands that do not."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from semel.core.record import Record
 from semel.store import rows
 from semel.store.conditions import DOUBT_MATTERS
-from semel.store.database import Tx
+from semel.store.database import Row, Tx
 from semel.store.diverged import DIVERGED
 from semel.store.extensions import EXTENSIONS
 
-# Counting stops one past this.
-MOST_COUNTED = 1_000
+_PAGE_ROWS = 1_000
 
 # The condition of the index `semel_attention`, which a query must repeat to use it.
 _INDEXED = (
@@ -21,6 +19,7 @@ _INDEXED = (
     f" WHERE (state = 'held' OR state = 'in_doubt' AND {DOUBT_MATTERS}) AND app = ?"
 )
 COMMAND_KINDS = ("doubts", "conflicts", "approvals", "diverged", "undos")
+BLOCKING_KINDS = ("doubts", "approvals", "diverged")  # that hold up a lane
 # The condition of the index `semel_failed_undos`, repeated for the same reason.
 FAILED_UNDOS = (
     "/*by semel_failed_undos*/"
@@ -43,17 +42,24 @@ def _where(kind: str) -> str:
     )
 
 
-async def count_up_to(tx: Tx, most: int, source: str, *params: Any) -> int:
-    """`most` + 1 stands for any greater number."""
-    sql = f"SELECT count(*) FROM (SELECT 1 {source} LIMIT {most + 1}) AS counted"
-    return int(await tx.value(sql, *params))
-
-
-async def counts(tx: Tx, app: str) -> dict[str, int]:
-    sources = {kind: f"FROM semel_commands {_where(kind)}" for kind in COMMAND_KINDS}
+def sources() -> dict[str, str]:
+    """Of every kind, as in `Extension.needs_a_person`."""
+    found = {kind: f"FROM semel_commands {_where(kind)}" for kind in COMMAND_KINDS}
     for extension in EXTENSIONS:
-        sources |= extension.needs_a_person
-    return {kind: await count_up_to(tx, MOST_COUNTED, sql, app) for kind, sql in sources.items()}
+        found |= extension.needs_a_person
+    return found
+
+
+async def count(tx: Tx, source: str, app: str) -> int:
+    return int(await tx.value(f"SELECT count(*) {source}", app))
+
+
+async def counts(tx: Tx, app: str, most: int) -> dict[str, int]:
+    """By kind. Each count stops at `most`."""
+    return {
+        kind: await count(tx, f"FROM (SELECT 1 {source} LIMIT {most:d}) AS counted", app)
+        for kind, source in sources().items()
+    }
 
 
 async def commands(tx: Tx, app: str, kind: str, most: int, after: int = 0) -> list[Record]:
@@ -86,40 +92,43 @@ class BlockedLane(NamedTuple):
     behind: int
 
 
-async def blocked_lanes(tx: Tx, app: str, most: int) -> list[BlockedLane]:
-    """Those in which something waits, behind the oldest commands that need a person."""
+async def blocked_lanes(tx: Tx, app: str) -> list[BlockedLane]:
+    """Those in which something waits behind a command that needs a person, oldest first."""
     blockers: dict[str, str] = {}
-    for kind in ("doubts", "approvals", "diverged"):
-        oldest = f"SELECT seq FROM semel_commands {_where(kind)} ORDER BY seq LIMIT {MOST_COUNTED}"
-        where = f"WHERE seq IN ({oldest}) AND (lane IS NOT NULL OR parent IS NOT NULL) ORDER BY seq"
-        for record in await rows.select(tx, where, app):
-            own = [record.lane] if record.lane and record.lane_role == "head" else []
-            awaited_in = record.facts.outer_lanes if record.facts.waiters else []
-            for lane in (*own, *awaited_in):
-                blockers.setdefault(lane, record.id)
-    return [
-        BlockedLane(lane, blockers[lane], await queued_in(tx, app, lane))
-        for lane in (await _with_a_queue(tx, app, list(blockers)))[:most]
-    ]
-
-
-async def _with_a_queue(tx: Tx, app: str, lanes: Sequence[str]) -> list[str]:
-    found = await tx.rows(
-        "SELECT lane FROM semel_commands AS h /*by semel_lane_head*/"
-        " WHERE lane_role = 'head' AND app = ? AND lane IN (?*) AND state <> 'running'"
-        " AND EXISTS (SELECT 1 FROM semel_commands AS q /*by semel_lane_queue*/"
-        "  WHERE q.app = h.app AND q.lane = h.lane AND q.lane_role = 'queued') ORDER BY seq",
-        *(app, lanes),
-    )
-    return [row[0] for row in found]
+    steps: list[str] = []
+    for kind in BLOCKING_KINDS:
+        # The `|| ''` keeps PostgreSQL to the index that was chosen.
+        for id, lane, role, parent in await tx.rows(
+            f"SELECT id, lane, lane_role, parent FROM semel_commands {_where(kind)}"
+            " AND (lane_role || '' = 'head' OR parent || '' <> '') ORDER BY seq",
+            app,
+        ):
+            blockers |= {lane: id} if role == "head" else {}
+            steps += [id] if parent else []
+    for start in range(0, len(steps), _PAGE_ROWS):
+        for step in await rows.by_ids(tx, steps[start : start + _PAGE_ROWS]):
+            for lane in step.facts.outer_lanes if step.facts.waiters else []:
+                blockers.setdefault(lane, step.id)
+    lanes = list(blockers)
+    found: list[Row] = []
+    for start in range(0, len(lanes), _PAGE_ROWS):
+        found += await tx.rows(
+            "SELECT seq, lane, (SELECT count(*) FROM semel_commands AS q /*by semel_lane_queue*/"
+            "  WHERE q.app = h.app AND q.lane = h.lane AND q.lane_role = 'queued')"
+            " FROM semel_commands AS h /*by semel_lane_head*/"
+            " WHERE lane_role = 'head' AND app = ? AND lane IN (?*) AND state <> 'running'",
+            *(app, lanes[start : start + _PAGE_ROWS]),
+        )
+    queues = sorted(tuple(row) for row in found if row[2])
+    return [BlockedLane(lane, blockers[lane], behind) for _, lane, behind in queues]
 
 
 async def queued_in(tx: Tx, app: str, lane: str) -> int:
-    source = (
-        "FROM semel_commands /*by semel_lane_queue*/"
+    sql = (
+        "SELECT count(*) FROM semel_commands /*by semel_lane_queue*/"
         " WHERE app = ? AND lane = ? AND lane_role = 'queued'"
     )
-    return await count_up_to(tx, MOST_COUNTED, source, app, lane)
+    return int(await tx.value(sql, app, lane))
 
 
 async def lane_head(tx: Tx, app: str, lane: str) -> Record | None:

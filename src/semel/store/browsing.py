@@ -17,6 +17,10 @@ from semel.store.database import Tx
 from semel.store.extensions import EXTENSIONS
 
 _KEY_ORDER = "key, action, app"
+EVERY_DOUBT = (
+    "FROM semel_commands /*by semel_by_state*/"
+    f" WHERE {BY_STATE} AND state = 'in_doubt' AND app || '' = ?"
+)
 
 
 @dataclass(frozen=True)
@@ -200,14 +204,10 @@ async def without_stray_spaces(tx: Tx, filters: Filters) -> Filters:
     return replace(filters, **trimmed)
 
 
-async def unsettled_by_worker(tx: Tx, app: str, most: int) -> dict[tuple[str, str], int]:
-    """How many are running on each worker, and how many of the newest doubts each has left."""
+async def running_by_worker(tx: Tx, app: str) -> dict[str, int]:
     found = await tx.rows(
-        "SELECT worker, state, count(*) FROM (SELECT worker, state FROM semel_commands"
-        " /*by semel_live*/ WHERE live = 1 AND state = 'running' AND app = ? UNION ALL"
-        " SELECT * FROM (SELECT worker, state FROM semel_commands /*by semel_by_state*/"
-        f" WHERE {BY_STATE} AND state = 'in_doubt' AND app || '' = ? ORDER BY seq DESC LIMIT ?)"
-        " AS doubts) AS unsettled GROUP BY worker, state",
-        *(app, app, most),
+        "SELECT worker, count(*) FROM semel_commands /*by semel_live*/"
+        " WHERE live = 1 AND state = 'running' AND app = ? GROUP BY worker",
+        app,
     )
-    return {(worker, state): count for worker, state, count in found}
+    return {row[0]: row[1] for row in found}

@@ -24,7 +24,7 @@ async def workers(visit: Visit) -> Page:
     own = visit.engine.worker
     facts = {
         "workers": [(worker, fleet.state_of(worker)) for worker in found],
-        "unsettled": await browsing.unsettled_by_worker(visit.engine),
+        "unsettled": await browsing.unsettled_by_worker(visit.engine, visit.counters),
         "own": own and own.lease.id,
         "unserved": [
             name
@@ -36,7 +36,7 @@ async def workers(visit: Visit) -> Page:
 
 
 async def inbox(visit: Visit) -> Page:
-    found = await inboxes.status(visit.engine, RECENT_MESSAGES)
+    found = await inboxes.status(visit.engine, visit.counters, RECENT_MESSAGES)
     return Page("inbox.html", "Inbox", found._asdict())
 
 

@@ -19,7 +19,9 @@ async def page(visit: Visit) -> Page:
     if only not in (None, *KINDS):
         raise NotFound(f"there is no kind {only!r:.80}; there is: {', '.join(KINDS)}")
     most = MANY_OF_ONE if only else FEW_OF_EACH
-    found = await attention.needs(visit.engine, visit.counts, only, most + 1, after)
+    found = await attention.needs(
+        visit.engine, visit.counters, visit.summary, only, most + 1, after
+    )
     items: dict[str, Sequence[object]] = {
         "runs": found.runs,
         "actions": found.pauses,
@@ -31,6 +33,7 @@ async def page(visit: Visit) -> Page:
         items[kind] = [card_of(visit, record) for record in records]
     facts = {
         "counts": found.counts,
+        "counted_at": found.counted_at,
         "items": {kind: items[kind][:most] for kind in KINDS if items.get(kind)},
         "cut": {kind for kind in items if len(items[kind]) > most},
         "has_worker": found.has_worker,

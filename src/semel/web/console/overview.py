@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 from collections import Counter, defaultdict
 from datetime import UTC, tzinfo
 from typing import Any, NamedTuple
 
 from semel.core.command import moment
-from semel.core.errors import NotFound
+from semel.core.errors import Error, NotFound
 from semel.operations import activity
 from semel.operations.activity import Timings
 from semel.operations.counts import Cell, Counts
@@ -29,6 +31,10 @@ class Window(NamedTuple):
     tick_format: str
     sample_rows: int = activity.SAMPLE_ROWS
 
+    def starts(self, now: float) -> list[float]:
+        step = self.period_seconds
+        return [(now // step - back) * step for back in reversed(range(self.periods))]
+
 
 WINDOWS = {
     # Half the points need half the rows, which keeps a busy hour nearly as quick as a quiet one.
@@ -42,29 +48,39 @@ WINDOWS = {
 class Overview:
     def __init__(self) -> None:
         self._counts = {name: Counts(window.period_seconds) for name, window in WINDOWS.items()}
+        self._ahead: asyncio.Task[None] | None = None
+
+    def count_ahead(self, visit: Visit) -> None:
+        """Once, when somebody first opens any page. A console that nobody opens costs nothing."""
+        self._ahead = self._ahead or asyncio.create_task(self._count_every_window(visit))
+
+    async def _count_every_window(self, visit: Visit) -> None:
+        with contextlib.suppress(Error):  # the page then counts for itself
+            await activity.backlog(visit.engine, visit.counters)
+            for name, window in WINDOWS.items():
+                await self._counts[name].prepare(visit.engine, window.starts(visit.now)[0])
 
     async def page(self, visit: Visit) -> Page:
         chosen, only = visit.asked("window") or "24h", visit.asked("action")
         if (window := WINDOWS.get(chosen)) is None:
             raise NotFound(f"there is no window {chosen!r:.80}; there is: {', '.join(WINDOWS)}")
-        engine, step = visit.engine, window.period_seconds
-        starts = [(visit.now // step - back) * step for back in reversed(range(window.periods))]
+        engine, starts = visit.engine, window.starts(visit.now)
         declared = [name for name in engine.by_stored_name if _is_the_apps(name)]
         stored = only and engine.stored_name(only)
         counted = await self._counts[chosen].since(engine, starts[0], PATIENCE_SECONDS)
         cells = {cell: n for cell, n in (counted or {}).items() if _is_shown(cell[1], stored)}
         rare, rows = _rare(cells, stored), window.sample_rows
-        found = await activity.recent(
-            engine, starts, visit.now, rare=rare, only=stored, sample_rows=rows
-        )
+        found = await activity.recent(engine, starts, rare=rare, only=stored, sample_rows=rows)
+        backlog = await activity.backlog(engine, visit.counters)
         timings = [each for each in found.timings if _is_shown(each.action, stored)]
         facts = {
             **_drawn(cells, timings, starts, window, [stored] if stored else declared),
-            **found._asdict(),
+            "running": found.running,
+            "backlog": [row for row in backlog.value if stored in (None, row.action)],
+            "backlog_at": backlog.counted_at,
             "ticks": _ticks(starts, window, visit.zone),
             "is_counting": counted is None,
             "names": sorted({*map(visit.shown_name, declared), *filter(None, [only])}),
-            "most_waiting": activity.MOST_COUNTED,
         }
         choices = {"windows": WINDOWS, "chosen": chosen, "only": only}
         return Page("overview.html", "Overview", facts | choices)

@@ -20,6 +20,8 @@ from semel.access.tokens import Holder
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
 from semel.operations import actions
+from semel.operations.attention import Summary
+from semel.operations.counters import Counters
 from semel.runtime.engine import Engine
 from semel.version import VERSION
 from semel.web.console import buttons, wording
@@ -45,8 +47,13 @@ class Visit:
     request: Request
     engine: Engine
     holder: Holder
-    now: float  # by the ledger's clock
-    counts: dict[str, int]  # of what waits for a person, by kind
+    counters: Counters
+    summary: Summary  # of what waits for a person
+
+    @property
+    def now(self) -> float:
+        """By the ledger's clock."""
+        return self.summary.now
 
     @property
     def app(self) -> str:

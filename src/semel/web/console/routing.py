@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 from urllib.parse import quote, urlencode
 
@@ -15,6 +16,7 @@ from starlette.routing import Route
 from semel.access import logins
 from semel.core import errors
 from semel.operations import attention
+from semel.operations.counters import Counters
 from semel.web import bearer
 from semel.web.api import browsers, wire
 from semel.web.api.failures import problem_of
@@ -43,9 +45,11 @@ class _Credentials(BaseModel):
 
 
 def routes() -> list[Route]:
+    charts = overview.Overview()
+    showing = partial(_showing, Counters(), charts)
     pages: dict[str, Builder] = {
         "": needs.page,
-        "overview": overview.Overview().page,
+        "overview": charts.page,
         "commands": commands.search,
         "commands/{id}": commands.one,
         "plans": plans.listing,
@@ -62,22 +66,22 @@ def routes() -> list[Route]:
         "doctor": fleet.Doctor().page,
     }
     return [
-        *(Route(f"/console/{path}", _showing(build)) for path, build in pages.items()),
-        Route("/console/editor", _showing(editor.edit), methods=["POST"]),
-        Route("/console/review", _showing(review.answer), methods=["POST"]),
-        Route("/console/statements", _showing(uploads.Uploads().answer), methods=["POST"]),
+        *(Route(f"/console/{path}", showing(build)) for path, build in pages.items()),
+        Route("/console/editor", showing(editor.edit), methods=["POST"]),
+        Route("/console/review", showing(review.answer), methods=["POST"]),
+        Route("/console/statements", showing(uploads.Uploads().answer), methods=["POST"]),
         Route("/console/statements/dismiss", statements.dismiss_unknown, methods=["POST"]),
         Route("/console/login", _with_error_page(_login_page)),
         Route("/console/login", _log_in, methods=["POST"]),
         Route("/console/logout", _log_out, methods=["POST"]),
         Route("/console/static/{edition}/{name}", asset),
-        Route("/console/{rest:path}", _showing(_no_such_page)),
+        Route("/console/{rest:path}", showing(_no_such_page)),
         Route("/console", _to_the_first_page),
         Route("/", _to_the_first_page),
     ]
 
 
-def _showing(build: Builder) -> Endpoint:
+def _showing(counters: Counters, charts: overview.Overview, build: Builder) -> Endpoint:
     async def show(request: Request) -> Response:
         browsers.require_known_host(request)
         engine = await request.app.state.binding.ready()
@@ -88,8 +92,9 @@ def _showing(build: Builder) -> Endpoint:
             holder = known
         else:
             return _to_the_login_page(request)
-        now, counts = await attention.summary(engine)
-        visit, status = Visit(request, engine, holder, now, counts), 200
+        summary = await attention.summary(engine, counters)
+        visit, status = Visit(request, engine, holder, counters, summary), 200
+        charts.count_ahead(visit)
         try:
             page = await build(visit)
         except errors.InvalidInput as error:
@@ -101,10 +106,9 @@ def _showing(build: Builder) -> Endpoint:
             page,
             status,
             visit=visit,
-            now=now,
+            now=visit.now,
             csrf=browsers.csrf_token(cookie),
             may_decide=holder.may_act_as("operator"),
-            most_counted=attention.MOST_COUNTED,
         )
 
     return _with_error_page(show)

@@ -70,10 +70,7 @@ def relative(when: When, now: float) -> str:
     return f"{span(round(seconds))} ago" if seconds > 0 else f"in {span(round(-seconds))}"
 
 
-def number(amount: float, most: int | None = None) -> str:
-    """`most` is where the counting stopped."""
-    if most is not None and amount > most:
-        return f"{most:,}+"
+def number(amount: float) -> str:
     return f"{amount:,.0f}" if amount == int(amount) else f"{Decimal(str(amount)):,f}"
 
 
