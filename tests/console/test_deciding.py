@@ -1,5 +1,8 @@
 """Decisions about money, in Chromium, with effects counted at the stand-in targets."""
 
+import asyncio
+import contextlib
+import re
 from decimal import Decimal
 from typing import Literal
 
@@ -13,9 +16,11 @@ from tests.console.browsing import (
     confirm,
     console,
     deployed,
+    go,
     login_link,
     refresh,
 )
+from tests.support.scripted import sql
 from tests.support.waiting import reaches
 
 pytestmark = IN_A_BROWSER
@@ -129,3 +134,73 @@ async def test_doubts_are_settled_with_their_results_or_tried_again(browser, dep
         await other.wait_for_url("**/console/")
         await other.goto(link)
         await expect(other.locator("#toast")).to_contain_text("has been used")
+
+
+async def test_messages_say_what_is_so_and_refusals_come_first(browser, deployment, monkeypatch):
+    monkeypatch.setattr("semel.web.console.needs.MANY_OF_ONE", 3)
+    shop, app, release = deployment.shop, deployment.shop.app, asyncio.Event()
+
+    @shop.action(timeout=0.2)
+    async def stubborn(ctx) -> None:
+        while not release.is_set():
+            with contextlib.suppress(asyncio.CancelledError):
+                await release.wait()
+
+    @shop.action(approval=semel.Approval(people=1))
+    async def write_off(ctx) -> None:
+        shop.effects[ctx.key] += 1
+
+    async with console(browser, deployment) as page:
+        ask, main = page.locator("#ask"), page.locator("main")
+        try:
+            await stubborn.once("k").submit()
+            await go(page, f"commands/{(await reaches(app, 'stubborn', 'k', 'in_doubt')).id}")
+            await button(page, "Force a retry").click()
+            await page.get_by_label("I accept that the effect may happen twice").check()
+            await confirm(page, "Force a retry")
+            await expect(main).to_contain_text("It waits for the handler of attempt 1")
+            await expect(page.locator("body")).not_to_contain_text("waits for a worker")
+        finally:
+            release.set()
+
+        await shop.checked(doubt := await shop.doubt("cancelled"))
+        await app.cancel(doubt.id)
+        await go(page, f"commands/{doubt.id}")
+        await expect(main).to_contain_text("It was cancelled, so it is never tried again.")
+        await button(page, "It did not happen").click()
+        await expect(ask).to_contain_text("cannot be tried again")
+        await expect(ask).not_to_contain_text(re.compile("retried|And try again"))
+        await app.resolve(doubt.id, semel.DidNotHappen(), actor="ann")
+        await button(ask, "Settle as not happened").click()
+        await expect(ask.locator(".stale")).to_contain_text("last resolved as not happened by ann")
+
+        far = "'far', 'shop', 'active', '1', '[]', 0, 1, 1, 1e10, 1e10, NULL"
+        sql(shop.url, f"INSERT INTO semel_workers VALUES ({far})")
+        await go(page, "workers")
+        await button(page.locator("#worker-far"), "Drain").click()
+        sql(shop.url, "UPDATE semel_workers SET dead_at = 1 WHERE id = 'far'")
+        await button(ask, "Drain").click()
+        await expect(ask.locator(".subjects")).to_contain_text("is dead")
+        await expect(page.get_by_text("Asked to drain")).to_have_count(0)
+
+        held = [
+            await write_off.once(key, actor=actor).submit()
+            for key, actor in zip("abcd", ("ann", "ann", "on-call", "ann"), strict=True)
+        ]
+        await go(page, "?kind=approvals")
+        await page.get_by_role("link", name="Next page").click()
+        await expect(page.locator("#approvals h3 .key")).to_have_text(["d"])
+        await app.cancel(held[3].id)
+        await refresh(page)
+        await expect(page.locator("#nothing")).to_contain_text("The rest are on earlier pages")
+        await page.get_by_role("link", name="Go back to the oldest of the 3").click()
+        await page.get_by_label("Select all").check()
+        await button(page.locator(".together"), "Approve").click()
+        await button(ask, "Approve").click()
+        await expect(ask).to_contain_text("Refused, and left alone: 1. Approved: 2 of 3.")
+        await expect(ask.locator(".subjects > li > b")).to_have_text(
+            ["write_off c", "write_off a", "write_off b"]
+        )
+        await expect(ask.locator(".refused > small")).to_contain_text("requested")
+        await app.drain()
+        assert [shop.effects[key] for key in "abcd"] == [1, 1, 0, 0]

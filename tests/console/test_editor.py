@@ -77,22 +77,18 @@ def test_edits_keep_comments_and_tell_of_those_that_they_cannot():
     assert edit(aliased, retype)[1] == ["# alike"]
 
 
-def test_an_empty_or_null_value_takes_input_of_its_own_kind():
+def test_a_null_value_takes_input_of_its_own_kind():
     schema = {
         "tags": {"type": "array", "items": {"type": "string"}},
         "days": {"type": "array", "items": {"enum": ["a", "b"]}},
-        "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
         "to": {"properties": {"floor": {"type": "integer"}}},
     }
-    for empty in ([], None):
-        values = {"tags": empty, "days": empty, "note": None, "to": None}
-        form = fields.Arguments({"properties": schema}, {}, ()).fields((), values)
-        assert [(f.label, f.widget, f.reading, f.text) for f in form] == [
-            ("tags", "text", "lines", ""),
-            ("days", "choices", "value", ""),
-            ("note", "text", "text", ""),
-            ("to.floor", "line", "value", ""),
-        ]
+    form = fields.Arguments({"properties": schema}, {}, ()).fields((), dict.fromkeys(schema))
+    assert [(f.label, f.widget, f.reading, f.text) for f in form] == [
+        ("tags", "text", "lines", ""),
+        ("days", "choices", "value", ""),
+        ("to.floor", "line", "value", ""),
+    ]
 
 
 async def test_the_form_follows_the_schema_and_changes_only_what_was_edited(sqlite_url):

@@ -1,9 +1,6 @@
 """What the pages and their refusals say must be true."""
 
-import asyncio
 import base64
-import contextlib
-import html
 import re
 from decimal import Decimal
 
@@ -15,8 +12,6 @@ from semel.web.console import wording
 from semel.web.console.totals import totals_of
 from tests.console.scene import SALE, Shop
 from tests.console.visiting import buttons, operating, text_of
-from tests.support.scripted import sql
-from tests.support.waiting import reaches
 
 
 @pytest.mark.parametrize(
@@ -105,16 +100,9 @@ def test_a_zone(cookie, shown):
     assert wording.stamp(0.0, wording.zone(cookie)).endswith(shown)
 
 
-async def test_pages_and_refusals_say_what_is_so(sqlite_url):
-    shop, release = Shop(sqlite_url), asyncio.Event()
+async def test_a_refusal_says_who_decided_what(sqlite_url):
+    shop = Shop(sqlite_url)
     app = shop.app
-
-    @app.action(timeout=0.2)
-    async def stubborn(ctx) -> None:
-        while not release.is_set():
-            with contextlib.suppress(asyncio.CancelledError):
-                await release.wait()
-
     async with operating(app) as operator:
 
         async def refusal(button, **more):
@@ -124,23 +112,12 @@ async def test_pages_and_refusals_say_what_is_so(sqlite_url):
             assert answer.status_code == 409, answer.text
             return answer.json()["detail"]
 
-        try:
-            await stubborn.once("k").submit()
-            doubt = await reaches(app, "stubborn", "k", "in_doubt")
-            await app.retry(doubt.id, force=True, version=doubt.version)
-            page = text_of(await operator.page(f"commands/{doubt.id}"))
-            assert "waits for the handler of attempt" in page
-        finally:
-            release.set()
-
         # A refusal to try again must leave the doubt as it was.
         await shop.checked(doubt := await shop.doubt("cancelled"))
         await app.cancel(doubt.id)
         (absent,) = buttons(await operator.page(f"commands/{doubt.id}"), "absent")
         assert "was cancelled, which is final" in await refusal(absent, retry=True)
         assert (await app.command(doubt.id)).state == "in_doubt"
-        await app.resolve(doubt.id, semel.DidNotHappen(), actor="ann")
-        assert "last resolved as not happened by ann" in await refusal(absent)
 
         (pause,) = buttons(await operator.page("overview?action=refund"), "pause")
         await app.pause("refund", actor="bob")
@@ -152,43 +129,3 @@ async def test_pages_and_refusals_say_what_is_so(sqlite_url):
             ("runs/" + run["id"] + "/controls", {**cancel[1], "action": "pause"}), "p"
         )
         assert "The last decision: Paused by operator." in await refusal(cancel)
-
-        (drain,) = buttons(await operator.page("workers"), "drain")
-        gone = "'gone', 'shop', 'active', '1', '[]', 0, 1, 1, 1, 1e10, 1"
-        sql(sqlite_url, f"INSERT INTO semel_workers VALUES ({gone})")
-        assert "is dead" in await refusal(drain, target="gone")
-
-        await app.submit_many(
-            shop.refund, {f"r{n}": {"order": "1", "cents": 1} for n in range(100)}
-        )
-        await shop.refund.once("r100").submit("1", 1)
-        first = await operator.page("?kind=approvals")
-        second = html.unescape(re.search(r'/console/(\?[^"]+)">Next page', first)[1])
-        await app.cancel((await app.get("refund", "r100")).id)
-        assert "Go back to the oldest of the 100" in text_of(await operator.page(second))
-        assert "Next page" not in await operator.page("?kind=approvals")
-
-
-async def test_a_taken_name_a_next_run_and_a_revert_in_doubt(sqlite_url):
-    shop = Shop(sqlite_url)
-
-    @shop.app.action
-    async def put_up(ctx) -> None:
-        await ctx.track("poster")
-
-    @put_up.revert(max_attempts=1)
-    async def take_down(ctx, poster: semel.Resource) -> None:
-        raise OSError("no route")
-
-    async with operating(shop.app) as operator:
-        await shop.app.plans.publish(SALE, actor="bob")
-        for path in ("plans", "plans/friday-sale"):
-            assert re.search(r"29 Feb \d{4} 20:00 UTC in \d", text_of(await operator.page(path)))
-        page = (await operator.post("/console/editor", {"source": SALE.replace("3200", "1")})).text
-        assert "The name friday-sale is taken. Version 1 was published by bob." in text_of(page)
-        assert not buttons(page, "publish")
-
-        plan = "{name: up, phases: [{name: a, steps: [{action: put_up}]}]}"
-        run = await shop.run(plan, "k", lambda run: run["teardown"] == "stuck")
-        for path in ("", "resources", f"runs/{run['id']}"):
-            assert "Revert in doubt" in await operator.page(path)

@@ -95,13 +95,6 @@ async def test_each_page_tells_how_its_work_stands_and_keeps_secrets(url):
         assert "Run later: Succeeded" in text_of(await operator.page(paths["schedule"]))
         assert "started nothing" not in text_of(await operator.page(""))
 
-        answer = await operator.press(buttons(pages["conversation"], "approve")[0], "close-it")
-        assert "only inside its agent" in answer.json()["warning"]
-        assert "only inside its agent" in await operator.page(paths["conversation"])
-        assert "close C-18" not in shop.done
-        await shop.close_account("chat-4471")
-        assert shop.done.count("close C-18") == 1
-
 
 async def test_an_answer_goes_to_no_later_wait_and_progress_makes_no_stop_stale(app):
     released = []

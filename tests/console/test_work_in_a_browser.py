@@ -1,4 +1,6 @@
-"""Steering workflows and settling from a statement, with effects counted at stand-in targets."""
+"""Workflows, statements, schedules, limits and agents, with effects counted at stand-ins."""
+
+import re
 
 import pytest
 from playwright.async_api import expect
@@ -14,7 +16,7 @@ from tests.console.browsing import (
     refresh,
 )
 from tests.console.work import BusyShop
-from tests.support.waiting import reaches
+from tests.support.waiting import eventually, reaches
 
 pytestmark = IN_A_BROWSER
 
@@ -42,6 +44,9 @@ async def test_a_workflow_is_signalled_undone_and_interrupted(browser, deploymen
         ask, tree = page.locator("#ask"), page.locator("#tree")
         workflow = await shop.waiting_checkout("1")
         await go(page, f"commands/{workflow.id}")
+        await expect(tree.locator(".name")).to_contain_text(["checkout", "reserve", "Signal paid"])
+        await expect(tree.locator(".axis")).to_contain_text("now")
+        await expect(tree).to_contain_text("Times out")
         await button(tree, "Send it").click()
         await ask.get_by_label("Value").fill('{"cents": 9007199254740993, "card": "4242"}')
         await lose_the_next_answer(page, "**/api/signals")
@@ -57,6 +62,8 @@ async def test_a_workflow_is_signalled_undone_and_interrupted(browser, deploymen
         await app.wait((await app.command(workflow.id)).undo)
         charged = ["reserve 1", "charge 1 9007199254740993", "print 1"]
         assert shop.done == [*charged, "give back 1", "release 1"]
+        await refresh(page)
+        await expect(tree.locator(".is-undo .outcome")).to_contain_text(["Succeeded"] * 2)
 
         stuck = await shop.paid_checkout("88226")
         label = await reaches(
@@ -69,11 +76,6 @@ async def test_a_workflow_is_signalled_undone_and_interrupted(browser, deploymen
         await refresh(page)
         await expect(button(tree, "It happened")).to_be_visible()
         assert (await app.command(label.id)).code == "interrupted"
-
-        await page.keyboard.type("gs")
-        await button(page, "Hold").click()
-        await confirm(page, "Hold")
-        assert [schedule["state"] for schedule in await app.schedules()] == ["held"]
 
 
 @deployed("proxy")
@@ -107,3 +109,46 @@ async def test_a_statement_is_read_applied_and_worked_through(browser, deploymen
         await page.keyboard.type("a1")
         await confirm(page, "Dismiss")
         assert not await app.findings()
+
+
+@deployed("postgres")
+async def test_schedules_limits_approvers_and_a_conversation(browser, deployment):
+    shop, app = deployment.shop, deployment.shop.app
+    await shop.miss_ticks()
+    async with console(browser, deployment) as page:
+        paths, main = await shop.stage_work(), page.locator("main")
+        await page.keyboard.type("gs")
+        await expect(page.locator("[data-label=Next]")).to_contain_text(re.compile(r"in 1\d h"))
+        await page.get_by_role("link", name="3 ticks started nothing").click()
+        await button(page, "Run it now").click()
+        await page.locator("#ask [type=submit]").click()
+        await expect(page.locator("#missed")).to_contain_text("Run later:")
+        await button(page, "Hold").click()
+        await confirm(page, "Hold")
+        await expect(page.locator("#terms")).to_contain_text("Not until it is released")
+        assert [schedule["state"] for schedule in await app.schedules()] == ["held"]
+        await eventually(lambda: "pay warehouse" in shop.done)
+
+        await page.keyboard.type("gl")
+        await expect(page.locator("#budget-cents")).to_contain_text("1 command waits for room")
+        await expect(page.locator("#budget-texts .budget")).to_have_text(
+            ["A-22913 of 3", "A-11871 of 3"]
+        )
+        await expect(page.locator("#limits")).to_contain_text("Started in the last 1 h2 of 30")
+
+        await go(page, paths["approval"])
+        approvers = page.locator("#approvers li")
+        await expect(approvers).to_contain_text(["finance approved", "1 more person must approve"])
+        await expect(approvers.last).to_contain_text("Any operator but on-call, finance.")
+
+        await page.keyboard.type("ga")
+        await page.get_by_role("link", name="chat-4471").click()
+        await expect(page.locator("#sums b")).to_have_text(["3", "2", "2"])
+        await expect(page.locator("#calls h3").first).to_contain_text("Replayed 2 times")
+        await expect(page.locator("#spending")).to_contain_text("6,500 of 20,000")
+        await button(main, "Approve").click()
+        await confirm(page, "Approve")
+        await expect(page.locator("#toast")).to_contain_text("only inside its agent")
+        assert "close C-18" not in shop.done
+        await shop.close_account("chat-4471")
+        assert (shop.done.count("close C-18"), shop.done.count("pay warehouse")) == (1, 1)

@@ -55,10 +55,10 @@ class _Rival(NamedTuple):
 
 
 async def page(visit: Visit) -> Page:
-    if (name := visit.asked("plan")) is None:
-        return await _editor(visit, Edit())
-    plan = await plans_of(visit).plan(name)
     show = "yaml" if visit.asked("as") == "yaml" else "form"
+    if (name := visit.asked("plan")) is None:
+        return await _editor(visit, Edit.model_validate({"show": show}))
+    plan = await plans_of(visit).plan(name)
     asked = {"plan": name, "version": plan["version"], "source": plan["source"], "show": show}
     return await _editor(visit, Edit.model_validate(asked))
 
