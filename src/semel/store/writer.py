@@ -4,6 +4,7 @@ No timer delays a lone write. Batches form because ops arrive while the last com
 
 Where a commit takes less time than handing it to the store's thread and back, as SQLite's does on
 a fast disk, the submitting loop commits a small batch itself. It never waits for a lock to do so.
+No op can arrive from that loop meanwhile, so its batches have to be gathered beforehand.
 """
 
 from __future__ import annotations
@@ -30,6 +31,7 @@ PATIENCE_SECONDS = 5.0
 BATCH_OPS = 1_000
 _INLINE_OPS = 256
 _INLINE_BYTES = 256 * 1024
+_GATHERING_TURNS = 4
 _BATCH_BYTES = 32 * 1024 * 1024
 _LOCK_WAIT_SECONDS = 0.1
 _SPLIT_LOCK_WAIT_SECONDS = 0.005
@@ -50,6 +52,7 @@ class Writer:
         self._queue: deque[Op] = deque()
         self._wakeup = Wakeup()
         self._gathering: asyncio.AbstractEventLoop | None = None
+        self._last_inline_ops = 0
         self._tasks: set[asyncio.Task[None]] = set()
         self.is_quick: Callable[[], bool] = lambda: False  # whether to commit on the caller's loop
         self._turn = threading.Lock()  # held from taking a batch until it is settled, for order
@@ -79,7 +82,19 @@ class Writer:
         if self._gathering is not (loop := op.loop):
             # Callers that are ready to run get their turn first, and so join this commit.
             self._gathering = loop
-            loop.call_soon(self._wake)
+            loop.call_soon(self._gather, loop, _GATHERING_TURNS)
+
+    def _gather(self, loop: asyncio.AbstractEventLoop, turns: int) -> None:
+        """If the last batch had more callers, give the others a few turns of the loop to come.
+
+        Callers that are a turn or two apart, as a server's requests are, would otherwise stay
+        apart, and each group would pay for commits of its own.
+        """
+        if turns and 0 < len(self._queue) < self._last_inline_ops:
+            loop.call_soon(self._gather, loop, turns - 1)
+        else:
+            self._last_inline_ops = 0
+            self._wake()
 
     def _wake(self) -> None:
         self._gathering = None
@@ -99,7 +114,7 @@ class Writer:
         try:
             if batch and sum([op.size for op in batch]) <= _INLINE_BYTES:
                 run_inline(self._try(batch, 0.0, urgent=True))
-                batch = []
+                self._last_inline_ops, batch = len(batch), []
         except Exception as error:
             log.debug("a commit is left to the store's thread: %s", error)
         except BaseException:  # Ctrl-C, at any point
