@@ -101,12 +101,12 @@ class Runner:
                 raise NotAccepting("An operator has paused new requests.")
         return begun
 
-    async def end(self, attempt: Attempt, result: AttemptResult) -> None:
-        """Returns once the outcome is on disk."""
-        await in_place.end(self._executor, attempt, result)
+    def end(self, attempt: Attempt, result: AttemptResult) -> asyncio.Future[Record]:
+        """The future is done once the outcome is on disk."""
+        return in_place.end(self._executor, attempt, result)
 
     def block_on(self, call: Coroutine[Any, Any, T]) -> T:
-        """Await `begin` or `end` for a thread that has no event loop."""
+        """Await a call that uses `begin` or `end`, for a thread that has no event loop."""
         return block_on(self.ledger.loop, call)
 
     def close(self) -> None:

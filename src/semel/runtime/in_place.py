@@ -11,6 +11,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import Any
 
 from semel.core import attempts, decisions
@@ -108,51 +109,55 @@ async def begin(executor: Executor, work: Work) -> Attempt | Record:
     """The right to call the callable once, which `end` hands back; or the command as it stands."""
     if not executor.accepting:
         raise ShuttingDown
-    draft, lease, registry = work.draft, executor.lease, executor.registry
+    action, draft, lease = work.action, work.draft, executor.lease
     if executor.ledger.policy.keys:
         executor.ledger.refuse_work_without_keys()
-    if price := pricing(registry, work.action):
-        draft.price = price_of(registry.budgets, work.action, draft.args.text, draft.args.secrets)
+    if action.declared.cost is not None:
+        draft.price = price_of(
+            executor.registry.budgets, action, draft.args.text, draft.args.secrets
+        )
+    if action.per:
+        draft.limit_key = action.limit_key(action.codec.arguments.load(draft.args.text))
 
-    limits, key = work.action.limits(draft.action), None
-    if work.action.per:
-        values = work.action.codec.arguments.load(draft.args.text)
-        key = draft.limit_key = work.action.limit_key(values)
-
-    async def begin_again(session: Session, record: Record) -> None:
-        if session.lacks_a_key or (record.app, record.action) in session.policy.paused:
-            return
-        if attempts.was_begun(record, draft.id) or not work.may_begin_again(record, session.now):
-            return
-        allowance = Allowance(session.tx, record.app)
-        if limits and not await allowance.has_room_for_one(record.action, limits, key):
-            return
-        decisions.retry_for_repeat(record, draft.args, session.now)
-        if await beginning.begin(
-            session, record, draft.id, lease.id, draft.terms, price, draft.exempt
-        ):
-            record.limit_key = key
-            allowance.spend(limits, key, record.id)
-            await allowance.write()
-            await session.flush()  # so that the next in this commit counts it
-
-    begun = await _write_begin(executor, work, Accept(draft, None if limits else lease.id))
+    worker = None if action.limits(draft.action) else lease.id
+    begun = await _write_begin(executor, work, Accept(draft, worker))
     if isinstance(begun, Record):
         # The ledger's clock may be ahead of ours.
         if work.may_begin_again(begun, max(executor.host.time(), begun.changed_at)):
             # Persistent, because if the begin is written, only we know that nothing was called.
             change = Change(begun.id, lambda record, now: None, persistent=True)
-            change.then = begin_again
+            change.then = partial(_begin_again, executor, work)
             begun = await _write_begin(executor, work, change)
     if isinstance(begun, Record):  # the write may have shown that encryption has just begun
         executor.ledger.refuse_work_without_keys()
-    if isinstance(begun, Attempt) and (why := begun.why_not_start()):
+    elif why := begun.why_not_start():
         executor.report(begun, work.not_started(why))
         lease.beat_soon()
         raise Unavailable(
             "it was not started, as its worker is not ready; repeat with the same key"
         )
     return begun
+
+
+async def _begin_again(executor: Executor, work: Work, session: Session, record: Record) -> None:
+    draft = work.draft
+    if session.lacks_a_key or (record.app, record.action) in session.policy.paused:
+        return
+    if attempts.was_begun(record, draft.id) or not work.may_begin_again(record, session.now):
+        return
+    limits, key = work.action.limits(draft.action), draft.limit_key
+    allowance = Allowance(session.tx, record.app)
+    if limits and not await allowance.has_room_for_one(record.action, limits, key):
+        return
+    decisions.retry_for_repeat(record, draft.args, session.now)
+    price = pricing(executor.registry, work.action)
+    if await beginning.begin(
+        session, record, draft.id, executor.lease.id, draft.terms, price, draft.exempt
+    ):
+        record.limit_key = key
+        allowance.spend(limits, key, record.id)
+        await allowance.write()
+        await session.flush()  # so that the next in this commit counts it
 
 
 async def _write_begin(executor: Executor, work: Work, op: Accept | Change) -> Attempt | Record:

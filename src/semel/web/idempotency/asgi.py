@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import logging
+import sys
 import traceback
 from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from typing import Any, Unpack
@@ -252,14 +253,16 @@ class _Exchange:
 
 def _is_inside(module: str, task: asyncio.Task[Any] | None) -> bool:
     """By the current call stack, and that of `task` if it is suspended."""
-    frame = inspect.currentframe()
+    if module not in sys.modules:
+        return False
+    its_globals, frame = vars(sys.modules[module]), inspect.currentframe()
     while frame is not None:  # `traceback.walk_stack` would work out each frame's line too
-        if frame.f_globals.get("__name__") == module:
+        if frame.f_globals is its_globals:
             return True
         frame = frame.f_back
     awaited: Any = task and task.get_coro()
     while frame := getattr(awaited, "cr_frame", None):
-        if frame.f_globals.get("__name__") == module:
+        if frame.f_globals is its_globals:
             return True
         awaited = awaited.cr_await
     return False

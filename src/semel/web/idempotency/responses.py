@@ -7,6 +7,7 @@ import re
 import uuid
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Mapping, Sequence
+from json.encoder import encode_basestring_ascii as quoted
 from typing import Any, NamedTuple
 
 from semel.connectors.addresses import HTTP_TOKEN
@@ -45,13 +46,14 @@ def problem(
 
 
 def stored(response: Response) -> Payload:
+    # Written by hand, as the JSON encoder takes longer to start than to do the work.
     headers = [
-        (name, "" if lower in REQUEST_IDS else value)
+        f"[{quoted(name)},{quoted('' if lower in REQUEST_IDS else str(value))}]"
         for name, value in response.headers
         if (lower := name.lower()) not in _NEVER_STORED
     ]
     body = b2a_base64(response.body, newline=False).decode()
-    return Payload(f'{{"wire":[{response.status:d},{compact_json(headers)},"{body}"]}}')
+    return Payload(f'{{"wire":[{response.status:d},[{",".join(headers)}],"{body}"]}}')
 
 
 def replayed(result: Any, request_headers: Mapping[str, str]) -> Response:
