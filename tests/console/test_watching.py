@@ -124,7 +124,7 @@ async def test_counts_are_exact_at_any_size_and_the_backlog_has_its_lanes(
 
         async def shows(action, *counts):
             cells = page.locator(f"#action-{action} .num")
-            await expect(cells).to_have_text([*counts, *[re.compile(r"^(\d+ ms|–)$")] * 2])
+            await expect(cells).to_have_text([*counts, *[re.compile("^[^≈]+$")] * 2])
 
         await shop.app.pause("payout")
         for number in range(60):

@@ -27,6 +27,11 @@ def test_a_length_of_time(seconds, exact, measured):
     assert (wording.duration(seconds), wording.span(seconds)) == (exact, measured)
 
 
+def test_a_share_is_not_rounded_to_none_or_all():
+    shown = [wording.percent(count / 10_000) for count in (0, 2, 125, 9_998, 10_000)]
+    assert shown == ["0.0%", "under 0.1%", "1.2%", "over 99.9%", "100.0%"]
+
+
 def test_an_amount_keeps_its_digits():
     assert wording.number(9_999_999.25) == "9,999,999.25"
     args = {"order": "7", "user_id": 3, "rush": True, "lines": [{"cents": 10**30}, {"cents": 0.1}]}

@@ -21,6 +21,7 @@ _RUNS_APP_CODE = ("semel.tool:", "semel.undo:")  # built in, but their effects a
 PATIENCE_SECONDS = 2.0  # for the first count of a window, after which the page says that it counts
 _RARE_COMMANDS = 200  # up to so many, the latencies of an action are all read
 _MOST_RARE_ACTIONS = 50
+_USUAL_WINDOW = "24h"
 
 
 class Window(NamedTuple):
@@ -57,11 +58,11 @@ class Overview:
     async def _count_every_window(self, visit: Visit) -> None:
         with contextlib.suppress(Error):  # the page then counts for itself
             await activity.backlog(visit.engine, visit.counters)
-            for name, window in WINDOWS.items():
-                await self._counts[name].prepare(visit.engine, window.starts(visit.now)[0])
+            for name in (_USUAL_WINDOW, *WINDOWS):
+                await self._counts[name].prepare(visit.engine, WINDOWS[name].starts(visit.now)[0])
 
     async def page(self, visit: Visit) -> Page:
-        chosen, only = visit.asked("window") or "24h", visit.asked("action")
+        chosen, only = visit.asked("window") or _USUAL_WINDOW, visit.asked("action")
         if (window := WINDOWS.get(chosen)) is None:
             raise NotFound(f"there is no window {chosen!r:.80}; there is: {', '.join(WINDOWS)}")
         engine, starts = visit.engine, window.starts(visit.now)

@@ -143,7 +143,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    names = "instant span duration relative number short_number label clip as_json as_text leaves"
+    names = "instant span duration relative number short_number percent"
+    names += " label clip as_json as_text leaves"
     environment.filters.update({name: getattr(wording, name) for name in names.split()})
     environment.filters.update(stamp=_stamp, local=_local, utc=wording.stamp)
     environment.globals.update(url=_url, edition=_edition(), version=VERSION, buttons=buttons)

@@ -94,11 +94,11 @@ def _showing(counters: Counters, charts: overview.Overview, build: Builder) -> E
             return _to_the_login_page(request)
         summary = await attention.summary(engine, counters)
         visit, status = Visit(request, engine, holder, counters, summary), 200
-        charts.count_ahead(visit)
         try:
             page = await build(visit)
         except errors.InvalidInput as error:
             page = _error_page(status := problem_of(error)["status"], str(error))
+        charts.count_ahead(visit)
         if isinstance(page, Response):
             return page
         return render(

@@ -74,6 +74,13 @@ def number(amount: float) -> str:
     return f"{amount:,.0f}" if amount == int(amount) else f"{Decimal(str(amount)):,f}"
 
 
+def percent(share: float) -> str:
+    """It is never rounded to none or to all."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    return "over 99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+
+
 def short_number(amount: float) -> str:
     for letter, size in (("M", 1e6), ("k", 1e3)):
         if amount >= size:
