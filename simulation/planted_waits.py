@@ -90,9 +90,9 @@ def older_code_runs_it(right, record, *rest, **named):
         return right(record, *rest, **named)
 
 
-@fault("store.fast_statements:accept_steps", "workflows operator")
-async def plain_step_outruns_cancel(right, tx, steps, now):
+@fault("store.fast_statements:accept", "workflows operator")
+async def plain_step_outruns_cancel(right, tx, drafts, now, *, has_steps):
     sql = "SELECT coalesce(facts_text, '') FROM semel_commands WHERE id = ?"
-    for draft, _ in steps:
+    for draft, _ in drafts if has_steps else ():
         draft.parent_facts = await tx.value(sql, draft.parent)
-    return await right(tx, steps, now)
+    return await right(tx, drafts, now, has_steps=has_steps)

@@ -88,6 +88,15 @@ class Draft:
 
 
 def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record:
+    record = plain_record(draft, now)
+    if (draft.parent_facts is None or parent is not None) and not draft.is_bare:
+        record.facts_text = None
+        _add_facts(record, draft, now, parent)
+    return record
+
+
+def plain_record(draft: Draft, now: float) -> Record:
+    """The whole record of a draft that is bare, apart from a parent that hands nothing down."""
     args = draft.args
     record = Record(
         draft.id,
@@ -104,9 +113,7 @@ def new_record(draft: Draft, now: float, parent: Record | None = None) -> Record
         now,
     )
     record.due_at = now
-    if (draft.parent_facts is None or parent is not None) and not draft.is_bare:
-        _add_facts(record, draft, now, parent)
-    elif draft.trace:
+    if draft.trace:
         record.facts_text = facts_of_trace(draft.trace)
     return record
 

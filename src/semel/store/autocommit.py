@@ -9,8 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from semel.core import attempts
-from semel.core.intake import new_record
-from semel.store import fast_statements, marks, rows
+from semel.store import accepting, fast_statements, marks, rows
 from semel.store.due import OF_PRIORITY
 from semel.store.fast_statements import is_plain_begin, is_plain_success
 from semel.store.ops import Accept, Claim, Finish, Op
@@ -38,10 +37,7 @@ def takes(op: Op, policy: Policy) -> bool:
 async def accept(
     session: Session, ops: Sequence[Any], *, all_or_none: bool = False
 ) -> Sequence[Op]:
-    policy, paused = session.policy, session.policy.paused
-    drafts = [
-        (op.draft, None if (op.draft.app, op.draft.action) in paused else op.worker) for op in ops
-    ]
+    policy, drafts = session.policy, accepting.with_workers(session, ops)
     has_steps = any(map(_parent_of, ops))
     now, version, count = await fast_statements.accept_alone(
         session.tx, drafts, policy, all_or_none=all_or_none, has_steps=has_steps
@@ -52,19 +48,15 @@ async def accept(
         # A statement that writes nothing does not wait for the standby, which may therefore lack
         # the commands that hold these keys.
         return ops
-    session.made_due = count > 0 and any(worker is None for _, worker in drafts)
+    session.made_due = count > 0 and not all([worker for _, worker in drafts])
     if count < len(ops):
         for op in ops if count else ():
             op.may_have_committed()  # in case the read below fails
         if has_steps:  # a step's key may be free all the same, as its workflow has changed
             return ops
-        for op, holder in zip(ops, await session.holders([op.draft for op in ops]), strict=True):
-            op.record = holder
-        return ()
-    for op, (draft, worker) in zip(ops, drafts, strict=True):
-        op.record = new_record(draft, now)
-        if worker is not None:
-            attempts.begin_first(op.record, draft.id, worker, draft.terms, now)
+        await accepting.give_holders(session, ops)
+    else:
+        accepting.give_records(ops, drafts, now)
     return ()
 
 

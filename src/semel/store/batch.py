@@ -8,10 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from semel.core import attempts, budgets
-from semel.core.intake import new_record
-from semel.core.record import Record
-from semel.store import claiming, family, fast_statements, rows
+from semel.core import attempts
+from semel.store import accepting, claiming, family, fast_statements
 from semel.store.fast_statements import is_plain_success
 from semel.store.ops import Accept, Change, Claim, Finish, Grouped, Op
 from semel.store.session import Session
@@ -44,8 +42,8 @@ async def apply(session: Session, ops: Sequence[Op], last_batch: LastBatch | Non
     if accepts := by_kind[Accept]:
         await session.flush()  # an outcome above may have paused an action
         look_first = last_batch is not None and last_batch.mostly_repeats
-        if unanswered := await _answer_repeats(session, accepts) if look_first else accepts:
-            await _accept(session, unanswered)
+        unanswered = await accepting.answer_repeats(session, accepts) if look_first else accepts
+        await accepting.accept(session, unanswered)
         if last_batch is not None:
             repeats = [op for op in accepts if op.record and op.record.id != op.draft.id]
             last_batch.mostly_repeats = 2 * len(repeats) > len(accepts)
@@ -78,88 +76,3 @@ async def _finish(session: Session, ops: list[Finish]) -> None:
             op.record = found.get(op.record.id, op.record)
 
     session.after_commit.append(update_callers_records)
-
-
-async def _answer_repeats(session: Session, ops: list[Accept]) -> list[Accept]:
-    """Spare a replay the insert that would do nothing. Returns the ops that are left."""
-    identities = [(op.draft.app, op.draft.action, op.draft.key) for op in ops]
-    found = await rows.by_keys(session.tx, identities)
-    left = []
-    for op, identity in zip(ops, identities, strict=True):
-        op.record = record = found.get(identity)
-        if record is None or op.unsure or op.only_if or op.draft.parent:
-            left.append(op)
-    return left
-
-
-async def _accept(session: Session, ops: list[Accept]) -> None:
-    now, paused = session.now, session.policy.paused
-    if steps := [op for op in ops if op.draft.parent_facts is not None and not op.only_if]:
-        if await _accept_plain_steps(session, steps):
-            ops = [op for op in ops if op.draft.parent_facts is None or op.only_if]
-    parents = await session.load({op.draft.parent for op in ops if op.draft.parent})
-    # By whether they are begun too, or under None if their records must be written whole.
-    groups: dict[bool | None, list[tuple[Accept, Record]]] = {}
-    charged: list[Record] = []
-    for op in ops:
-        if op.only_if is not None and not op.only_if(session.policy):
-            op.record = None
-            continue
-        draft = op.draft
-        parent = parents.get(draft.parent) if draft.parent else None
-        if parent is not None and draft.moved_past:
-            await family.mark_moved_past(
-                session, parent, draft.parent_attempt or "", draft.moved_past
-            )
-        if draft.parent_attempt is not None and not attempts.may_go_on(
-            parent, draft.parent_attempt
-        ):
-            op.record = (await session.load([draft.id])).get(draft.id) if op.unsure else None
-            continue
-        record = new_record(draft, now, parent)
-        begun = False
-        if draft.price is not None and record.facts.costs:  # only a claim reserves them
-            charged += [record] if budgets.is_charged_at_once(record) else []
-        elif (
-            op.worker
-            and not session.lacks_a_key
-            and record.due_at == now
-            and (draft.app, draft.action) not in paused
-        ):
-            if begun := draft.start_within is None:
-                attempts.begin_first(record, draft.id, op.worker, draft.terms, now)
-        groups.setdefault(begun if draft.is_bare else None, []).append((op, record))
-    if charged and (refused := await session.spending.accept(charged, all_or_none=False)):
-        for op, record in groups[None]:
-            op.record, op.draft.refusal = None, refused.get(record.id)
-        groups[None] = [(op, record) for op, record in groups[None] if not op.draft.refusal]
-    for kind, group in groups.items():
-        records = [record for _, record in group]
-        if kind is None:
-            holders = await session.insert(records)
-        else:
-            holders = await _insert_bare(session, records, begun=kind)
-        for (op, _), holder in zip(group, holders, strict=True):
-            op.record = holder
-            if op.draft.parent_attempt is not None and holder.id != op.draft.id:
-                op.record = await family.ask_again(session, op.draft, holder)
-
-
-async def _accept_plain_steps(session: Session, ops: list[Accept]) -> bool:
-    """Whether all were new. If not, the general way finds those that were written to be ours."""
-    now, paused, steps = session.now, session.policy.paused, []
-    for op in ops:
-        draft = op.draft
-        op.record = record = new_record(draft, now)
-        if op.worker and (draft.app, draft.action) not in paused:
-            attempts.begin_first(record, draft.id, op.worker, draft.terms, now)
-        else:
-            session.made_due = True
-        steps.append((draft, record))
-    return await fast_statements.accept_steps(session.tx, steps, now) == len(ops)
-
-
-async def _insert_bare(session: Session, records: list[Record], *, begun: bool) -> list[Record]:
-    count = await fast_statements.accept(session.tx, records, session.now, begun=begun)
-    session.made_due |= count > 0 and not begun
-    return records if count == len(records) else await session.holders(records)

@@ -59,6 +59,14 @@ class Batch(NamedTuple):
     columns: str  # such as "id text, at float8, n int8"
     rows: Sequence[Row]
 
+    def by_column(self) -> tuple[list[Row], list[bool]]:
+        """Its columns, and whether each is the same in every row, so that it can be sent once.
+
+        Most are. The first is never said to be, as something must tell how many rows there are.
+        """
+        columns: list[Row] = list(zip(*self.rows, strict=True))
+        return columns, [False, *(c.count(c[0]) == len(c) for c in columns[1:])]
+
 
 class Column(NamedTuple):
     name: str

@@ -12,7 +12,6 @@ clock itself, and writes nothing if the policy is no longer the one that its cal
 
 from collections.abc import Sequence
 from functools import cache
-from operator import attrgetter
 from typing import NamedTuple
 
 from semel.core.attempts import Outcome
@@ -49,61 +48,41 @@ class Written(NamedTuple):
 
 # Accepting, and beginning in the same write where a worker has a slot ready.
 
+Plain = Sequence[tuple[Draft, str | None]]  # each with the worker that is to begin it, if any
 _GIVEN = (
     "id text, app text, action text, key text, actor text, args text, passed text,"
-    " terms_text text, facts_text text, worker text"
+    " terms_text text, facts_text text, worker text, timeout float8, parent text, parent_pass text"
 )
-_GIVEN_NAMES = [column.split()[0] for column in _GIVEN.split(",")]
-_given_and_deadline = attrgetter(*_GIVEN_NAMES, "deadline")
-_of_step = attrgetter(*_GIVEN_NAMES, "deadline", "live", "began_at", "due_at")
 _INSERT = (
     "INSERT INTO semel_commands (id, app, action, key, actor, args, passed, terms_text, facts_text,"
-    " worker, deadline, created_at, changed_at, state, version, attempt, live, attempt_id,"
+    " worker, parent, deadline, created_at, changed_at, state, version, attempt, live, attempt_id,"
     " began_at, due_at)"
-)
-_ACCEPT = (
-    f"{_INSERT} SELECT batch.*, ?, ?, 'pending', 1, 0, 0, NULL, NULL, ?"
-    " FROM batch WHERE true ON CONFLICT DO NOTHING"
-)
-_ACCEPT_AND_BEGIN = (
-    f"{_INSERT} SELECT batch.*, ?, ?, 'running', 2, 1, 1, id, ?, NULL"
-    " FROM batch WHERE true ON CONFLICT DO NOTHING"
-)
-_INSERT_EITHER = (
-    f"{_INSERT} SELECT id, app, action, key, actor, args, passed, terms_text, facts_text, worker,"
+    " SELECT id, app, action, key, actor, args, passed, terms_text, facts_text, worker, parent,"
     " now + timeout, now, now, CASE begun WHEN 1 THEN 'running' ELSE 'pending' END, 1 + begun,"
     " begun, begun, CASE begun WHEN 1 THEN id END, CASE begun WHEN 1 THEN now END,"
     " CASE begun WHEN 0 THEN now END"
     " FROM (SELECT *, CAST(worker IS NOT NULL AS integer) AS begun FROM batch) AS batch, meta"
-    " WHERE policy = ?"
 )
-_ACCEPT_ALONE = _alone(f"{_INSERT_EITHER} ON CONFLICT DO NOTHING")
-# A key that is taken meanwhile, or given twice, fails the whole statement. As in `rows.by_keys`,
-# the `|| ''` leaves the planner no index but the key's.
-_ACCEPT_ALL_OR_NONE_ALONE = _alone(
-    f"{_INSERT_EITHER} AND NOT EXISTS (SELECT 1 FROM batch AS b WHERE"
-    " (SELECT true FROM semel_commands AS c"
-    " WHERE c.key = b.key AND c.action || '' = b.action AND c.app || '' = b.app))"
-)
-
-# The same for steps of workflows. The lock on a step's workflow keeps a cancel from missing it, and
-# any decision about the workflow changes its facts. Rows with no parent may come along.
-_PARENTAGE = "parent text, parent_pass text"
+# The lock on a step's workflow keeps a cancel from missing the step, and any decision about the
+# workflow changes its facts. Rows with no parent may come along.
 _IF_PARENT_IS_UNCHANGED = (
     "(batch.parent IS NULL OR (SELECT 1 FROM semel_commands AS p /*by semel_by_id*/"
     " WHERE p.id = batch.parent AND p.state = 'running'"
     " AND p.attempt_id || coalesce(p.facts_text, '') = batch.parent_pass FOR UPDATE) = 1)"
 )
-_INSERT_STEPS = _INSERT.replace("due_at)", "due_at, parent)")
-_ACCEPT_STEPS = (
-    f"{_INSERT_STEPS} SELECT id, app, action, key, actor, args, passed, terms_text, facts_text,"
-    " worker, deadline, ?, ?, CASE begun WHEN 1 THEN 'running' ELSE 'pending' END, 1 + begun,"
-    " begun, begun, CASE begun WHEN 1 THEN id END, began_at, due_at, parent"
-    f" FROM batch WHERE {_IF_PARENT_IS_UNCHANGED} ON CONFLICT DO NOTHING"
-)
+_NOW_GIVEN = ", meta AS (SELECT CAST(? AS float8) AS now)"
+_ACCEPT = f"{_NOW_GIVEN} {_INSERT} WHERE true ON CONFLICT DO NOTHING"
+_ACCEPT_STEPS = f"{_NOW_GIVEN} {_INSERT} WHERE {_IF_PARENT_IS_UNCHANGED} ON CONFLICT DO NOTHING"
+_ACCEPT_ALONE = _alone(f"{_INSERT} WHERE policy = ? ON CONFLICT DO NOTHING")
 _ACCEPT_STEPS_ALONE = _alone(
-    _INSERT_EITHER.replace(_INSERT, _INSERT_STEPS).replace(" END FROM (", " END, parent FROM (")
-    + f" AND {_IF_PARENT_IS_UNCHANGED} ON CONFLICT DO NOTHING"
+    f"{_INSERT} WHERE policy = ? AND {_IF_PARENT_IS_UNCHANGED} ON CONFLICT DO NOTHING"
+)
+# A key that is taken meanwhile, or given twice, fails the whole statement. As in `rows.by_keys`,
+# the `|| ''` leaves the planner no index but the key's.
+_ACCEPT_ALL_OR_NONE_ALONE = _alone(
+    f"{_INSERT} WHERE policy = ? AND NOT EXISTS (SELECT 1 FROM batch AS b WHERE"
+    " (SELECT true FROM semel_commands AS c"
+    " WHERE c.key = b.key AND c.action || '' = b.action AND c.app || '' = b.app))"
 )
 _NOT_COPIED = ("id", "key", "args", "passed", "limit_key")
 _ACCEPT_COPIES = (
@@ -114,46 +93,39 @@ _ACCEPT_COPIES = (
 )
 
 
-async def accept(tx: Tx, records: Sequence[Record], now: float, *, begun: bool) -> int:
-    """Insert those new records of bare drafts whose keys are free. Returns how many."""
-    values = list(map(_given_and_deadline, records))
-    sql = _ACCEPT_AND_BEGIN if begun else _ACCEPT
-    return await tx.run(sql, now, now, now, batch=Batch(f"{_GIVEN}, deadline float8", values))
+def _given(drafts: Plain) -> Batch:
+    values = [
+        (
+            d.id,
+            d.app,
+            d.action,
+            d.key,
+            d.actor,
+            d.args.text,
+            d.args.passed,
+            d.terms.text,
+            facts_of_trace(d.trace) if d.trace else None,
+            worker,
+            None if worker is None or d.terms.workflow else d.terms.timeout,
+            d.parent,
+            d.parent and f"{d.parent_attempt}{d.parent_facts}",
+        )
+        for d, worker in drafts
+    ]
+    return Batch(_GIVEN, values)
 
 
-async def accept_steps(tx: Tx, steps: Sequence[tuple[Draft, Record]], now: float) -> int:
-    """As `accept`, for drafts with `parent_facts`, and only where those still hold."""
-    values = [(*_of_step(r), d.parent, f"{d.parent_attempt}{d.parent_facts}") for d, r in steps]
-    times = "deadline float8, begun int4, began_at float8, due_at float8"
-    return await tx.run(
-        _ACCEPT_STEPS, now, now, batch=Batch(f"{_GIVEN}, {times}, {_PARENTAGE}", values)
-    )
+async def accept(tx: Tx, drafts: Plain, now: float, *, has_steps: bool = False) -> int:
+    """Insert those whose keys are free, and whose `parent_facts` still hold. Returns how many."""
+    return await tx.run(_ACCEPT_STEPS if has_steps else _ACCEPT, now, batch=_given(drafts))
 
 
 async def accept_alone(
-    tx: Tx,
-    drafts: Sequence[tuple[Draft, str | None]],
-    policy: Policy,
-    *,
-    all_or_none: bool,
-    has_steps: bool = False,
+    tx: Tx, drafts: Plain, policy: Policy, *, all_or_none: bool, has_steps: bool = False
 ) -> Written:
-    """Each bare draft comes with the worker that is to begin it, if any."""
-    values = []
-    for d, worker in drafts:
-        timeout = None if worker is None or d.terms.workflow else d.terms.timeout
-        (args, _, passed), facts = d.args, facts_of_trace(d.trace) if d.trace else None
-        terms = d.terms.text
-        values.append(
-            (d.id, d.app, d.action, d.key, d.actor, args, passed, terms, facts, worker, timeout)
-        )
     sql = _ACCEPT_ALL_OR_NONE_ALONE if all_or_none else _ACCEPT_ALONE
-    batch = Batch(f"{_GIVEN}, timeout float8", values)
-    if has_steps:
-        pairs = zip(values, drafts, strict=True)
-        steps = [(*row, d.parent, f"{d.parent_attempt}{d.parent_facts}") for row, (d, _) in pairs]
-        sql, batch = _ACCEPT_STEPS_ALONE, Batch(f"{batch.columns}, {_PARENTAGE}", steps)
-    return Written(*(await tx.rows(_with_clock(sql, tx.clock_sql), policy.version, batch=batch))[0])
+    sql = _with_clock(_ACCEPT_STEPS_ALONE if has_steps else sql, tx.clock_sql)
+    return Written(*(await tx.rows(sql, policy.version, batch=_given(drafts)))[0])
 
 
 async def accept_copies(tx: Tx, original: str, drafts: Sequence[Draft]) -> int:

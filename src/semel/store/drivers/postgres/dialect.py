@@ -51,14 +51,11 @@ def postgres_statement(
     """With `$1` parameters. A batch must have rows."""
     if batch is None:
         return _postgres_sql(sql), params
-    # A column that is the same in every row is sent once, beside an empty array, which `unnest`
-    # pads with nulls. Most columns are, and each item of an array is slow to encode.
-    first, *others = zip(*batch.rows, strict=True)
-    shared, arrays = [], [first]
-    for column in others:
-        is_shared = column.count(column[0]) == len(column)
-        shared.append(column[0] if is_shared else None)
-        arrays.append(() if is_shared else column)
+    # Each item of an array is slow to encode. A column that is the same in every row is sent once,
+    # beside an empty array, which `unnest` pads with nulls.
+    pairs = list(zip(*batch.by_column(), strict=True))
+    shared = [column[0] if is_shared else None for column, is_shared in pairs[1:]]
+    arrays = [() if is_shared else column for column, is_shared in pairs]
     return _postgres_sql(sql, batch.columns), [*shared, *arrays, *params]
 
 
