@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, SecretBytes, SecretStr
 from typing_extensions import TypedDict
 
 import semel
-from semel.core.codec import Codec
+from semel.core.codec import Codec, shape_of
 from semel.core.intake import Draft, new_record
 from semel.core.limits import cut_reason
 from semel.core.payload import masked, plain, scrubbed
@@ -169,3 +169,18 @@ def test_a_quoted_secret_is_scrubbed(secret):
     payload, _ = codec_for(type(secret)).encode_args({"value": secret})
     message = scrubbed(f"rejected {secret.get_secret_value()!r}", payload.text, payload.secrets)
     assert "**********" in message and "hun" not in message
+
+
+@pytest.mark.parametrize("annotation", [int, str, Any])
+@pytest.mark.parametrize(
+    "value", [7, "7", "é", True, None, 10**5000, "\ud800", "x" * 5000], ids=range(8)
+)
+def test_a_scalar_result_is_stored_or_refused_as_any_other_value_is(annotation, value):
+    def outcome(encode):
+        try:
+            return encode(value)
+        except semel.InvalidInput as error:
+            return str(error)
+
+    shape = shape_of(annotation, "result")
+    assert outcome(shape.accept_returned) == outcome(lambda value: shape.accept(value, True)[0])

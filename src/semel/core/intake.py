@@ -1,12 +1,13 @@
 """From a caller's request to a new record."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from semel.core import approval, attempts, budgets
 from semel.core.budgets import Price
+from semel.core.codec import Codec
 from semel.core.costs import Cap
 from semel.core.derive import conclude, schedule
 from semel.core.identity import UNDO_ACTION
@@ -45,7 +46,7 @@ class Draft:
     exempt: bool = False  # the `when` of its action's approval said no
     refusal: str | None = None  # set by the store, if a cap does not let it be accepted
     moved_past: Sequence[str] = ()  # failed children that the pass had heard of before it asked
-    differs_from: Callable[[Record], object] | None = None  # whether it has other arguments
+    codec: Codec | None = None  # set in a workflow, for `differs_from`
     price: Price | None = None  # if its action declares a cost
     caps: dict[str, Cap] | None = None  # scoped caps for it and its descendants
     child_caps: dict[str, Cap] | None = None  # for its descendants only
@@ -76,10 +77,15 @@ class Draft:
             or self.door
         )
 
+    def differs_from(self, record: Record) -> bool:
+        """Whether a workflow's child has other arguments than this."""
+        assert self.codec is not None
+        return bool(self.codec.differing(record, self.args))
+
     def was_corrected_in(self, record: Record) -> bool:
         """Whether a workflow passes what it always did, and a person has corrected that since."""
         facts = record.facts
-        if facts.first_args is None or self.differs_from is None:
+        if facts.first_args is None or self.codec is None:
             return False
         first = Facts(digests=facts.first_args)
         return not self.differs_from(

@@ -171,6 +171,8 @@ class Recovery:
             for record in await self._engine.ledger.read(
                 lambda tx: rows.by_ids(tx, changed), quick=True
             ):
+                if not record.facts_text:
+                    continue
                 if record.facts.stop:
                     self._on_stop(record)
                 if record.facts.interrupt == record.attempt:

@@ -84,7 +84,6 @@ class Pass:
         self.loop = asyncio.get_running_loop()
         self.parked: Parking | None = None
         self.earlier, self.kept = EarlierChildren(attempt.record), Kept({}, {})
-        self.replays = ReplayOrder()
         self.idling = Idling(
             attempt.host, self._should_yield, self._park, has_branches=attempt.action.is_async
         )
@@ -97,8 +96,17 @@ class Pass:
         self._began_at = attempt.host.monotonic()
         self._limited_waits: dict[str, int] = {}
         self._suspected: list[str] = []  # the actions of new children that are held back
-        self._asked_again = asyncio.Event()
         attempt.workflow = self
+
+    # Only a pass that replays an earlier one needs these two.
+
+    @functools.cached_property
+    def replays(self) -> ReplayOrder:
+        return ReplayOrder()
+
+    @functools.cached_property
+    def _asked_again(self) -> asyncio.Event:
+        return asyncio.Event()
 
     async def read_ahead(self) -> None:
         """Read what earlier passes did, so that replaying it costs no write for each step."""
@@ -282,12 +290,10 @@ class Pass:
             )
         if awaited and action.terms.workflow and self._places is not None:
             self._places.expect_child(self.attempt, action)
-        child.parent, child.parent_attempt = parent.id, self.attempt.id
+        child.parent, child.parent_attempt, child.codec = parent.id, self.attempt.id, action.codec
         child.actor = child.actor or parent.actor
         if self._told:
             child.moved_past, self._told = list(self._told), {}
-        # Not a closure over the draft, which only the garbage collector could free.
-        child.differs_from = functools.partial(action.codec.differing, repeat=child.args)
 
     async def _hold_back(self, children: Sequence[Draft]) -> None:
         """A new child may be an earlier one under another name, and would then act twice.

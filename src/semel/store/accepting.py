@@ -74,7 +74,7 @@ async def _accept_plain(session: Session, ops: Sequence[Accept], *, has_steps: b
     """Whether all were new."""
     drafts = with_workers(session, ops)
     count = await fast_statements.accept(session.tx, drafts, session.now, has_steps=has_steps)
-    session.made_due |= count > 0 and not all([worker for _, worker in drafts])
+    session.made_due |= count > 0 and any(worker is None for _, worker in drafts)
     if count == len(ops):
         give_records(ops, drafts, session.now)
     return count == len(ops)

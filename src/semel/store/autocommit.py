@@ -48,7 +48,7 @@ async def accept(
         # A statement that writes nothing does not wait for the standby, which may therefore lack
         # the commands that hold these keys.
         return ops
-    session.made_due = count > 0 and not all([worker for _, worker in drafts])
+    session.made_due = count > 0 and any(worker is None for _, worker in drafts)
     if count < len(ops):
         for op in ops if count else ():
             op.may_have_committed()  # in case the read below fails

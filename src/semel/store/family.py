@@ -177,7 +177,7 @@ async def ask_again(session: Session, draft: Draft, holder: Record) -> Record | 
         sql = "INSERT INTO semel_shared_steps VALUES (?, ?) ON CONFLICT DO NOTHING"
         await session.tx.run(sql, child.id, draft.parent)
         was_suspended = child.facts.retry_when_asked and child.facts.stop == Stop.STOPPED
-        if was_suspended and draft.differs_from and not draft.differs_from(child):
+        if was_suspended and draft.codec and not draft.differs_from(child):
             await _retry_as_asked(session, draft, child)
     elif child.facts.retry_when_asked:
         await _retry_as_asked(session, draft, child)
@@ -185,7 +185,6 @@ async def ask_again(session: Session, draft: Draft, holder: Record) -> Record | 
 
 
 async def _retry_as_asked(session: Session, draft: Draft, child: Record) -> None:
-    assert draft.differs_from is not None
     changed = draft.differs_from(child) and not draft.was_corrected_in(child)
     by = Signature(note="its workflow asked for it again")
     stopped = child.facts.stop == Stop.STOPPED

@@ -193,7 +193,8 @@ _SET_SUCCEEDED = (
     " SET state = 'succeeded', result = batch.result, live = 0, version = version + 1"
 )
 _IF_UNTOUCHED = (
-    "WHERE c.id = batch.id AND c.attempt_id = batch.attempt_id AND state = 'running' AND lines = 0"
+    "WHERE c.id = batch.id AND c.attempt_id = coalesce(batch.attempt_id, batch.id)"
+    " AND state = 'running' AND lines = 0"
 )
 _SUCCEED = f"{_SET_SUCCEEDED}, finished_at = ?, changed_at = ? FROM batch {_IF_UNTOUCHED}"
 _SUCCEED_ALONE = _alone(
@@ -217,7 +218,15 @@ def is_plain_success(policy: Policy, op: Finish) -> bool:
 
 
 def _results(ops: Sequence[Finish]) -> Batch:
-    values = [(op.record.id, op.attempt_id, op.news.result and op.news.result.text) for op in ops]
+    # An attempt that was begun as it was accepted has its command's id, which is sent only once.
+    values = [
+        (
+            op.record.id,
+            None if op.attempt_id == op.record.id else op.attempt_id,
+            op.news.result and op.news.result.text,
+        )
+        for op in ops
+    ]
     return Batch("id text, attempt_id text, result text", values)
 
 

@@ -7,6 +7,7 @@ import contextlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from types import NoneType
 from typing import Any, cast
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter
@@ -34,6 +35,15 @@ _PLAIN = _FLAT | {"list", "dict", "bytes", "uuid", "date"}
 # Pydantic alone usually reads these back the same, which is quick to check.
 _USUAL = _PLAIN | {"literal", "enum", "timedelta", "model", "model-fields", "model-field"}
 _SPELT_MANY_WAYS = {"decimal", "datetime"}  # 1.0 is 1.00, and one moment has many zones
+# By a schema with no constraints, the types whose values it neither refuses nor changes.
+_AS_THEY_ARE: dict[str, set[type]] = {
+    "none": {NoneType},
+    "bool": {bool},
+    "int": {int},
+    "str": {str},
+}
+_AS_THEY_ARE["any"] = {NoneType, bool, int, str}
+_SHORT_BYTES = 4_000  # JSON readers refuse a number with many more digits
 _MASK = MASK.encode()
 # The ways to read stored JSON. Only the last runs the program's validators: it is for types that
 # nothing else can build. Whatever those validators change, the patch puts back.
@@ -75,6 +85,7 @@ class Shape:
         self.is_untyped = ordinary and kinds <= _PLAIN | {"any"}
         self._is_usual = ordinary and not self.runs_code and kinds <= _USUAL | _SPELT_MANY_WAYS
         self._has_spellings = not kinds.isdisjoint(_SPELT_MANY_WAYS)
+        self._as_they_are = _AS_THEY_ARE.get(schema["type"], ()) if len(schema) == 1 else ()
         validator: Any = self.adapter.validator
         if not self.is_untyped:
             validator = schemas.validator(schemas.for_input(schema), self._config)
@@ -136,6 +147,12 @@ class Shape:
 
     def accept_returned(self, value: Any) -> Payload:
         """What a handler returns with its annotated type is no input, so no validator alters it."""
+        if type(value) in self._as_they_are:
+            try:
+                if len(encoded := self._to_json(value)) < _SHORT_BYTES:
+                    return Payload(encoded.decode())
+            except ValueError:
+                pass  # the long way says what is wrong with it
         if not (self.runs_code and self.fits(value)):
             return self.accept(value, True)[0]
         with self.refusing():
