@@ -1,4 +1,4 @@
-"""The least that a command can cost in Python: semel's two statements, and little else.
+"""The least that a command can cost in Python: semel's statements, and little else.
 
 It is no engine. It checks nothing, and handles no repeat, failure, deadline or crash.
 """
@@ -8,7 +8,7 @@ import itertools
 import logging
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -24,7 +24,6 @@ from semel.store.ledger import Ledger
 
 logging.getLogger("semel").setLevel(logging.ERROR)  # every round creates a ledger, and is told so
 STATEMENTS, TASKS, VALUES, SPANS = range(4)  # each level adds its work to that of the one before
-_BEGUN = f"{fast_statements._GIVEN}, deadline float8"
 _RESULTS = "id text, attempt_id text, result text"
 
 
@@ -79,47 +78,120 @@ class _Callers:
         await asyncio.sleep(0)
 
 
-def rate(url: str, seconds: float, level: int, random_keys: bool = False) -> Figures:
-    ledger = Ledger(url, host := Host())
-    database, terms = ledger.database, Terms().text
-    keys = (
-        iter(lambda: secrets.token_hex(16), None)
-        if random_keys
-        else map(load.key, itertools.count())
-    )
+class _Store:
+    """Each write is one of semel's fast statements, and a durable commit."""
 
-    async def write(sql: str, times: int, batch: Batch) -> None:
+    def __init__(self, url: str, keys: Iterator[str]) -> None:
+        self.ledger = Ledger(url, host := Host())
+        self._new_id, self._keys, self._terms = host.new_id, keys, Terms().text
+
+    @property
+    def shares(self) -> list[int]:
+        """As in semel, PostgreSQL works on one half of the callers while Python does the other."""
+        return [load.CALLERS // 2] * 2 if self.ledger.database.has_autocommit else [load.CALLERS]
+
+    async def _write(self, count: int, sql: str, *params: Any, batch: Batch | None = None) -> None:
+        database = self.ledger.database
         commit = database.autocommit if database.has_autocommit else database.write
-        written = await commit(lambda tx: tx.run(sql, *[time.time()] * times, batch=batch))
-        assert written == len(batch.rows)
+        assert await commit(lambda tx: tx.run(sql, *params, batch=batch)) == count
+
+    async def accept(self, parents: list[Any], worker: str | None = "worker") -> list[str]:
+        """One command for each of the `parents`, which are all None unless these are steps."""
+        same = None, '{"number":1}', None, self._terms, None, worker, worker and 30.0
+        rows = [(self._new_id(), "bench", "noop", next(self._keys), *same, p, p) for p in parents]
+        sql = fast_statements._ACCEPT_STEPS if parents[0] else fast_statements._ACCEPT
+        await self._write(len(rows), sql, time.time(), batch=Batch(fast_statements._GIVEN, rows))
+        return [row[0] for row in rows]
+
+    async def begin(self, ids: list[str]) -> None:
+        now = time.time()
+        values = "claim", "worker", self._terms, now, now, now + 30.0, ids
+        await self._write(len(ids), fast_statements._BEGIN_LOCKED, *values)
+
+    async def succeed(self, ids: list[str], attempt: str | None = None) -> None:
+        results, now = Batch(_RESULTS, [(id, attempt, "1") for id in ids]), time.time()
+        await self._write(len(ids), fast_statements._SUCCEED, now, now, batch=results)
+
+    def measure(self, work: Callable[[float], Awaitable[int]], seconds: float) -> Figures:
+        """`work` goes on until the time that it is given, and says how much it has done."""
+
+        async def timed() -> Figures:
+            await self.ledger.open(create=True)
+            for length in (load.WARM_UP_SECONDS, seconds):
+                began = time.perf_counter()
+                done = await work(began + length)
+            figures = {"rate": done / (time.perf_counter() - began)}
+            await self.ledger.close()
+            return figures
+
+        return asyncio.run(timed())
+
+
+def _numbered_keys() -> Iterator[str]:
+    return map(load.key, itertools.count())
+
+
+def rate(
+    url: str, seconds: float, level: int, random_keys: bool = False, as_steps: bool = False
+) -> Figures:
+    """Callers that each wait for their result. As steps, the commands come in workflows."""
+    store = _Store(
+        url, iter(lambda: secrets.token_hex(16), None) if random_keys else _numbered_keys()
+    )
 
     async def serve(size: int, ends_at: float) -> int:
         done = 0
         callers = _Callers(size, level) if level >= TASKS else None
         while time.perf_counter() < ends_at:
-            ids = [host.new_id() for _ in range(size)]
-            same = '{"number":1}', None, terms, None, "worker", 0.0
-            begun = [(id, "bench", "noop", next(keys), None, *same) for id in ids]
-            await write(fast_statements._ACCEPT_AND_BEGIN, 3, Batch(_BEGUN, begun))
-            if callers:
-                await callers.run_handlers()
-            await write(fast_statements._SUCCEED, 2, Batch(_RESULTS, [(i, i, "1") for i in ids]))
-            if callers:
-                await callers.answer()
-            done += size
+            parents: list[Any] = [None] * size
+            if as_steps:
+                parents = await store.accept(parents)
+            for _ in range(load.STEPS if as_steps else 1):
+                ids = await store.accept(parents)
+                if callers:
+                    await callers.run_handlers()
+                await store.succeed(ids)
+                if callers:
+                    await callers.answer()
+                done += size
+            if as_steps:
+                await store.succeed(parents)
         for task in callers.tasks if callers else ():
             task.cancel()
         return done
 
-    async def measure() -> Figures:
-        await ledger.open(create=True)
-        # As in semel, PostgreSQL works on one half of the callers while Python works on the other.
-        sizes = [load.CALLERS // 2] * 2 if database.has_autocommit else [load.CALLERS]
-        for length in (load.WARM_UP_SECONDS, seconds):
-            began = time.perf_counter()
-            done = sum(await asyncio.gather(*(serve(size, began + length) for size in sizes)))
-        figures = {"rate": done / (time.perf_counter() - began)}
-        await ledger.close()
-        return figures
+    async def work(ends_at: float) -> int:
+        return sum(await asyncio.gather(*(serve(size, ends_at) for size in store.shares)))
 
-    return asyncio.run(measure())
+    return store.measure(work, seconds)
+
+
+def batched(url: str, seconds: float) -> Figures:
+    """Commands that wait for one of 64 slots, and so take three writes. It reads none of them."""
+    store = _Store(url, _numbered_keys())
+
+    async def work(ends_at: float) -> int:
+        due: asyncio.Queue[str] = asyncio.Queue()
+
+        async def serve(size: int) -> None:
+            callers = _Callers(size, VALUES)
+            while True:
+                ids = [await due.get()]
+                ids += [due.get_nowait() for _ in range(min(size - 1, due.qsize()))]
+                await store.begin(ids)
+                await callers.run_handlers()
+                await store.succeed(ids, "claim")
+                for _ in ids:
+                    due.task_done()
+
+        done, workers = 0, [asyncio.create_task(serve(size)) for size in store.shares]
+        while time.perf_counter() < ends_at:
+            for command in await store.accept([None] * load.BATCH, None):
+                due.put_nowait(command)
+            done += load.BATCH
+        await due.join()
+        for worker in workers:
+            worker.cancel()
+        return done
+
+    return store.measure(work, seconds)
