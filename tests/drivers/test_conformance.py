@@ -6,6 +6,7 @@ for an empty database, an entry in `CALLERS`, and a second database in `elsewher
 
 import asyncio
 import contextlib
+import itertools
 import sqlite3
 import time
 
@@ -135,6 +136,18 @@ async def test_a_batch_or_a_list_of_any_size_arrives_whole(database):
         assert await select(database, listed, list(range(size)), name) == things
         found = await select(database, "SELECT n + ? FROM batch", 1, batch=Batch(COLUMNS, things))
         assert found == [(n + 1,) for n in range(size)]
+
+
+async def test_a_batch_arrives_whole_whichever_columns_are_the_same_in_every_row(database):
+    columns = {
+        "n": [[7] * 70, list(range(70))],
+        "name": [[None] * 70, ["a"] * 70, [*["a"] * 69, None], [None, *["a"] * 69]],
+        "at": [[None] * 70, [0.5] * 70, [n / 4 for n in range(70)]],
+    }
+    for chosen in itertools.product(*columns.values()):
+        things = list(zip(*chosen, strict=True))
+        batch = Batch(COLUMNS, things)
+        assert await select(database, "SELECT * FROM batch WHERE 1 = ?", 1, batch=batch) == things
 
 
 async def test_the_other_forms_of_our_sql_are_understood(database):

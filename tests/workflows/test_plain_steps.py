@@ -18,18 +18,13 @@ COMPARED = (
 
 
 async def test_its_rows_are_those_of_the_general_way(app, bank, url, monkeypatch):
-    written, accept_steps, accept_alone = (
-        [],
-        *(getattr(fast_statements, name) for name in ("accept_steps", "accept_alone")),
-    )
-    monkeypatch.setattr(
-        fast_statements, "accept_steps", lambda *a: written.append(1) or accept_steps(*a)
-    )
-    monkeypatch.setattr(
-        fast_statements,
-        "accept_alone",
-        lambda *a, **k: written.extend([1] * k["has_steps"]) or accept_alone(*a, **k),
-    )
+    written = []
+
+    def counting(accept):
+        return lambda *a, **k: written.extend([1] * k["has_steps"]) or accept(*a, **k)
+
+    for name in ("accept", "accept_alone"):
+        monkeypatch.setattr(fast_statements, name, counting(getattr(fast_statements, name)))
 
     @app.action
     async def paused(ctx) -> None: ...

@@ -182,7 +182,7 @@ class Ledger:
             self.pass_gate(permit)
         op.loop, op.done = loop or asyncio.get_running_loop(), done
         by_loop = self._autocommit
-        if type(op) is Claim:
+        if isinstance(op, Claim):
             op.marks = self.marks
             if self.why_unreadable():  # only the general writer knows to begin nothing then
                 by_loop = {}
