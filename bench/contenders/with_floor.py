@@ -24,7 +24,7 @@ from semel.store.ledger import Ledger
 
 logging.getLogger("semel").setLevel(logging.ERROR)  # every round creates a ledger, and is told so
 STATEMENTS, TASKS, VALUES, SPANS = range(4)  # each level adds its work to that of the one before
-_RESULTS = "id text, attempt_id text, result text"
+RESULTS = "id text, attempt_id text, result text"
 
 
 class _Arguments(TypedDict):
@@ -109,7 +109,7 @@ class _Store:
         await self._write(len(ids), fast_statements._BEGIN_LOCKED, *values)
 
     async def succeed(self, ids: list[str], attempt: str | None = None) -> None:
-        results, now = Batch(_RESULTS, [(id, attempt, "1") for id in ids]), time.time()
+        results, now = Batch(RESULTS, [(id, attempt, "1") for id in ids]), time.time()
         await self._write(len(ids), fast_statements._SUCCEED, now, now, batch=results)
 
     def measure(self, work: Callable[[float], Awaitable[int]], seconds: float) -> Figures:

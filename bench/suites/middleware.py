@@ -1,4 +1,4 @@
-"""A FastAPI route under uvicorn, bare and behind the idempotency middleware on SQLite."""
+"""A FastAPI route under uvicorn, bare, and behind the idempotency middleware or its floor."""
 
 import asyncio
 import contextlib
@@ -21,27 +21,31 @@ _COLUMNS = {"rate": "requests/s", "cpu": "server CPU per request, µs"}
 
 def run(quick: bool) -> None:
     report.versions("fastapi", "uvicorn", "uvloop", "httptools")
-    print(f"One uvicorn process, {load.CALLERS} connections, a small JSON POST.")
+    print(f"One uvicorn process, {load.CALLERS} connections, a small JSON POST, SQLite.")
     measure = partial(_measure, 0.3 if quick else 2.0)
     contenders = {
-        "bare route": partial(measure, guarded=False, repeat=False),
-        "new keys": partial(measure, guarded=True, repeat=False),
-        "replays": partial(measure, guarded=True, repeat=True),
+        "bare route": partial(measure, "nothing"),
+        "floor": partial(measure, "floor"),
+        "new keys": partial(measure, "semel"),
+        "replays": partial(measure, "semel", repeat=True),
     }
     comparison = report.Comparison(_COLUMNS, processes.medians(contenders, quick))
     comparison.show()
     report.targets(
         comparison.of("rate", "new keys", "bare route", at_least=0.7),
+        comparison.of("rate", "floor", "bare route"),
+        comparison.of("rate", "new keys", "floor"),
         comparison.of("rate", "replays", "bare route"),
     )
 
 
-def _serve(descriptor: int, url: str) -> None:
+def _serve(descriptor: int, guard: str, url: str) -> None:
     import uvicorn
     from fastapi import FastAPI
     from pydantic import BaseModel
 
     import semel
+    from bench.contenders.with_floor_middleware import FloorMiddleware
     from semel.web import IdempotencyMiddleware
 
     class Order(BaseModel):
@@ -58,19 +62,23 @@ def _serve(descriptor: int, url: str) -> None:
     async def usage() -> tuple[float, int]:
         return time.process_time(), next(calls)
 
-    served = IdempotencyMiddleware(api, ledger=semel.App("bench", url=url)) if url else api
+    served: Any = api
+    if guard == "semel":
+        served = IdempotencyMiddleware(api, ledger=semel.App("bench", url=url))
+    elif guard == "floor":
+        served = FloorMiddleware(api, url)
     config = uvicorn.Config(served, log_level="error", access_log=False)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 
 
 @contextlib.contextmanager
-def _server(guarded: bool) -> Iterator[int]:
+def _server(guard: str) -> Iterator[int]:
     with (
         tempfile.TemporaryDirectory() as folder,
         socket.create_server(("127.0.0.1", 0), backlog=2 * load.CALLERS) as listener,
     ):
-        url = f"sqlite:///{folder}/ledger.db" if guarded else ""
-        command = [sys.executable, "-m", __name__, str(listener.fileno()), url]
+        url = f"sqlite:///{folder}/ledger.db"
+        command = [sys.executable, "-m", __name__, str(listener.fileno()), guard, url]
         with subprocess.Popen(command, pass_fds=[listener.fileno()]) as process:
             try:
                 yield listener.getsockname()[1]
@@ -104,10 +112,10 @@ class _Connection(asyncio.Protocol):
                 self._answer.set_exception(AssertionError(body.decode()))
 
 
-def _measure(seconds: float, *, guarded: bool, repeat: bool) -> processes.Figures:
+def _measure(seconds: float, guard: str, *, repeat: bool = False) -> processes.Figures:
     import uvloop
 
-    with _server(guarded) as port:
+    with _server(guard) as port:
         return uvloop.run(asyncio.wait_for(_drive(port, seconds, repeat), 60))
 
 
@@ -138,4 +146,4 @@ async def _drive(port: int, seconds: float, repeat: bool) -> processes.Figures:
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]), sys.argv[2])
+    _serve(int(sys.argv[1]), *sys.argv[2:])
