@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import math
 import sys
@@ -19,6 +20,7 @@ from simulation.world import Result, simulate, with_a_crash_at_every_write
 
 _REPORT_EVERY_SECONDS = 60
 _MOST_FAILURES = 20
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def _crash(context: click.Context, option: click.Parameter, text: str | None) -> Crash | None:
@@ -54,6 +56,9 @@ def main(
     """Run the real worker and store under faults. Exits 1 if a promise is broken."""
     if crash and (seed is None or every_write):
         raise click.UsageError("--crash replays one run: give it --seed, and no --every-write")
+    # Nearly all that a seed makes lives until its end, so collecting sooner would find little.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if seed is not None:
         first, seeds = seed, 1
     if plant:

@@ -121,6 +121,23 @@ class _ThreadLock:
     __enter__, __exit__ = acquire, release
 
 
+class _FileLock:
+    """Stands in for `semel.host.FileLock`. Those who wait for it ask a thousand times in a seed."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def try_acquire(self) -> bool:
+        self._world.file_lock_holder = self._world.file_lock_holder or self
+        return self._world.file_lock_holder is self
+
+    def release(self) -> None:
+        if self._world.file_lock_holder is self:
+            self._world.file_lock_holder = None
+
+    close = release
+
+
 class Database(SqliteDatabase):
     _connections: _Pool
 
@@ -128,15 +145,12 @@ class Database(SqliteDatabase):
         super().__init__(world.path, process)
         self._connections = _Pool(world.path, world, process)
         self._thread_lock: Any = _ThreadLock(world.scheduler)
+        self._file_lock: Any = _FileLock(world)
+        self._lock_file.touch()
         process.databases.append(self)
 
     def drop(self) -> None:
         """What the kernel does for a process that has died."""
         for connection in self._connections.opened:
             connection.close()
-        if self._file_lock is not None and not self._connections.closed:
-            self._file_lock.release()
-
-    def dispose(self) -> None:
-        if self._file_lock is not None:
-            self._file_lock.close()
+        self._file_lock.release()

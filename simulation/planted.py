@@ -6,13 +6,13 @@ then the function's own arguments. Most let it work on a slightly wrong picture 
 
 import contextlib
 import dataclasses
-import sqlite3
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from semel.core import attempts, derive
 from semel.core.rule import State
 from semel.store import relatives
+from semel.store.database import StoreDown
 from semel.store.schedules import ACTIVE, HELD
 
 
@@ -191,9 +191,10 @@ def lost_claim_forgotten(right, claim):
     claim.maybe_begun = []
 
 
-@fault("store.drivers.sqlite.database:SqliteDatabase._classified_errors")
-def failed_commit_ignored(right, database, *, committing=False):
-    return contextlib.suppress(sqlite3.Error) if committing else right(database)
+@fault("store.drivers.sqlite.database:_commit")
+def failed_commit_ignored(right, connection):
+    with contextlib.suppress(StoreDown):
+        right(connection)
 
 
 @fault("store.writer:Writer._still_wanted", "long")

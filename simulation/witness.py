@@ -156,7 +156,7 @@ class Witness:
     def by_id(self, kind: Any, table: str) -> dict[str, Any]:
         found = self.select(kind._fields, f"{table} ORDER BY id")
         if self._by_id.get(kind, (None,))[0] is not found:
-            self._by_id[kind] = found, {row[0]: kind(*row) for row in found}
+            self._by_id[kind] = found, {row[0]: tuple.__new__(kind, row) for row in found}
         return self._by_id[kind][1]
 
     def children(self, parent: Row) -> dict[str, Row]:

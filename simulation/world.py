@@ -120,6 +120,7 @@ class World:
         self.processes: dict[str, Process] = {}
         self.nodes: list[Node] = []  # those that are alive
         self.life_locks: dict[Path, Process] = {}
+        self.file_lock_holder: object = None
         self.faults = Faults(self, crash)
         self.target = Target(self)
         self.witness = Witness(self)
@@ -248,6 +249,3 @@ class World:
                 for task in loop.tasks:
                     task.cancel()
                 loop.run_ready()
-        for process in processes:
-            for database in process.databases:
-                database.dispose()

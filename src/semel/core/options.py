@@ -122,11 +122,15 @@ def _named(kind: type) -> str:
 
 
 def _fits(value: object, annotation: Any) -> bool:
-    return any(_fits_choice(value, choice) for choice in _choices(annotation))
+    return any(_fits_choice(value, kind, inside) for kind, inside in _taken_apart(annotation))
 
 
-def _fits_choice(value: Any, choice: Any) -> bool:
-    kind, inside = get_origin(choice) or choice, get_args(choice)
+@functools.lru_cache(maxsize=1024)
+def _taken_apart(annotation: Any) -> list[tuple[Any, tuple[Any, ...]]]:
+    return [(get_origin(choice) or choice, get_args(choice)) for choice in _choices(annotation)]
+
+
+def _fits_choice(value: Any, kind: Any, inside: tuple[Any, ...]) -> bool:
     if kind is Any:
         return True
     if kind is Literal:

@@ -7,7 +7,6 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
@@ -27,7 +26,8 @@ class Connections:
     """Reused last-in first-out, so that the writer keeps its page cache."""
 
     every: ClassVar[weakref.WeakSet[Connections]] = weakref.WeakSet()
-    change = threading.Condition()
+    _lock = threading.RLock()
+    change = threading.Condition(_lock)
 
     def __init__(self, path: Path, *, flushes: bool) -> None:
         self._uri = f"{path.as_uri()}?mode=rw"
@@ -39,16 +39,17 @@ class Connections:
         with self.change:
             self.every.add(self)
 
-    @contextlib.contextmanager
-    def borrow(self) -> Iterator[sqlite3.Connection]:
-        with self.change:
+    def borrow(self) -> sqlite3.Connection:
+        """It must be given back."""
+        with self._lock:
             self.in_use += 1
-            connection = self._idle.pop() if self._idle else None
+            if self._idle:
+                return self._idle.pop()
         try:
-            connection = connection or self._connect()
-            yield connection
-        finally:
-            self._give_back(connection)
+            return self._connect()
+        except BaseException:
+            self.give_back(None)
+            raise
 
     def _connect(self) -> sqlite3.Connection:
         self.files.require_unchanged(held=False)  # or it would begin a second log
@@ -68,19 +69,20 @@ class Connections:
             raise
         return connection
 
-    def _give_back(self, connection: sqlite3.Connection | None) -> None:
+    def give_back(self, connection: sqlite3.Connection | None) -> None:
         if connection is not None and connection.in_transaction:
             with contextlib.suppress(sqlite3.Error):
                 connection.rollback()
-        with self.change:
+        with self._lock:
             if connection is not None:
                 if self.closed or connection.in_transaction or len(self._idle) >= _IDLE_CONNECTIONS:
                     connection.close()
                 else:
                     self._idle.append(connection)
             self.in_use -= 1
-            self._note_if_none_is_open()
-            self.change.notify_all()
+            if not self.in_use:
+                self._note_if_none_is_open()
+                self.change.notify_all()
 
     def close_idle(self) -> None:
         with self.change:

@@ -9,7 +9,7 @@ import functools
 import os
 import sqlite3
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,36 @@ _QUICK_COMMIT_SECONDS = 0.003
 _SIGN_SECONDS = 0.25
 _WAIT_AFTER_A_SIGN_SECONDS = 15.0
 _LONGEST_LOCK_WAIT_SECONDS = 60.0
+
+
+class _ClassifiedErrors:
+    """Every transaction enters it, and a class costs a fifth of what `contextmanager` does."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            _raise_classified(error)
+
+
+def _raise_classified(error: BaseException, *, committing: bool = False) -> None:
+    if isinstance(error, sqlite3.Error):
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in _BUSY:
+            raise Busy("the file is locked by another program") from error
+        if code in _DOWN | _LASTING:
+            raise StoreDown(str(error), unsure=committing, lasting=code in _LASTING) from error
+    elif isinstance(error, OSError):
+        raise StoreDown(error.strerror or str(error), lasting=error.errno in _BAD_PATH) from error
+
+
+def _commit(connection: sqlite3.Connection) -> None:
+    try:
+        connection.execute("COMMIT")
+    except sqlite3.Error as error:
+        _raise_classified(error, committing=True)
+        raise
 
 
 class SqliteTx(SqliteDialect):
@@ -106,44 +136,37 @@ class SqliteDatabase(Database):
     async def connect(self, *, create: bool) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise InvalidInput(f"semel needs SQLite 3.35 or later, not {sqlite3.sqlite_version}")
-        with self._classified_errors():
+        with _ClassifiedErrors():
             if self.file.is_dir():
                 raise InvalidInput(f"{self.file} is a folder; the ledger's URL must name a file")
             if self.file.exists():
                 return
         if not create:
             raise NotFound(f"there is no ledger at {self.file}")
-        with self._classified_errors(), contextlib.suppress(FileExistsError):
+        with _ClassifiedErrors(), contextlib.suppress(FileExistsError):
             os.close(os.open(self.file, os.O_CREAT | os.O_EXCL, 0o600))
 
     async def prepare_to_write(self) -> None:
-        with self._classified_errors():
+        with _ClassifiedErrors():
             self._file_lock = self._file_lock or FileLock(self._lock_file)
 
-        def switch_to_wal() -> str:
-            with self._holding_the_file() as connection:
-                return str(connection.execute("PRAGMA journal_mode=WAL").fetchone()[0])
+        def switch_to_wal(connection: sqlite3.Connection) -> str:
+            return str(connection.execute("PRAGMA journal_mode=WAL").fetchone()[0])
 
-        if await self._when_free(switch_to_wal) != "wal":
+        if await self._when_free(lambda: self._holding_the_file(switch_to_wal)) != "wal":
             raise StoreDown("its file system cannot hold a write-ahead log", lasting=True)
 
-    @contextlib.contextmanager
-    def _classified_errors(self, *, committing: bool = False) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in _BUSY:
-                raise Busy("the file is locked by another program") from error
-            if code in _DOWN | _LASTING:
-                raise StoreDown(str(error), unsure=committing, lasting=code in _LASTING) from error
-            raise
-        except OSError as error:
-            lasting = error.errno in _BAD_PATH
-            raise StoreDown(error.strerror or str(error), lasting=lasting) from error
+    def _with_a_connection(self, use: Callable[[sqlite3.Connection], T]) -> T:
+        with _ClassifiedErrors():
+            connection = self._connections.borrow()
+            try:
+                return use(connection)
+            finally:
+                self._connections.give_back(connection)
 
-    @contextlib.contextmanager
-    def _holding_the_file(self, thread_wait: float = 0.05) -> Iterator[sqlite3.Connection]:
+    def _holding_the_file(
+        self, use: Callable[[sqlite3.Connection], T], thread_wait: float = 0.05
+    ) -> T:
         # Older SQLite can corrupt a file when one connection checkpoints as another writes.
         # Checkpoints happen inside COMMIT, so this lock keeps our writers clear of that.
         lock = self._file_lock
@@ -154,8 +177,7 @@ class SqliteDatabase(Database):
             if not lock.try_acquire():
                 raise Busy("the file is locked by another semel process")
             try:
-                with self._classified_errors(), self._connections.borrow() as connection:
-                    yield connection
+                return self._with_a_connection(use)
             finally:
                 lock.release()
         finally:
@@ -189,7 +211,7 @@ class SqliteDatabase(Database):
         return self._commit_seconds < _QUICK_COMMIT_SECONDS
 
     def _write_now(self, work: Work[T], thread_wait: float) -> T:
-        with self._holding_the_file(thread_wait) as connection:
+        def transaction(connection: sqlite3.Connection) -> T:
             connection.execute("BEGIN IMMEDIATE")
             result = run_inline(work(SqliteTx(connection, self._host, self._lock_file)))
             try:
@@ -198,10 +220,11 @@ class SqliteDatabase(Database):
                 self._save_the_log(connection)
                 raise
             began = self._host.monotonic()
-            with self._classified_errors(committing=True):
-                connection.execute("COMMIT")
+            _commit(connection)
             self._commit_seconds += (self._host.monotonic() - began - self._commit_seconds) / 16
             return result
+
+        return self._holding_the_file(transaction, thread_wait)
 
     def _save_the_log(self, connection: sqlite3.Connection) -> None:
         """The commits in a deleted log can still be copied to the main file, while we have it."""
@@ -219,11 +242,13 @@ class SqliteDatabase(Database):
             return await in_thread(self._host, lambda: self._read_now(work))
 
     def _read_now(self, work: Work[T]) -> T:
-        with self._classified_errors(), self._connections.borrow() as connection:
+        def transaction(connection: sqlite3.Connection) -> T:
             connection.execute("BEGIN")
             result = run_inline(work(SqliteTx(connection, self._host)))
             self._connections.files.require_unchanged(held=True)
             return result
+
+        return self._with_a_connection(transaction)
 
     async def settled_until(self) -> float:
         return await self.read(lambda tx: tx.now(), quick=True)
@@ -249,18 +274,18 @@ class SqliteDatabase(Database):
         if not at_any_cost and self.file.stat().st_size > _QUICK_TO_REWRITE_BYTES:
             return False
 
-        def run(sql: str) -> None:
-            with self._holding_the_file() as connection:
-                connection.execute("PRAGMA temp_store=FILE")  # it makes a copy of the whole ledger
-                try:
-                    if any(row[0] for row in connection.execute(sql).fetchall()):
-                        raise Busy("a reader still uses the log")
-                finally:
-                    connection.execute("PRAGMA temp_store=MEMORY")
+        def run(sql: str, connection: sqlite3.Connection) -> None:
+            connection.execute("PRAGMA temp_store=FILE")  # it makes a copy of the whole ledger
+            try:
+                if any(row[0] for row in connection.execute(sql).fetchall()):
+                    raise Busy("a reader still uses the log")
+            finally:
+                connection.execute("PRAGMA temp_store=MEMORY")
 
         try:
             for sql in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
-                await self._when_free(functools.partial(run, sql))
+                use = functools.partial(run, sql)
+                await self._when_free(functools.partial(self._holding_the_file, use))
         except Busy:
             return False
         return True
