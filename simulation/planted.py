@@ -418,7 +418,7 @@ async def stale_resource_orphaned(right, tx, seen, state):
     return await right(tx, seen._replace(version=version), state)
 
 
-@fault("plans.teardown:_await_the_end", "plan")
+@fault("resources.teardown:_await_the_end", "plan")
 async def teardown_does_not_wait(right, session, run):
     wait = await right(session, run)
     only_running = wait and run.row.teardown == "stopping" and all(r.live for r in wait.on)

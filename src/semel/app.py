@@ -35,8 +35,9 @@ from semel.core.statement import StatementReport
 from semel.inbox.extension import InboxExtension
 from semel.kernel import SETTLER, add_extension
 from semel.modules.module import Module, include
-from semel.plans.door import Door
+from semel.plans import door as plans_door
 from semel.plans.extension import PlansExtension
+from semel.resources import door as resources_door
 from semel.resources.extension import ResourcesExtension
 from semel.runtime import bulk, deciding, hooks, reading, undoing, waiting
 from semel.runtime.action import Action, AsyncHandler, Declarer, SyncHandler, declared_name
@@ -61,7 +62,7 @@ if TYPE_CHECKING:
     from semel.agents.guard import Guard
     from semel.agents.rules import Options as ToolOptions
     from semel.inbox import Message, Source
-    from semel.plans.operations import Plans
+    from semel.operations.plans import Plans
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -121,7 +122,8 @@ class App:
         )
         self._openings: builtins.list[Opening[Self]] = []
         self.sync = Sync(self, self._binding)
-        self._plans = Door(self._binding)
+        resources_door.join(self._registry)
+        self._plans = plans_door.join(self._binding, resources_door.tear_down)
         self._registry.services[SETTLER] = _settle
         self._registry.pollers.append(self._alerting)  # a test's sandbox leaves pollers out
         self._declare(_ping, {"name": PING_ACTION, "idempotent": True}, built_in=True)
@@ -328,16 +330,18 @@ class App:
         self, name: str, payload: Any = None, *, key: str, backfill: bool = False
     ) -> Command:
         """Record an event once. Unless it is `backfill`, it starts and advances runs."""
-        return await self._plans.emit(name, payload, key, backfill)
+        from semel.plans import events
+
+        return await events.emit(await self._binding.ready(), name, payload, key, backfill)
 
     async def reconcile(self) -> builtins.list[Command]:
         """Have every resource in force asked about. It does not wait for the answers."""
-        return await self._plans.resources.ask_to_reconcile(None)
+        return await resources_door.ask_to_reconcile(self._registry)
 
     @property
     def plans(self) -> Plans:
         """Check, publish, start and steer plans."""
-        from semel.plans.operations import Plans
+        from semel.operations.plans import Plans
 
         return Plans(self._registry, self._binding.ready)
 

@@ -34,7 +34,7 @@ from semel.runtime.binding import BINDING, Binding
 from semel.runtime.classify import stored_result
 from semel.runtime.context import RESOURCE_TRACKER, Context, context_state
 from semel.runtime.costs import arguments_of, cost_of, declare_budget
-from semel.runtime.deciding import cancel, decide, lock_for_decision, retry, signature
+from semel.runtime.deciding import cancel, decide, lock_for_decision, retry, signature, wake
 from semel.runtime.declaration import ActionOptions, Declaration, WorkflowOptions, declare
 from semel.runtime.definition import Check, Definition
 from semel.runtime.engine import Engine
@@ -126,6 +126,7 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "signature",
     "stored_result",
     "undoing",
+    "wake",
     "write_commands",
     # Schedules.
     "cron",

@@ -62,7 +62,7 @@ async def one_life():
 # To be quick: no backoff after a death, and the libraries are loaded once, not by each life.
 attempts.backoff_seconds = lambda spent: 0.0
 for library in (
-    "semel.plans.operations",
+    "semel.operations.plans",
     "semel.store.drivers.postgres.database",
     "ruamel.yaml",
     "filelock",

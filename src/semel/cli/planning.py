@@ -18,7 +18,7 @@ from semel.runtime.registry import Registry
 
 if TYPE_CHECKING:
     from semel.app import App
-    from semel.plans.operations import Plans
+    from semel.operations.plans import Plans
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -32,7 +32,7 @@ def with_plans(
     create: bool = False,
 ) -> T:
     """`app` is an app, or only its name. The ledger is opened if and when the work needs it."""
-    from semel.plans.operations import Plans
+    from semel.operations.plans import Plans
 
     if app is None or isinstance(app, str):
         registry, url = Registry(checked_name(app, "--app") if app else ""), ledger_url(url)

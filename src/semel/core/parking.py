@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from semel.core.attempts import AttemptResult, Outcome, is_current, report, wake
 from semel.core.derive import conclude
@@ -29,6 +30,18 @@ class Parking:
     unasked: list[str] = field(default_factory=list)  # the children for which it diverged
 
 
+class Wait(NamedTuple):
+    """What ends a wait: a change in one of the commands `on`, `seconds`, or one of the `signals`.
+
+    With none of them, it lasts until `wake_early`.
+    """
+
+    why: str
+    on: Sequence[Record] = ()
+    seconds: float | None = None
+    signals: Sequence[str] = ()
+
+
 def park(
     workflow: Record, attempt_id: str, children: list[Record], parking: Parking, now: float
 ) -> None:
@@ -44,28 +57,20 @@ def park(
         or any(child.settled and child.version != unchanged.get(child.id) for child in children)
         or parking.version not in (None, workflow.version)
     ):
-        park_until(workflow, attempt_id, (), 0.0, why, now)
+        park_until(workflow, attempt_id, Wait(why, seconds=0.0), now)
         return
     lengths = [max(0.0, min(ends_at - now, left)) for ends_at, left in parking.timers]
     seconds = min([*lengths, *parking.waits.values()], default=None)
-    park_until(workflow, attempt_id, children, seconds, why, now, signals=parking.signals)
+    park_until(workflow, attempt_id, Wait(why, children, seconds, parking.signals), now)
     if parking.unasked and workflow.state == State.PENDING:
         workflow.code, workflow.facts.unasked = DIVERGED, parking.unasked
     elif unchanged and workflow.state == State.PENDING:
         workflow.code = LACKS_RESULT
 
 
-def park_until(
-    workflow: Record,
-    attempt_id: str,
-    children: Sequence[Record],
-    seconds: float | None,
-    why: str,
-    now: float,
-    *,
-    signals: Sequence[str] = (),
-) -> None:
-    """End a pass. The next comes after `seconds`, or once a child or such a signal wakes it."""
+def park_until(workflow: Record, attempt_id: str, wait: Wait, now: float) -> None:
+    """End a pass. The next comes when the wait is over."""
+    why, children, seconds, signals = wait
     facts = workflow.facts
     facts.parked, facts.sleeping, facts.signals = seconds is None, bool(seconds), list(signals)
     news = AttemptResult(Outcome.NOTHING, why, delay=seconds or 0.0, refund=True)

@@ -16,8 +16,8 @@ from semel.core.durations import Rate
 from semel.core.flow import Limit
 from semel.core.terms import Terms
 from semel.kernel import Definition, Registry, declared_schedules, schedules
-from semel.plans.declarations import declarations_of
-from semel.resources.model import RECONCILE_PREFIX, REVERT_PREFIX
+from semel.plans.declarations import REVERT_PREFIX, declarations_of
+from semel.resources.model import RECONCILE_PREFIX
 
 
 def _schema(describe: Callable[[], Any]) -> Any:

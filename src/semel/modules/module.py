@@ -23,6 +23,7 @@ from semel.kernel import (
     Binding,
     Declarer,
     Definition,
+    Engine,
     Registry,
     SharedLimit,
     SyncHandler,
@@ -36,9 +37,8 @@ from semel.kernel import (
     describe,
 )
 from semel.plans.declarations import Declarations
-from semel.plans.door import Door, door_of
-from semel.plans.owners import RUNS
 from semel.resources.actions import ResourceActions
+from semel.resources.door import ask_to_reconcile
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -76,7 +76,7 @@ class ModuleState:
     def __init__(self, name: str, api: str) -> None:
         self.api = api
         self.registry = Registry(name)
-        self.registry.services[RESOURCE_DECLARER] = ResourceActions(self.registry, RUNS)
+        self.registry.services[RESOURCE_DECLARER] = ResourceActions(self.registry)
         self.declared = Declarations(self.registry)
         self.binding = _BindingProxy(self.registry)
 
@@ -185,28 +185,32 @@ class Module:
         self, name: str, payload: Any = None, *, key: str, backfill: bool = False
     ) -> Command:
         """As `app.emit`, for one of this module's event types, named without the module."""
-        return await self._door().emit(f"{self.name}.{name}", payload, key, backfill)
+        from semel.plans import events
+
+        engine = await self._app().services[BINDING].ready()
+        return await events.emit(engine, f"{self.name}.{name}", payload, key, backfill)
 
     async def reconcile(self) -> list[Command]:
         """Have this module's resources asked about. It does not wait for the answers."""
-        return await self._door().resources.ask_to_reconcile(self.name)
+        return await ask_to_reconcile(self._app(), self.name)
 
-    def _door(self) -> Door:
-        return door_of(self._state.binding.current().registry)
+    def _app(self) -> Registry:
+        engine: Engine = self._state.binding.current()
+        return engine.registry
 
 
 def module_state(module: Module) -> ModuleState:
     return module._state  # noqa: SLF001
 
 
-def include(door: Door, given: Module | str) -> Module:
+def include(ours: Declarations, given: Module | str) -> Module:
     """Add all of a module's declarations to an app, or on any clash none of them."""
     module = _installed(given) if isinstance(given, str) else given
     if not isinstance(module, Module):
         raise InvalidInput(f"include takes a semel.Module or its name, not {module!r:.80}")
     state = module_state(module)
-    _require_compatible(door, module)
-    registry, own = door.registry, state.registry
+    _require_compatible(ours, module)
+    registry, own = ours.registry, state.registry
     for action in map(copy.copy, own.actions.values()):
         registry.add(action)
     for budget in own.budgets.values():
@@ -214,13 +218,13 @@ def include(door: Door, given: Module | str) -> Module:
     registry.subscriptions += own.subscriptions
     registry.background += own.background
     for kind, table in state.declared.tables().items():
-        door.tables()[kind].update(table)
-    door.modules[module.name] = state.api
-    state.binding.latest = door.binding
+        ours.tables()[kind].update(table)
+    ours.modules[module.name] = state.api
+    state.binding.latest = registry.services[BINDING]
     return module
 
 
-def _require_compatible(door: Door, module: Module) -> None:
+def _require_compatible(ours: Declarations, module: Module) -> None:
     state = module_state(module)
     major, minor = map(int, state.api.split("."))
     if major != API[0] or minor > API[1]:
@@ -231,7 +235,7 @@ def _require_compatible(door: Door, module: Module) -> None:
         )
 
     for name, limit in state.registry.limits.items():
-        if door.registry.limits.get(name, limit) != limit:
+        if ours.registry.limits.get(name, limit) != limit:
             raise InvalidInput(
                 f"the module {module.name!r} and its app both declare a limit {name!r}"
             )
@@ -242,10 +246,10 @@ def _require_compatible(door: Door, module: Module) -> None:
         found |= {("budget", name) for name in declared.registry.budgets}
         return found | {(kind, n) for kind, table in declared.tables().items() for n in table}
 
-    app = door.registry.name
-    if module.name in door.modules:
+    app = ours.registry.name
+    if module.name in ours.modules:
         raise InvalidInput(f"the app {app!r} already includes a module called {module.name!r}")
-    if clashes := sorted(names(door) & names(state.declared)):
+    if clashes := sorted(names(ours) & names(state.declared)):
         listed = ", ".join(f"the {kind} {name!r}" for kind, name in clashes)
         raise InvalidInput(f"the module {module.name!r} and the app {app!r} both declare {listed}")
 

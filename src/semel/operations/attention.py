@@ -14,8 +14,7 @@ from semel.inbox.tables import letters
 from semel.inbox.tables.letters import is_dead_letter as is_dead_letter
 from semel.operations import actions, schedules
 from semel.operations.counters import Counters
-from semel.operations.runs import run_in
-from semel.plans import views
+from semel.operations.runs import Json, run_in
 from semel.plans.tables import runs
 from semel.resources import tables as resources
 from semel.resources.views import resource_list
@@ -58,10 +57,10 @@ class Needs:
     counted_at: dict[str, float]
     has_worker: bool
     commands: dict[str, list[Record]] = field(default_factory=dict)  # by kind, with histories
-    runs: list[views.Json] = field(default_factory=list)
+    runs: list[Json] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
     lanes: list[tuple[BlockedLane, Record]] = field(default_factory=list)  # each with its blocker
-    reverts: list[views.Json] = field(default_factory=list)  # the resources
+    reverts: list[Json] = field(default_factory=list)  # the resources
     findings: list[Finding] = field(default_factory=list)
     # These are not counted, as they pass by themselves.
     full_budgets: list[str] = field(default_factory=list)

@@ -7,13 +7,12 @@ from typing import Any, Literal, NamedTuple
 from semel.core import errors
 from semel.core.decisions import Signature
 from semel.core.limits import checked_name
-from semel.operations import actions, workers
+from semel.operations import actions, catalogue, run_controls, workers
 from semel.operations.keyed import Answer, KeyedControl, control_once
-from semel.plans import catalogue, views
-from semel.plans import controls as run_controls
-from semel.plans.operations import publishing_job
-from semel.plans.owners import RUNS
+from semel.operations.plans import publishing_job
+from semel.operations.runs import Json, run_summary
 from semel.plans.source import Source
+from semel.plans.tables import runs
 from semel.resources import tables as resources
 from semel.resources.reverting import order_revert
 from semel.runtime import deciding
@@ -42,7 +41,7 @@ class Controlled(NamedTuple):
 
 async def control_run(
     engine: Engine,
-    keyed: KeyedControl[views.Json],
+    keyed: KeyedControl[Json],
     run: str,
     control: run_controls.Control,
     by: Signature,
@@ -50,9 +49,9 @@ async def control_run(
     step: str | None,
     force: bool,
 ) -> Answer:
-    async def job(session: Session) -> views.Json:
+    async def job(session: Session) -> Json:
         row = await run_controls.apply(session, engine, run, control, by, step=step, force=force)
-        return views.run_summary(row)
+        return run_summary(row)
 
     return await control_once(engine, keyed, job)
 
@@ -121,12 +120,12 @@ async def _drain(session: Session, engine: Engine, control: Control, by: Signatu
 async def _revert(session: Session, engine: Engine, control: Control, by: Signature) -> Controlled:
     tx = session.tx
     if (seen := await resources.get(tx, control.target)) and seen.app == engine.scope:
-        await RUNS.lock(tx, seen.run)
+        await runs.lock(tx, seen.run)
         seen = await resources.get(tx, seen.id, lock=True) or seen
         now = f"it is {seen.state.replace('_', ' ')}"
         now += ", and its revert has been ordered" if seen.state == "in_force" else ""
         _require_version(f"the resource {seen.ref!r}", seen.version, by, now)
-    command = await order_revert(session, RUNS, engine.scope, control.target, by)
+    command = await order_revert(session, engine.scope, control.target, by)
     if not command.live:  # a revert under way records its end against the version that it read
         await resources.set_revert_command(tx, control.target, command.id)
     resource = await resources.get(tx, control.target)
@@ -135,7 +134,11 @@ async def _revert(session: Session, engine: Engine, control: Control, by: Signat
 
 async def _publishing(engine: Engine, control: Control, by: Signature) -> Job[Controlled]:
     source = control.source or ""
-    store = await publishing_job(engine, source, control.destructive, by)
+
+    async def ready() -> Engine:
+        return engine
+
+    store = await publishing_job(engine.registry, ready, source, control.destructive, by)
     if (name := Source(source).data["name"]) != control.target:
         raise errors.InvalidInput(f"the source is of the plan {name!r}, not {control.target!r}")
 
@@ -159,6 +162,6 @@ async def _on_plan(
         run, _ = await catalogue.start_by_hand(session, engine.registry, plan, key, event, by)
         return Controlled(plan.version, run=run)
     held = control.action == "hold"
-    if not await catalogue.hold(session, plan, held, by):
+    if not await catalogue.hold(session, plan.app, plan.name, held, by):
         raise errors.NotAllowed(f"its schedule is {'already' if held else 'not'} held")
     return Controlled(plan.version)

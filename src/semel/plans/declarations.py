@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 EVENT_PREFIX = "semel.event."
+REVERT_PREFIX = "semel.revert."  # and the name of an action whose resources can be taken down
 PLAN_DECLARATION = declare(PLAN_ACTION, {"max_attempts": 20}, workflow=True)
 OPTIONS_KEYWORD = "x-semel-options"
 

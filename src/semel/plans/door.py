@@ -3,71 +3,46 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
-from typing import Any
 
-from semel.core.command import Command
-from semel.kernel import (
-    Binding,
-    Context,
-    Definition,
-    Registry,
-    ServiceKey,
-    context_state,
-    ticks,
-)
+from semel.kernel import Attempt, Binding, Context, Definition, Session, context_state, ticks, wake
 from semel.plans.declarations import PLAN_DECLARATION, Declarations
-from semel.plans.owners import RUNS
-from semel.plans.tables import plans
+from semel.plans.tables import plans, runs
 from semel.plans.tables.plans import PLAN_ACTION
-from semel.resources.door import Resources
 
 
-async def _handle(
-    ctx: Context, of: str, part: str = "tick", at: float | None = None, plan: str | None = None
-) -> str:
-    """A run of a plan, the teardown of a run, or one tick of a plan's schedule."""
-    from semel.plans import running, schedules, teardown
+def join(binding: Binding, tear_down: Callable[[Attempt, str], Awaitable[str]]) -> Declarations:
+    """`tear_down` makes one pass of the teardown of the run with that id."""
 
-    attempt = context_state(ctx).own_attempt("play")
-    if at is not None:
-        return await schedules.tick(attempt, of, at)
-    if part == "run":
-        return await running.one_pass(attempt, of, plan)
-    return await teardown.one_pass(attempt, of)
+    async def handle(
+        ctx: Context, of: str, part: str = "tick", at: float | None = None, plan: str | None = None
+    ) -> str:
+        """A run of a plan, the teardown of a run, or one tick of a plan's schedule."""
+        from semel.plans import running, schedules
 
+        attempt = context_state(ctx).own_attempt("play")
+        if at is not None:
+            return await schedules.tick(attempt, of, at)
+        if part == "run":
+            return await running.one_pass(attempt, of, plan)
+        return await tear_down(attempt, of)
 
-class Door(Declarations):
-    def __init__(self, binding: Binding) -> None:
-        super().__init__(binding.registry)
-        self.binding = binding
-        self.registry.add(Definition(PLAN_ACTION, _handle, PLAN_DECLARATION))
-        self.registry.services[_DOOR] = self
-        self.resources = Resources(binding, RUNS)
-        self.registry.background.append(self._at_start)
-
-    @contextlib.asynccontextmanager
-    async def _at_start(self) -> AsyncIterator[None]:
-        engine = self.binding.current()
-        await self.resources.ask_to_reconcile(None)
-        if await engine.ledger.read(lambda tx: plans.find(tx, self.registry.name), quick=True):
-            from semel.plans import running
-
-            arm = partial(ticks.arm_all, app=self.registry.name, tick_action=PLAN_ACTION)
-            await engine.ledger.transact(arm, repeatable=True)
-            await running.wake_runs_lacking_actions(engine)
-        yield
-
-    async def emit(self, name: str, payload: Any, key: str, backfill: bool) -> Command:
-        from semel.plans import events
-
-        return await events.emit(await self.binding.ready(), name, payload, key, backfill)
+    binding.registry.add(Definition(PLAN_ACTION, handle, PLAN_DECLARATION))
+    binding.registry.background.append(partial(_at_start, binding))
+    return Declarations(binding.registry)
 
 
-_DOOR = ServiceKey[Door]()
+@contextlib.asynccontextmanager
+async def _at_start(binding: Binding) -> AsyncIterator[None]:
+    ledger, registry = binding.current().ledger, binding.registry
 
+    async def wake_runs_lacking_actions(session: Session) -> None:
+        for run_id in await runs.lacking_one_of(session.tx, registry.name, list(registry.actions)):
+            await wake(session, run_id)
 
-def door_of(registry: Registry) -> Door:
-    """It takes an app's registry. A module's registry has declarations, but no door."""
-    return registry.services[_DOOR]
+    if await ledger.read(lambda tx: plans.find(tx, registry.name), quick=True):
+        arm = partial(ticks.arm_all, app=registry.name, tick_action=PLAN_ACTION)
+        await ledger.transact(arm, repeatable=True)
+        await ledger.transact(wake_runs_lacking_actions, repeatable=True)
+    yield

@@ -19,12 +19,11 @@ from semel.core.spelling import no_such
 from semel.kernel import Definition, arguments_of, cost_of, cron
 from semel.plans import model
 from semel.plans.choices import Choice
-from semel.plans.declarations import Declarations, Options
+from semel.plans.declarations import REVERT_PREFIX, Declarations, Options
 from semel.plans.model import Phase, Plan, Schedule, Step, Trigger, Until
 from semel.plans.report import Asked, DryRunReport, Problem, StepFacts
 from semel.plans.source import Path, Source, Unreadable
 from semel.plans.substitution import references, substituted
-from semel.resources.model import REVERT_PREFIX
 
 M = TypeVar("M", bound=BaseModel)
 Lookup = Callable[[str], Awaitable[list[Choice]]]

@@ -19,11 +19,10 @@ from semel.core.record import Record
 from semel.core.spelling import no_such
 from semel.core.terms import Terms
 from semel.core.values.repeats import Compared, exceptions
-from semel.kernel import Engine, Registry, Session, signals
+from semel.kernel import Engine, Registry, Session, signals, wake
 from semel.loops import on_loop
 from semel.plans.declarations import EVENT_PREFIX, declarations_of
 from semel.plans.model import stored_plan
-from semel.plans.owners import wake
 from semel.plans.run import draft, locked, start_unattended, under_way
 from semel.plans.substitution import matches
 from semel.plans.tables import plans, runs

@@ -22,9 +22,6 @@ class PlansExtension(Extension[None]):
     private_members = MappingProxyType({"steps_text": (runs.PROBLEMS,)})
     needs_a_person = MappingProxyType({"runs": runs.PAUSED})
 
-    async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
-        await runs.prune(tx, commands, forget=forget)
-
     async def on_erase_below(
         self, tx: Tx, workflows: list[str], quotes: Callable[[str | None], bool]
     ) -> None:

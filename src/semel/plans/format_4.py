@@ -12,7 +12,7 @@ from semel.core import amounts, budgets
 from semel.core.record import Record
 from semel.kernel import Tx, schedules, spending
 from semel.plans.tables import plans, runs
-from semel.plans.tables.runs import ACTOR_PREFIX, RunRow
+from semel.plans.tables.runs import RunRow
 
 
 async def hand_over(tx: Tx) -> None:
@@ -30,7 +30,7 @@ async def _hand_over_budgets(tx: Tx, run: RunRow) -> None:
     """A step's cost was in its run's row, and a workflow's children's costs in its own facts."""
     steps = json.loads(run.steps_text).get("steps", {}).values()
     costs = {step["command"]: step["cost"] for step in steps if step["command"]}
-    ids = {*costs, *await runs.unstopped_commands(tx, ACTOR_PREFIX + run.id)}
+    ids = {*costs, *await runs.unstopped_commands(tx, run.actor)}
     definition, _ = await plans.version(tx, run.app, run.plan, run.plan_version)
     caps = runs.caps(run.id, json.loads(definition)["budgets"])
     now = await tx.now()

@@ -10,11 +10,11 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from semel.core import approval, decisions, identity, parking
+from semel.core import approval, decisions, identity
 from semel.core.encrypted import PLACEHOLDER, PREFIX, is_encrypted
 from semel.core.errors import NotFound
 from semel.core.intake import Draft, silent_record
@@ -66,7 +66,7 @@ class Run:
     def __init__(self, row: RunRow, plan: Plan) -> None:
         self.row = row
         self.plan = plan
-        self.actor = ACTOR_PREFIX + row.id
+        self.actor = row.actor
         self._memory = memory = json.loads(row.steps_text)
         self.entries = steps_in(row)
         self.steered: int = memory.get("steered", 0)  # its version after a person's last control
@@ -209,24 +209,6 @@ async def start_unattended(
     line = f"{verb} the run {holder.id} {why}."
     await plans.write_log(session.tx, plan.subject, session.now, [line])
     return holder
-
-
-@dataclass
-class Wait:
-    """What a pass waits for: a change in one of the commands `on`, `seconds`, or a signal.
-
-    With none of them, it waits until something calls `wake`.
-    """
-
-    why: str
-    on: Sequence[Record] = ()
-    seconds: float | None = None
-    signals: Sequence[str] = ()
-
-    def park(self, workflow: Record, attempt_id: str, now: float) -> None:
-        parking.park_until(
-            workflow, attempt_id, self.on, self.seconds, self.why, now, signals=self.signals
-        )
 
 
 def close(records: Iterable[Record], by: decisions.Signature, now: float) -> None:

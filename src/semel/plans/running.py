@@ -11,14 +11,14 @@ from semel.core.decisions import Signature
 from semel.core.durations import spoken_in_full
 from semel.core.errors import InvalidInput, NotAllowed
 from semel.core.limits import cut_reason
+from semel.core.parking import Wait, park_until
 from semel.core.record import Record
 from semel.core.rule import DID_NOT_HAPPEN, State
 from semel.core.signals import Refused, Retry
 from semel.kernel import AppLedger, Attempt, Definition, Request, Session, cron, journal
 from semel.plans.extension import STEP
 from semel.plans.model import ON_FAILURE_BY_RISK, Phase, Step
-from semel.plans.owners import wake
-from semel.plans.run import ReachedStep, Run, Wait, begin, close, completion, locked, stop_steps
+from semel.plans.run import ReachedStep, Run, begin, close, completion, locked, stop_steps
 from semel.plans.scope import Scope, action_named
 from semel.plans.substitution import substituted
 from semel.plans.tables import plans, runs
@@ -40,7 +40,7 @@ async def one_pass(attempt: Attempt, run_id: str, name: str | None) -> str:
             if attempts.may_go_on(workflow, attempt.id) and run.row.ended_at is None:
                 if wait := await _Pass(session, attempt.app, run, workflow).advance():
                     run.row.reason = cut_reason(wait.why)
-                    wait.park(workflow, attempt.id, session.now)
+                    park_until(workflow, attempt.id, wait, session.now)
         return run
 
     row = (await attempt.ledger.transact(job, repeatable=True)).row
@@ -58,15 +58,6 @@ async def _begin_late(session: Session, workflow: Record, name: str) -> None:
         if plan is None or plan.retired:
             raise NotAllowed(f"the plan {name} is retired")
         await begin(session, plan, workflow.id, "by a retry of a tick that was skipped")
-
-
-async def wake_runs_lacking_actions(engine: AppLedger) -> None:
-    async def job(session: Session) -> None:
-        app, actions = engine.registry.name, list(engine.registry.actions)
-        for run_id in await runs.lacking_one_of(session.tx, app, actions):
-            await wake(session, run_id)
-
-    await engine.ledger.transact(job, repeatable=True)
 
 
 async def skip(session: Session, engine: AppLedger, run: Run, name: str, by: Signature) -> None:

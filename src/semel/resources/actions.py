@@ -1,4 +1,4 @@
-"""The built-in actions behind `@action.revert` and `@action.reconcile`."""
+"""What stands behind `@action.revert`, `@action.reconcile` and `ctx.track`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from semel.core.errors import InvalidInput
 from semel.core.limits import checked_name
-from semel.kernel import Context, Definition, Registry, declare, require_ctx_and
-from semel.resources.model import RECONCILE_PREFIX, REVERT_PREFIX, Owners
+from semel.kernel import Attempt, Context, Definition, Registry, declare, require_ctx_and
+from semel.plans.declarations import REVERT_PREFIX
+from semel.resources.model import RECONCILE_PREFIX
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,8 +17,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 class ResourceActions:
     """Their handlers import on first use, so that an app without resources never loads them."""
 
-    def __init__(self, registry: Registry, owners: Owners) -> None:
-        self.registry, self.owners = registry, owners
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
 
     def revert(self, action: Definition, function: F, options: Mapping[str, Any]) -> F:
         require_ctx_and("resource", function, f"the revert of {action.name}")
@@ -25,7 +26,7 @@ class ResourceActions:
         async def revert(ctx: Context, resource: str, ref: str) -> str:
             from semel.resources import reverting
 
-            return await reverting.revert(ctx, self.owners, function, resource)
+            return await reverting.revert(ctx, function, resource)
 
         self._add(action, REVERT_PREFIX, revert, options)
         return function
@@ -36,10 +37,17 @@ class ResourceActions:
         async def reconcile(ctx: Context) -> dict[str, int]:
             from semel.resources import reconciling
 
-            return await reconciling.ask(ctx, self.owners, action.name, function)
+            return await reconciling.ask(ctx, action.name, function)
 
         self._add(action, RECONCILE_PREFIX, reconcile, {})
         return function
+
+    async def track(
+        self, attempt: Attempt, ref: str, stamp: str | None, payload: dict[str, Any]
+    ) -> None:
+        from semel.resources import tracking
+
+        await tracking.track(attempt, ref, stamp, payload)
 
     def _add(
         self,

@@ -2,31 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 from semel.core.command import Command
-from semel.kernel import RESOURCE_DECLARER, RESOURCE_TRACKER, Action, Attempt, Binding
+from semel.kernel import BINDING, RESOURCE_DECLARER, RESOURCE_TRACKER, Action, Attempt, Registry
 from semel.resources.actions import ResourceActions
-from semel.resources.model import RECONCILE_PREFIX, Owners
+from semel.resources.model import RECONCILE_PREFIX
 
 
-class Resources:
-    def __init__(self, binding: Binding, owners: Owners) -> None:
-        self._binding, self._owners = binding, owners
-        binding.registry.services[RESOURCE_TRACKER] = self
-        binding.registry.services[RESOURCE_DECLARER] = ResourceActions(binding.registry, owners)
+def join(registry: Registry) -> None:
+    actions = ResourceActions(registry)
+    registry.services[RESOURCE_DECLARER] = actions
+    registry.services[RESOURCE_TRACKER] = actions
+    registry.background.append(partial(_at_start, registry))
 
-    async def ask_to_reconcile(self, module: str | None) -> list[Command]:
-        binding, prefix = self._binding, RECONCILE_PREFIX + (f"{module}." if module else "")
-        return [
-            await Action[..., Any](binding, action).once(binding.host.new_id()).submit()
-            for name, action in binding.registry.actions.items()
-            if name.startswith(prefix)
-        ]
 
-    async def track(
-        self, attempt: Attempt, ref: str, stamp: str | None, payload: dict[str, Any]
-    ) -> None:
-        from semel.resources import tracking
+@contextlib.asynccontextmanager
+async def _at_start(registry: Registry) -> AsyncIterator[None]:
+    await ask_to_reconcile(registry)
+    yield
 
-        await tracking.track(attempt, self._owners, ref, stamp, payload)
+
+async def tear_down(attempt: Attempt, run_id: str) -> str:
+    from semel.resources import teardown
+
+    return await teardown.one_pass(attempt, run_id)
+
+
+async def ask_to_reconcile(registry: Registry, module: str | None = None) -> list[Command]:
+    """It takes an app's registry, and asks about all of its resources or about one module's."""
+    binding = registry.services[BINDING]
+    prefix = RECONCILE_PREFIX + (f"{module}." if module else "")
+    return [
+        await Action[..., Any](binding, action).once(binding.host.new_id()).submit()
+        for name, action in registry.actions.items()
+        if name.startswith(prefix)
+    ]

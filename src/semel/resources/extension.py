@@ -6,8 +6,9 @@ from types import MappingProxyType
 
 from semel.core.record import Record
 from semel.kernel import Extension, Tx
+from semel.plans.declarations import REVERT_PREFIX
+from semel.plans.tables import runs
 from semel.resources import tables
-from semel.resources.model import REVERT_PREFIX
 
 
 class ResourcesExtension(Extension[None]):
@@ -23,4 +24,7 @@ class ResourcesExtension(Extension[None]):
         await tables.drop_payloads_of_gone(tx, commands)
 
     async def on_prune(self, tx: Tx, commands: list[str], *, forget: bool) -> None:
+        # A run is pruned with its teardown, and its resources with it.
+        if pruned := await runs.prune(tx, commands, forget=forget):
+            await tables.prune_of_runs(tx, pruned, forget=forget)
         await tables.delete_never_created(tx, commands)

@@ -14,9 +14,10 @@ from semel.core.payload import scrubbed
 from semel.core.record import Record
 from semel.core.rule import WAITING, State
 from semel.kernel import Context, Session, Tx, context_state, describe
+from semel.plans.tables import runs
 from semel.resources import tables
-from semel.resources.model import Owners, Resource
-from semel.resources.reverting import as_resource, call, orphaned_line
+from semel.resources.model import Resource
+from semel.resources.reverting import as_resource, call, orphaned_line, tell
 from semel.resources.tables import IN_FORCE, ORPHANED, ResourceRow
 
 log = logging.getLogger("semel")
@@ -26,9 +27,7 @@ HANDED_AT_ONCE = 500
 _TRUST_ABSENCE_SECONDS = 60.0
 
 
-async def ask(
-    ctx: Context, owners: Owners, action: str, function: Callable[..., Any]
-) -> dict[str, int]:
+async def ask(ctx: Context, action: str, function: Callable[..., Any]) -> dict[str, int]:
     engine = context_state(ctx).own_attempt("reconcile").app
     app, stored = engine.registry.name, engine.stored_name(action)
     asked = orphaned = 0
@@ -36,7 +35,7 @@ async def ask(
     while True:
         page, candidates = await engine.ledger.read(partial(_page, app, stored, after))
         if gone := await _gone(ctx, action, function, candidates):
-            orphaned += await engine.ledger.transact(partial(_orphan, owners, gone))
+            orphaned += await engine.ledger.transact(partial(_orphan, gone))
         asked += len(page)
         if len(page) < HANDED_AT_ONCE:
             break
@@ -97,12 +96,11 @@ async def _gone(
     return [row for row in candidates if row.id in ids or row.ref in refs]
 
 
-async def _orphan(owners: Owners, gone: list[ResourceRow], session: Session) -> int:
+async def _orphan(gone: list[ResourceRow], session: Session) -> int:
     count = 0
     for row in sorted(gone, key=lambda row: row.run or ""):
-        run = await owners.lock(session.tx, row.run)
+        run = await runs.lock(session.tx, row.run)
         if await tables.change_if_in_force(session.tx, row, ORPHANED):
             count += 1
-            if run is not None:
-                await owners.tell(session, run, orphaned_line(row), news=True)
+            await tell(session, run, orphaned_line(row), news=True)
     return count

@@ -26,9 +26,13 @@ from semel.kernel import (
     describe,
     is_async,
     undoing,
+    wake,
 )
+from semel.plans.declarations import REVERT_PREFIX
+from semel.plans.tables import plans, runs
+from semel.plans.tables.runs import RunRow
 from semel.resources import tables
-from semel.resources.model import REVERT_PREFIX, Gone, Owner, Owners, Resource
+from semel.resources.model import Gone, Resource
 from semel.resources.tables import IN_FORCE, ORPHANED, REVERTED, ResourceRow
 
 # The worker that begins a revert replaces these with the terms that its app declares.
@@ -49,6 +53,14 @@ def named(resource: ResourceRow) -> str:
 
 def orphaned_line(resource: ResourceRow) -> str:
     return f"{named(resource)} is orphaned: the target no longer has it."
+
+
+async def tell(session: Session, run: RunRow | None, line: str, *, news: bool = False) -> None:
+    """Add to a locked run's log. With `news`, its teardown looks at its resources again."""
+    if run is not None:
+        await plans.write_log(session.tx, run.id, session.now, [line])
+        if news:
+            await wake(session, run.teardown_command)
 
 
 def as_resource(row: ResourceRow) -> Resource:
@@ -76,21 +88,17 @@ async def _was_never_created(session: Session, resource: ResourceRow) -> bool:
     return any(c.state in DID_NOT_HAPPEN and not c.terms.workflow for c in creators)
 
 
-async def _drop(session: Session, owners: Owners, owner: Owner | None, row: ResourceRow) -> None:
+async def _drop(session: Session, run: RunRow | None, row: ResourceRow) -> None:
     await tables.delete(session.tx, row.id)
-    if owner is not None:
-        line = f"{named(row)} was never put up, so there is nothing to take down."
-        await owners.tell(session, owner, line)
+    await tell(session, run, f"{named(row)} was never put up, so there is nothing to take down.")
 
 
-async def take_down(
-    session: Session, owners: Owners, owner: Owner, parent: str
-) -> list[tuple[ResourceRow, Record]]:
-    """Have the kernel undo a locked owner's resources, newest first, as children of `parent`.
+async def take_down(session: Session, run: RunRow) -> list[tuple[ResourceRow, Record]]:
+    """Have the kernel undo a locked run's resources, newest first, as children of its teardown.
 
     Returns those that are still in force, each with its revert. Call it again as those end.
     """
-    rows = [row for row in await tables.of_run(session.tx, owner.id) if row.state == IN_FORCE]
+    rows = [row for row in await tables.of_run(session.tx, run.id) if row.state == IN_FORCE]
     reverts = await session.load(row.revert_command for row in rows if row.revert_command)
     left, unsent = [], []
     for row in rows:
@@ -98,33 +106,32 @@ async def take_down(
         if revert is not None and undoing.progress([revert])[0]:
             left.append((row, revert))
         elif await _was_never_created(session, row):
-            await _drop(session, owners, owner, row)
+            await _drop(session, run, row)
         elif revert is None:
             unsent.append(row)
         elif revert.state == State.SUCCEEDED:  # a person resolved it, so no handler updated the row
             await tables.change_if_in_force(session.tx, row, REVERTED)
-            await owners.tell(session, owner, f"{named(row)} is said to have been taken down.")
+            await tell(session, run, f"{named(row)} is said to have been taken down.")
         else:
             left.append((row, revert))
     if not undoing.progress(revert for _, revert in left)[0]:  # format 4 sent one at a time
-        drafts = [replace(_draft(session, row, owner.actor), parent=parent) for row in unsent]
+        parent = run.teardown_command
+        drafts = [replace(_draft(session, row, run.actor), parent=parent) for row in unsent]
         for row, revert in zip(unsent, await undoing.line_up(session, drafts), strict=True):
             await tables.set_revert_command(session.tx, row.id, revert.id)
             left.append((row, revert))
     return left
 
 
-async def revert(
-    ctx: Context, owners: Owners, function: Callable[..., Any], resource_id: str
-) -> str:
+async def revert(ctx: Context, function: Callable[..., Any], resource_id: str) -> str:
     """The handler of a revert command. It returns the state in which it leaves the resource."""
     attempt = context_state(ctx).own_attempt("revert")
 
     async def claim(session: Session) -> ResourceRow | None:
         seen = await tables.get(session.tx, resource_id)
-        owner = await owners.lock(session.tx, seen and seen.run)
+        run = await runs.lock(session.tx, seen and seen.run)
         if seen and seen.state == IN_FORCE and await _was_never_created(session, seen):
-            await _drop(session, owners, owner, seen)  # it was in doubt when it was sent here
+            await _drop(session, run, seen)  # it was in doubt when it was sent here
         await tables.set_revert_command(session.tx, resource_id, attempt.record.id)
         return await tables.get(session.tx, resource_id)
 
@@ -144,9 +151,9 @@ async def revert(
     state, line = (ORPHANED, orphaned_line(row)) if gone else (REVERTED, f"Took down {named(row)}.")
 
     async def record(session: Session) -> None:
-        owner = await owners.lock(session.tx, row.run)
-        if await tables.change_if_in_force(session.tx, row, state) and owner:
-            await owners.tell(session, owner, line)
+        run = await runs.lock(session.tx, row.run)
+        if await tables.change_if_in_force(session.tx, row, state):
+            await tell(session, run, line)
 
     await attempt.ledger.transact(record, permit=permit, repeatable=True)
     return state
@@ -161,18 +168,18 @@ def _without_secrets(error: Exception, payload: str, secrets: Any) -> Exception:
 
 
 async def order_revert(
-    session: Session, owners: Owners, app: str | None, resource_id: str, by: decisions.Signature
+    session: Session, app: str | None, resource_id: str, by: decisions.Signature
 ) -> Record:
     """Try a failed revert again, or take down a resource that belongs to no run."""
     tx = session.tx
     seen = await tables.get(tx, storable(resource_id))
     if seen is None or app not in (None, seen.app):
         raise NotFound(f"there is no resource with the id {resource_id!r:.80}")
-    run = await owners.lock(tx, seen.run)
+    run = await runs.lock(tx, seen.run)
     row = await tables.get(tx, seen.id, lock=True) or seen
     if row.state != IN_FORCE:
         raise NotAllowed(f"{named(row)} is {row.state}, so there is nothing to take down")
-    if run is not None and not run.is_torn_down and row.revert_command is None:
+    if run is not None and run.teardown != "done" and row.revert_command is None:
         raise NotAllowed(f"{named(row)} is left to the teardown of the run {run.id}")
     known = await session.load(filter(None, [row.command, row.revert_command]))
     if (creator := known.get(row.command)) and (creator.live or creator.state in WAITING):
@@ -190,7 +197,6 @@ async def order_revert(
     else:  # forcing is safe, since a revert may be repeated
         signed = decisions.Signature(by.actor, by.note, command.version)
         decisions.retry(command, True, None, signed, session.now)
-    if run is not None:
-        line = by.says(f"Another try at taking down {named(row)} was ordered")
-        await owners.tell(session, run, line, news=True)
+    line = by.says(f"Another try at taking down {named(row)} was ordered")
+    await tell(session, run, line, news=True)
     return command

@@ -12,16 +12,15 @@ from semel.core.errors import Error, InvalidInput
 from semel.core.limits import NOTES_BYTES, checked_name
 from semel.core.payload import checked_text
 from semel.kernel import Attempt, Session
+from semel.plans.declarations import REVERT_PREFIX
+from semel.plans.tables import runs
 from semel.resources import tables
-from semel.resources.model import REVERT_PREFIX, Owners
 from semel.resources.tables import ResourceRow
 
 MOST_IN_A_RUN = 1_000
 
 
-async def track(
-    attempt: Attempt, owners: Owners, ref: str, stamp: str | None, facts: dict[str, Any]
-) -> None:
+async def track(attempt: Attempt, ref: str, stamp: str | None, facts: dict[str, Any]) -> None:
     record, name = attempt.record, attempt.action.name
     if REVERT_PREFIX + name not in attempt.app.registry.actions:
         raise InvalidInput(f"{name} tracks a resource, so it needs a function under .revert")
@@ -34,7 +33,7 @@ async def track(
 
     async def job(session: Session) -> None:
         tx, ordinal = session.tx, 0
-        run = await owners.lock_for_command(tx, record.id)
+        run = await runs.of_command(tx, record.id, lock=True)
         if not attempts.is_current(await session.get(record.id), attempt.id):
             raise Error("this attempt has been given up, so it must put nothing more up")
         if run is not None and (ordinal := await tables.last_ordinal(tx, run.id)) >= MOST_IN_A_RUN:

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from semel.core import decisions
+from semel.core import decisions, parking
 from semel.core.approval import Demand
 from semel.core.command import Command
 from semel.core.decisions import Signature
@@ -196,3 +196,9 @@ async def known_action(engine: AppLedger, name: str) -> str:
         if not await engine.ledger.read(is_in_ledger):
             engine.registry.require(name)
     return name
+
+
+async def wake(session: Session, command: str) -> None:
+    """Make a parked or sleeping workflow due. One that is running will see the change anyway."""
+    for workflow in (await session.load([command])).values():
+        parking.wake_early(workflow, session.now)

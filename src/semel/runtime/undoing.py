@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from semel.core import attempts, parking
 from semel.core.attempts import AttemptResult, Outcome
@@ -15,6 +15,7 @@ from semel.core.errors import InvalidInput, ShuttingDown, Unavailable
 from semel.core.identity import UNDO_ACTION, UNDO_PREFIX
 from semel.core.limits import checked_name
 from semel.core.options import require_options
+from semel.core.parking import Wait
 from semel.core.record import Record
 from semel.core.rule import State, Stop
 from semel.core.signals import Refused, Retry
@@ -123,11 +124,6 @@ async def _command_to_undo(ctx: Context, command: str) -> Command:
     return app.view(record)
 
 
-class _Wait(NamedTuple):
-    why: str
-    on: list[Record]
-
-
 async def _one_pass(ctx: Context, command: str) -> int:
     """Undoes a command and its steps, newest first, and returns how many it undid."""
     attempt = context_state(ctx).own_attempt("undo")
@@ -138,7 +134,7 @@ async def _one_pass(ctx: Context, command: str) -> int:
             return None
         wait, undos = await _advance(session, undoer, await session.get(command))
         if wait is not None:
-            parking.park_until(undoer, attempt.id, wait.on, None, wait.why, session.now)
+            parking.park_until(undoer, attempt.id, wait, session.now)
         elif stuck := undoing.progress(undos)[1]:  # here, so that no retry can come in between
             attempts.report(undoer, attempt.id, _failure(stuck, len(undos)), session.now)
         else:
@@ -153,7 +149,7 @@ async def _one_pass(ctx: Context, command: str) -> int:
 
 async def _advance(
     session: Session, undoer: Record, root: Record
-) -> tuple[_Wait | None, list[Record]]:
+) -> tuple[Wait | None, list[Record]]:
     """What to wait for, if anything, and the undos so far."""
     if root.facts.undoing is None:
         raise Refused("Nothing has ordered this; use app.undo.")
@@ -161,16 +157,16 @@ async def _advance(
     if busy := undoing.still_busy(covered):
         step = next((record for record in busy if not record.terms.workflow), busy[0])
         why = f"Undoing waits for {named(step)}, which is {step.state.replace('_', ' ')}."
-        return _Wait(why, [step]), []
+        return Wait(why, [step]), []
     undos = await undoing.undos_of(session, covered)
     if not undoing.progress(undos)[0]:  # a nested workflow may be undoing its newer steps
         await undoing.accept_undos(session, undoer, covered)
         undos = await undoing.undos_of(session, covered)
     under_way, stuck = undoing.progress(undos)
     if under_way:
-        return _Wait(f"Undoing {named(root)}, newest effect first.", under_way[-1:]), undos
+        return Wait(f"Undoing {named(root)}, newest effect first.", under_way[-1:]), undos
     if doubted := [undo for undo in stuck if undo.state == State.IN_DOUBT]:
-        return _Wait(f"Waiting for {named(doubted[0])}, which is in doubt.", doubted), undos
+        return Wait(f"Waiting for {named(doubted[0])}, which is in doubt.", doubted), undos
     return None, undos
 
 

@@ -17,7 +17,8 @@ from semel.core.payload import Payload, masked
 from semel.core.record import Record
 from semel.host import Host
 from semel.loops import run_inline
-from semel.resources.model import REVERT_PREFIX, Resource
+from semel.plans.declarations import REVERT_PREFIX
+from semel.resources.model import Resource
 from semel.runtime.action import Action, binding_of_action, definition_of
 from semel.runtime.attempt import ENTERED_ONCE, Attempt, Interrupted
 from semel.runtime.context import Context, Irreversible, context_state

@@ -18,7 +18,7 @@ from semel.plans.report import checked_plan, report_as_json
 from semel.plans.source import SOURCE_BYTES
 
 if TYPE_CHECKING:
-    from semel.plans.controls import Control
+    from semel.operations.run_controls import Control
 
 
 @click.group()

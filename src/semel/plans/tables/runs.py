@@ -12,7 +12,6 @@ from semel.core.costs import Cap
 from semel.core.encrypted import PREFIX
 from semel.core.erasure import ERASED
 from semel.kernel import Tx
-from semel.resources import tables as resources
 
 ACTOR_PREFIX = "run:"
 PROBLEMS = "problems"  # the private member of `steps_text`
@@ -43,6 +42,10 @@ class RunRow:
     events_text: str = "{}"
     called: str = ""
 
+    @property
+    def actor(self) -> str:
+        return ACTOR_PREFIX + self.id
+
 
 _NAMES = [field.name for field in fields(RunRow)][:-1]
 _SELECT = (
@@ -62,6 +65,11 @@ def caps(run: str, amounts: Mapping[str, float]) -> dict[str, Cap]:
 async def get(tx: Tx, run: str, *, lock: bool = False) -> RunRow | None:
     found = await tx.rows(f"{_SELECT} WHERE id = ?{' FOR UPDATE' if lock else ''}", run)
     return RunRow(*found[0]) if found else None
+
+
+async def lock(tx: Tx, run: str | None) -> RunRow | None:
+    """For a resource, which may have no run. Every writer locks the run before the resource."""
+    return await get(tx, run, lock=True) if run else None
 
 
 def _row(tx: Tx, run: RunRow) -> Sequence[object]:
@@ -174,16 +182,16 @@ async def of_command(tx: Tx, command: str, *, lock: bool = False) -> RunRow | No
     return None
 
 
-async def prune(tx: Tx, commands: list[str], *, forget: bool) -> None:
-    """Prune each finished run whose teardown is among these commands, in the same way as they."""
+async def prune(tx: Tx, commands: list[str], *, forget: bool) -> list[str]:
+    """Prune each finished run whose teardown is among these commands, and return their ids."""
     found = await tx.rows(
         "SELECT id FROM semel_runs WHERE teardown_command IN (?*) AND teardown = 'done'", commands
     )
     if not (ids := [row[0] for row in found]):
-        return
+        return []
     if forget:
         await tx.run("DELETE FROM semel_runs WHERE id IN (?*)", ids)
         await tx.run("DELETE FROM semel_plan_log WHERE subject IN (?*)", ids)
     else:
         await tx.run("UPDATE semel_runs SET events_text = '{}' WHERE id IN (?*)", ids)
-    await resources.prune_of_runs(tx, ids, forget=forget)
+    return ids

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from semel.core.limits import NAME_CHARS, REASON_CHARS
 from semel.operations import controls
-from semel.plans.controls import Control
-from semel.plans.door import door_of
+from semel.operations.plans import PAGE_ROWS, Plans
+from semel.operations.run_controls import Control
 from semel.plans.model import Plan
-from semel.plans.operations import PAGE_ROWS, Plans
 from semel.plans.report import report_as_json
+from semel.resources.door import ask_to_reconcile
 from semel.runtime import deciding
 from semel.web.api import models, plan_models, wire
 from semel.web.api.access import Caller, Operator, Viewer
@@ -206,7 +206,7 @@ async def revert_resource(access: Operator, plans: AppPlans, id: str) -> Respons
 @router.post("/api/reconcile", response_model=plan_models.Reconciling, status_code=202)
 async def reconcile(access: Operator) -> Response:
     """Submit one command for each action that can reconcile. Its result has the counts."""
-    commands = await door_of(access.engine.registry).resources.ask_to_reconcile(None)
+    commands = await ask_to_reconcile(access.engine.registry)
     return wire.json_response(
         plan_models.Reconciling(commands=list(map(command_body, commands))), 202
     )

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from semel.operations import runs
+from semel.operations.plans import Plans
 from semel.operations.runs import RESOURCE_STATES as STATES
+from semel.plans.declarations import REVERT_PREFIX
 from semel.plans.model import Plan
-from semel.plans.operations import Plans
-from semel.resources.model import REVERT_PREFIX
 from semel.runtime.registry import Registry
 from semel.web.console.rendering import Page, Visit
 

@@ -10,9 +10,8 @@ from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed, NotFound, Stale
 from semel.core.rule import State
 from semel.core.spelling import no_such
-from semel.kernel import Engine, Session
+from semel.kernel import Engine, Session, wake
 from semel.plans import running
-from semel.plans.owners import wake
 from semel.plans.run import Run, locked, stop_steps
 from semel.plans.tables import plans
 from semel.plans.tables.runs import RunRow

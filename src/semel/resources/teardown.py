@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from semel.core import attempts
 from semel.core.decisions import Signature
+from semel.core.parking import Wait, park_until
 from semel.core.rule import WAITING, State
 from semel.core.signals import Retry
 from semel.kernel import Attempt, Session, undoing
-from semel.plans.owners import RUNS, as_owner
-from semel.plans.run import Run, Wait, close, locked, stop_steps
+from semel.plans.run import Run, close, locked, stop_steps
 from semel.plans.tables import runs
 from semel.resources.reverting import named, take_down
 
@@ -24,7 +24,7 @@ async def one_pass(attempt: Attempt, run_id: str) -> str:
             if attempts.is_current(workflow, attempt.id) and run.row.teardown != "done":
                 wait = await _await_the_end(session, run) or await _revert_all(session, run)
                 if wait is not None:
-                    wait.park(workflow, attempt.id, session.now)
+                    park_until(workflow, attempt.id, wait, session.now)
         return run.row.teardown == "done"
 
     if not await attempt.ledger.transact(job, repeatable=True):
@@ -57,7 +57,7 @@ async def _await_the_end(session: Session, run: Run) -> Wait | None:
 
 async def _revert_all(session: Session, run: Run) -> Wait | None:
     """One that keeps failing does not hold up the older ones."""
-    left = await take_down(session, RUNS, as_owner(run.row), run.row.teardown_command)
+    left = await take_down(session, run.row)
     under_way, stuck = undoing.progress(revert for _, revert in left)
     for resource, revert in left:
         if revert in stuck:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import json
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from semel import kernel
 from semel.core import limits
@@ -14,18 +15,24 @@ from semel.core.decisions import Signature
 from semel.core.errors import InvalidInput, NotAllowed
 from semel.core.options import checks_options
 from semel.core.spelling import no_such
-from semel.kernel import Engine, Job, Registry, Session, Tx
-from semel.plans import catalogue, choices, controls, dry_run, views
+from semel.kernel import BINDING, Engine, Job, Registry, Session, Tx, cron, schedules, ticks
+from semel.operations import catalogue, run_controls
+from semel.operations.runs import Json, log_of, run_in_full, run_summary
+from semel.plans import choices, dry_run
 from semel.plans.choices import Choice
-from semel.plans.door import door_of
-from semel.plans.owners import RUNS
+from semel.plans.declarations import declarations_of
+from semel.plans.model import stored_plan
 from semel.plans.report import DryRunReport, checked_plan, problem_lines
+from semel.plans.run import Run
 from semel.plans.tables import plans, runs
 from semel.plans.tables.plans import Published
-from semel.plans.views import Json
 from semel.resources import tables as resources
 from semel.resources.reverting import order_revert
 from semel.resources.views import resource_list
+from semel.store.database import Work
+
+T = TypeVar("T")
+Ready = Callable[[], Awaitable[Engine]]
 
 PAGE_ROWS = 1_000
 
@@ -33,10 +40,16 @@ PAGE_ROWS = 1_000
 class Plans:
     """Only checking, publishing and options need the app's code. The rest needs the ledger."""
 
-    def __init__(self, registry: Registry, ready: Callable[[], Awaitable[Engine]]) -> None:
+    def __init__(self, registry: Registry, ready: Ready) -> None:
         self._registry = registry
         self._ready = ready
         self._app = registry.name or None
+
+    async def _read(self, work: Work[T]) -> T:
+        return await (await self._ready()).ledger.read(work)
+
+    async def _transact(self, job: Job[T]) -> T:
+        return await (await self._ready()).ledger.transact(job, repeatable=True)
 
     async def options(self, name: str) -> builtins.list[Choice]:
         """A source's values. While it cannot answer, those that it last gave."""
@@ -44,36 +57,20 @@ class Plans:
 
     async def check(self, text: str, *, file: str = "plan") -> DryRunReport:
         """The dry run. It calls no handler and writes nothing."""
-        return await self._check(text, file, remember=False)
-
-    async def _check(self, text: str, file: str, *, remember: bool) -> DryRunReport:
-        door = door_of(self._registry)
-        lookup = partial(choices.offered, self._registry, self._ready, remember=remember)
-        return await dry_run.check(door, lookup, text, file, door.binding.host.time())
+        return await _check(self._registry, self._ready, text, file, remember=False)
 
     @checks_options("plans.publish")
     async def publish(
         self, text: str, *, file: str = "plan", destructive: bool = False, actor: str | None = None
     ) -> Json:
         """Store a plan that passes as its next version. The same text again changes nothing."""
-        job = await self._publishing(text, file, destructive, kernel.signature(actor, None, None))
+        by = kernel.signature(actor, None, None)
+        job = await publishing_job(self._registry, self._ready, text, destructive, by, file)
 
         async def store(session: Session) -> Json:
-            return await views.plan_summary(session.tx, await job(session))
+            return await _summary(session.tx, await job(session))
 
-        return await (await self._ready()).ledger.transact(store, repeatable=True)
-
-    async def _publishing(
-        self, text: str, file: str, destructive: bool, by: Signature
-    ) -> Job[Published]:
-        """Check the plan, and give the step that stores it."""
-        report = await self._check(text, file, remember=True)
-        if (plan := checked_plan(report)) is None:
-            raise InvalidInput("\n".join(problem_lines(report)))
-        if report.destructive and not destructive:
-            listed = ", ".join(report.destructive)
-            raise NotAllowed(f"{plan.name} has destructive steps ({listed}); confirm to publish it")
-        return lambda session: catalogue.publish(session, self._registry.name, plan, text, by)
+        return await self._transact(store)
 
     async def list(self) -> builtins.list[Json]:
         """By name, with those that are retired last."""
@@ -82,44 +79,33 @@ class Plans:
             found = sorted(
                 await plans.find(tx, self._app), key=lambda p: (p.retired, p.app, p.called)
             )
-            return [await views.plan_summary(tx, plan) for plan in found]
+            return [await _summary(tx, plan) for plan in found]
 
-        return await (await self._ready()).ledger.read(read)
+        return await self._read(read)
 
     async def plan(self, name: str) -> Json:
         async def read(tx: Tx) -> Json:
-            return await views.plan_in_full(tx, await catalogue.find(tx, self._app, name))
+            return await _in_full(tx, await catalogue.find(tx, self._app, name))
 
-        return await (await self._ready()).ledger.read(read)
+        return await self._read(read)
 
     @checks_options("plans.hold")
     async def hold(self, name: str, held: bool = True, *, actor: str | None = None) -> Json:
         """Stop a plan's schedule from firing, or let it fire again."""
         by = kernel.signature(actor, None, None)
-
-        async def job(session: Session) -> None:
-            plan = await catalogue.lock(session.tx, self._app, name)
-            await catalogue.hold(session, plan, held, by)
-
-        await (await self._ready()).ledger.transact(job, repeatable=True)
+        await self._transact(lambda session: catalogue.hold(session, self._app, name, held, by))
         return await self.plan(name)
 
     async def rename(self, name: str, to: str, *, actor: str | None = None) -> Json:
         """Its schedule, runs and used keys go with it."""
         by, to = kernel.signature(actor, None, None), limits.checked_name(to, "the new name")
-        await (await self._ready()).ledger.transact(
-            lambda session: catalogue.rename(session, self._app, name, to, by), repeatable=True
-        )
+        await self._transact(lambda session: catalogue.rename(session, self._app, name, to, by))
         return await self.plan(name)
 
     async def retire(self, name: str, *, actor: str | None = None) -> Json:
         """Let nothing start it, until it is published again. Runs under way go on."""
         by = kernel.signature(actor, None, None)
-
-        async def job(session: Session) -> None:
-            await catalogue.retire(session, await catalogue.lock(session.tx, self._app, name), by)
-
-        await (await self._ready()).ledger.transact(job, repeatable=True)
+        await self._transact(lambda session: catalogue.retire(session, self._app, name, by))
         return await self.plan(name)
 
     async def start(
@@ -136,7 +122,7 @@ class Plans:
             plan = await catalogue.find(session.tx, self._app, name)
             return await catalogue.start_by_hand(session, self._registry, plan, key, event, by)
 
-        run_id, is_new = await engine.ledger.transact(job, repeatable=True)
+        run_id, is_new = await self._transact(job)
         return {**await self.run(run_id), "replayed": not is_new}
 
     async def runs(
@@ -150,21 +136,23 @@ class Plans:
             found = await runs.newest(
                 tx, named[0], named[1], after and limits.storable(after), limit
             )
-            return [views.run_summary(row) for row in found]
+            return [run_summary(row) for row in found]
 
-        return await (await self._ready()).ledger.read(read)
+        return await self._read(read)
 
     async def run(self, id: str) -> Json:
         """A run with its phases, budgets, resources and log."""
-        return await (await self._ready()).ledger.read(
-            lambda tx: views.run_in_full(tx, self._app, id)
-        )
+
+        async def read(tx: Tx) -> Json:
+            return await run_in_full(tx, await Run.read(tx, self._app, id))
+
+        return await self._read(read)
 
     @checks_options("plans.control")
     async def control(
         self,
         id: str,
-        control: controls.Control,
+        control: run_controls.Control,
         *,
         step: str | None = None,
         force: bool = False,
@@ -175,9 +163,11 @@ class Plans:
         """Pause, resume or cancel a run, or skip or retry one of its steps."""
         engine, by = await self._ready(), kernel.signature(actor, note, version)
         row = await engine.ledger.transact(
-            lambda session: controls.apply(session, engine, id, control, by, step=step, force=force)
+            lambda session: run_controls.apply(
+                session, engine, id, control, by, step=step, force=force
+            )
         )
-        return views.run_summary(row)
+        return run_summary(row)
 
     async def resources(
         self,
@@ -196,20 +186,63 @@ class Plans:
             found = await resources.find(tx, limit, after, app=self._app, state=state, run=run)
             return await resource_list(tx, found)
 
-        return await (await self._ready()).ledger.read(read)
+        return await self._read(read)
 
     async def revert(self, resource: str, *, actor: str | None = None) -> Command:
         """Try a failed revert again, or take down a resource that belongs to no run."""
         engine, by = await self._ready(), kernel.signature(actor, None, None)
-        return await kernel.decide(engine, lambda s: order_revert(s, RUNS, self._app, resource, by))
+        return await kernel.decide(engine, lambda s: order_revert(s, self._app, resource, by))
+
+
+async def _check(
+    registry: Registry, ready: Ready, text: str, file: str, *, remember: bool
+) -> DryRunReport:
+    lookup = partial(choices.offered, registry, ready, remember=remember)
+    now = registry.services[BINDING].host.time()
+    return await dry_run.check(declarations_of(registry), lookup, text, file, now)
 
 
 async def publishing_job(
-    engine: Engine, text: str, destructive: bool, by: Signature
+    registry: Registry,
+    ready: Ready,
+    text: str,
+    destructive: bool,
+    by: Signature,
+    file: str = "plan",
 ) -> Job[Published]:
-    """As `Plans.publish`, for a caller that stores the plan in a transaction of its own."""
+    """Check the plan, and give the step that stores it."""
+    report = await _check(registry, ready, text, file, remember=True)
+    if (plan := checked_plan(report)) is None:
+        raise InvalidInput("\n".join(problem_lines(report)))
+    if report.destructive and not destructive:
+        listed = ", ".join(report.destructive)
+        raise NotAllowed(f"{plan.name} has destructive steps ({listed}); confirm to publish it")
+    return lambda session: catalogue.publish(session, registry.name, plan, text, by)
 
-    async def ready() -> Engine:
-        return engine
 
-    return await Plans(engine.registry, ready)._publishing(text, "plan", destructive, by)  # noqa: SLF001
+async def _summary(tx: Tx, published: Published) -> Json:
+    plan = stored_plan(published.definition)
+    schedule = await schedules.get(tx, published.app, published.schedule_name)
+    coming = ticks.next_fire_time(schedule) if schedule else None
+    return {
+        "name": plan.name,
+        "app": published.app,
+        "version": published.version,
+        "description": plan.description,
+        "schedule": plan.schedule and plan.schedule.model_dump(),
+        "held": schedule is not None and schedule.state == schedules.HELD,
+        "retired": published.retired,
+        "nextFireTime": coming and cron.spelled(coming),
+        "trigger": published.starts_on,
+    }
+
+
+async def _in_full(tx: Tx, published: Published) -> Json:
+    definition, source = await plans.version(tx, *published[:3])
+    of_schedule = await schedules.read_log(tx, published.app, published.schedule_name)
+    return {
+        **await _summary(tx, published),
+        "definition": json.loads(definition),
+        "source": source,
+        "log": await log_of(tx, published.subject, [line[:2] for line in of_schedule]),
+    }

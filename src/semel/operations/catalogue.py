@@ -121,16 +121,18 @@ async def rename(session: Session, app: str | None, name: str, to: str, by: Sign
     return renamed
 
 
-async def retire(session: Session, plan: Published, by: Signature) -> None:
-    """Nothing starts it until it is published again. The caller holds the plan's lock."""
+async def retire(session: Session, app: str | None, name: str, by: Signature) -> None:
+    """Nothing starts it until it is published again."""
+    plan = await lock(session.tx, app, name)
     if not plan.retired:
         await plans.save(session.tx, retired := plan._replace(retired=True))
         await plans.write_log(session.tx, plan.subject, session.now, [by.says("Retired")])
         await schedules.follow(session, retired, plan)
 
 
-async def hold(session: Session, plan: Published, held: bool, by: Signature) -> bool:
-    """Whether that changed anything. The caller holds the plan's lock."""
+async def hold(session: Session, app: str | None, name: str, held: bool, by: Signature) -> bool:
+    """Whether that changed anything."""
+    plan = await lock(session.tx, app, name)
     if (schedule := await schedules.locked(session, plan)) is None:
         raise NotAllowed(f"{plan.called} {'is retired' if plan.retired else 'has no schedule'}")
     return await ticks.hold(session, schedule, held, by)
