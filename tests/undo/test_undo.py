@@ -241,6 +241,25 @@ async def test_the_next_in_the_lane_waits_for_the_undos(app, shop):
 
 
 @on_sqlite
+async def test_an_undoing_ends_and_frees_its_lane_in_an_app_that_declares_no_undo(app):
+    @app.workflow
+    async def inner(ctx) -> None:
+        await asyncio.Event().wait()
+
+    @app.workflow(undo=True)
+    async def order(ctx, nested: bool) -> None:
+        if nested:
+            await inner.once("inner").run()
+
+    async with app:
+        first = await order.once("7", lane="ann").submit(True)
+        await reaches(app, inner, "inner", "running")
+        undoing = (await app.cancel(first.id)).undo
+        assert (await app.wait(undoing, timeout=30)).result == 0
+        await order.once("8", lane="ann", wait=30).run(False)
+
+
+@on_sqlite
 async def test_a_pass_that_returns_after_its_cancel_does_not_succeed(app, shop):
     waiting = asyncio.Event()
 

@@ -53,7 +53,7 @@ class Registry:
         self.spans: Spans | None = None  # looked for whenever the app is opened or first used
         self.services = Services()
         self.keyring: Keyring | None = None  # if the app was given its own
-        self.undoing: Definition | None = None  # is added with the first undo
+        self.undoing: Definition | None = None  # is added with the first undo or `undo=True`
         # Keys by stored action name. If set, a worker begins only these commands and hooks, and
         # runs nothing in the background: it is there for one caller's work, as under `semel run`.
         self.asked_for: dict[str, set[str]] | None = None
@@ -69,9 +69,10 @@ class Registry:
                     "give one of the two another"
                 )
         added = {action.name: action}
-        if self.undoing is not None and action.name.startswith(UNDO_PREFIX):
+        undoes_steps = action.terms.workflow and action.terms.undo
+        if self.undoing is not None and (undoes_steps or action.name.startswith(UNDO_PREFIX)):
             added[UNDO_ACTION] = self.undoing
-        if action.terms.workflow and action.terms.undo:
+        if undoes_steps:
             self.subscriptions.append((UNDO_PREFIX + action.name, action.name, UNDO))
         for limit in action.declared.limits:
             if self.limits.get(limit.name) != limit:  # it came from a module, or from another app
