@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 from semel.store.drivers.sqlite.connections import Connections
 from semel.store.drivers.sqlite.database import SqliteDatabase
 from semel.store.drivers.sqlite.files import Files
-from simulation.scheduler import Scheduler
+from simulation.scheduler import Scheduler, Thread
 
 if TYPE_CHECKING:
     from simulation.process import Process
     from simulation.world import World
+
+_LONGEST_OVERSLEEP_SECONDS = 0.05
 
 
 def _io_error() -> sqlite3.Error:
@@ -121,21 +123,33 @@ class _ThreadLock:
     __enter__, __exit__ = acquire, release
 
 
-class _FileLock:
-    """Stands in for `semel.host.FileLock`. Those who wait for it ask a thousand times in a seed."""
+class FileLock:
+    """Stands in for the system's lock on the ledger's file."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self.holder: Thread | None = None
 
     def try_acquire(self) -> bool:
-        self._world.file_lock_holder = self._world.file_lock_holder or self
-        return self._world.file_lock_holder is self
+        if self.holder is not None:
+            return False
+        self.holder = self._scheduler.current
+        return True
 
     def release(self) -> None:
-        if self._world.file_lock_holder is self:
-            self._world.file_lock_holder = None
+        self.holder = None
 
-    close = release
+    def close(self) -> None:
+        pass
+
+    def vain_seconds(self) -> float:
+        """For how long there is no use in asking, because the holder stands still.
+
+        Those who wait oversleep by so much, which saves most of a thousand tries in a seed. It has
+        a limit, as they must still give up in time, and the holder may be killed meanwhile.
+        """
+        left = self.holder.held_until - self._scheduler.now if self.holder else 0.0
+        return min(max(left, 0.0), _LONGEST_OVERSLEEP_SECONDS)
 
 
 class Database(SqliteDatabase):
@@ -145,12 +159,14 @@ class Database(SqliteDatabase):
         super().__init__(world.path, process)
         self._connections = _Pool(world.path, world, process)
         self._thread_lock: Any = _ThreadLock(world.scheduler)
-        self._file_lock: Any = _FileLock(world)
+        self._file_lock: Any = world.file_lock
         self._lock_file.touch()
+        self._process = process
         process.databases.append(self)
 
     def drop(self) -> None:
         """What the kernel does for a process that has died."""
         for connection in self._connections.opened:
             connection.close()
-        self._file_lock.release()
+        if self._file_lock.holder in self._process.threads:
+            self._file_lock.release()

@@ -37,7 +37,9 @@ class NewFile:
 
     def _connect(self) -> sqlite3.Connection:
         # Processes crash here, but the machine never does.
-        self._opened.append(connection := Connections(self.path, flushes=False)._connect())
+        pool = Connections(self.path, flushes=False)
+        pool._uri += "&vfs=unix-excl"  # its connections lock each other out with no system call
+        self._opened.append(connection := pool._connect())
         return connection
 
     def lend(self, to: object) -> sqlite3.Connection:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import hashlib
 import logging
 import random
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 from simulation.auditor import Auditor
 from simulation.control_auditor import ControlAuditor
 from simulation.controls import short_period
-from simulation.disk import Database
+from simulation.disk import Database, FileLock
 from simulation.faults import Crash, Faults
 from simulation.judge import Judge
 from simulation.ledger_file import NewFile, file_for
@@ -90,6 +92,9 @@ def _installed(world: World) -> Iterator[None]:
                 error = record.exc_info[1] if record.exc_info else None
                 world.fail("no internal error", record.getMessage(), error)
 
+    def wait_for_the_file(seconds: float) -> Awaitable[None]:
+        return asyncio.sleep(seconds + world.file_lock.vain_seconds())
+
     log = logging.getLogger("semel")
     with contextlib.ExitStack() as stack:
         stack.callback(log.setLevel, log.level)
@@ -98,6 +103,8 @@ def _installed(world: World) -> Iterator[None]:
         stack.enter_context(
             mock.patch("semel.store.ledger.database_at", lambda url, host: Database(world, host))
         )
+        waiting = SimpleNamespace(Semaphore=asyncio.Semaphore, sleep=wait_for_the_file)
+        stack.enter_context(mock.patch("semel.store.drivers.sqlite.database.asyncio", waiting))
         for module in ("binding", "calls", "context", "undoing", "workflow"):
             stack.enter_context(mock.patch(f"semel.runtime.{module}.block_on", block_on))
         for module in ("core.charges", "store.spending"):
@@ -120,7 +127,7 @@ class World:
         self.processes: dict[str, Process] = {}
         self.nodes: list[Node] = []  # those that are alive
         self.life_locks: dict[Path, Process] = {}
-        self.file_lock_holder: object = None
+        self.file_lock = FileLock(self.scheduler)
         self.faults = Faults(self, crash)
         self.target = Target(self)
         self.witness = Witness(self)
