@@ -2,7 +2,8 @@
 
 Both ledgers hold a week of commands in the same mix, one in a hundred failed, and after them the
 same trouble, plans and runs. A page is fetched over HTTP, from each ledger in turn. Then all is
-done again with nine in ten commands waiting: due, delayed, queued in lanes, held or in doubt.
+done again on both stores with nine in ten commands waiting: due, delayed, queued in lanes, held or
+in doubt.
 
 A server's first looks are timed apart: at a page as soon as it has started, and at each period of
 the Overview ten seconds later (with fewer commands, sooner in proportion).
@@ -20,8 +21,10 @@ from tests.console.history import add_history, add_waiting
 from tests.console.scene import Shop, served
 from tests.console.visiting import Visitor, text_of, visitor
 from tests.support.scripted import sql
+from tests.support.servers import Postgres, find_program
 
 _FEW, _MANY = 10_000, 1_000_000
+_SHARE_WAITING = 0.9
 _READING_SECONDS = 10
 _WEEK_SECONDS = 7 * 86_400
 _FAILED_PAYOUTS = "action = 'payout' AND state = 'failed'"
@@ -105,17 +108,25 @@ async def measure(urls: dict[int, str], share_waiting: float, quick: bool) -> tu
     return medians, {name: [looks[name] for *_, looks in ledgers] for name in ledgers[0][2]}
 
 
+def _compare(name: str, urls: dict[int, str], share_waiting: float, quick: bool) -> report.Target:
+    results, first_looks = asyncio.run(measure(urls, share_waiting, quick))
+    rows = [[page, few, many, many / few] for page, (few, many) in results.items()]
+    once = [[page, few, many, many / few] for page, (few, many) in first_looks.items()]
+    report.table([name, *(f"ms with {count:,}" for count in urls), "ratio"], rows + once)
+    page, _, _, worst = max(rows, key=lambda row: row[-1])
+    what = f"{name}: the page that slows most ({page}), {max(urls):,} / {min(urls):,} commands"
+    return report.Target(what, worst, at_most=2)
+
+
 def run(quick: bool) -> None:
     logging.getLogger("semel").setLevel(logging.ERROR)  # the trouble is staged
     counts, targets = (_FEW // 10, _FEW) if quick else (_FEW, _MANY), []
-    for mix, share_waiting in (("finished", 0.0), ("mostly waiting", 0.9)):
+    for name, share_waiting in (("SQLite", 0.0), ("SQLite, mostly waiting", _SHARE_WAITING)):
         with tempfile.TemporaryDirectory(prefix="semel-bench-") as folder:
             urls = {count: f"sqlite:///{folder}/{count}.db" for count in counts}
-            results, first_looks = asyncio.run(measure(urls, share_waiting, quick))
-        rows = [[name, few, many, many / few] for name, (few, many) in results.items()]
-        once = [[name, few, many, many / few] for name, (few, many) in first_looks.items()]
-        report.table([f"page, {mix}", *(f"ms with {n:,}" for n in counts), "ratio"], rows + once)
-        name, _, _, worst = max(rows, key=lambda row: row[-1])
-        what = f"the page that slows most ({name}): {counts[1]:,} / {counts[0]:,} {mix}"
-        targets.append(report.Target(what, worst, at_most=2))
+            targets.append(_compare(name, urls, share_waiting, quick))
+    if find_program("initdb"):
+        with Postgres() as server:
+            urls = {count: server.new_database() for count in counts}
+            targets.append(_compare("PostgreSQL, mostly waiting", urls, _SHARE_WAITING, quick))
     report.targets(*targets)

@@ -21,7 +21,7 @@ _GOLDEN = 0.618_033_988_75  # its multiples fall in step with no regular workloa
 # One that was settled after a doubt took as long as somebody took to look.
 # The `|| ''` keeps PostgreSQL to the index that was chosen.
 _TIMED = (
-    "state = 'succeeded' AND unknowns = 0 AND began_at IS NOT NULL"
+    "state || '' = 'succeeded' AND unknowns = 0 AND began_at IS NOT NULL"
     " AND app || '' = ? AND action || '' = coalesce(?, action) AND created_at >= ?"
 )
 
@@ -44,13 +44,13 @@ async def latencies(
         size, rare = SAMPLE_ROWS, []
     found: list[Timings] = []
     if only not in rare:
-        runs, weights = _runs(bounds, size)
-        sampled = await tx.rows(
-            "SELECT period, action, finished_at - began_at FROM batch CROSS JOIN semel_commands"
-            f" WHERE seq >= batch.low AND seq < batch.high AND {_TIMED}",
-            *wanted,
-            batch=Batch("period int4, low int8, high int8", runs),
+        periods, weights = _sample(bounds, size)
+        rows = await tx.rows(
+            "SELECT seq, action, finished_at - began_at FROM semel_commands"
+            f" WHERE seq IN (?*) AND {_TIMED}",
+            *(list(periods), *wanted),
         )
+        sampled = [(periods[row[0]], *row[1:]) for row in rows]
         found += [each for each in _grouped(sampled, weights) if each.action not in rare]
     if rare:
         whole = await tx.rows(
@@ -81,8 +81,11 @@ async def _bounds(tx: Tx, starts: Sequence[float]) -> list[int]:
     return sorted([*(row[0] or end for row in found), end])
 
 
-def _runs(bounds: Sequence[int], rows: int) -> tuple[list[tuple[int, int, int]], list[float]]:
-    """Stretches of `seq` to read, each after its period; and the weight of each period's rows."""
+def _sample(bounds: Sequence[int], rows: int) -> tuple[dict[int, int], list[float]]:
+    """Each `seq` to read, with its period; and the weight of each period's rows.
+
+    They are named one by one, because PostgreSQL joins a list of ranges by reading the whole table.
+    """
     runs, weights, total = [], [], bounds[-1] - bounds[0]
     for period, (low, high) in enumerate(itertools.pairwise(bounds)):
         size = high - low
@@ -97,7 +100,7 @@ def _runs(bounds: Sequence[int], rows: int) -> tuple[list[tuple[int, int, int]],
         for number in range(count):
             start = low + int(number * stride + (stride - _RUN_ROWS) * (len(runs) * _GOLDEN % 1))
             runs.append((period, start, start + _RUN_ROWS))
-    return runs, weights
+    return {seq: period for period, low, high in runs for seq in range(low, high)}, weights
 
 
 class Waiting(NamedTuple):

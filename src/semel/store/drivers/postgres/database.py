@@ -61,6 +61,9 @@ _BY_INDEX = (
     "SET LOCAL jit=off; SET LOCAL enable_seqscan=off; SET LOCAL enable_bitmapscan=off;"
     "SET LOCAL enable_hashjoin=off; SET LOCAL enable_mergejoin=off;"
 )
+# Other reads choose their own plans, for which the values matter. From a statement's sixth run,
+# PostgreSQL might otherwise plan without them, and read the whole table for a narrow range.
+_BY_VALUES = "SET LOCAL jit=off; SET LOCAL plan_cache_mode=force_custom_plan;"
 # The idle timeout frees the row locks of a frozen worker. Commits are made synchronous, unless the
 # server is already set to the stronger `remote_apply`.
 _BEGIN_WRITE = (
@@ -317,7 +320,7 @@ class PostgresDatabase(Database):
         return float(min(now - SETTLE_SECONDS, (open_since or now) - 1))
 
     async def read(self, work: Work[T], *, quick: bool = False) -> T:
-        begin = _BEGIN_READ + (_BY_INDEX if quick else "SET LOCAL jit=off;")
+        begin = _BEGIN_READ + (_BY_INDEX if quick else _BY_VALUES)
         limit = SHORT_TRANSACTION_SECONDS if quick else _LONG_TRANSACTION_SECONDS
         async with self._shared:
             return await self._transaction(begin, work, limit, writes=False)
