@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import threading
 
 import pytest
 
@@ -52,6 +53,25 @@ async def test_a_revert_that_keeps_failing_stays_visible_and_can_be_retried(shop
     shop.trouble = {}
     await shop.plans.revert(left["id"])
     assert states_of(await shop.done(run)) == {"a": "reverted", "b": "reverted"}
+
+
+async def test_a_plain_revert_that_outlasts_its_timeout_has_not_taken_anything_down(url):
+    shop, released = Shop(url), threading.Event()
+
+    @shop.app.action
+    async def poster(ctx) -> None:
+        await ctx.track("wall")
+
+    @poster.revert(timeout=0.2, max_attempts=1)
+    def hangs(ctx, resource):
+        released.wait()
+
+    try:
+        async with shop.app:
+            run = await shop.start(phase(step("poster")))
+            assert states_of(await shop.until(run, teardown="stuck")) == {"wall": "in_force"}
+    finally:
+        released.set()
 
 
 async def test_an_orphan_is_never_reverted_and_a_missing_stamp_is_in_force(shop):

@@ -71,6 +71,7 @@ async def call(ctx: Context, function: Callable[..., Any], argument: object) -> 
     """Call a user's revert or reconcile function, sync or async, inside its built-in command."""
     invocation = Invocation(lambda ctx: function(ctx, argument), ctx, {}, context_state(ctx).record)
     await invocation.run(context_state(ctx).host, (), threaded=not is_async(function))
+    invocation.require_ended()
     if invocation.error is not None:
         raise invocation.error
     return invocation.value

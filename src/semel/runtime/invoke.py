@@ -91,6 +91,11 @@ class Invocation:
         else:
             self._end(None)
 
+    def require_ended(self) -> None:
+        """`run` keeps a cancellation to itself. If it left a thread behind, there is no value."""
+        if self.thread is not None:
+            raise asyncio.CancelledError
+
     async def rejoin(self) -> None:
         """Finish what `run` would have done, once the thread that it left behind has ended."""
         try:

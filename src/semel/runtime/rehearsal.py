@@ -131,6 +131,7 @@ async def rehearse(
         rehearsal.end()
     if limit.expired():
         return Verdict("fails", f"The pass did not end within {LONGEST_SECONDS:g} s.")
+    call.require_ended()
     verdict = _verdict(rehearsal, call.error)
     return verdict._replace(text=verdict.text and without_secrets(verdict.text, record))
 
