@@ -56,6 +56,8 @@ async def _staged(
         await asyncio.to_thread(add_history, url, count - waiting, _WEEK_SECONDS)
         if waiting:
             await asyncio.to_thread(add_waiting, url, waiting)
+        if not url.startswith("sqlite"):  # as autovacuum would have done, had they come over time
+            await asyncio.to_thread(sql, url, "VACUUM ANALYZE")
     server = await stack.enter_async_context(served(shop.app))
     pages = await shop.stage_everything() | _MORE_PAGES
     began = time.perf_counter()

@@ -68,17 +68,18 @@ class Needs:
 
 
 async def summary(engine: Engine, counters: Counters) -> Summary:
-    app = engine.registry.name
+    app, sources = engine.registry.name, attention.sources()
+    many = [kind for kind in _OF_COMMANDS if counters.last_total(sources[kind]) >= FEW]
 
     async def read(tx: Tx) -> Summary:
-        return Summary(await tx.now(), await attention.counts(tx, app, FEW), {})
+        return Summary(await tx.now(), await attention.counts(tx, app, FEW, many), {})
 
     async def count(source: str, tx: Tx) -> tuple[int, int]:
         return (rows := await attention.count(tx, source, app)), rows
 
     found = await engine.ledger.read(read)
     for kind in [kind for kind, so_far in found.counts.items() if so_far == FEW]:
-        source = attention.sources()[kind]
+        source = sources[kind]
         if kind in _OF_COMMANDS:
             found.counts[kind] = (await counters.by(engine, source)).total()
         else:

@@ -42,14 +42,16 @@ class _Taken(NamedTuple):
 
 class Counters:
     def __init__(self) -> None:
-        self._following: dict[tuple[str, str], IndexCounts] = {}
+        self._following: dict[str, IndexCounts] = {}
         self._taken: dict[str, _Taken] = {}
         self._taking: dict[str, asyncio.Task[_Taken]] = {}
 
     async def by(self, engine: Engine, source: str, column: str = "app") -> Counter[str]:
-        """As of now. See `IndexCounts`."""
-        counts = self._following.setdefault((source, column), IndexCounts(source, column))
-        return await counts.now(engine)
+        """As of now. A source is always counted by the same column. See `IndexCounts`."""
+        return await self._following.setdefault(source, IndexCounts(source, column)).now(engine)
+
+    def last_total(self, source: str) -> int:
+        return self._following[source].last_total if source in self._following else 0
 
     async def latest(self, engine: Engine, name: str, count: Count[T]) -> Dated[T]:
         if (last := self._taken.get(name)) is None or last.rows <= ROWS_AT_ONCE:

@@ -111,6 +111,10 @@ class IndexCounts:
         self._looked_at = self._settled_until = 0.0
         self._looking = asyncio.Lock()
 
+    @property
+    def last_total(self) -> int:
+        return self._totals.total()
+
     async def now(self, engine: Engine) -> Counter[str]:
         async with self._looking:
             settled_until = await engine.ledger.settled_until()

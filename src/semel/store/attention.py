@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from semel.core.record import Record
@@ -54,12 +55,13 @@ async def count(tx: Tx, source: str, app: str) -> int:
     return int(await tx.value(f"SELECT count(*) {source}", app))
 
 
-async def counts(tx: Tx, app: str, most: int) -> dict[str, int]:
-    """By kind. Each count stops at `most`."""
-    return {
-        kind: await count(tx, f"FROM (SELECT 1 {source} LIMIT {most:d}) AS counted", app)
-        for kind, source in sources().items()
-    }
+async def counts(tx: Tx, app: str, most: int, full: Collection[str] = ()) -> dict[str, int]:
+    """By kind. Each count stops at `most`, and the kinds that are `full` are taken to reach it."""
+    found = dict.fromkeys(sources(), most)
+    for kind, source in sources().items():
+        if kind not in full:
+            found[kind] = await count(tx, f"FROM (SELECT 1 {source} LIMIT {most:d}) AS few", app)
+    return found
 
 
 async def commands(tx: Tx, app: str, kind: str, most: int, after: int = 0) -> list[Record]:

@@ -64,12 +64,15 @@ class Walk(NamedTuple):
 
     source: str  # from the table's name to the end of the conditions
     params: tuple[Any, ...] = ()
+    order: str = "seq DESC"
 
 
 def _walk_of(column: str, value: str) -> Walk:
-    if column != "state":
-        return Walk(f"semel_commands /*by semel_by_{column}*/ WHERE {column} = ?", (value,))
-    return Walk(f"semel_commands /*by semel_by_state*/ WHERE {BY_STATE} AND state = ?", (value,))
+    # With a plain `=`, the order would be that of `seq` alone, and PostgreSQL might walk the whole
+    # table in that order, hoping that matches come early.
+    indexed = BY_STATE if column == "state" else f"{column} IS NOT NULL"
+    source = f"semel_commands /*by semel_by_{column}*/ WHERE {indexed} AND {column} IN (?*)"
+    return Walk(source, ([value],), f"{column} DESC, seq DESC")
 
 
 def _walks(filters: Filters) -> list[Walk]:
@@ -107,7 +110,7 @@ async def find(tx: Tx, filters: Filters, cursor: int | None, page: int, effort: 
     conditions, values = _conditions(filters)
     found = await tx.rows(
         f"SELECT {', '.join(Listed._fields)} FROM {walk.source}{conditions}"
-        f" ORDER BY {_KEY_ORDER if filters.key else 'seq DESC'} LIMIT ?",
+        f" ORDER BY {walk.order} LIMIT ?",
         *(*walk.params, *values, page + 1),
     )
     commands = [Listed(*row) for row in found[:page]]
@@ -122,10 +125,11 @@ async def _by_age(tx: Tx, filters: Filters, before: int, effort: int) -> tuple[W
         source = "semel_commands /*by semel_live*/ WHERE live = 1 AND app = ? AND seq < ?"
         return Walk(source, (filters.app, before)), None
     reaches = []
-    for source, params in _walks(filters) or [Walk("semel_commands WHERE true")]:
-        sql = f"SELECT seq FROM {source} AND seq < ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
+    for source, params, order in _walks(filters) or [Walk("semel_commands WHERE true")]:
+        sql = f"SELECT seq FROM {source} AND seq < ? ORDER BY {order} LIMIT 1 OFFSET ?"
         last = await tx.value(sql, *params, before, effort) or 0
-        reaches.append((last, Walk(f"{source} AND seq < ? AND seq >= ?", (*params, before, last))))
+        stretch = f"{source} AND seq < ? AND seq >= ?"
+        reaches.append((last, Walk(stretch, (*params, before, last), order)))
     last, walk = min(reaches)
     return walk, last or None
 
@@ -134,7 +138,7 @@ async def _by_key(tx: Tx, prefix: str, after: int | None, effort: int) -> tuple[
     seen = await tx.rows(f"SELECT {_KEY_ORDER} FROM semel_commands WHERE seq = ?", after or 0)
     start = max([(prefix, "", ""), *map(tuple, seen)])
     source = f"semel_commands /*by semel_by_key*/ WHERE ({_KEY_ORDER}) > (?, ?, ?)"
-    walk = Walk(f"{source} AND key < ?", (*start, past_keys_beginning(prefix)))
+    walk = Walk(f"{source} AND key < ?", (*start, past_keys_beginning(prefix)), _KEY_ORDER)
     last = await tx.rows(
         f"SELECT seq, {_KEY_ORDER} FROM {walk.source} ORDER BY {_KEY_ORDER} LIMIT 1 OFFSET ?",
         *(*walk.params, effort),
@@ -142,7 +146,7 @@ async def _by_key(tx: Tx, prefix: str, after: int | None, effort: int) -> tuple[
     if not last:
         return walk, None
     seq, *end = last[0]
-    return Walk(f"{source} AND ({_KEY_ORDER}) <= (?, ?, ?)", (*start, *end)), seq
+    return Walk(f"{source} AND ({_KEY_ORDER}) <= (?, ?, ?)", (*start, *end), _KEY_ORDER), seq
 
 
 async def _listed(tx: Tx, filters: Filters, where: str, value: object) -> list[Listed]:
