@@ -57,6 +57,24 @@ async def test_priority_decides_between_actions_that_share_a_rate(shop):
     assert "".join(order) == "prrrpp"
 
 
+@pytest.mark.parametrize("seller", ["s", "another"])
+async def test_a_command_that_joins_a_queue_is_not_overtaken_meanwhile(shop, seller):
+    limits = [shop.limit("bank", rate="1/s"), shop.limit("each", rate="1/2s", per="seller")]
+    order = []
+    pay = shop.action(name="pay", limits=limits)(lambda ctx, seller: order.append(ctx.key))
+    async with sandbox(shop) as clock:
+        await pay.once("first").run(seller="s")
+        await pay.once("queued", priority=-2).submit(seller="s")
+        await clock.advance(1.5)
+        await shop.pause("pay")
+        await pay.once("low", priority=-1).submit(seller=seller)
+        await pay.once("high").submit(seller="s")
+        await clock.advance(1)
+        await shop.resume("pay")
+        await clock.advance(10)
+    assert order == ["first", "high", "low", "queued"]
+
+
 async def test_children_take_their_workflows_priority_unless_they_have_their_own(app):
     step = app.action(name="step")(lambda ctx: None)
 

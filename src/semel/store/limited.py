@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from semel.core.flow import OWN_LIMIT, QUEUES
@@ -40,8 +41,14 @@ async def claim(session: Session, starter: Starter, wants: Sequence[Want]) -> No
             candidates += await action.candidates()
     if candidates and not await starter.may_start(wants):
         return
-    for candidate in sorted(candidates, key=lambda candidate: candidate.order):
-        await candidate.action.consider(candidate)
+    candidates.sort(key=lambda candidate: candidate.order)
+    for _, of_one_priority in groupby(candidates, lambda candidate: candidate.order[0]):
+        if any(action.has_queued_one_that_could_start() for action in actions):
+            # Lower priorities must not take its place. The next claim finds it in its queue.
+            op.has_more.update(candidate.record.action for candidate in of_one_priority)
+        else:
+            for candidate in of_one_priority:
+                await candidate.action.consider(candidate)
     await starter.write()
     await allowance.write()
     for action in actions:
@@ -153,6 +160,12 @@ class _Action:
         """A command does not overtake those that its value has in a queue."""
         is_behind = queue is None and self._want.keys is None and self._queues.exists(key)
         return is_behind or not self._allowance.room(self._per, 1, key)
+
+    def has_queued_one_that_could_start(self) -> bool:
+        """Whether a command was held back only so that it joins its value's queue."""
+        allowance = self._allowance
+        has_room = (allowance.room(self._per, 1, key) for _, key in self._held_back)
+        return any(has_room) and bool(allowance.room(self._want.limits, self._left))
 
     async def finish(self) -> None:
         op, action, queues = self._starter.op, self._want.action, self._queues
