@@ -60,6 +60,7 @@ class Auditor:
                 self._hooks_owed.add((row.id, row.state))
         if before is None or before.args != row.args:
             story.arguments.append(row.args)
+        story.begun_at.setdefault(row.attempt, world.scheduler.now)
         if row.fact("entered"):
             story.entered.add(row.attempt)
         if row.state in FINISHED or (row.state == "in_doubt" and kind and kind.ignore_doubt):

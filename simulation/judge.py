@@ -73,7 +73,7 @@ class Judge:
             or (
                 window is not None
                 and earlier.token == later.token
-                and later.deadline < earlier.began_at + window
+                and later.deadline < story.begun_at[earlier.number] + window
             )
         )
 

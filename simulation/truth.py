@@ -88,6 +88,7 @@ class Story:
     orders: list[Order] = field(default_factory=list)
     states: list[str] = field(default_factory=list)  # as seen on disk, in order
     arguments: list[str] = field(default_factory=list)
+    begun_at: dict[int, float] = field(default_factory=dict)  # when each begin was seen on disk
     entered: set[int] = field(default_factory=set)  # attempts whose entry was seen on disk
 
     def __str__(self) -> str:
