@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 from tests.console.proxy import proxy
 from tests.console.scene import Shop, served
-from tests.support.waiting import PATIENCE_SECONDS
+from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 IN_A_BROWSER = [pytest.mark.asyncio(loop_scope="package"), pytest.mark.timeout(400)]
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
@@ -103,6 +103,14 @@ async def go(page, path):
 async def refresh(page):
     """Without waiting for the page's own turn, as when its tab is looked at again."""
     await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+async def intercept(page, pattern, handle, times=None):
+    """As `page.route`, which may return a moment before Chromium begins to intercept."""
+    probe = f"{page.root}/console/static/0/probe"
+    await page.route(probe, lambda route: route.fulfill(status=204))
+    await page.route(pattern, handle, times=times)
+    await eventually(lambda: page.evaluate("async to => (await fetch(to)).status == 204", probe))
 
 
 async def lose_the_answer(route):

@@ -17,6 +17,7 @@ from tests.console.browsing import (
     console,
     deployed,
     go,
+    intercept,
     login_link,
     refresh,
 )
@@ -55,7 +56,7 @@ async def test_an_approver_sees_every_amount_and_a_correction_shows_itself(brows
             await wire.once(iban).submit(iban, secret, Payment(amount=amount, currency=currency))
         await refresh(page)
         await expect(page.locator("#approvals")).to_contain_text("payment.amount 9999999.00")
-        await page.route("**/console/review", lambda route: route.abort(), times=1)
+        await intercept(page, "**/console/review", lambda route: route.abort(), times=1)
         await page.keyboard.type("a1")
         await button(ask, "Try again").click()  # nothing can be approved unseen
         await expect(ask.locator(".totals")).to_contain_text(

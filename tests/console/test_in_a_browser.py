@@ -17,6 +17,7 @@ from tests.console.browsing import (
     console,
     deployed,
     go,
+    intercept,
     lose_the_answer,
     refresh,
     tab,
@@ -76,7 +77,7 @@ async def test_a_double_click_and_a_lost_answer_each_approve_once(browser, deplo
         await expect(page.locator(f"#approvals-{first.id}")).to_have_count(0)
 
         slow = asyncio.Queue()
-        await page.route("**/api/runner", lambda route: slow.put_nowait(route), times=1)
+        await intercept(page, "**/api/runner", lambda route: slow.put_nowait(route), times=1)
         await button(page.locator(f"#approvals-{second.id}"), "Approve").click()
         await button(page.locator("#ask"), "Approve").click()
         route = await slow.get()

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 import semel
 from semel.plans.source import Source
-from tests.console.browsing import IN_A_BROWSER, button, confirm, console, deployed, go
+from tests.console.browsing import IN_A_BROWSER, button, confirm, console, deployed, go, intercept
 from tests.support.scripted import sql
 from tests.support.waiting import eventually
 
@@ -69,7 +69,7 @@ async def test_no_work_on_a_draft_is_lost(browser, deployment):
         await page.keyboard.press("ArrowUp")
         await expect(subject).to_have_value("We are #1")
 
-        await page.route("**/console/editor", lambda route: route.abort(), times=1)
+        await intercept(page, "**/console/editor", lambda route: route.abort(), times=1)
         await page.get_by_label("days").select_option(label=["mon", "tue", "wed"])
         await expect(page.locator("#trouble")).to_contain_text("not answering")
         await expect(button(page, "Publish")).to_be_enabled()

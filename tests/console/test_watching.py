@@ -7,7 +7,16 @@ from zoneinfo import ZoneInfo
 
 from playwright.async_api import expect
 
-from tests.console.browsing import IN_A_BROWSER, button, confirm, console, deployed, go, refresh
+from tests.console.browsing import (
+    IN_A_BROWSER,
+    button,
+    confirm,
+    console,
+    deployed,
+    go,
+    intercept,
+    refresh,
+)
 from tests.console.history import add_history, add_waiting
 from tests.support.scripted import sql
 
@@ -62,7 +71,7 @@ async def test_a_search_is_kept_and_its_later_pages_are_live(browser, deployment
         await expect(keys).to_have_text(["k1", "k0"])
         # The server hangs on the next request that the page makes by itself.
         hung = asyncio.Queue()
-        await page.route("**/commands?cursor=*", lambda route: hung.put_nowait(route))
+        await intercept(page, "**/commands?cursor=*", lambda route: hung.put_nowait(route))
         await page.clock.fast_forward(2_000)
         route = await hung.get()
         await page.clock.fast_forward(2_500)

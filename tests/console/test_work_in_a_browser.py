@@ -12,6 +12,7 @@ from tests.console.browsing import (
     console,
     deployed,
     go,
+    intercept,
     lose_the_answer,
     refresh,
 )
@@ -34,7 +35,7 @@ async def lose_the_next_answer(page, pattern):
         await lose_the_answer(route)
 
     lost = []
-    await page.route(pattern, lose)
+    await intercept(page, pattern, lose)
 
 
 @deployed("postgres")
