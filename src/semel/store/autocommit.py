@@ -61,9 +61,12 @@ async def accept(
 
 
 async def finish(session: Session, ops: Sequence[Any]) -> Sequence[Op]:
-    if not all(is_plain_success(session.policy, op) for op in ops):
-        return ops
-    now, _, count = await fast_statements.succeed_alone(session.tx, ops, session.policy)
+    # Each was plain when it was taken. Only a hook or a watching door can have changed that.
+    policy = session.policy
+    if policy.subscriptions or policy.watchers:
+        if not all(is_plain_success(policy, op) for op in ops):
+            return ops
+    now, _, count = await fast_statements.succeed_alone(session.tx, ops, policy)
     if count < len(ops):
         return ops  # reporting again on those that were written changes nothing
     for op in ops:
