@@ -61,7 +61,7 @@ class _Connection:
         if faults.strikes("lost commit", self._process) or self._real is None:
             raise _io_error()
         self._real.execute("COMMIT")
-        self._world.witness.look(self._give_back())
+        self._world.check(self._world.witness.look, self._give_back())
         faults.at_a_write(self._process, "after")
         if faults.strikes("lost commit answer", self._process):
             raise _io_error()

@@ -80,20 +80,23 @@ def declare(world: World, process: Process, app: semel.App) -> None:
         return await getattr(holder, method)(*args, **named)
 
     async def journey(ctx: semel.Context, amount: int) -> str:
-        auditor.pass_began(ctx.key, ctx.version, release)
+        world.check(auditor.pass_began, ctx.key, ctx.version, release)
 
         async def step(name: str, was: str | None = None) -> None:
             await call(action.once(ctx.child_key(name, was=was)), "run", amount=1)
 
         async def sleep(number: int, seconds: float) -> None:
-            auditor.asks(ctx.key, number, seconds)
+            world.check(auditor.asks, ctx.key, number, seconds)
             await call(ctx, "sleep", str(number), seconds)
-            auditor.woke(ctx.key, number)
+            world.check(auditor.woke, ctx.key, number)
 
         async def receive(number: int, timeout: float | None) -> None:
-            auditor.asks(ctx.key, number, timeout)
-            auditor.received(
-                ctx.key, number, await call(ctx, "receive", SIGNAL, int, timeout=timeout)
+            world.check(auditor.asks, ctx.key, number, timeout)
+            world.check(
+                auditor.received,
+                ctx.key,
+                number,
+                await call(ctx, "receive", SIGNAL, int, timeout=timeout),
             )
 
         async def later(number: int, seconds: float) -> None:
@@ -111,7 +114,7 @@ def declare(world: World, process: Process, app: semel.App) -> None:
                 await receive(number, seconds)
             elif what == "remember":
                 made = await call(ctx, "remember", "n", lambda: next(world.scheduler.serials))
-                auditor.answered(ctx.key, number, made)
+                world.check(auditor.answered, ctx.key, number, made)
             elif what == "step":
                 await step(str(number))
             elif what == "renamed":
@@ -120,7 +123,7 @@ def declare(world: World, process: Process, app: semel.App) -> None:
                 await asyncio.gather(later(number, seconds or 0.0), soon(number))
             else:
                 racers = (ctx.sleep(str(number), seconds or 0.0), ctx.receive(f"race {number}"))
-                auditor.answered(ctx.key, number, await _winner(*racers))
+                world.check(auditor.answered, ctx.key, number, await _winner(*racers))
         if ctx.version > 1:
             await step("new")
         return "arrived"

@@ -15,7 +15,7 @@ from semel.core.decisions import Signature
 from semel.operations import cancelling
 from simulation.itinerary import JOURNEY
 from simulation.node import Node
-from simulation.scenario import PEOPLE, PLAN
+from simulation.scenario import PEOPLE, PLAN, UNDO
 from simulation.truth import BY_HAND, Order, Story
 from simulation.witness import DID_NOT_HAPPEN, FINISHED, Row, RunRow
 
@@ -135,7 +135,8 @@ class Operator:
         world = self._world
         if world.faults.storm and row.state != "succeeded" and row.action in self._ours:
             if self._chance.random() < world.scenario.pouncing:
-                if row.key.endswith("/fallback") and self._chance.random() < 0.5:
+                is_fallback = row.key.endswith("/fallback") and not row.action.startswith(UNDO)
+                if is_fallback and self._chance.random() < 0.5:
                     row = self._witness.children(self._witness.rows[row.parent or ""])["first"]
                 world.scheduler.after(self._chance.uniform(0, 0.03), lambda: self._meddle_with(row))
             elif row.state == "running" and self._chance.random() < world.scenario.interrupting:

@@ -47,7 +47,7 @@ def build(world: "World", process: Process) -> semel.App:
         @app.on(*HOOKED)
         async def tell(ctx: semel.Context, command: semel.Command) -> None:
             world.faults.in_a_handler(process)
-            world.judge.hook_ran(command)
+            world.check(world.judge.hook_ran, command)
 
     if scenario.itinerary:
         itinerary.declare(world, process, app)
@@ -146,7 +146,7 @@ class _Handlers:
             undo.check(trust_absence_after=kind.trust)(self._as_declared(self._check))
 
     async def _undo(self, ctx: semel.Context, command: semel.Command) -> str:
-        self._world.undo_auditor.undo_started(command)
+        self._world.check(self._world.undo_auditor.undo_started, command)
         return await self._act(ctx, 0)
 
     def _as_declared(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -196,7 +196,7 @@ class _Handlers:
         attempt = Try(
             story, self._kind, self._process, ctx.attempt, ctx.token, ctx.actor, amount, deadline
         )
-        self._world.judge.handler_started(attempt)
+        self._world.check(self._world.judge.handler_started, attempt)
         try:
             yield attempt
             attempt.returned = True
@@ -220,7 +220,7 @@ class _Handlers:
 
     async def _send(self, attempt: Try, stamp: int | None) -> str:
         world, pick = self._world, self._chance.choice
-        world.judge.effect_started(attempt)
+        world.check(world.judge.effect_started, attempt)
         world.faults.in_a_handler(self._process)
         reply = await self._wait(lambda hear: self._target.send(attempt, stamp, hear))
         world.faults.in_a_handler(self._process)
@@ -259,6 +259,6 @@ class _Handlers:
         await self._ask(take_down)
 
     async def _reconcile(self, ctx: semel.Context, banners: list[semel.Resource]) -> Any:
-        self._world.plan_auditor.asked_about(banners)
+        self._world.check(self._world.plan_auditor.asked_about, banners)
         boot = await self._ask(lambda: str(self._target.boot))
         return [banner for banner in banners if banner.stamp != boot]

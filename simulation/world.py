@@ -9,7 +9,7 @@ import logging
 import random
 import traceback
 from collections import Counter
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -166,6 +166,13 @@ class World:
                 text += "\n" + "".join(traceback.format_exception(error)).rstrip()
             self.failure = rule, text
             self.scheduler.stopped = True
+
+    def check(self, checks: Callable[..., object], *args: object) -> None:
+        """For those that run inside semel, which would take their error for one of its own."""
+        try:
+            checks(*args)
+        except Exception as error:
+            self.fail("no internal error", "in the simulator's checks", error)
 
     # Processes.
 

@@ -70,3 +70,8 @@ def test_every_fault_can_still_be_planted_and_is_taken_out_again(fault):
     parameters = inspect.signature(getattr(right, "fget", right)).parameters.values()
     named = {p.name: None for p in parameters if p.kind is p.KEYWORD_ONLY}
     inspect.signature(fault.wrong).bind(right, *[None] * (len(parameters) - len(named)), **named)
+
+
+def test_an_error_in_a_check_fails_the_seed_though_semel_would_catch_it(monkeypatch):
+    monkeypatch.setattr("simulation.auditor.Auditor._check_begin", lambda *_: 1 / 0)
+    assert "ZeroDivisionError" in simulate(1).failure
