@@ -6,8 +6,11 @@ import re
 import time
 from collections import Counter
 
+import pytest
+
 import semel
 from semel.core import identity
+from semel.host import Host
 from semel.operations import attention, pruning, snapshots
 from semel.operations.counters import Counters
 from semel.operations.counts import Counts
@@ -157,6 +160,80 @@ async def test_counts_of_what_needs_a_person_follow_each_change(url, monkeypatch
         assert list((await check()).values())[:3] == [100, 1, 51]
         await app.resolve((await app.get("export", "export-311")).id, semel.DidNotHappen())
         assert (await check())["doubts"] == 99
+
+
+async def held_twice(engine, counters, counts):
+    """As the first page and the Overview count them."""
+    cells = await counts.since(engine, 120, 60)
+    by_app = await counters.by(engine, waiting.sources()["approvals"])
+    return [by_app.total(), sum(count for cell, count in cells.items() if cell[2] == "held")]
+
+
+async def test_counts_follow_a_database_whose_clock_is_set_back(postgres_url, monkeypatch):
+    monkeypatch.setattr(counting, "BLOCK_ROWS", 1)
+    shop, kept = Shop(postgres_url), (Counters(), Counts(120))
+    async with shop.app.open(work=False):
+        engine = shop.app._binding.engine
+        first, _ = [await shop.refund.once(key).submit("1", 1) for key in "ab"]
+        settled_until = engine.ledger.settled_until
+
+        async def ten_minutes_fast():  # a stand-in, as a test cannot set PostgreSQL's clock
+            return await settled_until() + 600
+
+        with monkeypatch.context() as patch:
+            patch.setattr(engine.ledger, "settled_until", ten_minutes_fast)
+            assert await held_twice(engine, *kept) == [2, 2]
+        await shop.app.approve(first.id)
+        assert await held_twice(engine, *kept) == [1, 1]
+
+
+async def test_counts_miss_no_commit_while_stamps_are_ahead_of_the_clock(sqlite_url, monkeypatch):
+    monkeypatch.setattr(counting, "BLOCK_ROWS", 1)
+    shop, kept = Shop(sqlite_url), (Counters(), Counts(120))
+    async with shop.app.open(work=False):
+        engine = shop.app._binding.engine
+        first, _ = [await shop.refund.once(key).submit("1", 1) for key in "ab"]
+        monkeypatch.setattr(Host, "time", lambda _: time.time() - 600)
+        await shop.refund.once("c").submit("1", 1)
+        await shop.refund.once("d").submit("1", 1)
+        # A write takes its stamp before a count is taken, and commits after it.
+        stamp = await engine.ledger.now() - 0.5
+        assert await held_twice(engine, *kept) == [4, 4]
+        change = f"state = 'pending', changed_at = {stamp}"
+        sql(sqlite_url, f"UPDATE semel_commands SET {change} WHERE id = '{first.id}'")
+        assert await held_twice(engine, *kept) == [3, 3]
+
+
+async def test_a_first_count_that_is_cut_short_leaves_nothing_behind(sqlite_url, monkeypatch):
+    monkeypatch.setattr(counting, "BLOCK_ROWS", 1)
+    shop, counts, count = Shop(sqlite_url), Counts(120), counting.count
+
+    async def fails_late(tx, app, block, *more):
+        if block == 40:
+            raise semel.Unavailable("the ledger is down")
+        return await count(tx, app, block, *more)
+
+    async with shop.app.open(work=False):
+        engine = shop.app._binding.engine
+        add_history(sqlite_url, 40, 60)
+        with monkeypatch.context() as patch, pytest.raises(semel.Unavailable):
+            patch.setattr(counting, "count", fails_late)
+            await counts.since(engine, 120, 60)
+        await pruning.prune(engine, 1, forget_keys=True)
+        ((left,),) = sql(sqlite_url, "SELECT count(*) FROM semel_commands")
+        assert sum((await counts.since(engine, 120, 60)).values()) == left < 40
+
+
+async def test_a_count_of_no_blocked_lanes_says_when_it_was_taken_too(url, monkeypatch):
+    monkeypatch.setattr("semel.operations.counters.ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("semel.operations.counters._REST_FACTOR", 10**9)
+    shop = Shop(url)
+    async with operating(shop.app, work=False) as operator:
+        await shop.refund.once("head", lane="l").submit("1", 1)
+        assert "were counted" not in await operator.page("")
+        await shop.payout.once("behind", lane="l").submit("A", 1)
+        for path in ("", "?kind=lanes"):
+            assert "No lane was blocked when they were counted" in await operator.page(path)
 
 
 async def test_a_large_count_that_follows_no_change_says_when_it_was_taken(url, monkeypatch):

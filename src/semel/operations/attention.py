@@ -99,7 +99,7 @@ async def needs(
     app = engine.registry.name
     blocked, lanes, at = await _blocked_lanes(engine, counters, known, most)
     counted = {**known.counts, "lanes": blocked}
-    counted_at = known.counted_at | ({"lanes": at} if at and blocked else {})
+    counted_at = known.counted_at | ({"lanes": at} if at else {})
 
     async def read(tx: Tx) -> Needs:
         has_worker = any(w.alive and w.state == "active" for w in await workers.read_all(tx, app))

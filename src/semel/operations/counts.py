@@ -11,17 +11,28 @@ import itertools
 import math
 from collections import Counter
 from functools import partial
+from typing import NamedTuple
 
 from semel.runtime.engine import Engine
 from semel.store import counting
 from semel.store.counting import Cell as Cell
 from semel.store.counting import Survey
-from semel.store.database import Tx
+from semel.store.database import SETTLE_SECONDS, Tx
 
 _BLOCKS_IN_A_READ = 32
 _CLOCK_TICK_SECONDS = 1.0  # no clock is coarser
 # After so long without a look, reading what has changed may cost more than counting afresh.
 _CATCH_UP_SECONDS = 3_600.0
+
+
+class _Clocks(NamedTuple):
+    asked_at: float  # by the monotonic clock
+    settled_until: float  # by the ledger's
+
+
+class _Seen(NamedTuple):
+    survey: Survey
+    clocks: _Clocks  # from just before it
 
 
 class Counts:
@@ -35,8 +46,8 @@ class Counts:
     def _forget(self) -> None:
         self._blocks: dict[int, dict[Cell, int]] = {}
         self._totals: Counter[Cell] = Counter()
-        self._seen: Survey | None = None
-        self._since = self._settled_until = 0.0
+        self._seen: _Seen | None = None
+        self._since = 0.0
 
     async def prepare(self, engine: Engine, start: float) -> None:
         """Take the first count, unless somebody has asked for it already."""
@@ -64,15 +75,17 @@ class Counts:
 
     async def _update(self, engine: Engine, start: float) -> None:
         ledger, seen = engine.ledger, self._seen
-        settled_until = await ledger.settled_until()
-        changed_since, first = max(start, self._settled_until), min(self._blocks, default=2**62)
+        if seen is None:
+            self._forget()  # the first count may have been cut short
+        clocks, first = await _read_clocks(engine), min(self._blocks, default=2**62)
+        changed_since = max(start, _missed_since(engine, seen, clocks)) if seen else start
         survey = await ledger.read(lambda tx: counting.survey(tx, changed_since, first))
-        if seen is not None and (survey.epoch != seen.epoch or start < self._since):
+        if seen is not None and (survey.epoch != seen.survey.epoch or start < self._since):
             self._forget()
             return await self._update(engine, start)
         if start > self._since:
             self._drop_before(start // self._step)
-        stale = sorted(survey.stale_since(seen, self._blocks) if seen else survey.changed)
+        stale = sorted(survey.stale_since(seen.survey, self._blocks) if seen else survey.changed)
         for place in range(0, len(stale), _BLOCKS_IN_A_READ):
             blocks = stale[place : place + _BLOCKS_IN_A_READ]
             counted = await ledger.read(partial(self._count, engine.registry.name, blocks, start))
@@ -81,8 +94,7 @@ class Counts:
                 self._totals.update(cells)
                 if cells:
                     self._blocks[block] = cells
-        self._seen, self._since = survey, start
-        self._settled_until = _next_survey_from(engine, settled_until, survey)
+        self._seen, self._since = _Seen(survey, clocks), start
 
     async def _count(
         self, app: str, blocks: list[int], start: float, tx: Tx
@@ -107,8 +119,7 @@ class IndexCounts:
         self._source, self._column = source, column
         self._blocks: dict[int, dict[str, int]] = {}
         self._totals: Counter[str] = Counter()
-        self._seen: Survey | None = None
-        self._looked_at = self._settled_until = 0.0
+        self._seen: _Seen | None = None
         self._looking = asyncio.Lock()
 
     @property
@@ -117,27 +128,29 @@ class IndexCounts:
 
     async def now(self, engine: Engine) -> Counter[str]:
         async with self._looking:
-            settled_until = await engine.ledger.settled_until()
-            if settled_until > self._looked_at + _CATCH_UP_SECONDS:
-                self._seen, self._settled_until = None, math.inf
+            clocks, seen = await _read_clocks(engine), self._seen
+            if seen and abs(clocks.settled_until - seen.clocks.settled_until) > _CATCH_UP_SECONDS:
+                seen = self._seen = None
+            since = _missed_since(engine, seen, clocks) if seen else math.inf
             survey, stale, found = await engine.ledger.read(
-                partial(self._read, engine.registry.name)
+                partial(self._read, engine.registry.name, since)
             )
             for block in stale:
                 self._totals.subtract(self._blocks.pop(block, {}))
             for block, value, count in found:
                 self._blocks.setdefault(block, {})[value] = count
                 self._totals[value] += count
-            self._seen, self._looked_at = survey, settled_until
-            self._settled_until = _next_survey_from(engine, settled_until, survey)
+            self._seen = _Seen(survey, clocks)
             return +self._totals
 
-    async def _read(self, app: str, tx: Tx) -> tuple[Survey, set[int], list[tuple[int, str, int]]]:
-        survey = await counting.survey(tx, self._settled_until, 0)
-        if self._seen is None or survey.epoch != self._seen.epoch:
+    async def _read(
+        self, app: str, since: float, tx: Tx
+    ) -> tuple[Survey, set[int], list[tuple[int, str, int]]]:
+        survey = await counting.survey(tx, since, 0)
+        if self._seen is None or survey.epoch != self._seen.survey.epoch:
             stale, stretches = set(self._blocks), [counting.ALL_BLOCKS]
         else:
-            stale = survey.stale_since(self._seen, self._blocks)
+            stale = survey.stale_since(self._seen.survey, self._blocks)
             stretches = _stretches(stale)
         found = []
         for blocks in stretches:
@@ -151,10 +164,21 @@ def _stretches(blocks: set[int]) -> list[range]:
     return list(itertools.starmap(range, zip(starts, ends, strict=True)))
 
 
-def _next_survey_from(engine: Engine, settled_until: float, survey: Survey) -> float:
-    """No change that this survey has missed can have an earlier stamp."""
+async def _read_clocks(engine: Engine) -> _Clocks:
+    asked_at = engine.ledger.host.monotonic()
+    return _Clocks(asked_at, await engine.ledger.settled_until())
+
+
+def _missed_since(engine: Engine, seen: _Seen, clocks: _Clocks) -> float:
+    """No change that the last survey has missed can have an earlier stamp."""
+    survey, earlier = seen
+    # If the ledger's clock has been set back since, this is how far back a stamp may be.
+    elapsed = engine.ledger.host.monotonic() - earlier.asked_at
+    settled_until = min(earlier.settled_until, clocks.settled_until - elapsed)
     if not engine.ledger.database.has_one_writer:
         return settled_until
+    if survey.last_change > survey.at:  # a stamp from a faster clock says nothing of the order
+        return settled_until - SETTLE_SECONDS
     # A single writer commits in the order of its stamps, so nothing can land before the last.
     # Once the clock has moved on, nothing can land at it either, and a large batch is left behind.
     if settled_until > survey.last_change + _CLOCK_TICK_SECONDS:

@@ -20,6 +20,7 @@ Cell = tuple[int, str, str]  # the number of a period since 1970, an action as s
 
 
 class Survey(NamedTuple):
+    at: float  # by the ledger's clock
     last_block: int
     last_change: float
     changed: set[int]
@@ -64,6 +65,7 @@ async def survey(tx: Tx, changed_since: float, first_block: int) -> Survey:
         "SELECT block, at FROM semel_recounts WHERE block >= ?", min([first_block, *blocks])
     )
     return Survey(
+        await tx.now(),
         (last_seq or 0) // BLOCK_ROWS,
         last_change or 0.0,
         blocks,
