@@ -202,6 +202,28 @@ async def test_a_paused_tool_waits_and_pruning_and_erasing_bring_no_repeat(app):
     assert len(chat.paid) == 2
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ('{"cents": true}', "cents: "),
+        ('{"cents": 5, "shares": [1, true]}', "shares.1: "),
+        ("{cents: 5}", "not valid JSON: Expecting property name"),
+    ],
+)
+def test_a_model_is_told_what_is_wrong_with_its_arguments(sqlite_url, arguments, cause):
+    paid = []
+
+    def pay(cents: int, shares: list[float] | None = None, urgent: bool = False) -> None:
+        paid.append((cents, urgent))
+
+    guard = semel.App("shop", url=sqlite_url).tools()
+    call = functools.partial(guard.call_sync, pay, conversation="7", history=[])
+    told = call(arguments)
+    assert "Nothing was done" in told and cause in told
+    call('{"cents": 1, "urgent": true}')
+    assert paid == [(1, True)]
+
+
 def test_a_sync_loop_in_an_app_that_was_never_opened(sqlite_url, caplog):
     sent = []
 

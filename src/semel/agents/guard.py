@@ -8,7 +8,7 @@ import json
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
@@ -22,6 +22,9 @@ from semel.core.errors import InvalidInput
 from semel.core.explaining import explain
 from semel.core.limits import checked_name
 from semel.core.options import checks_options
+from semel.core.values import outline
+from semel.core.values.schemas import Schema
+from semel.core.values.shape import NOT_A_NUMBER, Unkept
 from semel.kernel import Binding, Check, is_async
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -111,8 +114,10 @@ class Guard:
         model = _model_of(tool, function)
         try:
             given = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
-            values = model.model_validate(given)
-        except (ValidationError, ValueError, RecursionError) as error:
+            values = _validated(model, given)
+        except json.JSONDecodeError as error:
+            return telling.refused(f"its arguments are not valid JSON: {error}")
+        except (InvalidInput, ValidationError, ValueError, RecursionError) as error:
             return telling.refused(f"its arguments are not valid: {explain(error)}")
         schema = model.model_json_schema()
         return Call(name, conversation, values, given, schema, seen_in_messages(history))
@@ -162,6 +167,14 @@ def _model_of(tool: Callable[..., Any], function: Callable[..., Any]) -> type[Ba
             fields[name] = (hint | None if default is None and hint is not Any else hint, default)
     config = ConfigDict(extra="allow" if takes_more else "forbid", protected_namespaces=())
     return create_model("Arguments", __config__=config, **fields)
+
+
+def _validated(model: type[BaseModel], given: Any) -> BaseModel:
+    values = model.model_validate(given)
+    described = outline.of(cast(Schema, model.__pydantic_core_schema__))
+    if (path := described.boolean_for_number(given, values)) is not None:
+        raise Unkept("", path, NOT_A_NUMBER)
+    return values
 
 
 def for_model(answer: Answer) -> str:
