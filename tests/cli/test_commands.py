@@ -158,6 +158,7 @@ def test_help_puts_every_command_in_one_group():
     assert sorted(grouped) == main.list_commands(None)
     said = CliRunner().invoke(main, ["--help"]).output
     assert said.index("Run commands:") < said.index("  call ") < said.index("Look and decide:")
+    assert not [line for line in said.splitlines()[1:] if line.endswith("...")]
 
 
 FAILS_AS_IT_CLOSES = """import os, signal, semel

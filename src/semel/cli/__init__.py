@@ -64,10 +64,9 @@ class _Commands(click.Group):
         width = max(map(len, self._modules()))
         for job, names in GROUPS.items():
             found = {name: self.get_command(ctx, name) for name in names.split()}
-            room = formatter.width - width - 6
             with formatter.section(job):
-                formatter.write_dl(
-                    [(n.ljust(width), c.get_short_help_str(room)) for n, c in found.items() if c]
+                formatter.write_dl(  # which wraps a first sentence that is too long for a line
+                    [(n.ljust(width), c.get_short_help_str(200)) for n, c in found.items() if c]
                 )
 
     def invoke(self, ctx: click.Context) -> Any:
