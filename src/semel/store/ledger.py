@@ -320,7 +320,6 @@ class Ledger:
         steps, session.after_commit = session.after_commit, []
         for step in steps:
             step()
-        session.after_commit.clear()  # the steps refer to the session, which could not be freed
         if self._watcher.is_watching:
             call_on(self.loop, self._watcher.tell, list(session.written.values()))
         if session.made_due:
