@@ -1,13 +1,19 @@
 """Processes of the last release, which does not check the format, meet a migration."""
 
+import asyncio
+import signal
+import subprocess
+import sys
+
 import pytest
 from click.testing import CliRunner
 
 import semel
 from semel.cli import main
 from tests.conformance.test_columns import stored_columns
-from tests.release import released
+from tests.release import busy, released
 from tests.support.scripted import scripted, sql
+from tests.support.waiting import reaches
 
 pytestmark = pytest.mark.no_ledger
 
@@ -74,3 +80,25 @@ def test_a_snapshot_of_the_old_release_is_imported(app, url, old, tmp_path):
     with app.open(url=new):
         assert pay.once("k").run_sync() == "paid"
     assert target.effects == []
+
+
+async def test_work_that_was_under_way_at_each_door_is_finished_once(environment, url, tmp_path):
+    """Plans, schedules and resources are in `test_runs_in_flight.py`."""
+    book = tmp_path / "effects"
+    killed = subprocess.run([sys.executable, busy.__file__, url, book], env=environment, timeout=60)
+    assert killed.returncode == -signal.SIGKILL
+    assert sql(url, "SELECT format FROM semel_meta") == [(4,)]
+
+    program = busy.Busy(url, book, hangs=False)
+    async with program.app as app:
+        assert (await program.deliver()).json() == {"replayed": True}
+        for action, key in [("pay", "outbox"), ("order", "o"), ("inbox:pushes", "m")]:
+            await reaches(app, action, key, "succeeded")
+        (request,) = await app.list(action="semel.request")
+        await reaches(app, "semel.request", request.key, "in_doubt")
+        assert (await program.charge()).json()["type"].endswith("in-doubt")
+        await asyncio.to_thread(program.middleware.close)
+    steps = [
+        f"{w}/{s}" for w in ("order/o", "inbox:pushes/m") for s in ("first", "second", "third")
+    ]
+    assert sorted(book.read_text().split()) == sorted(["called", "outbox", "charge", *steps])
