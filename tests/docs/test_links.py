@@ -36,3 +36,8 @@ def test_the_scripts_and_examples_that_pages_name_exist():
     text = "\n".join(page.read_text() for page in PAGES)
     named = set(re.findall(r"(?<![\w/])(?:scripts|examples|tests)/[\w./-]*\w", text))
     assert named and [path for path in named if not (ROOT / path).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_line_is_too_long_to_read(page):
+    assert [line for line in page.read_text().splitlines() if len(line) > 300] == []

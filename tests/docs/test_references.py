@@ -1,6 +1,7 @@
 """What the manual names is real, and what is real is in the manual."""
 
 import inspect
+import pkgutil
 import re
 import shlex
 
@@ -83,4 +84,6 @@ def test_the_python_page_has_every_option_and_member_and_no_others():
     assert members(semel.Command) - words == set()
     for name, thing in (("app", app), ("ctx", semel.Context), ("semel", semel)):
         told = set(re.findall(rf"`(?:@|await |raise )?{name}\.(\w+)", PYTHON))
+        if thing is semel:  # a package is an attribute only once something has imported it
+            told -= {package.name for package in pkgutil.iter_modules(semel.__path__)}
         assert {member for member in told if not hasattr(thing, member)} == set()

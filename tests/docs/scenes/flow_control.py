@@ -1,9 +1,15 @@
+import asyncio
 from types import SimpleNamespace
 
 from tests.docs.stand_ins import recorder, shop
 
 
 async def play(page):
+    await asyncio.to_thread(page.execute, page.block("semel.App("))
+    first = await page.app.list(action="pay")
+    assert [command.state for command in first] == ["succeeded", "succeeded", "pending"]
+    page.blocks.pop(0)
+
     app, _ = shop(page)
     calls = []
     page.give(**{name: recorder(app, name, calls) for name in ("debit", "statement", "email")})

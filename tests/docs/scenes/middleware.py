@@ -25,18 +25,18 @@ urlpatterns = [path("django", lambda request: HttpResponse(handle()))]
 
 async def play(page):
     django.conf.settings.configure(ROOT_URLCONF=sys.modules[__name__], ALLOWED_HOSTS=["*"])
-    api, web = FastAPI(), flask.Flask("shop")
-    api.post("/fastapi")(lambda: handle())
+    web = flask.Flask("shop")
     web.post("/flask")(handle)
-    page.give(api=api, asgi_app=FastAPI(), web=web, wsgi_app=web.wsgi_app)
+    page.give(asgi_app=FastAPI(), web=web, wsgi_app=web.wsgi_app)
     page.give(get_wsgi_application=get_wsgi_application)
-    await page.run("semel.App(", "scope=lambda")
+    await page.run("semel.App(", "# Flask", "scope=lambda")
 
-    async with client_of(api) as client:
-        first, again = [await client.post("/fastapi", headers=KEY) for _ in range(2)]
-    assert first.text == again.text
+    async with client_of(page.api) as client:
+        first, again = [await client.post("/charges?cents=500", headers=KEY) for _ in range(2)]
+    assert (again.status_code, again.text) == (201, first.text)
+    assert again.headers["Idempotent-Replayed"] == "true"
     await asyncio.to_thread(wsgi, page, web)
-    assert len(handled) == 3
+    assert len(handled) == 2
 
 
 def wsgi(page, web):
@@ -45,8 +45,8 @@ def wsgi(page, web):
         with httpx.Client(transport=transport, base_url="http://127.0.0.1") as client:
             return client.post(path, headers={"Idempotency-Key": path})
 
-    assert post(web, "/flask").text == post(web, "/flask").text == "2"
-    assert post(page.application, "/django").text == post(page.application, "/django").text == "3"
+    assert post(web, "/flask").text == post(web, "/flask").text == "1"
+    assert post(page.application, "/django").text == post(page.application, "/django").text == "2"
 
     urlpatterns.append(path("broken", lambda request: HttpResponse(status=500)))
     page.give(command_id=post(page.application, "/broken").json()["command"])

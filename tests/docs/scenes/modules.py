@@ -1,11 +1,9 @@
 from pathlib import Path
-from typing import Annotated
 
 import semel
 
 
 async def play(page):
-    page.give(Annotated=Annotated)
     await page.run("semel.Module(")
     Path("town-1.dist-info").mkdir()  # as if the page's module were installed
     Path("town-1.dist-info/METADATA").write_text("Name: town\n")
