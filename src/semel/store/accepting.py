@@ -19,13 +19,17 @@ async def accept(session: Session, ops: Sequence[Accept]) -> None:
     bare: list[Accept] = []
     steps: list[Accept] = []
     others: list[Accept] = []
-    for op in ops:
+    # An action's commands start in the order of their rows. So if one of them must be written
+    # whole, its plain siblings go with it, or they would overtake it.
+    drafts = [op.draft for op in ops]
+    whole = {(d.action, d.parent) for d in drafts if d.parent_facts is None and not d.is_bare}
+    for op, draft in zip(ops, drafts, strict=True):
         if op.only_if is not None and not op.only_if(session.policy):
             op.record = None
-        elif op.draft.parent_facts is not None:
-            steps.append(op)
+        elif whole and (draft.action, draft.parent) in whole:
+            others.append(op)
         else:
-            (bare if op.draft.is_bare else others).append(op)
+            (bare if draft.parent is None else steps).append(op)
     if steps and not await _accept_plain(session, steps, has_steps=True):
         others = steps + others  # that way finds those that were written to be ours
     if bare and not await _accept_plain(session, bare, has_steps=False):

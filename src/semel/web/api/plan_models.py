@@ -1,4 +1,4 @@
-"""What the routes of plans answer. They are filled from the views of plans/views.py."""
+"""What the routes of plans answer. They are filled from what `app.plans` returns."""
 
 from typing import Any, Literal
 
