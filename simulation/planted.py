@@ -326,8 +326,8 @@ async def retried_beside_its_fallback(right, session, record, ancestors):
 
 
 @fault("store.family:_if_still_failed", "fallbacks no-undo retried-refusals")
-async def fallback_beside_a_retry(right, session, ids):
-    return list((await session.load(ids)).values())
+async def fallback_beside_a_retry(right, session, told):
+    return list((await session.load(failure.child for failure in told)).values())
 
 
 @fault("core.approval:why_not_approve", "people operator")

@@ -132,6 +132,36 @@ async def test_a_step_retried_just_after_its_workflow_was_told_is_not_passed(app
     assert shop.effects == ["ship 7"]
 
 
+@pytest.mark.parametrize("ending", ["cancelled", "failed otherwise"])
+async def test_no_fallback_is_taken_for_a_failure_that_later_passes_would_not_hear_of(
+    app, shop, ending
+):
+    told, go_on = asyncio.Event(), asyncio.Event()
+
+    @app.workflow
+    async def order(ctx) -> str:
+        try:
+            return await shop.ship.once("s").run("7")
+        except semel.Failed as error:
+            told.set()
+            await go_on.wait()
+            if "no courier" not in str(error):
+                raise
+            return await shop.charge.once("r").run("refund")
+
+    shop.script["ship"] = [semel.Refused("no courier"), semel.Refused("no such address")]
+    async with app:
+        workflow = await order.once("7").submit()
+        await told.wait()
+        if ending == "cancelled":
+            await app.pause("ship")
+        step = await app.retry((await app.get(shop.ship, "s")).id)
+        await (app.cancel(step.id) if ending == "cancelled" else app.wait(step.id))
+        go_on.set()
+        assert (await app.wait(workflow.id)).state == "failed"
+    assert shop.effects == []
+
+
 async def test_resolve_and_retry_shows_the_workflow_no_failure(app):
     shop, failures = Shop(app), []
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from semel.core import approval, charges, resending
 from semel.core.derive import conclude, evidence_of, review, schedule, set_aside
@@ -25,6 +25,18 @@ class Outcome(Enum):
     UNKNOWN = auto()
 
 
+class Failure(NamedTuple):
+    """A child that did not succeed, as it was when a pass was told so."""
+
+    child: str
+    state: str
+    attempt: int
+
+    @classmethod
+    def of(cls, child: Record) -> "Failure":
+        return cls(child.id, child.state, child.attempt)
+
+
 @dataclass(slots=True)
 class AttemptResult:
     """What a worker learned from its handler."""
@@ -38,7 +50,7 @@ class AttemptResult:
     refund: bool = False  # the attempt does not count against `max_attempts`
     culprit: str | None = None  # the child whose error failed this workflow
     # The children that a pass has been told did not succeed, since it last asked for one.
-    told: Sequence[str] = ()
+    told: Sequence[Failure] = ()
 
 
 def begin_first(record: Record, attempt_id: str, worker: str, terms: Terms, now: float) -> None:

@@ -45,7 +45,7 @@ class Draft:
     door: dict[str, Any] | None = None
     exempt: bool = False  # the `when` of its action's approval said no
     refusal: str | None = None  # set by the store, if a cap does not let it be accepted
-    moved_past: Sequence[str] = ()  # failed children that the pass had heard of before it asked
+    moved_past: Sequence[attempts.Failure] = ()  # what the pass had heard of before it asked
     codec: Codec | None = None  # set in a workflow, for `differs_from`
     price: Price | None = None  # if its action declares a cost
     caps: dict[str, Cap] | None = None  # scoped caps for it and its descendants

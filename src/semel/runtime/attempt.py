@@ -53,7 +53,7 @@ class Attempt:
     cancels = 0  # how often that task has been cancelled for this attempt's sake
     caller: asyncio.Future[Record] | None = None  # is told once the outcome is on disk
     span: Span | None = None
-    told: Sequence[str] = ()  # see `AttemptResult.told`
+    told: Sequence[attempts.Failure] = ()  # see `AttemptResult.told`
     workflow: WorkflowPass | None = None  # set while a workflow's function runs
     _entering = False
 

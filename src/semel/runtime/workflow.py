@@ -91,7 +91,7 @@ class Pass:
         self._places = places
         self._facts_text = plain_parents_facts(attempt.record)
         # Children that it was told did not succeed, since it last asked for one; and which task.
-        self._told: dict[str, asyncio.Task[Any] | None] = {}
+        self._told: dict[attempts.Failure, asyncio.Task[Any] | None] = {}
         self._over = False
         self._began_at = attempt.host.monotonic()
         self._limited_waits: dict[str, int] = {}
@@ -220,7 +220,8 @@ class Pass:
     def hear_of(self, child: Record) -> None:
         """The workflow's code is about to be shown this child."""
         if child.settled and child.state != State.SUCCEEDED and not child.facts.moved_past:
-            self._told[child.id] = asyncio.current_task()
+            others = {told: task for told, task in self._told.items() if told.child != child.id}
+            self._told = others | {attempts.Failure.of(child): asyncio.current_task()}
 
     def adopt_at_once(self, action: Definition, child: Draft, awaited: bool) -> bool:
         """The usual case of `adopt`: there is nothing to replay, and no failure to move past."""
@@ -257,7 +258,8 @@ class Pass:
         attempt, told = self.attempt, list(self._told)
 
         async def job(session: Session) -> bool:
-            await session.load(told)  # before their workflow, as a finishing step locks them
+            # Before their workflow, as a finishing step locks them.
+            await session.load(failure.child for failure in told)
             workflow = await session.get(attempt.record.id)
             await family.mark_moved_past(session, workflow, attempt.id, told)
             return attempts.may_go_on(workflow, attempt.id)

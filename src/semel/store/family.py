@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from semel.core import attempts, budgets, charges, decisions
 from semel.core.approval import Demand
-from semel.core.attempts import AttemptResult, Outcome
+from semel.core.attempts import AttemptResult, Failure, Outcome
 from semel.core.decisions import Signature
 from semel.core.errors import NotAllowed
 from semel.core.intake import Draft
@@ -126,7 +126,7 @@ async def _resume(session: Session, child: Record, by: Signature) -> None:
 
 
 async def mark_moved_past(
-    session: Session, workflow: Record, attempt_id: str, told: Sequence[str]
+    session: Session, workflow: Record, attempt_id: str, told: Sequence[Failure]
 ) -> None:
     """A pass acts after it was told of failures. If they no longer stand, it ends instead."""
     if attempts.may_go_on(workflow, attempt_id):
@@ -144,16 +144,16 @@ async def end_pass(session: Session, workflow: Record, op: Finish) -> AttemptRes
     if (failures := await _if_still_failed(session, news.told)) is None:
         return _OUT_OF_DATE
     if news.outcome is not Outcome.HAPPENED:  # it may have raised an error of its own instead
-        return news if news.refund else replace(news, culprit=news.culprit or news.told[-1])
+        return news if news.refund else replace(news, culprit=news.culprit or news.told[-1].child)
     for child in failures:
         decisions.move_past(child, workflow, session.now)
     return news
 
 
-async def _if_still_failed(session: Session, ids: Sequence[str]) -> list[Record] | None:
-    """None if one was retried or has landed since the pass heard of it."""
-    children = list((await session.load(ids)).values())
-    return children if all(c.settled and c.state != State.SUCCEEDED for c in children) else None
+async def _if_still_failed(session: Session, told: Sequence[Failure]) -> list[Record] | None:
+    """None if one has changed since the pass heard of it, as later passes would hear otherwise."""
+    children = list((await session.load(failure.child for failure in told)).values())
+    return children if set(told).issuperset(map(Failure.of, children)) else None
 
 
 async def ask_again(session: Session, draft: Draft, holder: Record) -> Record | None:
