@@ -42,30 +42,9 @@ def settle(future: asyncio.Future[Any], result: Any, error: BaseException | None
 
 
 async def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
-    """As `run_coroutine_threadsafe`, whose locks and second future cost more than a quick read."""
-    here = asyncio.get_running_loop()
-    if loop is here:
+    if loop is asyncio.get_running_loop():
         return await work
-    answer: asyncio.Future[T] = here.create_future()
-    tasks: list[asyncio.Task[T]] = []
-
-    def start() -> None:
-        tasks.append(loop.create_task(work))
-        tasks[0].add_done_callback(tell)
-
-    def tell(task: asyncio.Task[T]) -> None:
-        if task.cancelled():
-            post(here, answer.cancel)
-        elif not answer.cancelled():
-            error = task.exception()
-            post(here, settle, answer, task.result() if error is None else None, error)
-
-    loop.call_soon_threadsafe(start)
-    try:
-        return await answer
-    except asyncio.CancelledError:
-        post(loop, lambda: tasks[0].cancel())  # which runs after `start`
-        raise
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
 
 
 async def shielded(task: asyncio.Task[T]) -> T:
