@@ -6,7 +6,9 @@ import pytest
 
 import semel
 from semel.app import binding_of
+from semel.store import claiming
 from semel.store.claiming import Agenda
+from semel.store.database import StoreDown
 from semel.testing import sandbox
 from tests.support.waiting import eventually
 
@@ -73,6 +75,32 @@ async def test_a_command_that_joins_a_queue_is_not_overtaken_meanwhile(shop, sel
         await shop.resume("pay")
         await clock.advance(10)
     assert order == ["first", "high", "low", "queued"]
+
+
+async def test_a_claim_whose_commit_is_lost_does_not_give_way_to_a_lower_priority(
+    tmp_path, monkeypatch
+):
+    app, order = semel.App("shop", url=f"sqlite:///{tmp_path}/ledger.db", concurrency=1), []
+    pay = app.action(name="pay")(lambda ctx: order.append(ctx.key))
+    mail = app.action(name="mail")(lambda ctx: None)
+    async with app.open(work=False):
+        await mail.once("as high").submit()
+        await pay.once("low", priority=-1).submit()
+        await pay.once("high").submit()
+    claim, lost = claiming.claim, []
+
+    async def lose_the_first(session, op):
+        await claim(session, op)
+        if not lost and op.wants[0].action == "pay":
+            lost.append(op)
+            raise StoreDown("the commit was not confirmed", unsure=True)
+
+    monkeypatch.setattr(claiming, "claim", lose_the_first)
+    # Or the agenda would go stale while the commit is repeated, and be read again.
+    monkeypatch.setattr("semel.runtime.dispatch._AGENDA_KEEPS_SECONDS", 60)
+    async with app:
+        await app.drain()
+    assert order == ["high", "low"]
 
 
 async def test_children_take_their_workflows_priority_unless_they_have_their_own(app):

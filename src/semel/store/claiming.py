@@ -76,6 +76,7 @@ async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
 async def claim(session: Session, op: Claim) -> None:
     op.begun, op.undecodable, op.throttled, op.has_more = [], [], {}, set()
     if op.maybe_begun:
+        op.has_more = {want.action for want in op.wants}  # as this try does not look for any
         # Locking the rows waits out a commit that is still in flight, so this answer is final.
         found = await session.load([record.id for record, _ in op.maybe_begun])
         for record in found.values() if op.expects_few or op.expects_no_rival else ():
