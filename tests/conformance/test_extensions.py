@@ -19,7 +19,7 @@ from tests.support.waiting import reaches
 SOURCE = Path(semel.__file__).parent
 _DOORS_WORDS = {"plan", "inbox", "letter", "marker", "peer", "middleware", "connector"}
 _DOORS_TABLES = re.compile(r"semel_(runs|resources|options|identity|message_bodies)")
-_QUERY_PLANS = re.compile("plan_cache_mode=force_generic_plan")
+_QUERY_PLANS = re.compile("plan_cache_mode=force_(generic|custom)_plan")
 _STORED_BY_FORMAT_4 = "letter_dismissed"
 
 
