@@ -91,7 +91,7 @@ class Pass:
         self._places = places
         self._facts_text = plain_parents_facts(attempt.record)
         # Children that it was told did not succeed, since it last asked for one; and which task.
-        self._told: dict[attempts.Failure, asyncio.Task[Any] | None] = {}
+        self._told: dict[str, tuple[attempts.Failure, asyncio.Task[Any] | None]] = {}
         self._over = False
         self._began_at = attempt.host.monotonic()
         self._limited_waits: dict[str, int] = {}
@@ -153,7 +153,7 @@ class Pass:
 
     def end(self) -> bool:
         """Whether it was parked. If so, whatever the handler went on to do does not count."""
-        self._over, self.attempt.told = True, list(self._told)
+        self._over, self.attempt.told = True, self._failures()
         self.idling.stop()
         self._cancel_waits()
         self.attempt.workflow = None
@@ -220,8 +220,10 @@ class Pass:
     def hear_of(self, child: Record) -> None:
         """The workflow's code is about to be shown this child."""
         if child.settled and child.state != State.SUCCEEDED and not child.facts.moved_past:
-            others = {told: task for told, task in self._told.items() if told.child != child.id}
-            self._told = others | {attempts.Failure.of(child): asyncio.current_task()}
+            self._told[child.id] = attempts.Failure.of(child), asyncio.current_task()
+
+    def _failures(self) -> list[attempts.Failure]:
+        return [failure for failure, _ in self._told.values()]
 
     def adopt_at_once(self, action: Definition, child: Draft, awaited: bool) -> bool:
         """The usual case of `adopt`: there is nothing to replay, and no failure to move past."""
@@ -245,7 +247,7 @@ class Pass:
 
     async def _let_failures_unwind(self) -> None:
         """If another branch's failure is about to end the pass, this one has not moved past it."""
-        if any(task is not asyncio.current_task() for task in self._told.values()):
+        if any(task is not asyncio.current_task() for _, task in self._told.values()):
             with self.at_work():
                 for _ in range(TURNS_TO_UNWIND):
                     await asyncio.sleep(0)
@@ -255,7 +257,7 @@ class Pass:
         await self._let_failures_unwind()
         if not self._told:
             return
-        attempt, told = self.attempt, list(self._told)
+        attempt, told = self.attempt, self._failures()
 
         async def job(session: Session) -> bool:
             # Before their workflow, as a finishing step locks them.
@@ -267,7 +269,8 @@ class Pass:
         with self.at_work():
             if not await attempt.ledger.transact(job, repeatable=True):
                 self._stopped()
-        self._told = {child: task for child, task in self._told.items() if child not in told}
+        marked = set(told)
+        self._told = {child: heard for child, heard in self._told.items() if heard[0] not in marked}
 
     async def _among_earlier(self, children: Sequence[Draft]) -> list[Record]:
         with self.at_work():
@@ -295,7 +298,7 @@ class Pass:
         child.parent, child.parent_attempt, child.codec = parent.id, self.attempt.id, action.codec
         child.actor = child.actor or parent.actor
         if self._told:
-            child.moved_past, self._told = list(self._told), {}
+            child.moved_past, self._told = self._failures(), {}
 
     async def _hold_back(self, children: Sequence[Draft]) -> None:
         """A new child may be an earlier one under another name, and would then act twice.
