@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from semel.core.flow import digest_of
 from simulation.controls import CASH, FLOOD_PRIORITY, Shared, short_period
+from simulation.process import EPOCH
 from simulation.truth import Try
 from simulation.witness import Row
 
@@ -43,6 +44,7 @@ class ControlAuditor:
         self._world, self._fail = world, world.fail
         self._controls, self._kinds = world.scenario.controls, world.scenario.kinds
         self._timings: dict[str, Timing] = {}
+        self._seen_due_at: dict[str, float] = {}  # `due_at` may be older, if a handler held it
         self._starts: dict[tuple[str, int], list[float]] = {}  # by limit and value
         self._begins: dict[tuple[str, int], tuple[float, int]] = {}  # when, and for how much
         self._held_for_the_cap: set[tuple[str, int]] = set()  # by id and amount
@@ -53,6 +55,9 @@ class ControlAuditor:
             return
         witness, former = self._world.witness, self._timings
         self._timings = witness.by_id(Timing, "semel_commands")
+        for before, row in changes:
+            if before is None or former[row.id].due_at is None:
+                self._seen_due_at[row.id] = EPOCH + self._world.scheduler.now
         for before, row in changes:
             if row.action not in self._kinds or "amount" not in row.args:
                 continue
@@ -103,7 +108,8 @@ class ControlAuditor:
             theirs = self._timings[other.id]
             if (other.action, other.args) != (row.action, row.args) or theirs.due_at is None:
                 continue
-            waited, is_owed = now - theirs.due_at, now - (ours.due_at or now) >= _LONG_WAIT_SECONDS
+            waited = now - max(theirs.due_at, self._seen_due_at[other.id])
+            is_owed = now - (ours.due_at or now) >= _LONG_WAIT_SECONDS
             if theirs.priority > ours.priority and waited > _NOTICED_SECONDS and not is_owed:
                 if not any(self._world.faults.struck[fault] for fault in _DELAYS):
                     self._fail("priority", f"{row} began before {other}, whose priority is higher")
