@@ -103,6 +103,56 @@ async def test_a_claim_whose_commit_is_lost_does_not_give_way_to_a_lower_priorit
     assert order == ["high", "low"]
 
 
+async def test_a_queue_gives_no_low_priority_the_turn_of_a_high_one(shop):
+    each, order = shop.limit("each", rate="2/2s", per="seller"), []
+
+    async def work(ctx, seller: str) -> None:
+        order.append(ctx.key)
+
+    pay, mail = shop.action(name="pay", limits=[each])(work), shop.action(name="mail")(work)
+    async with sandbox(shop) as clock:
+        await shop.submit_many(pay, {key: {"seller": "s"} for key in "ab"})
+        await clock.advance(0)
+        await pay.once("high", priority=2).submit(seller="s")
+        await pay.once("low", priority=-3).submit(seller="s")
+        await mail.once("middle", priority=1, delay=2).submit(seller="s")
+        await clock.advance(3)
+    assert order[2:] == ["high", "middle", "low"]
+
+
+async def test_commands_that_are_held_back_hide_none_of_their_priority(shop):
+    limits = [shop.limit("bank", rate="2/s"), shop.limit("each", rate="1/3s", per="seller")]
+    order = []
+
+    @shop.action(limits=limits)
+    async def pay(ctx, seller: str) -> None:
+        order.append(ctx.key)
+
+    async with sandbox(shop) as clock:
+        await pay.once("a").run(seller="quiet")
+        await pay.once("low", priority=-1).submit(seller="quiet")
+        await clock.advance(2)
+        await pay.once("b").run(seller="busy")
+        await shop.pause("pay")
+        sellers = {"busy 1": "busy", "busy 2": "busy", "c": "c", "d": "d"}
+        await shop.submit_many(pay, {k: {"seller": s} for k, s in sellers.items()}, priority=5)
+        await clock.advance(1.5)
+        await shop.resume("pay")
+        await clock.advance(0.1)
+    assert order == ["a", "b", "c", "d"]
+
+
+async def test_the_agenda_of_a_paused_action_says_that_it_has_priorities(app):
+    """Or a claim just after the resume would do without it, and begin only those with none."""
+    pay = app.action(name="pay")(lambda ctx: None)
+    async with app:
+        await app.pause(pay)
+        await pay.once("high", priority=5).submit()
+        ledger = binding_of(app).current().ledger
+        agenda = await ledger.read(lambda tx: claiming.agenda(tx, app.name, ["pay"]))
+    assert (agenda.begin_in, list(agenda.by_priority)) == ({}, ["pay"])
+
+
 async def test_children_take_their_workflows_priority_unless_they_have_their_own(app):
     step = app.action(name="step")(lambda ctx: None)
 

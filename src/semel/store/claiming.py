@@ -64,6 +64,8 @@ async def agenda(tx: Tx, app: str, actions: Sequence[str]) -> Agenda:
         {},
         {},
     )
+    # A paused action has nothing due, but once it is resumed its priorities must be read first.
+    agenda.by_priority.update({row[0]: {} for row in found if row[4] and row[7]})
     for action, *_, has_priority, has_queues in (r for r in found if (r[7] or r[8]) and not r[4]):
         if has_priority and (levels := await due.by_priority(tx, app, action)):
             agenda.by_priority[action] = {priority: at - now for priority, at in levels.items()}

@@ -42,9 +42,11 @@ async def claim(session: Session, starter: Starter, wants: Sequence[Want]) -> No
     if candidates and not await starter.may_start(wants):
         return
     candidates.sort(key=lambda candidate: candidate.order)
-    for _, of_one_priority in groupby(candidates, lambda candidate: candidate.order[0]):
-        if any(action.has_queued_one_that_could_start() for action in actions):
-            # Lower priorities must not take its place. The next claim finds it in its queue.
+    for rank, of_one_priority in groupby(candidates, lambda candidate: candidate.order[0]):
+        if any(
+            a.has_queued_one_that_could_start() or a.may_have_more_above(-rank) for a in actions
+        ):
+            # Lower priorities must not take its place. The next claim finds it.
             op.has_more.update(candidate.record.action for candidate in of_one_priority)
         else:
             for candidate in of_one_priority:
@@ -78,6 +80,7 @@ class _Action:
         self._left = want.most
         self._held_back: list[tuple[int, str]] = []
         self._new_keys: list[tuple[int, str | None]] = []
+        self._unread_priority = -math.inf  # the highest that a command past the page may have
         self._fresh_went_on = False  # a command that was in no queue was not held back
 
     async def candidates(self) -> list[_Candidate]:
@@ -89,6 +92,8 @@ class _Action:
             fresh = await due.lock_among(tx, self._app, want.action, want.keys, now, most)
         else:
             fresh = await due.lock(tx, self._app, want.action, want.priorities, now, room)
+            if len(fresh) == room:
+                self._unread_priority = min(record.priority for record in fresh)
         found = await self._line(fresh, None)
         if want.has_queues and want.keys is None:
             found += await self._from_queues(room)
@@ -132,6 +137,8 @@ class _Action:
             owed, heads = await queues.lock_heads(
                 queue, allowance.room(self._per, share, queue.key)
             )
+            # Lower priorities wait for their own turn, as commands in no queue may go before them.
+            heads = [head for head in heads if head.priority >= min(self._want.priorities)]
             found += await self._line(owed, queue, owed=True) + await self._line(heads, queue)
         return found
 
@@ -166,6 +173,12 @@ class _Action:
         allowance = self._allowance
         has_room = (allowance.room(self._per, 1, key) for _, key in self._held_back)
         return any(has_room) and bool(allowance.room(self._want.limits, self._left))
+
+    def may_have_more_above(self, priority: float) -> bool:
+        """Whether commands that were held back have kept others of a higher one off the page."""
+        if not self._held_back or self._unread_priority <= priority:
+            return False
+        return bool(self._allowance.room(self._want.limits, self._left))
 
     async def finish(self) -> None:
         op, action, queues = self._starter.op, self._want.action, self._queues
